@@ -1,0 +1,113 @@
+"""The command line.
+
+Each command is a module with `register(subparsers)`. It imports anything heavier than NumPy inside its
+`run`, so that `--help` starts quickly and needs no extra.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+from typing import Any, NoReturn
+
+import sepcore
+from sepcore._cli._console import UsageError, say
+from sepcore._version import __version__
+
+COMMANDS: tuple[ModuleType, ...] = ()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status: 0 on success, 1 on bad data, 2 on bad usage."""
+    try:
+        with _plain_warnings(), _cleanup_on_termination():
+            arguments = _parser().parse_args(argv)
+            status = arguments.run(arguments)
+            sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:
+        _discard_standard_output()
+        return 0
+    except KeyboardInterrupt:
+        say("sepcore: interrupted")
+        return 128 + signal.SIGINT
+    except UsageError as error:
+        say(f"sepcore: error: {error}")
+        return 2
+    except (ValueError, TypeError, ArithmeticError, RuntimeError, OSError, ImportError, MemoryError) as error:
+        if os.environ.get("SEPCORE_TRACEBACK") == "1":
+            raise
+        say(f"sepcore: error: {_explain(error)}")
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _discard_standard_output()
+        return 1
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *ignored: Any, **unused: Any) -> None:
+        print(f"sepcore {__version__} (kernels: {sepcore.backend()})")
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="sepcore",
+        description="Find the slabs or grid cells that separate your classes, and classify with them.",
+        epilog="sepcore COMMAND --help shows a command's options, with examples.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and the kernel set")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        command.register(subparsers)
+    return parser
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    if isinstance(error, OSError) and error.errno:
+        cause = os.strerror(error.errno)
+        return f"{error.filename}: {cause}" if error.filename else cause
+    return str(error) or type(error).__name__
+
+
+def _discard_standard_output() -> None:
+    """Python flushes standard output again as it exits, and would report the same failure there."""
+    with contextlib.suppress(OSError, ValueError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextlib.contextmanager
+def _plain_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = lambda message, *ignored, **unused: say(f"sepcore: warning: {message}")
+        yield
+
+
+@contextlib.contextmanager
+def _cleanup_on_termination() -> Iterator[None]:
+    """Turn SIGTERM into an exception, so that unfinished output is removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
