@@ -18,11 +18,12 @@ def files(pattern):
 
 
 def extension(source):
-    uses_primitives = "primitives cimport" in Path(source).read_text(encoding="utf-8")
+    # Only this module calls the primitives by name; the others reach them through its classes.
+    uses_primitives = source.endswith("/axis.pyx")
     return Extension(
         source.removesuffix(".pyx").replace("/", "."),
         [source, *(files("src_c/*.c") if uses_primitives else [])],
-        depends=files("src_c/*.h") + files("sepcore/_kernels/*.pxi"),
+        depends=files("src_c/*.h") + files("sepcore/_kernels/*.pxd"),
         include_dirs=["src_c"],
         extra_compile_args=COMPILE_FLAGS + (SANITIZER_FLAGS if SANITIZE else []),
         extra_link_args=SANITIZER_FLAGS if SANITIZE else [],

@@ -1,1 +1,43 @@
-"""sepcore."""
+"""Sigmoid networks written down from a partition, with proven error, at close to memory speed.
+
+After Youngjae Min and Hye Won Chung, "Shallow Neural Network can Perfectly Classify an Object following
+Separable Probability Distribution", ISIT 2019.
+"""
+
+import importlib as _importlib
+
+from . import reference
+from ._backend import backend
+from ._network import Network, build_network
+from ._partition import Partition
+from ._storage import load, save
+from ._synthetic import make_separable
+from ._version import __version__
+
+__all__ = [
+    "Network",
+    "Partition",
+    "__version__",
+    "backend",
+    "build_network",
+    "load",
+    "make_separable",
+    "reference",
+    "save",
+]
+
+# Names that need SciPy, and their modules: imported on first use, so that the core loads only NumPy.
+_LAZY_NAMES: dict[str, str] = {}
+_LAZY_MODULES = ("baselines", "dask", "export", "plot", "sklearn")
+
+
+def __getattr__(name: str) -> object:
+    if name in _LAZY_NAMES:
+        return getattr(_importlib.import_module(_LAZY_NAMES[name], __name__), name)
+    if name in _LAZY_MODULES:
+        return _importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY_NAMES})

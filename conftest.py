@@ -1,0 +1,9 @@
+import doctest
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _doctests_write_to_a_scratch_folder(request, monkeypatch):
+    if isinstance(getattr(request.node, "dtest", None), doctest.DocTest):
+        monkeypatch.chdir(request.getfixturevalue("tmp_path"))

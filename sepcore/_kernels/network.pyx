@@ -1,0 +1,292 @@
+"""The network's output, at a cost that does not grow with the number of intervals.
+
+Summed by parts, a stage is a convex mix of codes: interval i gets the weight σ_i - σ_{i+1}. Only the window
+around a row has weight. All arithmetic is in double; float32 output is rounded once, when it is written.
+Each call returns the first row that is not finite, or -1.
+"""
+
+cimport cython
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.ref cimport PyObject
+from libc.math cimport NAN, isfinite
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from .axis cimport Projection
+from .blocks cimport (
+    BLOCK_ROWS, Labels, as_block, as_labels, block_at, earlier_bad_row, row_is_finite, rows_per_block,
+    tuple_items, write_labels,
+)
+from .codebook cimport Codebook
+from .primitives cimport MAX_LANES, Block
+from .window cimport Window
+
+import math
+
+import numpy as np
+
+ctypedef fused output_t:
+    float
+    double
+
+# The units of a block take at most this many doubles, unless one vector of rows already needs more.
+cdef Py_ssize_t UNIT_BUDGET = 4096
+
+
+ctypedef struct Workspace:
+    double z[BLOCK_ROWS]
+    double flat_index[BLOCK_ROWS]
+    int32_t start[BLOCK_ROWS]
+    int32_t picks[BLOCK_ROWS]
+    # The most rows in a block, which is also the step from one unit to the next in `units`.
+    Py_ssize_t pitch
+    double* units
+    # One row's sums: by output for given codes; by place in the window, after as many zeros, for one-hot.
+    double* sums
+
+
+# A place in the output stage. Place i + 1 is interval i; place 0, below the first knot, has the zero code.
+ctypedef struct Place:
+    int32_t target
+    # How far back the same class last stood; more than the window's width if it is out of reach.
+    int32_t back
+
+
+@cython.final
+cdef class Evaluator:
+    cdef tuple owned
+    cdef PyObject** projections
+    cdef PyObject** axes
+    cdef const double[::1] strides
+    cdef Window output
+    cdef const int32_t[:, ::1] places
+    cdef Codebook codebook
+    cdef bint one_hot
+    cdef Py_ssize_t n_axes, n_features, n_outputs, widest
+    cdef readonly Py_ssize_t row_work
+
+    def __init__(
+        self, projections, shape, axes, Window output, targets, Py_ssize_t n_outputs, Codebook codebook,
+        str backend,
+    ):
+        self.owned = (*[Projection(weights, backend) for weights in projections], *axes)
+        self.projections = tuple_items(self.owned)
+        self.axes = self.projections + <Py_ssize_t>len(projections)
+        self.strides = np.array([math.prod(shape[axis + 1:]) for axis in range(len(shape))], float)
+        self.output, self.codebook, self.one_hot = output, codebook, codebook is None
+        self.n_axes, self.n_features, self.n_outputs = len(axes), projections.shape[1], n_outputs
+        self.places = link_places(targets, output.knots.shape[0] + 1, output.width)
+        widths = [window.width for window in (*axes, output)]
+        self.widest = max(widths)
+        self.row_work = projections.size + 8 * sum(widths) + (0 if self.one_hot else output.width * n_outputs)
+
+    cdef void prepare(self, Workspace* work, const Block* rows) except *:
+        cdef Py_ssize_t most = min(rows_per_block(rows), UNIT_BUDGET // self.widest, rows.n_rows + MAX_LANES)
+        cdef Py_ssize_t n_sums = 2 * (self.output.width + 1) if self.one_hot else self.n_outputs
+        work.pitch = max(most - most % MAX_LANES, MAX_LANES)
+        work.units = <double*>PyMem_Calloc(work.pitch * self.widest + n_sums, sizeof(double))
+        if work.units == NULL:
+            raise MemoryError()
+        work.sums = work.units + work.pitch * self.widest
+
+    cdef Py_ssize_t activate(self, const Block* block, Workspace* work) noexcept nogil:
+        """Run all layers but the last, which leaves the output stage's window in `work`."""
+        cdef Py_ssize_t axis, bad_row = -1
+        if self.n_axes == 0:
+            bad_row = project(<Projection>self.projections[0], block, work.z)
+            self.output.activate(block.n_rows, work.z, work.start, work.units, work.pitch)
+            return bad_row
+        memset(work.flat_index, 0, work.pitch * sizeof(double))
+        for axis in range(self.n_axes):
+            bad_row = project(<Projection>self.projections[axis], block, work.z)
+            add_axis(<Window>self.axes[axis], self.strides[axis], block.n_rows, work)
+        self.output.activate(block.n_rows, work.flat_index, work.start, work.units, work.pitch)
+        return bad_row
+
+    cdef inline const Place* first_place(self) noexcept nogil:
+        return <const Place*>&self.places[0, 0]
+
+    cdef int32_t mix_codes(self, Workspace* work, Py_ssize_t row) noexcept nogil:
+        """Leave a row's output in `work.sums`, and return the class of its heaviest interval."""
+        cdef const Place* places = self.first_place() + work.start[row]
+        cdef Py_ssize_t i, column, heaviest = 0
+        cdef double weight, most = 0
+        cdef const double* code
+        cdef double* sums = work.sums
+        for column in range(self.n_outputs):
+            sums[column] = 0
+        for i in range(self.output.width + 1):
+            weight = place_weight(work.units + row, work.pitch, i, self.output.width, work.start[row])
+            heaviest, most = (i if weight > most else heaviest), max(weight, most)
+            code = &self.codebook.codes[places[i].target, 0]
+            for column in range(self.n_outputs):
+                sums[column] += weight * code[column]
+        return places[heaviest].target
+
+    def evaluate(self, X, out):
+        cdef Block rows = as_block(X, self.n_features)
+        cdef float[:, ::1] floats
+        cdef double[:, ::1] doubles
+        if rows.is_float:
+            floats = out
+            return evaluate_rows(self, &rows, &floats[0, 0])
+        doubles = out
+        return evaluate_rows(self, &rows, &doubles[0, 0])
+
+    def predict(self, X, unsigned char[::1] out, const unsigned char[::1] classes, bytes fill):
+        cdef Block block, rows = as_block(X, self.n_features)
+        cdef Labels labels = as_labels(classes, fill)
+        cdef Py_ssize_t row, found, start = 0, bad_row = -1
+        cdef Workspace work
+        self.prepare(&work, &rows)
+        with nogil:
+            while start < rows.n_rows:
+                block = block_at(&rows, start, work.pitch)
+                found = self.activate(&block, &work)
+                bad_row = earlier_bad_row(bad_row, start, found)
+                for row in range(block.n_rows):
+                    if found >= 0 and not row_is_finite(&block, row):
+                        work.picks[row] = -1
+                    elif self.one_hot:
+                        work.picks[row] = largest_output(self, &work, row, rows.is_float)
+                    else:
+                        work.picks[row] = nearest_code(self, &work, row, rows.is_float)
+                write_labels(labels, work.picks, start, block.n_rows, <char*>&out[0])
+                start += work.pitch
+        PyMem_Free(work.units)
+        return bad_row
+
+
+cdef link_places(const int32_t[::1] targets, Py_ssize_t n_places, Py_ssize_t width):
+    cdef int32_t[:, ::1] places = np.empty((n_places, 2), np.int32)
+    cdef int32_t[::1] last_seen = np.full(np.max(targets) + 1, -width - 1, np.int32)
+    cdef Py_ssize_t place
+    cdef int32_t target
+    for place in range(n_places):
+        # Place 0, and the place after a knot at +inf, never get weight: any class will do.
+        target = targets[min(max(place - 1, 0), targets.shape[0] - 1)]
+        places[place, 0], places[place, 1] = target, min(place - last_seen[target], width + 1)
+        last_seen[target] = place
+    return places
+
+
+cdef Py_ssize_t project(Projection projection, const Block* block, double* z) noexcept nogil:
+    """Make every z finite: exact where the sum overflowed, and 0 for a bad row."""
+    cdef Py_ssize_t row, bad_row = -1
+    if projection.project(block, z, NULL):
+        return -1
+    for row in range(block.n_rows):
+        if isfinite(z[row]):
+            continue
+        if row_is_finite(block, row):
+            z[row] = projection.exact_offset(block, row, 0, 0)
+        else:
+            z[row] = 0
+            bad_row = earlier_bad_row(bad_row, 0, row)
+    return bad_row
+
+
+cdef void add_axis(Window window, double stride, Py_ssize_t n_rows, Workspace* work) noexcept nogil:
+    """The Lemma: each unit of an axis adds one stride to the flat cell index."""
+    cdef Py_ssize_t i, row, pitch = work.pitch
+    cdef double* units = work.units
+    if window.width == 0:
+        return
+    window.activate(n_rows, work.z, work.start, units, pitch)
+    for i in range(2, window.width):
+        for row in range(n_rows):
+            units[row] += units[i * pitch + row]
+    for row in range(n_rows):
+        work.flat_index[row] += stride * (work.start[row] + (units[row] + units[pitch + row]))
+
+
+cdef inline double place_weight(
+    const double* units, Py_ssize_t pitch, Py_ssize_t i, Py_ssize_t width, int32_t start
+) noexcept nogil:
+    """The weight of the i-th of the width + 1 places in a row's window."""
+    if i == 0:
+        return (1 - units[0]) * <int>(start != 0)
+    if i == width:
+        return units[(i - 1) * pitch]
+    return max(units[(i - 1) * pitch] - units[i * pitch], 0)
+
+
+cdef inline void write_one_hot(
+    Evaluator net, Py_ssize_t width, Workspace* work, Py_ssize_t n_rows, output_t* out
+) noexcept nogil:
+    cdef Py_ssize_t row, i, pitch = work.pitch, n_outputs = net.n_outputs
+    cdef const Place* first_place = net.first_place()
+    cdef const Place* places
+    cdef const double* units = work.units
+    cdef double* sums = work.sums + width + 1
+    cdef double total
+    cdef int32_t start
+    memset(out, 0, n_rows * n_outputs * sizeof(output_t))
+    for row in range(n_rows):
+        start = work.start[row]
+        places = first_place + start
+        for i in range(width + 1):
+            total = place_weight(units + row, pitch, i, width, start) + sums[i - places[i].back]
+            sums[i] = total
+            out[row * n_outputs + places[i].target] = <output_t>total
+
+
+cdef void write_outputs(Evaluator net, Workspace* work, Py_ssize_t n_rows, output_t* out) noexcept nogil:
+    cdef Py_ssize_t row, column
+    if not net.one_hot:
+        for row in range(n_rows):
+            net.mix_codes(work, row)
+            for column in range(net.n_outputs):
+                out[row * net.n_outputs + column] = <output_t>work.sums[column]
+    # The paper's scale nearly always gives one of these widths, and a constant lets the compiler unroll.
+    elif net.output.width == 2:
+        write_one_hot(net, 2, work, n_rows, out)
+    elif net.output.width == 4:
+        write_one_hot(net, 4, work, n_rows, out)
+    else:
+        write_one_hot(net, net.output.width, work, n_rows, out)
+
+
+cdef Py_ssize_t evaluate_rows(Evaluator net, const Block* rows, output_t* out) except -2:
+    cdef Py_ssize_t row, column, found, start = 0, bad_row = -1
+    cdef Block block
+    cdef Workspace work
+    net.prepare(&work, rows)
+    with nogil:
+        while start < rows.n_rows:
+            block = block_at(rows, start, work.pitch)
+            found = net.activate(&block, &work)
+            bad_row = earlier_bad_row(bad_row, start, found)
+            write_outputs(net, &work, block.n_rows, out + start * net.n_outputs)
+            for row in range(found if found >= 0 else block.n_rows, block.n_rows):
+                if not row_is_finite(&block, row):
+                    for column in range(net.n_outputs):
+                        out[(start + row) * net.n_outputs + column] = NAN
+            start += work.pitch
+    PyMem_Free(work.units)
+    return bad_row
+
+
+cdef inline int32_t largest_output(Evaluator net, Workspace* work, Py_ssize_t row, bint is_float) noexcept nogil:
+    """The first largest of what `write_one_hot` would write. A class's total only ever grows."""
+    cdef Py_ssize_t i, width = net.output.width
+    cdef const Place* places = net.first_place() + work.start[row]
+    cdef double* sums = work.sums + width + 1
+    cdef double total, most = 0
+    cdef int32_t best = 0, wins
+    for i in range(width + 1):
+        sums[i] = place_weight(work.units + row, work.pitch, i, width, work.start[row]) + sums[i - places[i].back]
+        total = <double><float>sums[i] if is_float else sums[i]
+        # Without a branch, which rows in random order would mispredict.
+        wins = (total > most) | ((total >= most) & (places[i].target < best))
+        best ^= (best ^ places[i].target) & -wins
+        most = max(most, total)
+    return best
+
+
+cdef int32_t nearest_code(Evaluator net, Workspace* work, Py_ssize_t row, bint is_float) noexcept nogil:
+    cdef int32_t guess = net.mix_codes(work, row)
+    cdef Py_ssize_t column
+    for column in range(net.n_outputs if is_float else 0):
+        work.sums[column] = <float>work.sums[column]
+    return net.codebook.nearest(work.sums, guess)

@@ -1,0 +1,5 @@
+from .._numbers import FloatArray
+
+class Window:
+    width: int
+    def __init__(self, knots: FloatArray, scale: float, saturation: float, backend: str) -> None: ...

@@ -1,0 +1,16 @@
+"""Size limits. Each lies well above real use and is checked before the memory is asked for."""
+
+from __future__ import annotations
+
+MAX_CELLS = 2**24
+MAX_PROJECTIONS = 24
+MAX_FEATURES = 2**20
+MAX_CODE_ENTRIES = 2**26
+MAX_LABEL_BYTES = 2**30
+MAX_DENSE_WEIGHTS = 2**27
+MAX_MODEL_FILE_BYTES = 2**30
+
+
+def check_limit(amount: int, limit: int, unit: str) -> None:
+    if amount > limit:
+        raise ValueError(f"{amount:,} {unit} are too many: the limit is {limit:,}")

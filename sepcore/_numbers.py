@@ -1,0 +1,122 @@
+"""Turns what users pass into float64 without changing a value, or says why that cannot be done."""
+
+from __future__ import annotations
+
+import decimal
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray = NDArray[np.float64]
+
+_EXACT_INTEGERS = 2.0**53
+_REAL_TYPES = (numbers.Real, decimal.Decimal, np.bool_)
+
+
+def as_array(values: Any, name: str) -> NDArray[Any]:
+    """`values` as an array: not copied if it is one, and with no number rounded if it is not."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked cells; expected plain numbers, such as {name}.filled(np.nan)")
+    if hasattr(values, "toarray") or hasattr(values, "todense"):
+        raise TypeError(f"{name} is a sparse matrix; expected a dense array, such as {name}.toarray()")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged; expected rows of equal length") from error
+    # NumPy rounds the large integers of a list that also holds floats.
+    if isinstance(values, (list, tuple)) and array.dtype == np.float64:
+        return np.array(values, dtype=object) if (np.abs(array) >= _EXACT_INTEGERS).any() else array
+    return array
+
+
+def check_real(dtype: np.dtype[Any], name: str) -> None:
+    if dtype.kind not in "biufO":
+        found = "text" if dtype.kind in "UST" else f"dtype {dtype}"
+        raise TypeError(f"{name} holds {found}; expected real numbers")
+
+
+def exact_float64(array: NDArray[Any], name: str, first_row: int = 0) -> FloatArray:
+    """A float64 copy of `array` with the very same values. `first_row` shifts the row in messages."""
+    check_real(array.dtype, name)
+    if array.dtype == object:
+        return _from_objects(array, name, first_row)
+    with np.errstate(all="ignore"):
+        converted = array.astype(np.float64)
+        if array.dtype.kind == "f" and array.itemsize > 8:
+            changed = (converted != array) & ~np.isnan(array)
+        elif array.dtype.kind in "iu" and array.itemsize == 8:
+            # The largest integers round up to a float that their type cannot hold.
+            changed = (converted.astype(array.dtype) != array) | (converted >= np.iinfo(array.dtype).max)
+        else:
+            return converted
+    if changed.any():
+        index = first_index(changed)
+        raise _inexact(array[index], position(name, index, first_row))
+    return converted
+
+
+def _from_objects(array: NDArray[Any], name: str, first_row: int) -> FloatArray:
+    converted = np.empty(array.shape)
+    for index, value in np.ndenumerate(array):
+        if not isinstance(value, _REAL_TYPES):
+            raise TypeError(f"{position(name, index, first_row)} is {value!r:.60}; expected a real number")
+        try:
+            number = float(value)
+        except OverflowError:
+            number = math.inf
+        if number != (int(value) if isinstance(value, np.integer) else value) and not math.isnan(number):
+            raise _inexact(value, position(name, index, first_row))
+        converted[index] = number
+    return converted
+
+
+def _inexact(value: object, where: str) -> ValueError:
+    return ValueError(
+        f"{where} is {value!s:.60}, which float64 cannot hold exactly; "
+        "round it yourself with .astype(float), or subtract an offset first"
+    )
+
+
+def first_index(mask: NDArray[np.bool_]) -> tuple[int, ...]:
+    return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
+
+
+def position(name: str, index: tuple[int, ...], first_row: int = 0) -> str:
+    """For example ``X[3, 1]``."""
+    if not index:
+        return name
+    return f"{name}[{', '.join(map(str, (index[0] + first_row, *index[1:])))}]"
+
+
+def check_finite(array: FloatArray, name: str) -> None:
+    if not np.isfinite(array).all():
+        index = first_index(~np.isfinite(array))
+        raise ValueError(f"{position(name, index)} is {array[index]}; expected a finite number")
+
+
+def positive_number(value: Any, name: str) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise TypeError(f"{name} is {value!r:.60}; expected a positive number")
+    if not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} is {value}; expected a positive, finite number")
+    return float(value)
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} is {value!r:.60}; expected an integer")
+    if int(value) < least:
+        raise ValueError(f"{name} is {value}; expected at least {least}")
+    return int(value)
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """Make an array that we own read-only; the view that is returned cannot be made writable again."""
+    array = np.require(array, requirements=["C", "O"])
+    array.flags.writeable = False
+    return array.view()

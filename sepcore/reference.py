@@ -1,0 +1,78 @@
+"""Plain NumPy versions of the kernels, for tests and benchmarks to compare against. Slow on purpose."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._network import Network
+from ._numbers import FloatArray, check_finite
+from ._partition import Partition
+
+__all__ = ["assign", "evaluate"]
+
+_BLOCK_NUMBERS = 2**18
+
+
+def _float64_rows(p: Partition, X: Any) -> FloatArray:
+    rows = p._rows(X)
+    matrix = rows.read(0, rows.shape[0]).astype(np.float64, copy=False)
+    check_finite(matrix, "X")
+    return matrix
+
+
+def assign(p: Partition, X: Any) -> NDArray[np.int32]:
+    """Find each row's cell by a matrix product and `numpy.searchsorted`.
+
+    Rows that rounding could move across a boundary are done again in rational arithmetic, so the answer is
+    exact, like that of `Partition.assign`.
+
+    Examples
+    --------
+    >>> assign(Partition([1.0], [0, 1, 2, 3], ["A", "B", "C"], margin=0.1), [0.5, 1.0, 7.0]).tolist()
+    [0, 1, 2]
+    """
+    X = _float64_rows(p, X)
+    intervals = [_intervals(X, a, b[1:-1]) for a, b in zip(p.projections, p.boundaries, strict=True)]
+    return np.asarray(np.ravel_multi_index(intervals, p.shape), dtype=np.int32)
+
+
+def _intervals(X: FloatArray, projection: FloatArray, cuts: FloatArray) -> NDArray[np.intp]:
+    with np.errstate(all="ignore"):
+        z = X @ projection
+        slack = (np.abs(X) @ np.abs(projection)) * (len(projection) + 2) * 2.0**-52 + 2.0**-1000
+        intervals = np.searchsorted(cuts, z - slack, side="right")
+        unsure = (intervals != np.searchsorted(cuts, z + slack, side="right")) | ~np.isfinite(slack)
+    weights = [Fraction(weight) for weight in projection.tolist()]
+    exact = [sum(a * Fraction(x) for a, x in zip(weights, row, strict=True)) for row in X[unsure].tolist()]
+    if exact:
+        intervals[unsure] = np.searchsorted(cuts.astype(object), np.array(exact, dtype=object), side="right")
+    return intervals
+
+
+def evaluate(net: Network, X: Any) -> FloatArray:
+    """Run every unit of ``net.layers`` densely, in float64.
+
+    Examples
+    --------
+    >>> from sepcore import build_network
+    >>> net = build_network(Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1), 0.01)
+    >>> evaluate(net, [1.0]).round(3).tolist()
+    [[0.5, 0.5]]
+    """
+    X = _float64_rows(net.partition, X)
+    layers = net.layers
+    outputs = np.empty((len(X), len(layers[-1][1])))
+    block_rows = max(_BLOCK_NUMBERS // max(len(bias) for _, bias, _ in layers), 1)
+    with np.errstate(over="ignore", under="ignore"):
+        for start in range(0, len(X), block_rows):
+            x = X[start : start + block_rows]
+            for weight, bias, activation in layers:
+                x = x @ weight + bias
+                if activation == "sigmoid":
+                    x = 1 / (1 + np.exp(-x))
+            outputs[start : start + block_rows] = x
+    return outputs

@@ -1,0 +1,130 @@
+/* z = a·x for a block of rows. Each lane is a row, and the loaders differ only in how they fetch the
+ * features, so every layout does the same arithmetic: even and odd features are summed apart, in order. */
+
+enum layout { ANY_STRIDES, FEATURES_ADJACENT, ROWS_ADJACENT, PACKED_PAIRS };
+
+enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096 };
+
+typedef struct {
+    vec z[2], size[2];
+} partial_sums;
+
+INLINE void add_term(partial_sums *sums, int parity, double weight, vec x)
+{
+    sums->z[parity] = multiply_add(splat(weight), x, sums->z[parity]);
+    sums->size[parity] += absolute_value(splat(weight) * x);
+}
+
+/* One feature of LANES rows. */
+INLINE vec load_feature(const char *const *rows, ptrdiff_t offset, enum layout layout, int is_float)
+{
+    if (layout == ROWS_ADJACENT)
+        return is_float ? load_floats(rows[0] + offset) : load(rows[0] + offset);
+    vec x = {0};
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = is_float ? *(const float *)(rows[lane] + offset) : *(const double *)(rows[lane] + offset);
+    return x;
+}
+
+/* Adds as many features as 16-byte loads can reach, and returns their number. */
+INLINE ptrdiff_t add_adjacent(partial_sums *sums, const char *const *rows, const double *a,
+                              ptrdiff_t n_features, int is_float)
+{
+    const int per_load = is_float ? 4 : 2;
+    ptrdiff_t feature = 0;
+    for (ptrdiff_t offset = 0; feature + per_load <= n_features; feature += per_load, offset += 16) {
+        const char *at[LANES];
+        for (int lane = 0; lane < LANES; lane++)
+            at[lane] = rows[lane] + offset;
+        vec x[4];
+        load_pairs(at, &x[0], &x[1]);
+        if (is_float) {
+            unzip_floats(x[1], &x[2], &x[3]);
+            unzip_floats(x[0], &x[0], &x[1]);
+        }
+        for (int i = 0; i < per_load; i++)
+            add_term(sums, i & 1, a[feature + i], x[i]);
+    }
+    return feature;
+}
+
+INLINE partial_sums project_lanes(const sepcore_block *block, const char *const *rows, const double *a,
+                                  enum layout layout, int is_float)
+{
+    partial_sums sums = {{{0}}, {{0}}};
+    if (layout == PACKED_PAIRS) {
+        vec even, odd;
+        if (is_float)
+            unzip_floats(load(rows[0]), &even, &odd);
+        else
+            unzip(load(rows[0]), load(rows[0] + sizeof(vec)), &even, &odd);
+        add_term(&sums, 0, a[0], even);
+        add_term(&sums, 1, a[1], odd);
+        return sums;
+    }
+    const ptrdiff_t n_features = block->n_features, stride = block->feature_stride;
+    ptrdiff_t feature = layout == FEATURES_ADJACENT ? add_adjacent(&sums, rows, a, n_features, is_float) : 0;
+    for (; feature + 2 <= n_features; feature += 2) {
+        add_term(&sums, 0, a[feature], load_feature(rows, feature * stride, layout, is_float));
+        add_term(&sums, 1, a[feature + 1], load_feature(rows, (feature + 1) * stride, layout, is_float));
+    }
+    if (feature < n_features)
+        add_term(&sums, 0, a[feature], load_feature(rows, feature * stride, layout, is_float));
+    return sums;
+}
+
+/* The processor's own prefetcher stops at each page, and while the other primitives run. */
+INLINE void prefetch_ahead(const char *rows, ptrdiff_t row_stride)
+{
+    for (ptrdiff_t offset = 0; offset < LANES * row_stride; offset += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)rows + PREFETCH_BYTES + (uintptr_t)offset), 0, 2);
+}
+
+/* The rows from `start` to `stop`. Only ANY_STRIDES may stop short of a full vector: it repeats a row. */
+INLINE bits project_range(const sepcore_block *given, ptrdiff_t start, ptrdiff_t stop, const double *a,
+                          double *restrict z, double *restrict size, enum layout layout, int is_float)
+{
+    const sepcore_block block = *given;
+    const int streaming = block.row_stride <= PREFETCH_BYTES / LANES;
+    bits not_finite = {0};
+    for (ptrdiff_t row = start; row < stop; row += LANES) {
+        const char *rows[LANES];
+        for (int lane = 0; lane < LANES; lane++) {
+            ptrdiff_t source = layout == ANY_STRIDES && row + lane >= stop ? stop - 1 : row + lane;
+            rows[lane] = block.data + source * block.row_stride;
+        }
+        if (streaming)
+            prefetch_ahead(rows[0], block.row_stride);
+        partial_sums sums = project_lanes(&block, rows, a, layout, is_float);
+        vec total = sums.z[0] + sums.z[1];
+        store(z + row, total);
+        if (size)
+            store(size + row, sums.size[0] + sums.size[1]);
+        not_finite |= (bits)(total - total);
+    }
+    return not_finite;
+}
+
+INLINE int project_typed(const sepcore_block *block, const double *a, double *z, double *size, int is_float)
+{
+    const ptrdiff_t item = is_float ? sizeof(float) : sizeof(double);
+    ptrdiff_t done = block->n_rows - block->n_rows % LANES;
+    bits not_finite = {0};
+    if (block->row_stride == item)
+        not_finite = project_range(block, 0, done, a, z, size, ROWS_ADJACENT, is_float);
+    else if (block->feature_stride != item)
+        done = 0;
+    else if (block->n_features == 2 && block->row_stride == 2 * item)
+        not_finite = project_range(block, 0, done, a, z, size, PACKED_PAIRS, is_float);
+    else
+        not_finite = project_range(block, 0, done, a, z, size, FEATURES_ADJACENT, is_float);
+    return !any_set(not_finite | project_range(block, done, block->n_rows, a, z, size, ANY_STRIDES, is_float));
+}
+
+/* Constant arguments give each case a loop of its own, with nothing in it that the case does not need. */
+TARGET static int project(const sepcore_block *block, const double *a, double *z, double *size)
+{
+    if (size)
+        return block->is_float ? project_typed(block, a, z, size, 1) : project_typed(block, a, z, size, 0);
+    return block->is_float ? project_typed(block, a, z, NULL, 1) : project_typed(block, a, z, NULL, 0);
+}

@@ -1,0 +1,43 @@
+/* What the primitives need beyond the compiler's vector operators, in terms of what each processor's file
+ * defines before it includes this one:
+ *
+ *   LANES, vec                   the doubles in a vector, and its type
+ *   TARGET, INLINE               the attributes of a primitive, and of its helpers
+ *   multiply_add(a, b, c)        a * b + c, fused or not
+ *   at_least(v, low), at_most(v, high)   clamps; a NaN in v gives the bound
+ *   load_floats(p)               LANES floats, widened
+ *   load_pairs(at, &a, &b)       the two doubles at each of LANES addresses
+ *   unzip(u, v, &a, &b)          the even and the odd places of u followed by v
+ *   unzip_floats(v, &a, &b)      the even and the odd places of v read as floats, widened
+ *   store_ints(p, v)             truncated to int32
+ */
+#include <string.h>
+
+#include "primitives.h"
+
+typedef int64_t bits __attribute__((vector_size(sizeof(vec))));
+typedef uint64_t unsigned_bits __attribute__((vector_size(sizeof(vec))));
+
+INLINE vec splat(double value) { return value - (vec){0}; }
+
+INLINE vec load(const void *at)
+{
+    vec v;
+    memcpy(&v, at, sizeof v);
+    return v;
+}
+
+INLINE void store(double *at, vec v) { memcpy(at, &v, sizeof v); }
+
+INLINE vec absolute_value(vec v) { return (vec)((bits)v & INT64_MAX); }
+
+/* v where the comparison `mask` holds, else 0. */
+INLINE vec only_where(bits mask, vec v) { return (vec)(mask & (bits)v); }
+
+INLINE int any_set(bits mask)
+{
+    int64_t all = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        all |= mask[lane];
+    return all != 0;
+}
