@@ -29,7 +29,9 @@ def dense_layers(groups: Sequence[Sequence[Stage]]) -> tuple[Layer, ...]:
     with np.errstate(over="ignore"):
         layers = tuple(layer for stages in groups for layer in _side_by_side(stages))
     if not all(np.isfinite(weight).all() and np.isfinite(bias).all() for weight, bias, _ in layers):
-        raise ValueError("the dense weights overflow float64: scale × boundary or scale × projection is too large")
+        raise ValueError(
+            "the dense weights overflow float64: scale × boundary or scale × projection is too large"
+        )
     return layers
 
 

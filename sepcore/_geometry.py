@@ -44,10 +44,14 @@ def as_boundaries(values: Any, margin: FloatArray) -> tuple[FloatArray, ...]:
     else:
         named = {"boundaries": values}
     if len(named) != len(margin):
-        raise ValueError(f"boundaries has {len(named)} sequence(s); expected {len(margin)}, one per projection")
+        raise ValueError(
+            f"boundaries has {len(named)} sequence(s); expected {len(margin)}, one per projection"
+        )
     lengths = [len(sequence) if hasattr(sequence, "__len__") else 0 for sequence in named.values()]
     check_limit(math.prod(max(length - 1, 1) for length in lengths), MAX_CELLS, "cells")
-    return tuple(_one_axis(named[name], name, float(delta)) for name, delta in zip(named, margin, strict=True))
+    return tuple(
+        _one_axis(named[name], name, float(delta)) for name, delta in zip(named, margin, strict=True)
+    )
 
 
 def _one_axis(values: Any, name: str, margin: float) -> FloatArray:
@@ -60,7 +64,9 @@ def _one_axis(values: Any, name: str, margin: float) -> FloatArray:
     unsorted = boundaries[1:] <= boundaries[:-1]
     if unsorted.any():
         at = int(np.argmax(unsorted)) + 1
-        raise ValueError(f"{name} must be increasing, but {name}[{at}] is {boundaries[at]} after {boundaries[at - 1]}")
+        raise ValueError(
+            f"{name} must be increasing, but {name}[{at}] is {boundaries[at]} after {boundaries[at - 1]}"
+        )
     with np.errstate(over="ignore"):
         widths = np.diff(boundaries)
     narrow = (widths <= 2 * margin) & np.isfinite(widths)

@@ -10,7 +10,9 @@ class Immutable:
         self.__dict__.update(attributes)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"a {type(self).__name__} is immutable; build a new one instead of setting {name}")
+        raise AttributeError(
+            f"a {type(self).__name__} is immutable; build a new one instead of setting {name}"
+        )
 
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"a {type(self).__name__} is immutable; {name} cannot be deleted")

@@ -11,7 +11,12 @@ from numpy.typing import NDArray
 from ._limits import MAX_CELLS, MAX_LABEL_BYTES, check_limit
 from ._numbers import first_index, position
 
-_FAMILIES = {"b": "booleans", "S": "bytes", **dict.fromkeys("iuf", "numbers"), **dict.fromkeys("UO", "strings")}
+_FAMILIES = {
+    "b": "booleans",
+    "S": "bytes",
+    **dict.fromkeys("iuf", "numbers"),
+    **dict.fromkeys("UO", "strings"),
+}
 _EXPECTED = "labels must be classes: all integers, all strings or all booleans"
 
 
@@ -46,7 +51,9 @@ def as_labels(values: Any, name: str) -> NDArray[Any]:
         continuous = ~np.isfinite(labels) | (labels != np.floor(labels))
         if continuous.any():
             index = first_index(continuous)
-            raise ValueError(f"{position(name, index)} is {labels[index]}; {_EXPECTED}, not continuous values")
+            raise ValueError(
+                f"{position(name, index)} is {labels[index]}; {_EXPECTED}, not continuous values"
+            )
     return labels.astype(labels.dtype.newbyteorder("="), copy=False)
 
 
@@ -86,7 +93,9 @@ def index_classes(labels: NDArray[Any], classes: Any) -> tuple[NDArray[Any], NDA
     missing = (classes[found] != present)[positions].reshape(labels.shape)
     if missing.any():
         index = first_index(missing)
-        raise ValueError(f"{position('labels', index)} is {labels.item(index)!r:.60}, which is not in classes")
+        raise ValueError(
+            f"{position('labels', index)} is {labels.item(index)!r:.60}, which is not in classes"
+        )
     return classes, found.astype(np.int32)[positions]
 
 

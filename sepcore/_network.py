@@ -71,7 +71,9 @@ class Network(Immutable):
             codes=codes.values,
             scale=output.scale,
             depth=4 if axes else 2,
-            n_parameters=count_parameters(partition.shape, partition.projections.shape[1], output.slabs.n_outputs),
+            n_parameters=count_parameters(
+                partition.shape, partition.projections.shape[1], output.slabs.n_outputs
+            ),
             _codes=codes,
             _axes=tuple(axes),
             _output=output,
@@ -117,7 +119,9 @@ class Network(Immutable):
         rows = self.partition._rows(X)
         evaluator = self._evaluator(rows.dtype)
         m = self._output.slabs.n_outputs
-        return run(evaluator.evaluate, rows, (m,), rows.dtype, evaluator.row_work + m, workers, out, nan_policy)
+        return run(
+            evaluator.evaluate, rows, (m,), rows.dtype, evaluator.row_work + m, workers, out, nan_policy
+        )
 
     def predict(
         self,
@@ -131,7 +135,7 @@ class Network(Immutable):
         """Give each row the label whose code is nearest to the network's output, in max-norm.
 
         For one-hot codes that is the largest output. Ties go to the first class. Off the support the answer
-        may differ from `Partition.predict`, which is the better classifier there and takes the same arguments.
+        may differ from `Partition.predict`, the better classifier there, which takes the same arguments.
 
         Returns
         -------
@@ -147,7 +151,9 @@ class Network(Immutable):
         evaluator = self._evaluator(rows.dtype)
         # Between codes, the search for the nearest may have to visit them all.
         work = evaluator.row_work + (0 if self.codes is None else self.codes.size // 16)
-        return run_for_labels(evaluator.predict, rows, self.partition.classes, work, workers, out, nan_policy, fill_value)
+        return run_for_labels(
+            evaluator.predict, rows, self.partition.classes, work, workers, out, nan_policy, fill_value
+        )
 
     @property
     def _groups(self) -> list[Sequence[Stage]]:
@@ -164,12 +170,20 @@ class Network(Immutable):
 
     def _recipe(self) -> tuple[Partition, float, FloatArray | None, tuple[float, ...], float]:
         """The arguments of `assemble` that give this network."""
-        return self.partition, self.epsilon, self.codes, tuple(stage.scale for stage in self._axes), self.scale
+        return (
+            self.partition,
+            self.epsilon,
+            self.codes,
+            tuple(stage.scale for stage in self._axes),
+            self.scale,
+        )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Network):
             return NotImplemented
-        return self.partition == other.partition and all(map(np.array_equal, self._recipe()[1:], other._recipe()[1:]))
+        mine: tuple[Any, ...] = self._recipe()[1:]
+        theirs: tuple[Any, ...] = other._recipe()[1:]
+        return self.partition == other.partition and all(map(np.array_equal, mine, theirs))
 
     def __hash__(self) -> int:
         return hash((self.partition, self.epsilon, self.scale))
@@ -179,8 +193,9 @@ class Network(Immutable):
 
     def __repr__(self) -> str:
         return (
-            f"Network(depth={self.depth}, shape={self.partition.shape}, n_outputs={self._output.slabs.n_outputs}, "
-            f"epsilon={self.epsilon:.6g}, scale={self.scale:.6g}, n_parameters={self.n_parameters})"
+            f"Network(depth={self.depth}, shape={self.partition.shape}, "
+            f"n_outputs={self._output.slabs.n_outputs}, epsilon={self.epsilon:.6g}, "
+            f"scale={self.scale:.6g}, n_parameters={self.n_parameters})"
         )
 
 
@@ -192,11 +207,18 @@ def _compile(net: Network, dtype: np.dtype[Any]) -> Evaluator:
     knots = slabs.boundaries[:-1]
     if axes:
         # The kernel adds the axes' outputs without dividing by √n, so that the knots are exact.
-        knots, scale = np.arange(len(knots)) - 0.5, scale / math.sqrt(len(axes))
+        knots, scale = np.arange(len(knots), dtype=np.float64) - 0.5, scale / math.sqrt(len(axes))
     output = Window(knots, scale, SATURATION[dtype], backend())
     partition = net.partition
     return Evaluator(
-        partition.projections, partition.shape, axes, output, slabs.targets, slabs.n_outputs, net._codes.book, backend()
+        partition.projections,
+        partition.shape,
+        axes,
+        output,
+        slabs.targets,
+        slabs.n_outputs,
+        net._codes.book,
+        backend(),
     )
 
 
@@ -236,8 +258,8 @@ def build_network(
     codes : array_like of shape (c, m), optional
         Distinct rows, in the order of ``p.classes``. By default one-hot, which is never stored densely.
     scale : "paper", "tight" or float
-        The steepness of the output stage: the paper's formula, the least that is proven to work, or a positive
-        number of your own, which need not keep `epsilon`.
+        The steepness of the output stage: the paper's formula, the least that is proven to work, or a
+        positive number of your own, which need not keep `epsilon`.
 
     Returns
     -------

@@ -167,7 +167,9 @@ class Partition(Immutable):
         ['A', '?']
         """
         rows, labels = self._rows(X), self.labels.ravel()
-        return run_for_labels(self._cells.predict, rows, labels, self._row_work, workers, out, nan_policy, fill_value)
+        return run_for_labels(
+            self._cells.predict, rows, labels, self._row_work, workers, out, nan_policy, fill_value
+        )
 
     def contains(
         self,
@@ -216,7 +218,9 @@ class Partition(Immutable):
         >>> p.clearance([[3.0, 4.0]]).round(9).tolist()
         [5.0]
         """
-        return run(self._cells.clearance, self._rows(X), (), FLOAT64, self._row_work, workers, out, nan_policy)
+        return run(
+            self._cells.clearance, self._rows(X), (), FLOAT64, self._row_work, workers, out, nan_policy
+        )
 
     def _rows(self, X: Any) -> Rows:
         return as_rows(X, self.projections.shape[1], self.feature_names)
@@ -232,11 +236,11 @@ class Partition(Immutable):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Partition):
             return NotImplemented
-        return (
-            (self.shape, self.feature_names, family(self.labels))
-            == (other.shape, other.feature_names, family(other.labels))
-            and all(map(np.array_equal, self._arrays(), other._arrays()))
-        )
+        return (self.shape, self.feature_names, family(self.labels)) == (
+            other.shape,
+            other.feature_names,
+            family(other.labels),
+        ) and all(map(np.array_equal, self._arrays(), other._arrays()))
 
     def _arrays(self) -> tuple[NDArray[Any], ...]:
         return (self.projections, self.margin, self.classes, self._cell_classes, *self.boundaries)

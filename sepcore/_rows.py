@@ -46,7 +46,9 @@ class TableRows:
 
     def __init__(self, columns: Sequence[Any], names: Sequence[str]) -> None:
         # A pandas column backed by NumPy is unwrapped once: slicing an array is far cheaper.
-        self.columns = [c.to_numpy() if isinstance(getattr(c, "dtype", None), np.dtype) else c for c in columns]
+        self.columns = [
+            c.to_numpy() if isinstance(getattr(c, "dtype", None), np.dtype) else c for c in columns
+        ]
         self.names = names
         self.shape = (len(columns[0]), len(columns))
         dtypes = [_present_values(_slice(column, 0, 1))[0].dtype for column in self.columns]
@@ -84,7 +86,9 @@ def _present_values(column: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None
         return column, None
     nulls = np.asarray(column.isna() if library == "pandas" else column.is_null())
     if nulls.any():
-        column = getattr(column, {"pandas": "dropna", "polars": "drop_nulls", "pyarrow": "drop_null"}[library])()
+        column = getattr(
+            column, {"pandas": "dropna", "polars": "drop_nulls", "pyarrow": "drop_null"}[library]
+        )()
     return np.asarray(column), nulls if nulls.any() else None
 
 
@@ -121,7 +125,11 @@ def _table_rows(table: Any, names: list[str], wanted: Sequence[str] | None) -> T
         raise ValueError("X has no columns; expected one per feature")
     library = _library(table)
     columns = [
-        table.iloc[:, at] if library == "pandas" else table.column(at) if library == "pyarrow" else table[:, at]
+        table.iloc[:, at]
+        if library == "pandas"
+        else table.column(at)
+        if library == "pyarrow"
+        else table[:, at]
         for at in positions
     ]
     return TableRows(columns, [f"X[{names[at]!r}]" for at in positions])
@@ -147,7 +155,7 @@ def _array_rows(X: Any, n_features: int | None) -> ArrayRows:
 
 
 def as_rows(X: Any, n_features: int | None = None, feature_names: Sequence[str] | None = None) -> Rows:
-    """Check X's type and shape. Its values are checked as they are read. With no `n_features`, any width goes."""
+    """Check X's type and shape. Values are checked as they are read. With no `n_features`, any width goes."""
     rows: Rows
     if isinstance(X, np.ndarray):
         rows = _array_rows(X, n_features)

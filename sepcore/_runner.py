@@ -51,7 +51,9 @@ def _thread_count(workers: int | None, work: int) -> int:
 
 def _check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], rows: Rows) -> None:
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"out is a {type(out).__name__}; expected a NumPy array of shape {shape}, dtype {dtype}")
+        raise TypeError(
+            f"out is a {type(out).__name__}; expected a NumPy array of shape {shape}, dtype {dtype}"
+        )
     if out.shape != shape:
         raise ValueError(f"out has shape {out.shape}; expected {shape}")
     if out.dtype != dtype:

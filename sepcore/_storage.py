@@ -22,7 +22,15 @@ FORMAT_VERSION = 1
 _INFINITIES = {"-inf": -math.inf, "inf": math.inf}
 _LABEL_DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|object|[US]\d{1,8}")
 # What JSON may hold for each kind of dtype.
-_LABEL_TYPES = {"b": {bool}, "i": {int}, "u": {int}, "f": {int, float}, "U": {str}, "S": {str}, "O": {str}}
+_LABEL_TYPES: dict[str, set[type]] = {
+    "b": {bool},
+    "i": {int},
+    "u": {int},
+    "f": {int, float},
+    "U": {str},
+    "S": {str},
+    "O": {str},
+}
 
 
 def save(model: Partition | Network, path: str | os.PathLike[str]) -> None:
@@ -124,7 +132,9 @@ def _read(path: str | os.PathLike[str]) -> bytes:
         check_limit(os.fstat(file.fileno()).st_size, MAX_MODEL_FILE_BYTES, "bytes in a model file")
         # A pipe has no size to ask for, and a data file given by mistake shows in its first bytes.
         content = bytearray(file.read(2**16))
-        if content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] not in (b"{", b"") or content[:64] == bytes(64):
+        if content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] not in (b"{", b"") or content[:64] == bytes(
+            64
+        ):
             raise ValueError("not a sepcore model file: it is not a JSON object")
         while piece := file.read(2**22):
             content += piece
@@ -141,7 +151,9 @@ def _parse(content: bytes) -> Any:
             raise ValueError(f"the file is truncated: its JSON ends early ({where})") from None
         raise ValueError(f"the file is not valid JSON ({where})") from None
     except UnicodeDecodeError as error:
-        raise ValueError(f"the file is not UTF-8 or UTF-16 text, or is truncated (byte {error.start})") from None
+        raise ValueError(
+            f"the file is not UTF-8 or UTF-16 text, or is truncated (byte {error.start})"
+        ) from None
     except RecursionError:
         raise ValueError("not a sepcore model file: its JSON is nested too deeply") from None
 
@@ -164,11 +176,13 @@ def _check_version(document: dict[str, Any]) -> None:
         raise ValueError('not a sepcore model file: it lacks "format": "sepcore"')
     version = document.get("version")
     if type(version) is not int or version < 1:
-        raise ValueError(f"the model is inconsistent: version is {version!r:.60}; expected a positive integer")
+        raise ValueError(
+            f"the model is inconsistent: version is {version!r:.60}; expected a positive integer"
+        )
     if version > FORMAT_VERSION:
         raise ValueError(
-            f"the file has format version {version}, newer than the {FORMAT_VERSION} that this sepcore reads; "
-            "upgrade sepcore"
+            f"the file has format version {version}, newer than the {FORMAT_VERSION} that this "
+            "sepcore reads; upgrade sepcore"
         )
 
 
@@ -200,7 +214,9 @@ def _numbers(values: list[Any] | None, name: str) -> Any:
 def _build(document: dict[str, Any]) -> Partition | Network:
     kind = _field(document, "kind", str)
     if kind != ("network" if "network" in document else "partition"):
-        raise ValueError(f"kind is {kind!r:.60}; expected 'network' with a network field, or 'partition' without")
+        raise ValueError(
+            f"kind is {kind!r:.60}; expected 'network' with a network field, or 'partition' without"
+        )
     section = _field(document, "partition", dict)
     boundaries = [
         [_INFINITIES.get(b, b) if type(b) is str else b for b in axis] if type(axis) is list else axis
@@ -239,7 +255,11 @@ def _labels(partition: dict[str, Any], name: str) -> NDArray[Any]:
         if dtype.kind == "S":
             flat = [value.encode("latin-1") for value in flat]
         with np.errstate(all="ignore"):
-            labels = np.array(flat).astype(dtype) if dtype.kind in "if" else np.array(flat, dtype=object).astype(dtype)
+            labels = (
+                np.array(flat).astype(dtype)
+                if dtype.kind in "if"
+                else np.array(flat, dtype=object).astype(dtype)
+            )
         if labels.tolist() == flat:
             return labels.reshape(values.shape)
     raise ValueError(f"{name} is ragged, or holds a value that does not fit its dtype, {dtype_name}")

@@ -48,7 +48,9 @@ def log_step_norm(slabs: Slabs) -> float:
     pairs, repeats = np.unique(targets[:-1].astype(np.int64) * n_codes + targets[1:], return_counts=True)
     largest = 0.0
     for column in slabs.codes.T:
-        steps = np.append((column[pairs % n_codes] - column[pairs // n_codes]) * np.sqrt(repeats), column[targets[0]])
+        steps = np.append(
+            (column[pairs % n_codes] - column[pairs // n_codes]) * np.sqrt(repeats), column[targets[0]]
+        )
         # Scaled, so that squares neither overflow nor vanish.
         if size := np.abs(steps).max():
             largest = max(largest, size * math.sqrt(np.square(steps / size).sum()))
@@ -68,7 +70,7 @@ def theorem1(slabs: Slabs, epsilon: float) -> Stage:
 def axis_slabs(partition: Partition, axis: int) -> Slabs:
     """One axis of a grid, where interval ``i`` wants its share of the flat cell index, ``i · stride``."""
     targets = np.arange(partition.shape[axis], dtype=np.int32)
-    codes = targets[:, None] * float(math.prod(partition.shape[axis + 1 :]))
+    codes = targets[:, None].astype(np.float64) * math.prod(partition.shape[axis + 1 :])
     margin = float(partition.margin[axis])
     return Slabs(partition.projections[axis], partition.boundaries[axis], margin, targets, codes, 1)
 
@@ -86,7 +88,9 @@ def output_slabs(partition: Partition, codes: FloatArray | None) -> Slabs:
     if n == 1:
         return Slabs(partition.projections[0], partition.boundaries[0], float(partition.margin[0]), *wanted)
     root = math.sqrt(n)
-    return Slabs(np.full(n, 1 / root), (np.arange(partition.labels.size + 1) - 0.5) / root, 1 / (4 * root), *wanted)
+    return Slabs(
+        np.full(n, 1 / root), (np.arange(partition.labels.size + 1) - 0.5) / root, 1 / (4 * root), *wanted
+    )
 
 
 def theorem2(partition: Partition, codes: FloatArray | None, epsilon: float) -> tuple[Sequence[Stage], Stage]:

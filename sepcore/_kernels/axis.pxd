@@ -12,7 +12,7 @@ cdef class Projection:
     cdef double relative, absolute
 
     cdef bint project(self, const Block* block, double* z, double* size) noexcept nogil
-    cdef double exact_offset(self, const Block* block, Py_ssize_t row, double first, double second) noexcept nogil
+    cdef double offset(self, const Block* block, Py_ssize_t row, double first, double second) noexcept nogil
 
 
 @cython.final

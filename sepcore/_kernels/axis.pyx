@@ -45,7 +45,8 @@ cdef class Projection:
     cdef bint project(self, const Block* block, double* z, double* size) noexcept nogil:
         return self.primitives.project(block, &self.weights[0], z, size)
 
-    cdef double exact_offset(self, const Block* block, Py_ssize_t row, double first, double second) noexcept nogil:
+    cdef double offset(self, const Block* block, Py_ssize_t row, double first, double second) noexcept nogil:
+        """a·x - first - second, exact but for a last rounding towards zero."""
         return exact_offset(block, row, &self.weights[0], first, second)
 
 

@@ -57,9 +57,11 @@ cdef class Axis:
         cdef double estimate = (at.z[row] - boundary) - shift
         if fabs(estimate) > self.error(at, row) + 2 * DBL_EPSILON * fabs(shift):
             return estimate
-        return self.projection.exact_offset(block, row, boundary, shift)
+        return self.projection.offset(block, row, boundary, shift)
 
-    cdef int32_t settle(self, const Block* block, const Located* at, Py_ssize_t row, int32_t guess) noexcept nogil:
+    cdef int32_t settle(
+        self, const Block* block, const Located* at, Py_ssize_t row, int32_t guess
+    ) noexcept nogil:
         """The exact interval, by a bisection that tries both ends of the `guess` first."""
         cdef int32_t low = 0, high = self.n_intervals - 1, probe
         while low < high:
@@ -108,11 +110,13 @@ cdef class Axis:
         cdef double estimate = fabs(at.z[row] - self.boundaries[boundary]), error = self.error(at, row)
         if error <= CLEARANCE_TOLERANCE * estimate <= DBL_MAX:
             return estimate - error
-        return fabs(self.projection.exact_offset(block, row, self.boundaries[boundary], 0))
+        return fabs(self.projection.offset(block, row, self.boundaries[boundary], 0))
 
     cdef inline double clearance(self, const Block* block, const Located* at, Py_ssize_t row) noexcept nogil:
         cdef int32_t interval = at.interval[row]
-        cdef double along = min(self.distance(block, at, row, interval), self.distance(block, at, row, interval + 1))
+        cdef double along = min(
+            self.distance(block, at, row, interval), self.distance(block, at, row, interval + 1)
+        )
         if along == INFINITY:
             return INFINITY
         # Subnormal numbers round by more than `norm` allows for.

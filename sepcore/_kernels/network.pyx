@@ -179,7 +179,7 @@ cdef Py_ssize_t project(Projection projection, const Block* block, double* z) no
         if isfinite(z[row]):
             continue
         if row_is_finite(block, row):
-            z[row] = projection.exact_offset(block, row, 0, 0)
+            z[row] = projection.offset(block, row, 0, 0)
         else:
             z[row] = 0
             bad_row = earlier_bad_row(bad_row, 0, row)
@@ -267,7 +267,7 @@ cdef Py_ssize_t evaluate_rows(Evaluator net, const Block* rows, output_t* out) e
     return bad_row
 
 
-cdef inline int32_t largest_output(Evaluator net, Workspace* work, Py_ssize_t row, bint is_float) noexcept nogil:
+cdef int32_t largest_output(Evaluator net, Workspace* work, Py_ssize_t row, bint is_float) noexcept nogil:
     """The first largest of what `write_one_hot` would write. A class's total only ever grows."""
     cdef Py_ssize_t i, width = net.output.width
     cdef const Place* places = net.first_place() + work.start[row]
@@ -275,7 +275,8 @@ cdef inline int32_t largest_output(Evaluator net, Workspace* work, Py_ssize_t ro
     cdef double total, most = 0
     cdef int32_t best = 0, wins
     for i in range(width + 1):
-        sums[i] = place_weight(work.units + row, work.pitch, i, width, work.start[row]) + sums[i - places[i].back]
+        total = place_weight(work.units + row, work.pitch, i, width, work.start[row])
+        sums[i] = total + sums[i - places[i].back]
         total = <double><float>sums[i] if is_float else sums[i]
         # Without a branch, which rows in random order would mispredict.
         wins = (total > most) | ((total >= most) & (places[i].target < best))

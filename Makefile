@@ -1,0 +1,57 @@
+# Every target sets up what it needs in a virtual environment. It takes Python 3.10 or later and GCC or Clang.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+KERNEL_SOURCES := setup.py $(wildcard src_c/* sepcore/_kernels/*.pyx sepcore/_kernels/*.pxd)
+
+.PHONY: demo test lint docs bench test-torch test-matrix test-aarch64 sanitize dist clean
+
+demo: $(VENV)/built
+	$(BIN)/sepcore demo
+
+test: $(VENV)/with-test
+	$(BIN)/python -m pytest
+
+# PyTorch is several gigabytes, so `make test` leaves it out and skips the tests that need it.
+test-torch: $(VENV)/with-test $(VENV)/with-torch
+	$(BIN)/python -m pytest -k torch
+
+lint: $(VENV)/with-test $(VENV)/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint sepcore
+	$(BIN)/mypy
+
+docs: $(VENV)/with-docs
+	$(BIN)/mkdocs build --strict
+
+bench: $(VENV)/with-bench
+	$(BIN)/python -m pytest bench
+
+sanitize: $(VENV)/with-test
+	PYTHON=$(BIN)/python .ci/sanitize
+
+test-aarch64:
+	.ci/aarch64
+
+test-matrix:
+	.ci/matrix
+
+dist: $(VENV)/with-test
+	$(BIN)/python -m build
+
+clean:
+	rm -rf $(VENV) build dist site *.egg-info sepcore/_kernels/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=23"
+
+$(VENV)/built: pyproject.toml $(KERNEL_SOURCES) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+# By name, so that pip finds the package installed above and adds only the extra's dependencies.
+$(VENV)/with-%: $(VENV)/built
+	$(BIN)/python -m pip install --quiet "sepcore[$*]"
+	touch $@
