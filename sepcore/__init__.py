@@ -27,7 +27,10 @@ __all__ = [
 ]
 
 # Names that need SciPy, and their modules: imported on first use, so that the core loads only NumPy.
-_LAZY_NAMES: dict[str, str] = {}
+_LAZY_NAMES: dict[str, str] = {
+    "error_bound": "._error_bound",
+    "fit": "._fit",
+}
 _LAZY_MODULES = ("baselines", "dask", "export", "plot", "sklearn")
 
 

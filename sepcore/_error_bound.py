@@ -1,0 +1,69 @@
+"""What held-out rows prove about a model's error on new ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaincinv
+
+from sepcore._fit.inputs import one_label_each
+from sepcore._labels import family
+from sepcore._network import Network
+from sepcore._numbers import positive_number
+from sepcore._partition import Partition
+
+
+def error_bound(
+    model: Partition | Network, X_test: Any, y_test: ArrayLike, confidence: float = 0.95
+) -> float:
+    """Bound the true error rate from above, by the one-sided Clopper-Pearson interval.
+
+    The bound holds with probability `confidence` if the rows are independent draws that played no part in
+    making or choosing the model.
+
+    Parameters
+    ----------
+    model : Partition or Network
+        A network classifies with its partition.
+    X_test : array_like of shape (N, d)
+    y_test : array_like of shape (N,)
+        A label that the model does not know counts as an error.
+    confidence : float
+        Between 0 and 1.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    No error in 1,000 rows proves a rate under 0.3%:
+
+    >>> import sepcore
+    >>> X, y, p = sepcore.make_separable(1000, seed=0)
+    >>> round(sepcore.error_bound(p, X, y), 5)
+    0.00299
+    """
+    partition = as_partition(model, "model")
+    if positive_number(confidence, "confidence") >= 1:
+        raise ValueError(f"confidence is {confidence}; expected a number between 0 and 1, such as 0.95")
+    predicted = partition.predict(X_test)
+    if not len(predicted):
+        return 1.0
+    labels = one_label_each(y_test, "y_test", len(predicted), "row of X_test")
+    families = {family(labels), family(predicted)}
+    if len(families) > 1 and families != {"numbers", "booleans"}:
+        raise TypeError(f"y_test holds {family(labels)}, but the model's labels are {family(predicted)}")
+    errors = np.count_nonzero(predicted != labels)
+    return 1.0 if errors == len(labels) else float(betaincinv(errors + 1, len(labels) - errors, confidence))
+
+
+def as_partition(model: object, name: str) -> Partition:
+    if isinstance(model, Network):
+        return model.partition
+    if isinstance(model, Partition):
+        return model
+    hint = "; pass its .partition" if hasattr(model, "partition") else ""
+    raise TypeError(f"{name} is a {type(model).__name__}; expected a Partition or a Network{hint}")

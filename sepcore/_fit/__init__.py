@@ -1,0 +1,205 @@
+"""Finds a partition from labelled rows.
+
+`choose` weighs three kinds of answer: slabs or a grid with gaps (`structure`), the linear rule (`linear`),
+and a grid that imitates a smooth model (`teacher`, `imitate`). This module checks the input, and verifies
+the answer with the exact kernel.
+"""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sepcore._fit import placing
+from sepcore._fit.choose import SEARCHED_ROWS, choose
+from sepcore._fit.frames import Standardiser
+from sepcore._fit.grid import Grid, Limits, tally
+from sepcore._fit.inputs import (
+    MAX_COUNTS,
+    MAX_FIT_CLASSES,
+    as_points,
+    number_classes,
+    one_label_each,
+    one_weight_each,
+)
+from sepcore._fit.progress import Report, as_report
+from sepcore._fit.sample import Sample, canonical, unit
+from sepcore._geometry import as_feature_names, as_projections
+from sepcore._limits import MAX_CELLS, MAX_PROJECTIONS, check_limit
+from sepcore._numbers import FloatArray, frozen, whole_number
+from sepcore._partition import Partition
+from sepcore._rows import column_names
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """What `fit` found.
+
+    Attributes
+    ----------
+    partition : Partition
+        Its outer boundaries are infinite, and its projections are unit vectors in the features of X.
+    separable : bool
+        True only if every training row is in the support, with its own label.
+    training_error : float
+        The weighted fraction of the training rows that the partition mislabels.
+    counts : ndarray of shape ``partition.shape + (c,)``
+        The training weight in each cell, for each of ``partition.classes``.
+    """
+
+    partition: Partition
+    separable: bool
+    training_error: float
+    counts: FloatArray
+
+    def __repr__(self) -> str:
+        verdict = f"separable={self.separable}, training_error={self.training_error:.4g}"
+        return f"FitResult({self.partition}, {verdict})"
+
+
+def fit(
+    X: Any,
+    y: ArrayLike,
+    *,
+    projections: ArrayLike | None = None,
+    max_projections: int = 4,
+    max_cells: int = 4096,
+    sample_weight: ArrayLike | None = None,
+    seed: int | None = 0,
+    progress: bool | Report = False,
+) -> FitResult:
+    """Find the projections, cuts, labels and margin that explain labelled rows.
+
+    If the classes lie in slabs or grid cells with gaps between them, the result is the smallest such
+    partition that the search finds, with the widest margin. Otherwise it is the partition that should do
+    best on new rows.
+
+    Parameters
+    ----------
+    X : array_like of shape (N, d)
+        Also shape (N,) for one feature, complex of shape (N,) for two, or a pandas, Polars or Arrow table,
+        whose column names the partition keeps.
+    y : array_like of shape (N,)
+        Classes: integers, strings or booleans.
+    projections : array_like of shape (d,) or (n, d), optional
+        Directions to use, all of them and no others. They are scaled to length one.
+    max_projections : int
+        The most directions to search for.
+    max_cells : int
+        The most cells that the partition may have.
+    sample_weight : array_like of shape (N,), optional
+        A weight of 2 acts as a repeated row, and a weight of 0 as no row.
+    seed : int or None
+        One seed gives one result, in whatever order the rows come.
+    progress : bool or callable
+        True reports on standard error. A callable is called with the fraction done and a message.
+
+    Returns
+    -------
+    FitResult
+        With `partition`, `separable`, `training_error` and `counts`.
+
+    Examples
+    --------
+    >>> import sepcore
+    >>> X, y, _ = sepcore.make_separable(2000, shape=(4, 3), n_features=10, seed=0)
+    >>> result = sepcore.fit(X, y)
+    >>> sorted(result.partition.shape), result.separable
+    ([3, 4], True)
+    """
+    points = as_points(X)
+    names = as_feature_names(column_names(X), points.shape[1])
+    classes, labels = number_classes(one_label_each(y, "y", len(points), "row of X"))
+    weights = one_weight_each(sample_weight, "sample_weight", len(points), "row of X")
+    directions = None if projections is None else _unit_projections(projections, points.shape[1])
+    limits = as_limits(max_projections, max_cells, len(classes))
+    rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0))
+    report = as_report(progress)
+    if weights[weights > 0].mean() < 1 - 1e-9:
+        message = (
+            "sample_weight averages under 1, so it cannot count repeated rows; only its proportions are used"
+        )
+        warnings.warn(message, stacklevel=2)
+
+    report(0.0, "merging equal rows")
+    present = np.flatnonzero(np.bincount(labels, weights))
+    rows = canonical(
+        Sample(points, np.searchsorted(present, labels).astype(np.intc), weights, len(present)), rng
+    )
+    grid, margins = find_grid(rows, directions, limits, rng, report)
+    assert grid.labels is not None
+    rows = Sample(rows.points, present[rows.labels], rows.weights, len(classes))
+    boundaries = [np.concatenate([[-np.inf], cuts, [np.inf]]) for cuts in grid.cuts]
+    partition = Partition(
+        grid.directions,
+        boundaries,
+        classes[present[grid.labels]],
+        margins,
+        classes=classes,
+        feature_names=names,
+    )
+    result = _verified(partition, present[grid.labels], rows)
+    report(1.0, "done")
+    return result
+
+
+def as_limits(max_projections: int, max_cells: int, n_classes: int) -> Limits:
+    check_limit(n_classes, MAX_FIT_CLASSES, "classes (labels must be classes, not continuous values)")
+    axes = min(whole_number(max_projections, "max_projections", 1), MAX_PROJECTIONS)
+    return Limits(axes, min(whole_number(max_cells, "max_cells", 1), MAX_CELLS, MAX_COUNTS // n_classes))
+
+
+def _unit_projections(projections: ArrayLike, n_features: int) -> FloatArray:
+    directions = as_projections(projections)
+    if directions.shape[1] != n_features:
+        raise ValueError(
+            f"projections has shape {np.shape(projections)}; expected (n, {n_features}) to match X"
+        )
+    is_unit = np.abs(np.hypot.reduce(directions, axis=1, keepdims=True) - 1) < 1e-15
+    return np.where(is_unit, directions, unit(directions / np.abs(directions).max(axis=1, keepdims=True)))
+
+
+def find_grid(
+    rows: Sample, directions: FloatArray | None, limits: Limits, rng: np.random.Generator, report: Report
+) -> tuple[Grid, FloatArray]:
+    """A labelled grid with at least one axis, in the coordinates of the canonical `rows`, and its margins."""
+    seen = replace(rows, weights=_as_counts(rows.weights))
+    if directions is not None:
+        seen, limits = seen.at(placing.project(rows.points, directions).T), replace(limits, fixed=True)
+    frame = Standardiser.of(seen.head(SEARCHED_ROWS))
+    standard = frame.apply(seen)
+    grid, may_turn = choose(standard, limits, rng, report)
+    if not grid.n_axes:
+        return Grid(np.eye(1, rows.n_features), (np.empty(0),), np.array([grid.labels])), np.ones(1)
+
+    report(0.9, "widening the margin")
+    exact = grid.errors(standard) == 0
+    if exact and may_turn and not limits.fixed:
+        grid = placing.widest(grid, standard, frame)
+    restored = frame.restore(grid)
+    if directions is not None:
+        restored = replace(restored, directions=directions)
+    projected = placing.project(rows.points, restored.directions)
+    grid = placing.placed(
+        restored, placing.intervals_of(grid, standard.points), projected, exact and may_turn
+    )
+    return grid, placing.margins(grid, rows, projected, exact)
+
+
+def _as_counts(weights: FloatArray) -> FloatArray:
+    """Whole weights count repeated rows. Others can only say how the rows compare, so they average 1."""
+    if (weights == np.rint(weights)).all() and weights.sum() < 2**40:
+        return weights
+    return np.maximum(weights / weights.mean(), 1e-12)
+
+
+def _verified(partition: Partition, cell_classes: np.ndarray, rows: Sample) -> FitResult:
+    cells = partition.assign(rows.points).astype(np.intp)
+    wrong = cell_classes.ravel()[cells] != rows.labels
+    separable = not wrong.any() and bool(partition.contains(rows.points).all())
+    error = float(rows.weights[wrong].sum()) / rows.total
+    return FitResult(partition, separable, error, frozen(tally(cells, partition.shape, rows)))

@@ -1,0 +1,132 @@
+"""Directions worth cutting along: where to start looking, and how to climb from there."""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+
+from sepcore._fit.frames import inlier_weights
+from sepcore._fit.sample import Sample, group_means, scatter, unit
+from sepcore._kernels.density import log_density_slopes, log_likelihoods
+
+# Bandwidths, in standard deviations, and the number of steps at each.
+FROM_AFAR = ((0.3, 4), (0.15, 4), (0.08, 4))
+FROM_NEARBY = ((0.08, 2), (0.05, 4), (0.03, 3))
+TO_THE_TOP = ((0.03, 3), (0.018, 4), (0.01, 3))
+
+Schedule = tuple[tuple[float, int], ...]
+
+
+def distinct(directions: np.ndarray, count: int, cosine: float = 0.99) -> np.ndarray:
+    """The first `count` unit directions that repeat no earlier one."""
+    close = np.abs(directions @ directions.T) > cosine
+    wanted = np.count_nonzero(directions, axis=1) > 0
+    for index in range(len(directions)):
+        if wanted[index]:
+            wanted[index + 1 :] &= ~close[index, index + 1 :]
+    return directions[wanted][:count]
+
+
+def mixtures_of(directions: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    return unit(rng.standard_normal((count, len(directions))) @ directions)
+
+
+def _leading(matrix: np.ndarray, count: int) -> np.ndarray:
+    return np.linalg.eigh(matrix)[1].T[::-1][:count].astype(float)
+
+
+class Cloud:
+    """Whitened rows in groups: by class, or by class within the cells of the axes found so far."""
+
+    def __init__(self, sample: Sample, cells: np.ndarray | None = None) -> None:
+        centred = sample.points - np.median(sample.points[:1000], axis=0)
+        weights = inlier_weights(centred, sample.weights)
+        centred -= np.average(centred, axis=0, weights=weights)
+        self.points = np.clip(centred, -1e3, 1e3).astype(np.float32)
+        self.weights = (weights / weights.sum()).astype(np.float32)
+        self.cells = np.zeros(len(sample), np.intp) if cells is None else cells
+        pairs, groups = np.unique(self.cells * sample.n_classes + sample.labels, return_inverse=True)
+        self.groups, self.n_groups = groups.astype(np.intc), len(pairs)
+        self.residuals = self._about_means(self.groups)
+        self.spreads, self.spread_axes = np.linalg.eigh(scatter(self.residuals, self.weights))
+
+    def by_cell(self) -> Cloud:
+        """The same rows, grouped without regard to class."""
+        cloud = copy.copy(self)
+        cloud.groups, cloud.n_groups = self.cells.astype(np.intc), int(self.cells.max()) + 1
+        return cloud
+
+    def _about_means(self, groups: np.ndarray) -> np.ndarray:
+        return self.points - group_means(groups, int(groups.max()) + 1, self.weights, self.points)[groups]
+
+    def _project(self, directions: np.ndarray) -> np.ndarray:
+        return directions.astype(np.float32) @ self.points.T
+
+    def mean_directions(self, count: int) -> np.ndarray:
+        """Along which the classes' means differ most within a cell."""
+        return _leading(scatter(self._about_means(self.cells) - self.residuals, self.weights), count)
+
+    def spread_directions(self, count: int) -> np.ndarray:
+        """Along which the classes' covariances differ most within a cell."""
+        points = self._about_means(self.cells)
+        differences = np.zeros((points.shape[1],) * 2)
+        for cell in np.argsort(-np.bincount(self.cells))[:16]:
+            inside = np.flatnonzero(self.cells == cell)
+            if len(inside) > 8:
+                pooled = scatter(points[inside], self.weights[inside])
+                for group in np.unique(self.groups[inside])[:32]:
+                    rows = inside[self.groups[inside] == group]
+                    difference = scatter(points[rows], self.weights[rows]) - pooled
+                    differences += self.weights[rows].sum() * difference @ difference
+        return _leading(differences, count)
+
+    def flatten(self, directions: np.ndarray, steps: int, apart: bool = False) -> np.ndarray:
+        """Descend towards short tails, which a row of slabs has; with `apart`, as independent components."""
+        for _ in range(steps):
+            z = self._project(directions)
+            pull = np.clip(z, -2.6, 2.6)
+            square = pull * pull
+            pull *= square
+            pull *= self.weights
+            gradient = pull @ self.points
+            moved = unit(3 * (square @ self.weights)[:, None] * directions - gradient) if apart else None
+            if moved is None:
+                radial = np.einsum("ij,ij->i", gradient, directions)[:, None]
+                moved = unit(directions - 0.8 * (gradient - radial * directions))
+            else:
+                left, _, right = np.linalg.svd(moved, full_matrices=False)
+                moved = left @ right
+            settled = np.abs(np.einsum("ij,ij->i", moved, directions)).min() > 1 - 2e-5
+            directions = moved
+            if settled:
+                break
+        return directions
+
+    def climb(self, directions: np.ndarray, schedule: Schedule) -> np.ndarray:
+        """Ascend the sum of log p(z | group), which rewards empty gaps as well as classes that lie apart."""
+        floor = 0.5 / len(self.points)
+        for bandwidth, steps in schedule:
+            for _ in range(steps):
+                z = self._project(directions)
+                bends = log_density_slopes(z, self.groups, self.weights, self.n_groups, bandwidth, floor)
+                gradient = z @ self.residuals
+                radial = np.einsum("ij,ij->i", gradient, directions)[:, None]
+                gradient = gradient - radial * directions
+                stiffness = np.maximum(bends, 0.5)[:, None] * (self.spreads + bandwidth**2)
+                stiffness = np.maximum(stiffness + radial, 0.15 * stiffness)
+                step = (gradient @ self.spread_axes / stiffness) @ self.spread_axes.T
+                length = np.linalg.norm(step, axis=1, keepdims=True)
+                directions = unit(directions + step / np.maximum(1, length / (2 * bandwidth)))
+        return directions
+
+    def likelihoods(self, directions: np.ndarray, bandwidth: float, grouped: bool = True) -> np.ndarray:
+        groups, n_groups = (self.groups, self.n_groups) if grouped else (np.zeros_like(self.groups), 1)
+        z = self._project(directions)
+        np.clip(z, -3.99, 3.99, out=z)
+        return log_likelihoods(z, groups, self.weights, n_groups, bandwidth, 0.5 / len(self.points))
+
+    def ranked(self, directions: np.ndarray, bandwidth: float, count: int) -> np.ndarray:
+        """The best distinct directions, by what the groups and the fine detail add to a blurred density."""
+        gain = self.likelihoods(directions, bandwidth) - self.likelihoods(directions, 0.25, grouped=False)
+        return distinct(directions[np.argsort(-gain, kind="stable")], count)

@@ -1,0 +1,48 @@
+"""Is a grid really there, or did the search only bend it around the rows?"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sepcore._fit.grid import Grid, nearest_cuts
+from sepcore._fit.sample import Sample, squared_distances
+
+
+def n_parameters(grid: Grid, sample: Sample) -> int:
+    return sum(sample.n_features - 1 + len(cuts) for cuts in grid.cuts if len(cuts))
+
+
+def has_gaps(grid: Grid, sample: Sample) -> bool:
+    """Do the cuts of every axis run through valleys, emptier than the fitting alone could make them?"""
+    for cuts, z in zip(grid.cuts, grid.project(sample.points), strict=True):
+        if len(cuts):
+            distances = np.sort(np.abs(z - cuts[nearest_cuts(cuts, z)]))
+            # Were there no valley, the rows would come as thickly near a cut as further out.
+            ranks = np.arange(len(z) // 16 + 1)
+            half = len(z) // 2
+            expected = half * distances[ranks] / max(distances[half], 1e-300)
+            freedom = sample.n_features - 1 + len(cuts)
+            if not (expected > 8 * ranks + 3 * freedom + 2).any():
+                return False
+    return grid.n_cuts > 0
+
+
+def is_settled(grid: Grid, sample: Sample) -> bool:
+    """Is there nothing left to find: gaps at the cuts, and any wrong labels few and evenly strewn?"""
+    counts = grid.counts(sample).reshape(-1, sample.n_classes)
+    totals = counts.sum(axis=1)
+    wrong = totals - counts.max(axis=1)
+    rate = wrong.sum() / sample.total
+    if rate > 0.12 or (wrong > rate * totals + 4 * np.sqrt(rate * totals) + 1).any():
+        return False
+    return has_gaps(grid, sample)
+
+
+def errors_are_strays(grid: Grid, sample: Sample) -> bool:
+    """Do the mislabelled rows lie alone, so that no finer model could put them right?"""
+    wrong = grid.predict(sample.points) != sample.labels
+    rows = np.flatnonzero(wrong)[:400]
+    distances = squared_distances(sample.points[rows], sample.points)
+    distances[np.arange(len(rows)), rows] = np.inf
+    by_chance = len(rows) * wrong.mean()
+    return bool(wrong[distances.argmin(axis=1)].sum() <= by_chance + 3 * np.sqrt(2 * by_chance))

@@ -1,0 +1,63 @@
+"""Checks on labelled rows and their weights. Each message names the argument and the position."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepcore._labels import as_labels
+from sepcore._limits import check_limit
+from sepcore._numbers import FloatArray, as_array, check_finite, exact_float64, first_index
+from sepcore._rows import as_rows
+
+MAX_FIT_FEATURES = 4096
+MAX_FIT_CLASSES = 4096
+MAX_COUNTS = 2**26
+
+
+def as_points(X: Any) -> FloatArray:
+    rows = as_rows(X)
+    if 0 in rows.shape:
+        raise ValueError(f"X has shape {rows.shape}; expected at least one row and one feature")
+    check_limit(rows.shape[1], MAX_FIT_FEATURES, "features to fit")
+    points = np.ascontiguousarray(rows.read(0, rows.shape[0]), np.float64)
+    check_finite(points, "X")
+    return points
+
+
+def one_label_each(values: Any, name: str, count: int, of: str) -> NDArray[Any]:
+    labels = as_labels(values, name)
+    if labels.shape not in ((count,), (count, 1)):
+        raise ValueError(f"{name} has shape {labels.shape}; expected ({count},), one label for each {of}")
+    return labels.ravel()
+
+
+def one_weight_each(values: Any, name: str, count: int, of: str) -> FloatArray:
+    if values is None:
+        return np.ones(count)
+    weights = exact_float64(as_array(values, name), name)
+    if weights.shape != (count,):
+        raise ValueError(f"{name} has shape {weights.shape}; expected ({count},), one weight for each {of}")
+    check_finite(weights, name)
+    if (weights < 0).any():
+        (at,) = first_index(weights < 0)
+        raise ValueError(f"{name}[{at}] is {weights[at]}; a weight cannot be negative")
+    if not weights.any():
+        raise ValueError(f"{name} is zero at every position; at least one weight must be positive")
+    with np.errstate(over="ignore"):
+        if np.isinf(weights.sum()):
+            raise ValueError(f"{name} adds up to more than float64 holds; divide it by a constant")
+    return weights
+
+
+def number_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intc]]:
+    """The sorted classes, and the position among them of each label."""
+    if labels.dtype == object:
+        # Sorting a million Python strings takes seconds; hashing them does not.
+        classes = np.array(sorted(set(labels)), dtype=object)
+        position = {label: at for at, label in enumerate(classes)}
+        return classes, np.fromiter(map(position.__getitem__, labels), np.intc, len(labels))
+    classes = np.unique(labels)
+    return classes, np.searchsorted(classes, labels).astype(np.intc)

@@ -1,0 +1,140 @@
+"""Labelled rows as the search sees them: merged, in a canonical order, and in convenient coordinates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+BLOCK_ROWS = 4096
+ROWS_PER_RARE_CLASS = 24
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows (n, d), the number of each row's class, and positive weights that count repeats."""
+
+    points: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    n_classes: int
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_features(self) -> int:
+        return self.points.shape[1]
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
+    def class_weights(self) -> np.ndarray:
+        return np.bincount(self.labels, self.weights, self.n_classes)
+
+    def take(self, rows: np.ndarray | slice) -> Sample:
+        return Sample(self.points[rows], self.labels[rows], self.weights[rows], self.n_classes)
+
+    def at(self, points: np.ndarray) -> Sample:
+        """The same rows in other coordinates."""
+        return replace(self, points=points)
+
+    def head(self, size: int) -> Sample:
+        """About `size` rows, with every class among them. The canonical order makes them a random draw."""
+        if len(self) <= size:
+            return self
+        chosen = np.arange(len(self)) < size
+        chosen[np.flatnonzero(self.weights > 4 * self.total / size)] = True
+        seen = np.bincount(self.labels[:size], minlength=self.n_classes)
+        rare = np.flatnonzero(~chosen & (seen < ROWS_PER_RARE_CLASS)[self.labels])
+        rare = rare[np.argsort(self.labels[rare], kind="stable")]
+        place_in_class = np.arange(len(rare)) - np.searchsorted(self.labels[rare], self.labels[rare])
+        chosen[rare[place_in_class < ROWS_PER_RARE_CLASS]] = True
+        return self.take(np.flatnonzero(chosen))
+
+
+def group_sums(groups: np.ndarray, n_groups: int, weights: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The weighted sum of the points of each group, shape (n_groups, d)."""
+    members = sparse.csc_array((weights, groups, np.arange(len(groups) + 1)), shape=(n_groups, len(groups)))
+    return members @ points
+
+
+def group_means(groups: np.ndarray, n_groups: int, weights: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The weighted mean of the points of each group; zero for an empty one."""
+    totals = np.bincount(groups, weights, n_groups)
+    sums = group_sums(groups, n_groups, weights, points)
+    return sums / np.where(totals > 0, totals, 1).astype(sums.dtype)[:, None]
+
+
+def scatter(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean of the outer products of the points."""
+    scaled = points * np.sqrt(weights / weights.sum())[:, None]
+    return scaled.T @ scaled
+
+
+def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    distances = points @ (-2 * others.T)
+    distances += np.einsum("ij,ij->i", points, points)[:, None]
+    distances += np.einsum("ij,ij->i", others, others)
+    return np.maximum(distances, 0, out=distances)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Each row at length one; a zero row stays zero."""
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def _scramble(words: np.ndarray) -> np.ndarray:
+    words = (words ^ (words >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return words ^ (words >> np.uint64(29))
+
+
+def row_keys(points: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each row's values."""
+    salts = _scramble(np.arange(1, points.shape[1] + 1, dtype=np.uint64))
+    keys = np.empty(len(points), np.uint64)
+    for start in range(0, len(points), BLOCK_ROWS):
+        # Adding zero turns −0.0 into 0.0.
+        words = np.ascontiguousarray(points[start : start + BLOCK_ROWS] + 0.0).view(np.uint64)
+        keys[start : start + BLOCK_ROWS] = _scramble(_scramble(words) + salts).sum(axis=1)
+    return keys
+
+
+def canonical(sample: Sample, rng: np.random.Generator) -> Sample:
+    """Merge equal rows, drop those without weight, and shuffle in a way that only values and `rng` decide.
+
+    After this a weight of 2 cannot be told from a repeated row, nor one row order from another.
+    """
+    salts = rng.integers(2**63, size=sample.n_classes, dtype=np.uint64)
+    keys = _scramble(_scramble(row_keys(sample.points) + salts[sample.labels]))
+    order = np.argsort(keys)
+    order = order[sample.weights[order] > 0]
+    repeats = np.flatnonzero(np.diff(keys[order]) == 0)
+    earlier, later = order[repeats], order[repeats + 1]
+    equal = (sample.points[earlier] == sample.points[later]).all(axis=1)
+    is_first = np.ones(len(order), bool)
+    is_first[repeats[equal & (sample.labels[earlier] == sample.labels[later])] + 1] = False
+    firsts = np.flatnonzero(is_first)
+    weights = np.add.reduceat(sample.weights[order], firsts)
+    rows = order[firsts]
+    return Sample(sample.points.take(rows, axis=0), sample.labels[rows], weights, sample.n_classes)
+
+
+def unmerged(sample: Sample, rng: np.random.Generator, most_rows: int = 4000) -> Sample:
+    """Repeat rows again if equal ones often differ in label, and so were drawn apart.
+
+    Holding out such a row with all its repeats would leave only the rival label to learn from.
+    """
+    _, places, sizes = np.unique(row_keys(sample.points), return_inverse=True, return_counts=True)
+    if sample.weights[sizes[places] > 1].sum() < 0.02 * sample.total:
+        return sample
+    repeats = np.rint(sample.weights * min(1, max(most_rows, len(sample)) / sample.total)).clip(1).astype(int)
+    rows = rng.permutation(np.repeat(np.arange(len(sample)), repeats))
+    return Sample(
+        sample.points[rows], sample.labels[rows], (sample.weights / repeats)[rows], sample.n_classes
+    )

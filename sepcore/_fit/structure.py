@@ -1,0 +1,83 @@
+"""The best grid that the rows themselves support: searched for on a sample, finished on all of them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sepcore._fit.cuts import at_fewest_errors, cost, recut_all
+from sepcore._fit.evidence import errors_are_strays, has_gaps, is_settled, n_parameters
+from sepcore._fit.exact import simplest_exact
+from sepcore._fit.frames import whitening
+from sepcore._fit.grid import Grid, Limits, prune
+from sepcore._fit.margin import centred, separate, widen
+from sepcore._fit.polish import polish
+from sepcore._fit.progress import Report
+from sepcore._fit.sample import Sample, group_means, unit
+from sepcore._fit.search import Search, along_features
+
+# An exact grid without gaps is believed once it has this many rows for each fitted number.
+ROWS_PER_PARAMETER = 40
+
+
+def find_structure(
+    rows: Sample, sample: Sample, limits: Limits, rng: np.random.Generator, report: Report
+) -> tuple[Grid, bool]:
+    """A labelled grid of the standardised `rows`, and whether it is beyond doubt."""
+    # The search may overshoot a tight limit, since the best few cuts show only among all that are there.
+    roomy = Limits(limits.axes, max(limits.cells, 256), limits.fixed)
+    if limits.fixed:
+        grid = _finished(along_features(rows, roomy), rows, limits)
+    else:
+        matrix = whitening(sample)
+        white = sample.at(sample.points @ matrix)
+        search = Search(white, roomy, rng)
+        grid = search.run(unit(np.linalg.pinv(matrix).T), lambda done: report(0.1 + 0.4 * done, "searching"))
+        grid = _finished(grid, white, limits)
+        if len(rows) > len(sample) and grid.n_axes and grid.before(matrix).errors(rows):
+            report(0.5, "refining on every row")
+            grid = _on_all_rows(grid, rows.at(rows.points @ matrix), roomy, limits)
+        grid = grid.before(matrix)
+
+    exact = grid.errors(rows) == 0
+    simple = (
+        simplest_exact(rows, _plain_directions(grid, sample), limits)
+        if grid.n_cells > rows.n_classes or not exact
+        else None
+    )
+    if simple is not None and (not exact or simple.n_cells < grid.n_cells):
+        return simple, True
+    if exact:
+        return grid, has_gaps(grid, sample) or rows.total >= ROWS_PER_PARAMETER * n_parameters(grid, rows)
+    return grid, len(sample) >= 1000 and is_settled(grid, sample) and errors_are_strays(grid, sample)
+
+
+def _plain_directions(grid: Grid, sample: Sample) -> np.ndarray:
+    features = np.eye(sample.n_features)
+    if len(sample) > max(16, 2 * sample.n_classes):
+        return np.vstack([grid.directions, features])
+    means = group_means(sample.labels, sample.n_classes, sample.weights, sample.points)
+    widest = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)[2][0]
+    return np.vstack([grid.directions, features, widest])
+
+
+def _on_all_rows(grid: Grid, rows: Sample, roomy: Limits, limits: Limits) -> Grid:
+    trial = _finished(recut_all(polish(grid, rows), rows, roomy), rows, limits)
+    return min(grid.labelled(rows), trial, key=lambda option: cost(option, rows))
+
+
+def _finished(grid: Grid, sample: Sample, limits: Limits) -> Grid:
+    """Drop the cuts that decide nothing, and set the others in the gaps that are there."""
+    grid = prune(grid, sample, limits.cells)
+    if limits.fixed or sample.n_features == 1:
+        grid = prune(at_fewest_errors(grid, sample), sample, limits.cells)
+    if limits.fixed:
+        return grid
+    grid = grid.without_idle_axes()
+    errors = grid.errors(sample)
+    if errors < 0.02 * sample.total:
+        trial = prune(separate(grid, sample), sample, limits.cells).without_idle_axes()
+        if trial.errors(sample) == 0:
+            return trial
+    if errors and has_gaps(grid, sample):
+        return widen(centred(grid, sample.points, reach=4), sample.points, np.ones(sample.n_features))
+    return grid
