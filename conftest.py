@@ -7,3 +7,5 @@ import pytest
 def _doctests_write_to_a_scratch_folder(request, monkeypatch):
     if isinstance(getattr(request.node, "dtest", None), doctest.DocTest):
         monkeypatch.chdir(request.getfixturevalue("tmp_path"))
+        if request.node.name.endswith("to_torch"):
+            pytest.importorskip("torch")

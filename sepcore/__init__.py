@@ -8,6 +8,7 @@ import importlib as _importlib
 
 from . import reference
 from ._backend import backend
+from ._certificate import Certificate
 from ._network import Network, build_network
 from ._partition import Partition
 from ._storage import load, save
@@ -15,6 +16,7 @@ from ._synthetic import make_separable
 from ._version import __version__
 
 __all__ = [
+    "Certificate",
     "Network",
     "Partition",
     "__version__",

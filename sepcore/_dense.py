@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -33,6 +33,16 @@ def dense_layers(groups: Sequence[Sequence[Stage]]) -> tuple[Layer, ...]:
             "the dense weights overflow float64: scale × boundary or scale × projection is too large"
         )
     return layers
+
+
+def run_layers(layers: Sequence[tuple[Any, Any, str]], x: FloatArray) -> FloatArray:
+    """Run every unit, in float64."""
+    with np.errstate(over="ignore", under="ignore"):
+        for weight, bias, activation in layers:
+            x = x @ weight + bias
+            if activation == "sigmoid":
+                x = 1 / (1 + np.exp(-x))
+    return x
 
 
 def _widths(stages: Sequence[Stage]) -> tuple[int, int]:

@@ -8,9 +8,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._backend import backend
+from ._certificate import Certificate, Proof, certify, tight_scale
 from ._codes import Codes
 from ._dense import Layer, dense_layers
 from ._immutable import Immutable
@@ -155,6 +156,34 @@ class Network(Immutable):
             evaluator.predict, rows, self.partition.classes, work, workers, out, nan_policy, fill_value
         )
 
+    def certify(self, dtype: DTypeLike | None = None, max_abs: ArrayLike | None = None) -> Certificate:
+        """Prove a bound on the error over the whole support. Nothing is sampled.
+
+        With no arguments the bound is for real arithmetic. With both, it also covers rounding: in our
+        kernels, in `layers` run densely in `dtype` with sums in any order, and in the exports.
+
+        Parameters
+        ----------
+        dtype : "float32" or "float64", optional
+        max_abs : float or array_like of shape (d,), optional
+            The bound covers inputs with every ``|x_j| ≤ max_abs``.
+
+        Returns
+        -------
+        Certificate
+
+        Examples
+        --------
+        >>> net = build_network(Partition([1.0], [0, 1, 2, 3], ["A", "B", "C"], margin=0.1), 1e-9)
+        >>> net.certify().holds, net.certify("float64", 3).holds, net.certify("float32", 3).holds
+        (True, True, False)
+        """
+        return certify(self._proof, self.partition, self.epsilon, self._codes.least_distance, dtype, max_abs)
+
+    @cached_property
+    def _proof(self) -> Proof:
+        return Proof(self._axes, self._output)
+
     @property
     def _groups(self) -> list[Sequence[Stage]]:
         return [self._axes, [self._output]] if self._axes else [[self._output]]
@@ -283,6 +312,8 @@ def build_network(
         axes, output = theorem2(p, checked.values, epsilon)
     if not isinstance(scale, str):
         output = Stage(output.slabs, positive_number(scale, "scale"))
+    elif scale == "tight":
+        output = Stage(output.slabs, tight_scale(axes, output, epsilon, checked.least_distance))
     elif scale != "paper":
         raise ValueError(f"scale is {scale!r}; expected 'paper', 'tight' or a positive number")
     return Network(p, epsilon, checked, axes, output)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._dense import run_layers
 from ._network import Network
 from ._numbers import FloatArray, check_finite
 from ._partition import Partition
@@ -67,12 +68,6 @@ def evaluate(net: Network, X: Any) -> FloatArray:
     layers = net.layers
     outputs = np.empty((len(X), len(layers[-1][1])))
     block_rows = max(_BLOCK_NUMBERS // max(len(bias) for _, bias, _ in layers), 1)
-    with np.errstate(over="ignore", under="ignore"):
-        for start in range(0, len(X), block_rows):
-            x = X[start : start + block_rows]
-            for weight, bias, activation in layers:
-                x = x @ weight + bias
-                if activation == "sigmoid":
-                    x = 1 / (1 + np.exp(-x))
-            outputs[start : start + block_rows] = x
+    for start in range(0, len(X), block_rows):
+        outputs[start : start + block_rows] = run_layers(layers, X[start : start + block_rows])
     return outputs

@@ -1,0 +1,12 @@
+"""Models for other runtimes: ONNX, PyTorch, a C header, and benchmarks for verifiers.
+
+Each export proves its own precision. If the rounding of `dtype` cannot be proven to keep the guarantee, it
+gives a `UserWarning` that says what would, and exports all the same.
+"""
+
+from ._c import to_c
+from ._onnx import to_onnx
+from ._torch import to_torch
+from ._vnnlib import to_vnnlib
+
+__all__ = ["to_c", "to_onnx", "to_torch", "to_vnnlib"]

@@ -1,0 +1,57 @@
+"""PyTorch: a Sequential of Linear and Sigmoid, with nothing of sepcore's inside."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from .._certificate import as_float_dtype
+from .._extras import require
+from .._network import Network
+from ._precision import describe, keeps_epsilon, prove, rounded_layers
+
+
+def to_torch(net: Network, *, dtype: DTypeLike = "float32", max_abs: ArrayLike | None = None) -> Any:
+    """Return the network as a trainable ``torch.nn.Sequential``, which can be saved and run without sepcore.
+
+    The module has the attributes ``classes``, ``feature_names``, ``codes``, ``epsilon``, ``max_abs``,
+    ``error_bound`` and ``holds``, as plain Python values. The last three speak of the weights as exported:
+    training, half precision and TF32 void them. Needs the ``torch`` extra.
+
+    Parameters
+    ----------
+    net : Network
+        Its dense form may have up to 2**27 weights. To train it further, build it with ``scale="tight"``: at
+        the paper's scale most units are saturated and pass little gradient.
+    dtype : "float32" or "float64"
+    max_abs : float or array_like of shape (d,), optional
+        As for `to_onnx`, with the same warning.
+
+    Returns
+    -------
+    torch.nn.Sequential
+
+    Examples
+    --------
+    >>> import sepcore, torch
+    >>> p = sepcore.Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1)
+    >>> module = to_torch(sepcore.build_network(p))
+    >>> [module.classes[i] for i in module(torch.tensor([[0.5], [1.5]])).argmax(dim=1)]
+    ['A', 'B']
+    """
+    torch = require("torch", "torch")
+    layers, checked = rounded_layers(net, dtype), as_float_dtype(dtype)
+    description = describe(net, checked, prove(net, keeps_epsilon(net), checked, max_abs))
+    module = torch.nn.Sequential()
+    for weight, bias, activation in layers:
+        # On the meta device no initial weights are drawn, so the user's random stream is left alone.
+        linear = torch.nn.Linear(*weight.shape, device="meta")
+        linear.weight = torch.nn.Parameter(torch.from_numpy(weight.T.copy()))
+        linear.bias = torch.nn.Parameter(torch.from_numpy(bias))
+        module.append(linear)
+        if activation == "sigmoid":
+            module.append(torch.nn.Sigmoid())
+    for name, value in description.items():
+        setattr(module, name, value)
+    return module
