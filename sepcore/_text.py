@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # Control codes, surrogates and line separators, and the marks that reverse the order of what follows.
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cs", "Zl", "Zp"})
@@ -49,3 +49,29 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     ('1 row', '2,000 rows')
     """
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def formula(
+    weights: Sequence[float], names: Sequence[str] | None, digits: int, terms: int | None = None
+) -> str:
+    """A weighted sum in words. With `terms`, only that many of the largest weights are written out.
+
+    >>> formula([0.6, 0.0, -0.8], ["i", "t", "q"], digits=3)
+    '0.6*i - 0.8*q'
+    """
+    used = [feature for feature, weight in enumerate(weights) if weight]
+    shown = sorted(sorted(used, key=lambda feature: -abs(weights[feature]))[:terms])
+    text = ""
+    for feature in shown:
+        name = printable(names[feature]) if names else f"x{feature + 1}"
+        size = abs(weights[feature])
+        text += (" - " if weights[feature] < 0 else " + ") + (
+            name if size == 1 else f"{size:.{digits}g}*{name}"
+        )
+    text = text[3:] if text.startswith(" + ") else "-" + text[3:]
+    return text + (f" + {len(used) - len(shown):,} more" if len(shown) < len(used) else "")
+
+
+def label_text(label: object) -> str:
+    """A class as its user wrote it."""
+    return label.decode(errors="replace") if isinstance(label, bytes) else str(label)

@@ -1,0 +1,5 @@
+"""Table files, read and written in blocks: delimited text, Parquet and .npy."""
+
+from sepcore._extras import require
+
+require("pyarrow", "cli")

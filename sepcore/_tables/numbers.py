@@ -1,0 +1,94 @@
+"""Numbers as people write them: either decimal mark, thousands separators, and the words for "missing"."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from sepcore._tables import arrays
+from sepcore._tables.table import Numbers
+
+MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "+nan", "null", "none", "?", "\\n"}
+)
+OTHER_MARK = {".": ",", ",": "."}
+
+_GROUP_SPACES = " '’\xa0\u2009\u202f"
+
+
+def _spelling(decimal: str) -> str:
+    """The pattern of a number with this decimal mark, in the syntax that Python and Arrow share."""
+    grouped = [f"[1-9][0-9]{{0,2}}(?:[{marks}][0-9]{{3}})+" for marks in (OTHER_MARK[decimal], _GROUP_SPACES)]
+    plain = f"(?:[0-9]+(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+−]?[0-9]+)?"
+    return f"^[-+−]?(?:{plain}|(?:{'|'.join(grouped)})(?:[{decimal}][0-9]*)?|(?i:inf|infinity))$"
+
+
+SPELLING = {decimal: _spelling(decimal) for decimal in ".,"}
+ANY_SPELLING = "|".join(SPELLING.values())
+_is_number = re.compile(ANY_SPELLING).match
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number with either decimal mark."""
+    return _is_number(cell) is not None
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING
+
+
+def read_numbers(cells: pa.Array, decimal: str) -> Numbers:
+    """Read trimmed text. Each number becomes the float64 nearest to it."""
+    import pyarrow.compute as pc
+
+    missing = arrays.to_numpy(pc.is_in(pc.ascii_lower(cells), _missing_words())) | ~arrays.is_valid(cells)
+    numeric = _matches(cells, SPELLING[decimal])
+    digits = cells.filter(arrays.from_numpy(numeric))
+    present = bytes(arrays.text_bytes(digits))
+    replacements = [*((mark, "") for mark in OTHER_MARK[decimal] + _GROUP_SPACES), (",", "."), ("−", "-")]
+    for old, new in replacements:
+        if old.encode() in present:
+            digits = pc.replace_substring(digits, old, new)
+    values = np.full(len(cells), np.nan)
+    values[numeric] = arrays.to_numpy(digits.cast(pa.float64()))
+    text = ~(numeric | missing)
+    row = int(text.argmax()) if text.any() else None
+    return Numbers(values, None if row is None else (row, cells[row].as_py()))
+
+
+def decimal_evidence(columns: Sequence[pa.Array]) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
+    """What the cells say about the decimal mark.
+
+    Returns, for each mark, how many cells are numbers only with that mark; and the first (column, row)
+    such as 1.234 in which the mark may be either a decimal mark or a thousands separator.
+    """
+    votes = dict.fromkeys(SPELLING, 0)
+    doubts: dict[str, tuple[int, int]] = {}
+    for column, cells in enumerate(columns):
+        present = bytes(arrays.text_bytes(cells))
+        marks = [mark for mark in SPELLING if mark.encode() in present]
+        if not marks:
+            continue
+        point, comma = _matches(cells, SPELLING["."]), _matches(cells, SPELLING[","])
+        votes["."] += int(np.count_nonzero(point & ~comma))
+        votes[","] += int(np.count_nonzero(comma & ~point))
+        for mark in marks:
+            doubtful = point & comma & _matches(cells, f"[{mark}]")
+            if doubtful.any():
+                doubts.setdefault(mark, (column, int(doubtful.argmax())))
+    return votes, doubts
+
+
+def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    import pyarrow.compute as pc
+
+    return arrays.to_numpy(pc.match_substring_regex(cells, pattern)) & arrays.is_valid(cells)
+
+
+@functools.cache
+def _missing_words() -> pa.Array:
+    return arrays.from_texts(MISSING)

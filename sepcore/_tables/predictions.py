@@ -1,0 +1,80 @@
+"""A model's answers for each block of a table."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from sepcore._tables.features import infinite_fault, missing_fault, stack, text_fault
+from sepcore._tables.table import Block, Table
+
+if TYPE_CHECKING:
+    from sepcore import Network, Partition
+
+# However many outputs a row has, a batch of answers holds about this many.
+_OUTPUT_CELLS = 1 << 19
+
+
+@dataclasses.dataclass
+class Answers:
+    """Consecutive rows: the flat cell index of each, -1 for a row with a missing value."""
+
+    cells: np.ndarray
+    outputs: np.ndarray | None
+    kept: list[pa.Array]
+    skipped: int
+    fraction_done: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictor:
+    """Labels come from `partition`. With a `network`, its outputs come too."""
+
+    partition: Partition
+    network: Network | None
+    features: list[int]
+    keep: list[int]
+    skip_missing: bool
+
+    @property
+    def n_outputs(self) -> int:
+        if self.network is None:
+            return 0
+        return self.network(np.empty((0, len(self.features)))).shape[1]
+
+    def answers(self, table: Table, workers: int | None = None) -> Generator[Answers, None, None]:
+        n_outputs = self.n_outputs
+        for block in table.blocks(self.features, self.keep):
+            matrix = stack(block.numbers, block.size)
+            cells = self.partition.assign(matrix, nan_policy="propagate", workers=workers)
+            if cells.min(initial=0) < 0:
+                self._check_gaps(table, block, matrix)
+            step = max(1, _OUTPUT_CELLS // n_outputs if n_outputs else block.size)
+            for start in range(0, block.size, step):
+                rows = slice(start, start + step)
+                outputs = None
+                if self.network is not None:
+                    outputs = self.network(matrix[rows], nan_policy="propagate", workers=workers)
+                skipped = int(np.count_nonzero(cells[rows] < 0))
+                kept = [column[rows] for column in block.cells]
+                yield Answers(cells[rows], outputs, kept, skipped, block.fraction_read)
+
+    def _check_gaps(self, table: Table, block: Block, matrix: np.ndarray) -> None:
+        """Raise for the first cell that is no finite number, unless it is missing and may be."""
+        bad = np.isinf(matrix) if self.skip_missing else ~np.isfinite(matrix)
+        for feature, numbers in enumerate(block.numbers):
+            if numbers.first_text:
+                bad[numbers.first_text[0], feature] = True
+        if not bad.any():
+            return
+        row = int(bad.any(axis=1).argmax())
+        feature = int(bad[row].argmax())
+        numbers, column = block.numbers[feature], self.features[feature]
+        if numbers.first_text and numbers.first_text[0] == row:
+            raise text_fault(table, block, column, numbers)
+        fault = infinite_fault if np.isinf(matrix[row, feature]) else missing_fault
+        raise fault(table, block, row, column)

@@ -1,0 +1,103 @@
+"""Delimited text as records. This is the definition; Arrow's parser stands in only where it must agree."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+# What is trimmed from both ends of a cell: white space, and the padding and marks that exports leave.
+BLANKS = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
+
+_LINE_WITHOUT_QUOTES = re.compile(r'([^\r\n"]*)(?:\r\n?|\n|\Z)')
+_QUOTED = re.compile(r'[^"]*(?:""[^"]*)*')
+
+
+class Record(NamedTuple):
+    """The trimmed cells of `text[start:end]`, which begins on `line`."""
+
+    line: int
+    start: int
+    end: int
+    cells: list[str]
+
+
+class QuoteError(Exception):
+    """A quote that opens a cell and swallows the following lines. More text may mend one that `is_open`."""
+
+    def __init__(self, record: Record, is_open: bool) -> None:
+        super().__init__(
+            f"line {record.line:,}, column {len(record.cells) + 1}: "
+            "a quote opens this cell and no quote ends it"
+        )
+        self.record, self.is_open = record, is_open
+
+
+def split_records(text: str, delimiter: str, line: int = 1, position: int = 0) -> Iterator[Record]:
+    """Yield the records from `position` on, which lies on `line`. Blank lines are no records.
+
+    >>> [(record.line, record.cells) for record in split_records('a; "b;c"\\n\\n1;2', ";")]
+    [(1, ['a', 'b;c']), (3, ['1', '2'])]
+    """
+    padding = re.escape(" \t".replace(delimiter, ""))
+    ending = rf"({re.escape(delimiter)}|\r\n?|\n|\Z)"
+    opening = re.compile(rf'[{padding}]*"')
+    closing = re.compile(rf'"[{padding}]*{ending}')
+    unquoted = re.compile(rf"([^\r\n{re.escape(delimiter)}]*){ending}")
+    while position < len(text):
+        if simple := _LINE_WITHOUT_QUOTES.match(text, position):
+            cells = [cell.strip(BLANKS) for cell in simple[1].split(delimiter)]
+            if cells != [""]:
+                yield Record(line, position, simple.end(), cells)
+            position, line = simple.end(), line + 1
+            continue
+        record, end = Record(line, position, position, []), delimiter
+        while end == delimiter:
+            if opened := opening.match(text, position):
+                inside = _QUOTED.match(text, opened.end())
+                assert inside
+                breaks = count_lines(inside[0])
+                if closed := closing.match(text, inside.end()):
+                    record.cells.append(inside[0].replace('""', '"').strip(BLANKS))
+                    position, end, line = closed.end(), closed[1], line + breaks
+                    continue
+                if breaks or inside.end() == len(text):
+                    raise QuoteError(record, is_open=inside.end() == len(text))
+            # Quotes that do not enclose the whole cell are part of its text.
+            cell = unquoted.match(text, position)
+            assert cell
+            record.cells.append(cell[1].strip(BLANKS))
+            position, end = cell.end(), cell[2]
+        yield record._replace(end=position)
+        line += 1
+
+
+def count_lines(text: str | bytes) -> int:
+    """The number of line ends, of any kind."""
+    if isinstance(text, str):
+        return text.count("\n") + text.count("\r") - text.count("\r\n")
+    codes = np.frombuffer(text, np.uint8)
+    feeds = codes == ord("\n")
+    count = np.count_nonzero(feeds)
+    if b"\r" in text:
+        returns = codes == ord("\r")
+        count += np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:])
+    return int(count)
+
+
+def is_standard(data: bytes, delimiter: str) -> bool:
+    """Whether every quote is placed as RFC 4180 has it, so that all parsers see the same cells."""
+    if b"\0" in data:
+        return False
+    if b'"' not in data:
+        return True
+    codes = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    is_edge = np.zeros(256, bool)
+    is_edge[list(f'{delimiter}\r\n"'.encode())] = True
+    before_opening, after_closing = codes.take(quotes[0::2] - 1), codes.take(quotes[1::2] + 1)
+    return bool(
+        len(quotes) % 2 == 0 and is_edge.take(before_opening).all() and is_edge.take(after_closing).all()
+    )

@@ -1,0 +1,131 @@
+"""What every kind of table file offers: named columns, and rows in blocks."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sepcore._text import listed, shortened
+
+MAX_COLUMNS = 100_000
+
+
+class TableError(ValueError):
+    """A file that cannot be read. The message gives the place and the cause."""
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user said about a file, and what the command hopes to find in it. None means detect."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip_lines: int = 0
+    names: tuple[str, ...] = ()
+    width: int | None = None
+
+
+@dataclass
+class Numbers:
+    """One column of a block, read as numbers. A cell that is missing, or holds text, is NaN."""
+
+    values: np.ndarray
+    first_text: tuple[int, str] | None = None
+
+
+@dataclass
+class Block:
+    """Consecutive rows. `place(row)` names one of them for a message."""
+
+    size: int
+    numbers: list[Numbers]
+    cells: list[pa.Array]
+    place: Callable[[int], str]
+    fraction_read: float | None = None
+
+
+class Table(abc.ABC):
+    """A file of rows, to be read once."""
+
+    name: str
+    columns: list[str]
+    has_header: bool
+
+    @abc.abstractmethod
+    def blocks(self, numbers: Sequence[int], cells: Sequence[int]) -> Iterator[Block]:
+        """Yield every row in order: the columns `numbers` as numbers, the columns `cells` as stored."""
+
+    @abc.abstractmethod
+    def holds_numbers(self, column: int) -> bool:
+        """Whether the column starts out as one of numbers."""
+
+    def cell_type(self, column: int) -> pa.DataType:
+        """The type in which `blocks` gives this column's cells."""
+        return pa.string()
+
+    def why_no_number(self, cell: str) -> str:
+        """The end of the message for a cell that was not read as a number."""
+        return "is not a number"
+
+    def advice(self) -> str:
+        """The end of the message for columns that are not the expected ones."""
+        return ""
+
+    def find(self, names: Sequence[str]) -> list[int]:
+        """The position of each named column. An exact match wins over one that differs in case or spacing."""
+        exact, loose = collections.defaultdict(list), collections.defaultdict(list)
+        for position, column in enumerate(self.columns):
+            exact[column.strip()].append(position)
+            loose[name_key(column)].append(position)
+        found = [exact.get(name.strip()) or loose.get(name_key(name), []) for name in names]
+        if absent := [name for name, matches in zip(names, found, strict=True) if not matches]:
+            headerless = "" if self.has_header else "it has no header, so "
+            raise TableError(
+                f"{self.name}: no column {listed(absent)}; {headerless}its columns are {listed(self.columns)}"
+                + self.advice()
+            )
+        claimed: dict[int, str] = {}
+        for name, (position, *others) in zip(names, found, strict=True):
+            if others:
+                raise TableError(
+                    f"{self.name}: columns {position + 1} and {others[0] + 1} are both called "
+                    f"{shortened(name)!r}; rename one"
+                )
+            if claimed.setdefault(position, name) != name:
+                raise TableError(
+                    f"{self.name}: {claimed[position]!r} and {name!r} both match column {position + 1}"
+                )
+        return [matches[0] for matches in found]
+
+    def fault(self, block: Block, row: int, column: int, cause: str) -> TableError:
+        """The error for one cell."""
+        name = repr(shortened(self.columns[column])) if self.columns[column] else column + 1
+        return TableError(f"{block.place(row)}, column {name}: {cause}")
+
+
+def name_key(name: str) -> str:
+    """A column's name without what varies as people retype it.
+
+    >>> name_key(" Bill Length ") == name_key("bill_length")
+    True
+    """
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold().lstrip("# "))
+
+
+def numbered_columns(count: int) -> list[str]:
+    """The names of columns that have none."""
+    return [f"column{number}" for number in range(1, count + 1)]
+
+
+def check_width(width: int, place: str) -> None:
+    if width > MAX_COLUMNS:
+        raise TableError(f"{place}: {width:,} columns are more than the limit of {MAX_COLUMNS:,}")

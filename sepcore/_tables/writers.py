@@ -1,0 +1,232 @@
+"""Answers to a file: CSV or TSV (also gzipped), Parquet or .npy."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import gzip
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from sepcore._atomic import atomic_path
+from sepcore._tables import arrays
+from sepcore._tables.predictions import Answers, Predictor
+from sepcore._tables.table import Table
+from sepcore._text import label_text, printable
+
+# A spreadsheet runs a cell that starts with one of these as a formula. A negative number is none.
+_FORMULA = r"^[\s\x00]*[-=+@＝＋＠－]"
+_NEGATIVE_NUMBER = r"^-([0-9.,]+([eE][-+]?[0-9]+)?)?$"
+_ROW_GROUP_BYTES = 1 << 24
+_ROW_GROUP_ROWS = 1 << 19
+
+
+@dataclasses.dataclass
+class Layout:
+    """The columns of the output: the label, then the network's outputs, then the kept columns."""
+
+    classes: np.ndarray
+    class_of_cell: np.ndarray
+    names: list[str]
+    n_outputs: int
+    kept_types: list[pa.DataType]
+    may_be_missing: bool
+
+    @classmethod
+    def of(cls, predictor: Predictor, table: Table, kept: list[str]) -> Layout:
+        partition, network = predictor.partition, predictor.network
+        classes = partition.classes
+        # The cell -1 of a row with a missing value gets the position after the last class.
+        positions = np.append(partition._cell_classes, len(classes))
+        suffixes: Iterable[object] = range(1, predictor.n_outputs + 1)
+        if network is not None and network.codes is None:
+            suffixes = map(label_text, classes.tolist())
+        names = []
+        for name in ["label", *(f"output_{suffix}" for suffix in suffixes)]:
+            while name in kept:
+                name = f"predicted_{name}"
+            names.append(name)
+        types = [table.cell_type(column) for column in predictor.keep]
+        return cls(
+            classes,
+            positions.astype(np.int32),
+            names + kept,
+            predictor.n_outputs,
+            types,
+            predictor.skip_missing,
+        )
+
+    def label_texts(self) -> list[str]:
+        """The classes as text, then the empty label."""
+        return [*map(label_text, self.classes.tolist()), ""]
+
+    def other_columns(self, answers: Answers) -> list[pa.Array]:
+        if answers.outputs is None:
+            return answers.kept
+        valid = answers.cells >= 0 if answers.skipped else None
+        return [arrays.from_numpy(column, valid) for column in answers.outputs.T] + answers.kept
+
+
+def write_answers(path: str | None, kind: str, layout: Layout, batches: Iterable[Answers]) -> None:
+    """Write to `path`, which appears only when complete, or to standard output. `kind` is an extension."""
+    with contextlib.ExitStack() as stack:
+        file: IO[bytes]
+        if path is None:
+            file = sys.stdout.buffer
+        else:
+            stack.enter_context(_naming_errors(path))
+            file = stack.enter_context(open(stack.enter_context(atomic_path(path)), "wb"))
+        if kind.endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile("", "wb", 4, file, mtime=0))  # type: ignore[arg-type]
+        if kind == ".parquet":
+            _write_parquet(file, layout, batches)
+        elif kind == ".npy":
+            _write_npy(file, layout, batches)
+        else:
+            _write_text(file, layout, batches, "\t" if kind.startswith(".tsv") else ",")
+
+
+@contextlib.contextmanager
+def _naming_errors(path: str) -> Iterator[None]:
+    """A failed write, such as to a full disk, does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or path
+        raise
+
+
+def _write_text(file: IO[bytes], layout: Layout, batches: Iterable[Answers], delimiter: str) -> None:
+    import pyarrow.compute as pc
+
+    on_terminal = file.isatty()
+
+    def fields(cells: pa.Array) -> pa.Array:
+        return _as_fields(cells, delimiter, on_terminal)
+
+    header = (delimiter.join(fields(arrays.from_texts(layout.names)).to_pylist()) + "\n").encode()
+    labels = fields(arrays.from_texts(layout.label_texts())).to_pylist()
+    alone = len(layout.names) == 1
+    # A line with nothing on it would be skipped by whatever reads the file next.
+    labels = arrays.from_texts([(label or '""') + "\n" for label in labels] if alone else labels)
+    nothing, separator, line_end = map(arrays.text_scalar, ("", delimiter, "\n"))
+    for answers in batches:
+        lines = labels.take(arrays.from_numpy(layout.class_of_cell.take(answers.cells)))
+        if not alone:
+            lines = pc.binary_join_element_wise(lines, *map(fields, layout.other_columns(answers)), separator)
+            lines = pc.binary_join_element_wise(lines, nothing, line_end)
+        # The header waits for the first rows, so that a file which fails at once prints nothing.
+        file.writelines([header, arrays.text_bytes(lines)])
+        header = b""
+    file.write(header)
+
+
+def _as_fields(cells: pa.Array, delimiter: str, on_terminal: bool) -> pa.Array:
+    """Cells as CSV fields, which neither a spreadsheet nor a terminal takes for instructions."""
+    import pyarrow.compute as pc
+
+    kind, nothing = cells.type, arrays.text_scalar("")
+    if pa.types.is_nested(kind):
+        raise ValueError(f"a column of type {kind} cannot be written as text; write Parquet instead")
+    texts = pc.coalesce(cells.cast(pa.string()), nothing)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return texts
+    if on_terminal:
+        texts = arrays.from_texts(map(printable, texts.to_pylist()))
+
+    def enclosed(where: pa.Array, before: str, inside: pa.Array, after: str) -> pa.Array:
+        pieces = arrays.text_scalar(before), inside, arrays.text_scalar(after)
+        return pc.if_else(where, pc.binary_join_element_wise(*pieces, nothing), texts)
+
+    present = bytes(arrays.text_bytes(texts))
+    if any(mark in present for mark in (b"=", b"+", b"@", b"-", b"\xef\xbc")):
+        signed = pc.match_substring_regex(texts, _FORMULA)
+        texts = enclosed(
+            pc.and_not(signed, pc.match_substring_regex(texts, _NEGATIVE_NUMBER)), "'", texts, ""
+        )
+    # A spreadsheet may split at any of these, whichever one the file uses.
+    if any(mark in present for mark in b',;\t"\r\n'):
+        special = pc.match_substring_regex(texts, '[,;\t"\r\n]')
+        texts = enclosed(special, '"', pc.replace_substring(texts, '"', '""'), '"')
+    return texts
+
+
+def _write_parquet(file: IO[bytes], layout: Layout, batches: Iterable[Answers]) -> None:
+    import pyarrow.parquet as pq
+
+    labels = _label_column(layout)
+    types = [arrays.from_numpy(layout.classes).type, *[pa.float64()] * layout.n_outputs, *layout.kept_types]
+    schema = pa.schema(zip(layout.names, types, strict=True))
+    batches_of_columns = (
+        pa.RecordBatch.from_arrays([labels(answers), *layout.other_columns(answers)], schema=schema)
+        for answers in batches
+    )
+    repetitive = [layout.names[0], *layout.names[1 + layout.n_outputs :]]
+    # Encoding takes as long as all the rest, so one row group is written while the next is computed.
+    with pq.ParquetWriter(file, schema, use_dictionary=repetitive) as writer, ThreadPoolExecutor(1) as behind:
+        writing = behind.submit(lambda: None)
+        for group in _row_groups(batches_of_columns):
+            writing.result()
+            writing = behind.submit(writer.write_table, group, row_group_size=group.num_rows)
+        writing.result()
+
+
+def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    group, rows, size = [], 0, 0
+    for batch in batches:
+        group.append(batch)
+        rows, size = rows + batch.num_rows, size + batch.nbytes
+        if rows >= _ROW_GROUP_ROWS or size >= _ROW_GROUP_BYTES:
+            yield pa.Table.from_batches(group)
+            group, rows, size = [], 0, 0
+    if rows:
+        yield pa.Table.from_batches(group)
+
+
+def _label_column(layout: Layout) -> Callable[[Answers], pa.Array]:
+    """A function from answers to their labels, with null for the empty label."""
+    is_text = layout.classes.dtype.kind in "SUO"
+    texts = arrays.from_numpy(layout.classes)
+    of_cell = layout.class_of_cell if is_text else layout.classes.take(layout.class_of_cell, mode="clip")
+
+    def labels(answers: Answers) -> pa.Array:
+        column = arrays.from_numpy(
+            of_cell.take(answers.cells), answers.cells >= 0 if answers.skipped else None
+        )
+        return texts.take(column) if is_text else column
+
+    return labels
+
+
+def _write_npy(file: IO[bytes], layout: Layout, batches: Iterable[Answers]) -> None:
+    """An array of labels or, with outputs, of records. Only text has an empty label, so gaps make it text."""
+    as_text = layout.may_be_missing or layout.classes.dtype.kind == "O"
+    classes = np.array(layout.label_texts()) if as_text else layout.classes
+    dtype = classes.dtype
+    if layout.n_outputs:
+        dtype = np.dtype([("label", dtype), ("outputs", np.float64, (layout.n_outputs,))])
+    file.write(_npy_header(dtype, 0))
+    total = 0
+    for answers in batches:
+        rows = classes.take(layout.class_of_cell.take(answers.cells))
+        if layout.n_outputs:
+            labels, rows = rows, np.empty(len(rows), dtype)
+            rows["label"], rows["outputs"] = labels, answers.outputs
+        file.write(rows.tobytes())
+        total += len(rows)
+    file.seek(0)
+    file.write(_npy_header(dtype, total))
+
+
+def _npy_header(dtype: np.dtype, rows: int) -> bytes:
+    """NumPy pads a header so that its length does not change as the number of rows grows."""
+    header = io.BytesIO()
+    fields = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": (rows,)}
+    np.lib.format.write_array_header_1_0(header, fields)
+    return header.getvalue()
