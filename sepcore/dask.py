@@ -1,0 +1,156 @@
+"""Lazy prediction over Dask arrays and data frames. Needs the `dask` extra."""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+import sys
+from typing import Any
+
+import numpy as np
+
+from sepcore._extras import require
+from sepcore._network import Network
+from sepcore._partition import Partition
+from sepcore._runner import NO_FILL, NanPolicy
+
+_array = require("dask.array", "dask")
+_dask = require("dask", "dask")
+
+__all__ = ["evaluate", "predict"]
+
+
+def predict(
+    model: Partition | Network, X: Any, *, nan_policy: NanPolicy = "raise", fill_value: Any = NO_FILL
+) -> Any:
+    """The label of each row, lazily. A Network classifies with its partition.
+
+    The model enters the graph once, however many chunks there are, and each task uses one thread.
+
+    Parameters
+    ----------
+    model : Partition or Network
+    X : dask.array.Array, dask.dataframe.DataFrame or dask.dataframe.Series
+        Rows, in any shape that `Partition.predict` takes. Columns are matched by name if the model has names.
+    nan_policy, fill_value
+        As for `Partition.predict`.
+
+    Returns
+    -------
+    dask.array.Array of shape (N,), or a dask.dataframe.Series named "label" with the index of `X`
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> p = Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1)
+    >>> predict(p, da.from_array([0.5, 1.5, 0.2], chunks=2)).compute().tolist()
+    ['A', 'B', 'A']
+    """
+    if not isinstance(model, (Partition, Network)):
+        raise TypeError(f"model is a {type(model).__name__}; expected a Partition or a Network")
+    partition = model.partition if isinstance(model, Network) else model
+    options = {} if fill_value is NO_FILL else {"fill_value": fill_value}
+    return _apply(_RowFunction(partition, {"nan_policy": nan_policy, **options}), partition, X)
+
+
+def evaluate(net: Network, X: Any, *, nan_policy: NanPolicy = "raise") -> Any:
+    """The network's outputs for each row, lazily.
+
+    Parameters
+    ----------
+    net : Network
+    X, nan_policy
+        As for `predict`.
+
+    Returns
+    -------
+    dask.array.Array of shape (N, m), or a dask.dataframe.DataFrame with the index of `X`
+        The data frame's columns are the classes for one-hot codes, and 0 to m - 1 otherwise.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import sepcore
+    >>> net = sepcore.build_network(Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1), epsilon=0.01)
+    >>> evaluate(net, da.from_array([0.5, 1.5], chunks=1)).compute().round().tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
+    if not isinstance(net, Network):
+        raise TypeError(
+            f"net is a {type(net).__name__}; expected a Network, such as build_network(partition)"
+        )
+    return _apply(_RowFunction(net, {"nan_policy": nan_policy}), net.partition, X)
+
+
+class _RowFunction:
+    """A partition's labels or a network's outputs, for one chunk."""
+
+    def __init__(self, model: Partition | Network, options: dict[str, Any]) -> None:
+        self._model, self._options = model, options
+
+    def on_array(self, rows: Any, chunk: int | None = None) -> np.ndarray:
+        function = self._model if isinstance(self._model, Network) else self._model.predict
+        try:
+            # Dask already runs one task to a core.
+            return function(rows, workers=1, **self._options)
+        except ValueError as error:
+            if chunk is None:
+                raise
+            raise ValueError(f"in chunk {chunk}, {error}") from None
+
+    def on_frame(self, rows: Any, chunk: int | None = None) -> Any:
+        import pandas as pd
+
+        result = self.on_array(rows, chunk)
+        if isinstance(self._model, Partition):
+            # Left to infer it, pandas would give an empty chunk of text another type than a full one.
+            dtype = {"U": "string", "O": "string", "S": object}.get(result.dtype.kind)
+            return pd.Series(result, rows.index, dtype, name="label")
+        columns = self._model.partition.classes if self._model.codes is None else None
+        return pd.DataFrame(result, rows.index, columns, copy=False)
+
+
+def _apply(function: _RowFunction, partition: Partition, X: Any) -> Any:
+    """Each branch starts with a trial run, which gives the result's type and finds a wrong X at once."""
+    name = f"sepcore-model-{hashlib.sha256(pickle.dumps(function)).hexdigest()[:32]}"
+    shared = _dask.delayed(function, name=name, traverse=False)
+    if isinstance(X, _array.Array):
+        return _map_array(function, shared, X)
+    frames = sys.modules.get("dask.dataframe")
+    if frames is None or not isinstance(X, (frames.DataFrame, frames.Series)):
+        raise TypeError(f"X is a {type(X).__name__}; expected a Dask array, data frame or series")
+    empty = function.on_frame(X._meta)
+    if partition.feature_names is not None and X.ndim == 2:
+        # Selecting here lets Dask read no other columns from the files.
+        wanted = set(partition.feature_names)
+        X = X[[column for column in X.columns if str(column) in wanted]]
+    return X.map_partitions(_on_partition, shared, meta=empty, enforce_metadata=False)
+
+
+def _map_array(function: _RowFunction, shared: Any, X: Any) -> Any:
+    if X.ndim not in (1, 2) or np.isnan(X.shape[1:]).any():
+        raise ValueError(f"X has shape {X.shape}; expected (N,) or (N, d), with d known")
+    # One row, because an empty array of one dimension would pass for any width.
+    sample = function.on_array(np.zeros((1, *X.shape[1:]), X.dtype))
+    if X.ndim == 2 and X.numblocks[1] > 1:
+        X = X.rechunk({1: -1})
+    return _array.blockwise(
+        _on_chunk,
+        "im"[: sample.ndim],
+        *(X, "ij"[: X.ndim]),
+        *(shared, None),
+        *(_array.arange(X.numblocks[0], chunks=1), "i"),
+        new_axes={"m": sample.shape[1]} if sample.ndim == 2 else None,
+        adjust_chunks={"i": X.chunks[0]},
+        align_arrays=False,
+        concatenate=True,
+        meta=sample[:0],
+    )
+
+
+def _on_chunk(rows: np.ndarray, function: _RowFunction, chunk: np.ndarray) -> np.ndarray:
+    return function.on_array(rows, int(chunk[0]))
+
+
+def _on_partition(rows: Any, function: _RowFunction, partition_info: Any = None) -> Any:
+    return function.on_frame(rows, partition_info and partition_info["number"])
