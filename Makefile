@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL_SOURCES := setup.py $(wildcard src_c/* sepcore/_kernels/*.pyx sepcore/_kernels/*.pxd)
 
-.PHONY: demo test lint docs bench test-torch test-matrix test-aarch64 sanitize dist clean
+.PHONY: demo test lint docs bench bench-files test-torch test-matrix test-aarch64 sanitize dist clean
 
 demo: $(VENV)/built
 	$(BIN)/sepcore demo
@@ -27,6 +27,9 @@ docs: $(VENV)/with-docs
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m pytest bench
+
+bench-files: $(VENV)/with-cli
+	$(BIN)/python bench/files.py
 
 sanitize: $(VENV)/with-test
 	PYTHON=$(BIN)/python .ci/sanitize

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import io
 import os
 import signal
 import sys
@@ -18,14 +19,17 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import sepcore
+from sepcore._cli import export, fit, predict, show
 from sepcore._cli._console import UsageError, say
 from sepcore._version import __version__
 
-COMMANDS: tuple[ModuleType, ...] = ()
+COMMANDS: tuple[ModuleType, ...] = (fit, predict, show, export)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 0 on success, 1 on bad data, 2 on bad usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _plain_warnings(), _cleanup_on_termination():
             arguments = _parser().parse_args(argv)

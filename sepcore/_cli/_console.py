@@ -1,4 +1,4 @@
-"""What the commands say on standard error: messages and progress."""
+"""What the commands say to a person: results, messages and progress."""
 
 from __future__ import annotations
 
@@ -22,6 +22,11 @@ class UsageError(Exception):
 def say(message: str) -> None:
     """Write one line to standard error."""
     print(printable(message), file=sys.stderr)
+
+
+def write_line(line: str) -> None:
+    """Write one line of a result to standard output."""
+    print(printable(line))
 
 
 @contextlib.contextmanager

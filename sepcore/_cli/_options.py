@@ -3,9 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import csv
+import math
+import os
+import stat
+import sys
 import textwrap
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sepcore._tables.table import Hints
+
+
+DATA_HELP = "CSV or TSV (also gzipped), Parquet (a file or a folder), .npy, or - for standard input"
 
 
 def add_command(
@@ -22,3 +35,106 @@ def add_command(
     )
     parser.set_defaults(run=run)
     return parser
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading text files (each is detected unless given)")
+    group.add_argument(
+        "--delimiter", type=_delimiter, metavar="CHAR", help="between columns: , ; | tab space"
+    )
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    group.add_argument(
+        "--encoding", type=_encoding, metavar="NAME", help="such as utf-8, cp1251 or shift-jis"
+    )
+    group.add_argument("--header", choices=["yes", "no"], help="whether a line names the columns")
+    group.add_argument("--skip-lines", type=count, default=0, metavar="N", help="ignore the first N lines")
+
+
+def reading_hints(arguments: argparse.Namespace, names: Sequence[str], width: int | None = None) -> Hints:
+    """The reading options, with the columns that the command hopes to find."""
+    from sepcore._tables.table import Hints
+
+    header = None if arguments.header is None else arguments.header == "yes"
+    options = arguments.delimiter, arguments.decimal, arguments.encoding, header, arguments.skip_lines
+    return Hints(*options, tuple(names), width)
+
+
+def add_features_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--features",
+        type=column_list,
+        metavar="COLUMNS",
+        help="the columns that hold the model's features, in its order (default: matched by name)",
+    )
+
+
+def add_network_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the network that is built from the model")
+    group.add_argument(
+        "--epsilon",
+        type=positive_number,
+        metavar="NUMBER",
+        help="the largest error of an output (default 0.5)",
+    )
+    group.add_argument(
+        "--scale",
+        type=_scale,
+        metavar="paper|tight|NUMBER",
+        help="the output stage's steepness: the paper's (default), the least that holds, or a number",
+    )
+
+
+def column_list(text: str) -> list[str]:
+    """Comma-separated names. One that has a comma in it goes in double quotes."""
+    try:
+        names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
+    except csv.Error:
+        names = []
+    if not names or not all(names) or len(set(names)) < len(names):
+        raise argparse.ArgumentTypeError(f"expected distinct names separated by commas, not {text!r}")
+    return names
+
+
+def positive_number(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
+
+
+def refuse_overwriting(output: str | None, *inputs: str | None) -> None:
+    """Refuse an output that is one of the inputs under any name, or lies in a folder that is one."""
+    for source in inputs:
+        if output is None or source is None:
+            continue
+        with contextlib.suppress(OSError):  # What does not exist cannot be overwritten.
+            if os.path.isdir(source) and Path(output).resolve().is_relative_to(Path(source).resolve()):
+                raise ValueError(f"{output}: the output would become part of the input folder {source}")
+            read = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
+            if stat.S_ISREG(read.st_mode) and os.path.samestat(read, os.stat(output)):
+                raise ValueError(f"{output}: the output would overwrite the input; choose another name")
+
+
+def _scale(text: str) -> str | float:
+    return text if text in ("paper", "tight") else positive_number(text)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, not {text!r}")
+    return int(text)
+
+
+def _delimiter(text: str) -> str:
+    mark = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}.get(text.lower(), text)
+    if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '"\r\n.':
+        raise argparse.ArgumentTypeError(f"expected one punctuation mark, tab or space, not {text!r}")
+    return mark
+
+
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except (LookupError, ValueError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of an encoding") from None
+    return text

@@ -1,0 +1,130 @@
+"""The speed and memory of `sepcore predict`, against PyArrow streaming the same file in and a result out.
+
+    python bench/files.py [--rows N] [--repeats N] [--no-large] [--folder DIR]
+
+Every figure is for a whole process, start-up included. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+TIME_RATIO, START_RATIO, PEAK_MB, GROWTH = 1.5, 1.5, 500, 1.1
+SEPCORE = [sys.executable, "-m", "sepcore"]
+
+# The data is made in a child too: a process's peak memory starts from that of its parent.
+MAKE = """
+import sys, numpy as np, pyarrow as pa, pyarrow.csv, pyarrow.parquet, sepcore
+path, rows, width = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+X, _, partition = sepcore.make_separable(1_000_000, shape=20, n_features=width, seed=0)
+sepcore.save(partition, "model.json")
+X = X.round(6)
+if path.endswith(".npy"):
+    array = np.lib.format.open_memmap(path, "w+", X.dtype, (rows, width))
+    for start in range(0, rows, len(X)):
+        array[start : start + len(X)] = X[: rows - start]
+else:
+    table = pa.table({f"x{j}": X[:, j] for j in range(width)})
+    Writer = pyarrow.csv.CSVWriter if path.endswith(".csv") else pyarrow.parquet.ParquetWriter
+    with Writer(path, table.schema) as writer:
+        for start in range(0, rows, len(X)):
+            writer.write_table(table[: rows - start])
+"""
+
+# The result is ready-made and wraps a NumPy buffer, so PyArrow neither computes it nor imports pandas.
+STREAM = """
+import sys, numpy as np, pyarrow as pa
+source, target = sys.argv[1:]
+values = np.random.default_rng(0).integers(20, size=1 << 19)
+labels = pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(values)])
+result = pa.record_batch([labels], names=["label"])
+if source.endswith(".csv"):
+    import pyarrow.csv
+    batches, Writer = pyarrow.csv.open_csv(source), pyarrow.csv.CSVWriter
+else:
+    import pyarrow.parquet
+    batches, Writer = pyarrow.parquet.ParquetFile(source).iter_batches(), pyarrow.parquet.ParquetWriter
+with Writer(target, result.schema) as writer:
+    for batch in batches:
+        writer.write_batch(result[: batch.num_rows])
+"""
+
+
+def measure(command, folder):
+    """Wall seconds and peak resident megabytes of one run."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        messages = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(messages.decode())
+    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def compare(ours, theirs, repeats, folder):
+    """Our least time, their least time and our peak memory, over alternating runs."""
+    runs = [(*measure(ours, folder), measure(theirs, folder)[0]) for _ in range(repeats)]
+    times, peaks, their_times = zip(*runs, strict=True)
+    return min(times), min(their_times), max(peaks)
+
+
+def make(name, rows, width, folder):
+    """Write the data, and return the command that classifies it."""
+    measure([sys.executable, "-c", MAKE, name, str(rows), str(width)], folder)
+    os.sync()
+    return [*SEPCORE, "predict", "model.json", name, "-o", f"out{Path(name).suffix}"]
+
+
+def report(line, met):
+    print(f"{line}  {'ok' if met else 'MISSED'}", flush=True)
+    return met
+
+
+def run(options, folder):
+    """Yield, for each target, whether it is met."""
+    # An installed package has its bytecode, as NumPy does here; a checkout may not.
+    measure(
+        [sys.executable, "-c", "import compileall, sepcore; compileall.compile_dir(*sepcore.__path__)"],
+        folder,
+    )
+    ours, theirs, _ = compare([*SEPCORE, "--help"], [sys.executable, "-c", "import numpy"], 20, folder)
+    line = f"--help: {1e3 * ours:.0f} ms, import numpy {1e3 * theirs:.0f} ms, ratio {ours / theirs:.2f}"
+    yield report(line, ours <= START_RATIO * theirs)
+    for kind in ("csv", "parquet"):
+        for width in (2, 8):
+            stream = [sys.executable, "-c", STREAM, f"data.{kind}", f"peer.{kind}"]
+            predict = make(f"data.{kind}", options.rows, width, folder)
+            ours, theirs, peak = compare(predict, stream, options.repeats, folder)
+            line = f"{kind}, {options.rows:,} x {width}: {ours:.2f} s, PyArrow {theirs:.2f} s"
+            line += f", ratio {ours / theirs:.2f}, peak {peak:.0f} MB"
+            yield report(line, ours <= TIME_RATIO * theirs and peak < PEAK_MB)
+    for kind in () if options.no_large else ("csv", "parquet", "npy"):
+        small, large = (
+            measure(make(f"data.{kind}", rows, 2, folder), folder)[1]
+            for rows in (options.rows, 10 * options.rows)
+        )
+        Path(folder, f"data.{kind}").unlink()
+        line = f"{kind}, peak at {options.rows:,} rows {small:.0f} MB, at ten times as many {large:.0f} MB"
+        yield report(line, large < min(PEAK_MB, GROWTH * small))
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--no-large", action="store_true", help="skip the runs with ten times the rows")
+    parser.add_argument("--folder", help="where to put up to 4 GB of data for a while")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+        return 0 if all(list(run(options, folder))) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

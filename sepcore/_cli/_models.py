@@ -1,0 +1,47 @@
+"""The model that a command is given."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+import sepcore
+from sepcore._cli._console import UsageError
+from sepcore._text import counted
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from sepcore import Network, Partition
+
+
+def partition_of(model: Partition | Network) -> Partition:
+    return model.partition if isinstance(model, sepcore.Network) else model
+
+
+def network_of(model: Partition | Network, arguments: argparse.Namespace) -> Network:
+    """A saved network as it is, unless --epsilon or --scale asks for another."""
+    epsilon, codes = arguments.epsilon, None
+    if isinstance(model, sepcore.Network):
+        if epsilon is None and arguments.scale is None:
+            return model
+        epsilon, codes = epsilon or model.epsilon, model.codes
+    return sepcore.build_network(partition_of(model), epsilon, codes=codes, scale=arguments.scale or "paper")
+
+
+def feature_names(partition: Partition, chosen: list[str] | None) -> Sequence[str] | None:
+    """The columns to read: those of --features, or else the model's own, if it has names."""
+    count = partition.projections.shape[1]
+    if chosen and len(chosen) != count:
+        raise UsageError(f"--features names {counted(len(chosen), 'column')}, and the model takes {count:,}")
+    return chosen or partition.feature_names
+
+
+def describe_shape(partition: Partition) -> str:
+    projections = counted(len(partition.shape), "projection")
+    cells = counted(partition.labels.size, "cell")
+    return f"{' x '.join(map(str, partition.shape))} ({cells} along {projections})"
+
+
+def describe_network(network: Network) -> str:
+    return f"{network.depth} layers, {counted(network.n_parameters, 'parameter')}"

@@ -1,0 +1,56 @@
+"""`sepcore export`: a model as an ONNX file or a C header."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import sepcore
+from sepcore._cli import _options
+from sepcore._cli._console import UsageError, say
+from sepcore._cli._models import network_of
+
+_EXAMPLES = """
+sepcore export model.json -o model.onnx --max-abs 100
+sepcore export model.json -o model.onnx --dtype float64 --epsilon 0.01
+sepcore export model.json -o readout.h --name readout
+"""
+
+
+def register(subparsers: Any) -> None:
+    parser = _options.add_command(
+        subparsers, "export", run, "write a model as an ONNX file or a C header", _EXAMPLES
+    )
+    parser.add_argument("model", metavar="MODEL.json", help="a saved partition or network")
+    parser.add_argument("-o", "--output", required=True, metavar="FILE.onnx|FILE.h", help="the file to write")
+    parser.add_argument(
+        "--dtype",
+        choices=["float32", "float64"],
+        help="the arithmetic (default: float32 for ONNX, float64 for C)",
+    )
+    parser.add_argument(
+        "--max-abs",
+        type=_options.positive_number,
+        metavar="NUMBER",
+        help="the largest size of any input, for the proof that rounding does no harm",
+    )
+    parser.add_argument("--name", help="the prefix of the C header's names (default: model)")
+    _options.add_network_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    _options.refuse_overwriting(arguments.output, arguments.model)
+    kind = Path(arguments.output).suffix.lower()
+    if kind not in (".onnx", ".h"):
+        raise UsageError(f"the name of the output must end in .onnx or .h, unlike {arguments.output!r}")
+    if arguments.name and kind == ".onnx":
+        raise UsageError("--name is for a C header")
+
+    from sepcore.export import to_c, to_onnx
+
+    given = {name: getattr(arguments, name) for name in ("dtype", "max_abs", "name")}
+    options = {name: value for name, value in given.items() if value is not None}
+    network = network_of(sepcore.load(arguments.model), arguments)
+    (to_onnx if kind == ".onnx" else to_c)(network, arguments.output, **options)
+    say(f"wrote {arguments.output}")

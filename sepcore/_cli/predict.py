@@ -1,0 +1,117 @@
+"""`sepcore predict`: a label for each row of a file of any size."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import sepcore
+from sepcore._cli import _options
+from sepcore._cli._console import Report, UsageError, progress_bar, say
+from sepcore._cli._models import feature_names, network_of, partition_of
+from sepcore._text import counted
+
+if TYPE_CHECKING:
+    from sepcore._tables.predictions import Answers
+
+_EXAMPLES = """
+sepcore predict model.json new.csv | head
+sepcore predict model.json huge.csv.gz -o labels.parquet --keep id,time
+sepcore predict model.json samples.npy -o outputs.npy --outputs --epsilon 0.01
+sepcore predict model.json dataset/ -o labels.parquet --scheduler tcp://127.0.0.1:8786
+"""
+_KINDS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".npy")
+
+
+def register(subparsers: Any) -> None:
+    parser = _options.add_command(
+        subparsers, "predict", run, "label every row of a file, in order", _EXAMPLES
+    )
+    parser.add_argument("model", metavar="MODEL.json", help="a saved partition or network")
+    parser.add_argument("data", metavar="DATA", help=_options.DATA_HELP)
+    parser.add_argument(
+        "-o", "--output", metavar="OUT", help=f"a {', '.join(_KINDS)} file (default: CSV on standard output)"
+    )
+    parser.add_argument("--outputs", action="store_true", help="write the network's outputs after the label")
+    parser.add_argument(
+        "--keep",
+        type=_options.column_list,
+        default=[],
+        metavar="COLUMNS",
+        help="copy these columns to the output",
+    )
+    _options.add_features_option(parser)
+    parser.add_argument(
+        "--skip-missing", action="store_true", help="give a row with a missing value an empty label"
+    )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run Parquet data on this Dask cluster")
+    _options.add_network_options(parser)
+    _options.add_reading_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output = None if arguments.output == "-" else arguments.output
+    _options.refuse_overwriting(output, arguments.data, arguments.model)
+    kind = _output_kind(output, arguments)
+
+    from sepcore._tables.features import match_features
+    from sepcore._tables.opening import open_table
+    from sepcore._tables.predictions import Predictor
+    from sepcore._tables.writers import Layout, write_answers
+
+    model = sepcore.load(arguments.model)
+    partition = partition_of(model)
+    network = network_of(model, arguments) if arguments.outputs else None
+    names, count = feature_names(partition, arguments.features), partition.projections.shape[1]
+    with contextlib.ExitStack() as stack:
+        hints = _options.reading_hints(arguments, names or arguments.keep, count)
+        table = stack.enter_context(open_table(arguments.data, hints))
+        keep = table.find(arguments.keep)
+        features = (
+            table.find(arguments.features)
+            if arguments.features
+            else match_features(table, names, count, keep)
+        )
+        predictor = Predictor(partition, network, features, keep, arguments.skip_missing)
+        if arguments.scheduler:
+            from sepcore._tables.cluster import answers_from_cluster
+
+            batches = answers_from_cluster(arguments.scheduler, predictor, table)
+        else:
+            batches = predictor.answers(table)
+        stack.enter_context(contextlib.closing(batches))
+        # A bar would be drawn through the rows themselves.
+        tally = _Tally(stack.enter_context(progress_bar(output is not None or not sys.stdout.isatty())))
+        write_answers(output, kind, Layout.of(predictor, table, arguments.keep), tally.counting(batches))
+    if tally.skipped:
+        say(f"{counted(tally.skipped, 'row')} with a missing value got an empty label")
+    if output is not None:
+        say(f"wrote {counted(tally.rows, 'row')} to {output}")
+
+
+class _Tally:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self.rows = self.skipped = 0
+
+    def counting(self, batches: Iterable[Answers]) -> Iterator[Answers]:
+        for answers in batches:
+            self.rows += len(answers.cells)
+            self.skipped += answers.skipped
+            self._report(answers.fraction_done, counted(self.rows, "row"))
+            yield answers
+
+
+def _output_kind(output: str | None, arguments: argparse.Namespace) -> str:
+    if output is None or output == os.devnull:
+        return ".csv"
+    kind = next((kind for kind in _KINDS if output.lower().endswith(kind)), None)
+    if kind is None:
+        raise UsageError(f"the name of the output must end in {', '.join(_KINDS)}, unlike {output!r}")
+    if kind == ".npy" and arguments.keep:
+        raise UsageError("--keep needs CSV or Parquet output")
+    return kind

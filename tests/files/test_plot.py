@@ -1,0 +1,118 @@
+"""What the plots draw, checked on the artists and on the rendered pixels."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
+
+import sepcore
+import sepcore.plot
+
+
+@pytest.fixture
+def ax():
+    return FigureCanvasAgg(Figure(figsize=(8, 6), layout="constrained")).figure.add_subplot()
+
+
+def drawn(ax, kind):
+    return [artist for artist in ax.collections if type(artist) is kind]
+
+
+def legend_colours(ax):
+    legend = ax.get_legend()
+    pairs = zip(legend.get_texts(), legend.legend_handles, strict=True)
+    return {
+        text.get_text(): handle.get_facecolor()[:3]
+        for text, handle in pairs
+        if hasattr(handle, "get_facecolor")
+    }
+
+
+def test_a_histogram_has_every_row_the_cuts_the_margins_and_the_outputs(ax):
+    X, y, p = sepcore.make_separable(3000, shape=20, n_features=3, seed=0)
+    network = sepcore.build_network(p)
+    assert sepcore.plot.histogram(network, X, y, ax=ax) is ax
+    (bars, margins), (cuts,) = drawn(ax, PolyCollection), drawn(ax, LineCollection)
+    heights = np.array([np.ptp(path.vertices[:, 1]) for path in bars.get_paths()])
+    colours = legend_colours(ax)
+    assert len({colours[str(label)] for label in p.classes}) == 20
+    for label in p.classes:
+        assert heights[(bars.get_facecolors()[:, :3] == colours[str(label)]).all(axis=1)].sum() == sum(
+            y == label
+        )
+    np.testing.assert_array_equal([line[0, 0] for line in cuts.get_segments()], p.boundaries[0])
+    np.testing.assert_allclose([np.ptp(path.vertices[:, 0]) for path in margins.get_paths()], 0.2)
+    z, output = ax.child_axes[0].collections[0].get_segments()[7].T
+    a = p.projections[0]
+    np.testing.assert_allclose(output, network(np.outer(z, a / (a @ a)))[:, 7], atol=1e-9)
+
+
+@pytest.mark.parametrize("rows", [0, 500, 200_000])
+def test_each_cell_shows_the_colour_of_its_label(ax, rows):
+    X, y, p = sepcore.make_separable(rows, shape=(5, 4), seed=1)
+    assert sepcore.plot.cells(p, X, y, ax=ax) is ax
+    ax.figure.canvas.draw()
+    pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1, :, :3] / 255
+    # Whatever its depth, a tint differs from white in the direction of its colour.
+    inks = 1 - np.array([legend_colours(ax)[str(label)] for label in p.classes])
+    inks /= np.linalg.norm(inks, axis=1, keepdims=True)
+    for cell, label in np.ndenumerate(p.labels):
+        centre = [boundaries[i : i + 2].mean() for boundaries, i in zip(p.boundaries, cell, strict=True)]
+        column, row = ax.transData.transform(centre).astype(int)
+        ink = 1 - pixels[row - 3 : row + 4, column - 3 : column + 4].mean(axis=(0, 1))
+        assert p.classes[np.argmax(inks @ ink)] == label
+
+
+def test_wrong_labels_are_marked_where_they_lie(ax):
+    p = sepcore.Partition(np.eye(2), [[0, 1, 2]] * 2, [["a", "b"], ["c", "d"]], 0.1, feature_names=["u", "v"])
+    sepcore.plot.cells(
+        p, pd.DataFrame({"v": [0.5, 1.5], "u": [0.5, 0.4]}), ["a", "z"], projections=(1, 0), ax=ax
+    )
+    assert ax.lines[0].get_xydata().tolist() == [[1.5, 0.4]]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("z2 = v", "z1 = u")
+    assert "z" in legend_colours(ax)
+
+
+def test_pairs_has_a_panel_for_each_pair_and_each_projection(ax):
+    X, y, p = sepcore.make_separable(200, shape=(2, 3, 2, 2), n_features=4, seed=0)
+    assert sepcore.plot.pairs(p, X, y, ax=ax) is ax
+    panels = [(panel.get_xlabel()[:2], panel.get_ylabel()[:2]) for panel in ax.child_axes]
+    assert panels == [(f"z{i}", f"z{j}" if i < j else "") for j in range(1, 5) for i in range(1, j + 1)]
+
+
+def test_users_text_is_drawn_as_text(ax):
+    labels = ["$\\broken{$", "_hidden", "two\nlines"]
+    p = sepcore.Partition([1.0], [0, 1, 2, 3], labels, 0.1, feature_names=["$\\frac$"])
+    sepcore.plot.histogram(p, [0.5, 1.5], ax=ax).figure.savefig(io.BytesIO())
+    assert list(legend_colours(ax))[:3] == ["$\\broken{$", "_hidden", "two\\nlines"]
+
+
+def test_a_far_outlier_is_counted_and_does_not_squeeze_the_rest(ax, model):
+    X = np.column_stack([np.append(np.linspace(0, 2500, 999), 1e12), np.zeros(1000)])
+    sepcore.plot.histogram(model, X, ax=ax)
+    assert ax.get_xlim()[1] < 3000
+    assert "1 far out" in ax.get_xlabel()
+
+
+@pytest.mark.parametrize("X", [None, [5.0], [5.0] * 9, [1.7e9, 1.7e9 + 1], [-1e300, 1e300]], ids=str)
+def test_degenerate_data_is_in_view(ax, X):
+    p = sepcore.Partition([1.0], [-np.inf, np.inf], ["only"], 1.0)
+    sepcore.plot.histogram(sepcore.build_network(p), X, ax=ax).figure.savefig(io.BytesIO())
+    low, high = ax.get_xlim()
+    assert low < high
+    assert all(low < x < high for x in X or [])
+
+
+def test_bad_arguments(ax, model):
+    with pytest.raises(ValueError, match="projection 1 does not exist"):
+        sepcore.plot.cells(model, ax=ax)
+    with pytest.raises(ValueError, match=r"y has shape \(1,\)"):
+        sepcore.plot.histogram(model, np.zeros((2, 2)), ["A"], ax=ax)
+    with pytest.raises(ValueError, match="row 0"):
+        sepcore.plot.histogram(model, [[np.nan, 0]], ax=ax)
+    with pytest.raises(TypeError, match="expected a Partition"):
+        sepcore.plot.pairs("m.json", ax=ax)

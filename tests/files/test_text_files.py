@@ -1,0 +1,214 @@
+"""Delimited text as people save it: the clean file's result, or a message with the place and the cause."""
+
+import gzip
+
+import numpy as np
+import pytest
+
+import sepcore
+
+CLEAN = "x,y\n1.5,2\n3,4.25\n1500.5,300\n"
+LABELS = ["A", "B", "C"]
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": "x;y\n1,5;2\n3;4,25\n1500,5;300\n",
+    "quoted decimal commas": 'x,y\n"1,5",2\n3,"4,25"\n"1500,5",300\n',
+    "thousands commas": 'x,y\n1.5,2\n3,4.25\n"1,500.5",300\n',
+    "thousands commas, settled by another cell": 'x,y\n1.5,2\n3,4.25\n"1,500",300\n',
+    "thousands points": "x;y\n1,5;2\n3;4,25\n1.500;300\n",
+    "thousands spaces": "x;y\n1,5;2\n3;4,25\n1\xa0500,5;300\n",
+    "thousands apostrophes": "x;y\n1.5;2\n3;4.25\n1'500.5;300\n",
+    "signs and exponents": "x,y\n−15,+2\n3E0,425e-2\n1.5005e3,300.\n",
+    "utf-8 mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "windows-1252": ("Größe à 20 °C\n" + CLEAN).encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip in two members": gzip.compress(CLEAN[:9].encode()) + gzip.compress(CLEAN[9:].encode()),
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "mixed line ends": "x,y\r\n1.5,2\n3,4.25\r1500.5,300",
+    "end-of-file mark": CLEAN + "\x1a",
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title": "Run 7; bench 2, cold\n\n" + CLEAN,
+    "padded title": "Report,\n,\n" + CLEAN,
+    "settings above": "rate,1000\ngain,2\n" + CLEAN,
+    "comments": "# made on 2024-01-05\n# columns, in volts\n" + CLEAN,
+    "commented header": "# " + CLEAN,
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "long preamble": "".join(f"setting {i}: on\n" for i in range(300)) + CLEAN,
+    "blank rows": "\nx,y\n\n1.5,2\n   \n3,4.25\n,\n1500.5,300\n,\n,\n\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators on some rows": "x,y\n1.5,2,\n3,4.25\n1500.5,300,,,\n",
+    "trailing separator on the header": CLEAN.replace("x,y", "x,y,"),
+    "spaces": 'x , y \n 1.5, 2\n3 , "4.25" \n1500.5,\t300\n',
+    "header case": CLEAN.replace("x,y", " X ,Y"),
+    "other columns": 'note,y,x,n\n"a, b",2,1.5,1\n"two\nlines",4.25,3,2\n5" pipe,300,1500.5,3\n',
+    "all quoted": '"x","y"\n"1.5","2"\n"3","4.25"\n"1500.5","300"\n',
+    "row numbers": ",x,y\n0,1.5,2\n1,3,4.25\n2,1500.5,300\n",
+    "no header": CLEAN[4:],
+    "no header, decimal commas": "1,5;2\n3;4,25\n1500,5;300\n",
+    "no header, a title": "Readings\n" + CLEAN[4:],
+    "no header, a text column": "a,1.5,2\nb,3,4.25\nc,1500.5,300\n",
+}
+
+REFUSED = {
+    "empty": ("", "data.csv: the file is empty"),
+    "only blanks": ("\n \n,,\n", "empty"),
+    "missing value": ("x,y\n1,2\n3,\n", "line 3, column 'y'", "--skip-missing"),
+    "NA": ("x,y\n1,2\n\n\nNA,4\n", "line 5, column 'x'", "--skip-missing"),
+    "NaN": ("x,y\n1.5,2\nnan,4\n", "line 3, column 'x'", "--skip-missing"),
+    "missing first row, no header": ("NA,NA\n1,2\n", "line 1, column 'column1'"),
+    "infinity": ("x,y\n1,2\n3,-inf\n", "line 3, column 'y'", "infinite"),
+    "overflow": ("x,y\n1,2\n3,1e999\n", "line 3, column 'y'", "too large"),
+    "text": ("x,y\n1,2\nabout 3,4\n", "line 3, column 'x'", "'about 3' is not a number"),
+    "hexadecimal": ("x,y\n1,2\n0x10,4\n", "line 3", "'0x10'"),
+    "superscript": ("x,y\n1,2\n10²,4\n", "line 3", "'10²'"),
+    "spreadsheet error, no header": ("#DIV/0!,2\n3,4\n", "line 1", "#DIV/0!"),
+    "line after a cell of two lines": ('x,y,n\n1,2,"a\nb"\n3,?!,c\n', "line 4, column 'y'"),
+    "units": ("x,y\nmm,kg\n1,2\n", "line 2", "units"),
+    "second header": ("x,y\n1,2\nx,y\n3,4\n", "line 3", "'x' is not a number"),
+    "rows above the header": ("1,2\n3,4\nx,y\n5,6\n", "line 3"),
+    "short row": ("x,y,n\n1,2,a\n3,4\n", "line 3", "2 fields where line 1 has 3"),
+    "wider rows": ("x,y\n" + "1,2\n" * 100 + "1,2,3\n" * 200, "line 102", "3 fields"),
+    "wider rows, no header": ("1,2\n" * 100 + "1,2,3\n" * 200, "line 101", "3 fields"),
+    "decimal commas between commas": ("x,y\n1,5,2,5\n", "line 2", "decimal"),
+    "missing column": ("x,z\n1,2\n", "no column 'y'", "'x', 'z'"),
+    "other names": ("a,b\n1,2\n", "no column 'x', 'y'"),
+    "repeated column": ("x,y,x\n1,2,3\n", "columns 1 and 3"),
+    "too wide, no header": ("1,2,3\n", "no header", "2 features", "--features"),
+    "1,234": ("x;y\n1;2\n1,234;5\n", "line 3, column 'x'", "1.234 or 1234", "--decimal"),
+    "1.234 between semicolons": ("x;y\n1.234;5\n", "line 2", "--decimal"),
+    "both decimal marks": ("x;y\n1,5;2,5\n3.5;4\n", "line 3, column 'x'", "--decimal"),
+    "bad grouping": ('x,y\n1.5,2.5\n"12,34",4\n', "line 3", "--decimal"),
+    "either delimiter": ("1,5;a\n2,5;b\n", "--delimiter"),
+    "spaces as delimiter": ("x y\n1 2\n", "'x y'", "--delimiter space"),
+    "numbered header": ("0,1\n1.5,2.5\n", "--header"),
+    "unclosed quote": ('x,y,n\n1,2,a\n3,4,"b\n5,6,c\n', "line 3, column 3", "quote"),
+    "quote that swallows a row": ('x,y,n\n1,2,"a\n3,4,b\n5,6,"c\n', "line 2, column 3", "quote"),
+    "cyrillic code page": ("x,y,n\n1,2,a\n3,4,Привет\n".encode("cp1251"), "line 3", "--encoding"),
+    "two encodings": ("x,y,n\n1,2,é\n".encode() + b"3,4,\xe9\n", "line 3", "--encoding"),
+    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "line 4", "utf-16"),
+    "cut gzip": (gzip.compress(CLEAN.encode())[:-9], "gzip"),
+    "workbook": (b"PK\x03\x04" + bytes(50), ".xlsx"),
+    "zeros": (bytes(5000), "not a text file"),
+    "long line": (b"x,y\n1,2\n" + b"1" * (20 << 20), "line 3", "16 MiB"),
+    "long quoted cell": (b'x,y\n1,2\n"' + (b"1" * 1023 + b"\n") * (20 << 10), "line 3", "16 MiB"),
+    "many columns": ("1," * 100_001 + "1\n", "line 1", "100,000"),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_a_saved_form_gives_the_clean_result(predict, form):
+    assert predict(SAME[form]).rows == [["label"], ["A"], ["B"], ["C"]]
+
+
+@pytest.mark.parametrize("form", REFUSED)
+def test_a_bad_file_gets_one_line_with_place_and_cause(predict, form):
+    content, *phrases = REFUSED[form]
+    outcome = predict(content)
+    outcome.fails_with("data.csv", *phrases)
+    assert outcome.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "labels"),
+    [
+        ("x;y\n2,234;0\n", ["--decimal", ","], ["A"]),
+        ("x;y\n2,234;0\n", ["--decimal", "."], ["C"]),
+        ("x;y\n2.234;0\n", ["--decimal", ","], ["C"]),
+        ("x y\n1 2\n", ["--delimiter", "space"], ["A"]),
+        ("x:y\n1:2\n", ["--delimiter", ":"], ["A"]),
+        ("x,y,n\n3,4,Привет\n".encode("cp1251"), ["--encoding", "cp1251"], ["B"]),
+        ("0,1\n1.5,20\n", ["--header", "no"], ["A", "B"]),
+        ("0,1\n1.5,20\n", ["--header", "yes", "--features", "0,1"], ["B"]),
+        ('1,2\n"open\n3,4\n', ["--skip-lines", "2"], ["B"]),
+        ("a,b,c\n0,9,3\n", ["--features", "b,a"], ["A"]),
+    ],
+)
+def test_a_flag_settles_it(predict, content, options, labels):
+    assert predict(content, *options).labels == labels
+
+
+@pytest.mark.parametrize(
+    ("content", "phrase"),
+    [
+        ("x\ty\n1.234\t2\n", "--decimal"),
+        ("x,y\n,\n1,2\n", "line 2: rows of nothing but separators"),
+        ("x,y,n\n1,2,é\n".encode("cp1252"), "Windows-1252"),
+    ],
+)
+def test_an_assumption_is_stated(predict, content, phrase):
+    outcome = predict(content)
+    assert outcome.labels == ["A"]
+    assert phrase in outcome.err
+
+
+def test_a_header_alone_gives_a_header_alone(predict):
+    assert predict("x,y\n").out == "label\n"
+
+
+def test_missing_values_get_empty_labels_and_are_counted(predict):
+    outcome = predict("x,y\n1,2\nNA,2\n3,\n3,4\n", "--skip-missing")
+    assert outcome.labels == ["A", "", "", "B"]
+    assert "2 rows" in outcome.err
+    predict("x,y\nNA,2\nten,2\n", "--skip-missing").fails_with("line 3", "'ten'")
+
+
+class TestOneColumn:
+    @pytest.fixture
+    def model(self, run):
+        sepcore.save(sepcore.Partition([1.0], [0, 1.25, 2, 3], ["A", "B", "C"], 0.1), "m.json")
+
+    def test_a_fraction_after_a_million_integers(self, predict):
+        lines = predict("x\n" + "1\n" * 1_000_000 + "1.5\n").out.split()
+        assert (len(lines), lines[-2:]) == (1_000_002, ["A", "B"])
+
+    def test_decimal_commas_under_a_header(self, predict):
+        assert predict("x\n1,1\n1,5\n2\n").labels == LABELS
+
+    def test_commas_with_no_header_need_a_flag(self, predict):
+        predict("1,1\n1,5\n").fails_with("--decimal")
+        assert predict("1,1\n1,5\n", "--decimal", ",").labels == ["A", "B"]
+
+    def test_a_late_comma_is_no_decimal_mark(self, predict):
+        predict("x\n" + "1\n" * 100 + "1,5\n" * 200).fails_with("line 102", "--decimal")
+
+    def test_a_quoted_empty_line_is_a_missing_value(self, predict):
+        assert predict('x\n1\n""\n\n2\n', "--skip-missing").labels == ["A", "", "C"]
+
+    def test_a_text_column_beside_it_is_passed_over(self, predict):
+        assert predict("name,v\na,1\nb,1.5\n").labels == ["A", "B"]
+
+    def test_a_kept_column_is_no_feature(self, predict):
+        assert predict("id,v\n7,1\n", "--keep", "id").rows == [["label", "id"], ["A", "7"]]
+        predict("id,v\n7,1\n").fails_with("--features")
+
+
+@pytest.mark.usefixtures("small_pieces")
+class TestManyChunks:
+    @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+    @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+    def test_no_row_or_line_is_lost_at_a_cut(self, predict, model, end, encoding):
+        rng = np.random.default_rng(0)
+        X = rng.uniform(0, 8, (2500, 2))
+        spellings = {"plain": "plain", "é": "é", f'"a{end}b"': f"a{end}b", '5"': '5"', '"a""b"': 'a"b'}
+        notes = ["plain"] * 1800 + rng.choice(list(spellings), 700, p=[0.5, 0.2, 0.2, 0.02, 0.08]).tolist()
+        text = end.join(["x,y,n", *(f"{x},{y},{note}" for (x, y), note in zip(X, notes, strict=True)), ""])
+        rows = predict(text.encode(encoding), "--keep", "n").rows[1:]
+        assert rows == [[label, spellings[note]] for label, note in zip(model.predict(X), notes, strict=True)]
+        predict(f"{text}1,oops,n".encode(encoding)).fails_with(f"line {text.count(end) + 1:,}, column 'y'")
+
+    def test_the_decimal_mark_may_first_show_late(self, predict):
+        start = "x;y\n" + "1;2\n" * 20_000
+        assert predict(start + "9,5;0,5\n").labels[-2:] == ["A", "B"]
+        predict(start + "1.000;2\n").fails_with("line 20,002", "--decimal")
+
+    def test_a_late_change_of_decimal_mark_is_an_error(self, predict):
+        predict("x;y\n" + "1,5;2\n" * 20_000 + "1.5;2\n").fails_with("line 20,002", "--decimal")
