@@ -1,0 +1,191 @@
+"""ONNX and PyTorch, and what all the exports share."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from edge_cases import AWKWARD_TEXT, edge_rows, quietly, random_network, run_onnx, worst_error
+
+import sepcore
+from sepcore import Partition, build_network
+from sepcore.export import to_c, to_onnx, to_torch, to_vnnlib
+
+ABC = Partition([1.0], [0, 1, 2, 3], ["A", "B", "C"], 0.1)
+TIMESTAMPS = Partition([1.0], [-np.inf, 1.7e9 + 0.5, np.inf], [0, 1], 0.4)
+TOLERANCE = {"float32": 2e-3, "float64": 1e-11}
+
+
+def metadata(path):
+    return {entry.key: json.loads(entry.value) for entry in onnx.load(path).metadata_props}
+
+
+def network_and_rows(shape, dtype, **options):
+    X, _, p = sepcore.make_separable(500, shape=shape, n_features=3, n_classes=4, seed=1)
+    anywhere = X + np.random.default_rng(0).standard_normal(X.shape)
+    return build_network(p, **options), anywhere.astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [20, (4, 3), (2, 3, 2)])
+@pytest.mark.parametrize("codes", [None, [[0, 1], [2, -1], [3, 3], [-2, 0.5]]])
+def test_onnx_matches_everywhere_at_any_batch_size(shape, dtype, codes, tmp_path):
+    net, X = network_and_rows(shape, dtype, codes=codes)
+    to_onnx(net, tmp_path / "model.onnx", dtype=dtype)
+    onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
+    for rows in X, X[:1], X[:0]:
+        output = run_onnx(tmp_path / "model.onnx", rows)
+        assert output.dtype == dtype
+        np.testing.assert_allclose(output, net(rows), atol=TOLERANCE[dtype], rtol=0)
+
+
+def test_onnx_is_pinned_and_standard(tmp_path):
+    to_onnx(build_network(ABC), tmp_path / "model.json")
+    model = onnx.load_from_string((tmp_path / "model.json").read_bytes())
+    assert (model.ir_version, [(o.domain, o.version) for o in model.opset_import]) == (7, [("", 13)])
+    assert [node.op_type for node in model.graph.node] == ["Gemm", "Sigmoid", "Gemm"]
+    assert (len(model.graph.input), len(model.graph.output)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("labels", "recorded"),
+    [
+        (AWKWARD_TEXT, sorted(AWKWARD_TEXT)),
+        ([True, False], [False, True]),
+        ([2**62 + 1, -1], [-1, 2**62 + 1]),
+        ([b"\xff", b"a"], ["a", "ÿ"]),
+    ],
+)
+def test_onnx_keeps_labels_and_names(labels, recorded, tmp_path):
+    p = Partition(np.ones(9), np.arange(len(labels) + 1), labels, 0.1, feature_names=AWKWARD_TEXT)
+    to_onnx(build_network(p), tmp_path / "model.onnx")
+    found = metadata(tmp_path / "model.onnx")
+    assert (found["classes"], found["feature_names"]) == (recorded, AWKWARD_TEXT)
+
+
+def test_the_largest_certified_max_abs_is_recorded(tmp_path):
+    net = build_network(ABC, 0.01)
+    to_onnx(net, tmp_path / "model.onnx")
+    found = metadata(tmp_path / "model.onnx")
+    assert (
+        found["holds"]
+        and found["error_bound"] == net.certify("float32", found["max_abs"]).error_bound <= 0.01
+    )
+    assert not net.certify("float32", 1.0001 * found["max_abs"]).holds
+
+
+@pytest.mark.parametrize("export", [to_onnx, to_c])
+@pytest.mark.parametrize(
+    ("net", "max_abs", "message"),
+    [
+        (build_network(TIMESTAMPS), None, r"takes 1.7e\+09 to reach every boundary.*float64, or centre"),
+        (build_network(ABC), 1e8, "for the given max_abs.*float64, or centre"),
+        (build_network(ABC, 1e-9), None, "for any input. To mend that, export in float64$"),
+    ],
+)
+def test_an_unproven_precision_warns_with_the_cure(export, net, max_abs, message, tmp_path):
+    with pytest.warns(UserWarning, match=message) as caught:
+        export(net, tmp_path / "model", dtype="float32", max_abs=max_abs)
+    assert [warning.filename for warning in caught] == [__file__]
+    export(net, tmp_path / "model", dtype="float64", max_abs=max_abs)
+
+
+@pytest.mark.parametrize(
+    ("net", "message"),
+    [(build_network(ABC, scale=0.5), "too gentle"), (build_network(ABC, 1e-20), "larger epsilon")],
+)
+def test_float64_is_not_advised_where_it_would_not_help(net, message, tmp_path):
+    with pytest.warns(UserWarning, match=message):
+        to_onnx(net, tmp_path / "model.onnx")
+    found = metadata(tmp_path / "model.onnx")
+    assert (found["holds"], found["max_abs"], found["error_bound"]) == (False, None, None)
+
+
+def test_a_refused_export_leaves_the_old_file_alone(tmp_path):
+    path = tmp_path / "model"
+    path.write_text("old")
+    wide = build_network(Partition([1.0], np.arange(10**5 + 1), np.arange(10**5), 0.1))
+    huge = build_network(Partition([1e300], [0, 1, 2], [0, 1], 0.1))
+    for export, model, options, error, message in [
+        (to_onnx, wide, {}, ValueError, "134,217,728"),
+        (to_onnx, huge, {}, ValueError, "overflow float32"),
+        (to_c, huge, {"dtype": "float32"}, ValueError, "overflow float32"),
+        (to_onnx, ABC, {}, TypeError, "build_network"),
+        (to_c, "model.json", {}, TypeError, "expected a Partition or a Network"),
+        (to_c, ABC, {"dtype": "int8"}, ValueError, "float32"),
+        (to_onnx, build_network(TIMESTAMPS), {}, UserWarning, "float64"),
+    ]:
+        with pytest.raises(error, match=message):
+            export(model, path, **options)
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "call"),
+    [
+        ("onnx", "onnx", lambda net, path: to_onnx(net, path)),
+        ("onnxruntime", "onnx", lambda net, path: to_vnnlib(net, path, count=2, seed=0)),
+        ("torch", "torch", lambda net, path: to_torch(net)),
+    ],
+)
+def test_a_missing_extra_is_named(module, extra, call, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=rf"pip install .*\[{extra}\]"):
+        call(build_network(ABC), tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [20, (4, 3)])
+def test_torch_matches_everywhere(torch, shape, dtype):
+    net, X = network_and_rows(shape, dtype)
+    state = torch.get_rng_state()
+    module = to_torch(net, dtype=getattr(torch, dtype))
+    assert torch.equal(state, torch.get_rng_state())
+    np.testing.assert_allclose(module(torch.from_numpy(X)).detach(), net(X), atol=TOLERANCE[dtype], rtol=0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_torch_stays_within_the_bound(torch, dtype):
+    for seed in range(60):
+        net = random_network(seed)
+        X = edge_rows(net.partition, dtype)
+        output = quietly(to_torch, net, dtype=dtype, max_abs=1)(torch.from_numpy(X)).detach().numpy()
+        assert worst_error(net, X, output) <= net.certify(dtype, np.abs(X).max(axis=0)).error_bound, seed
+
+
+def test_torch_warns_too(torch):
+    with pytest.warns(UserWarning, match="float64"):
+        to_torch(build_network(TIMESTAMPS))
+
+
+def test_torch_module_loads_without_sepcore(torch, tmp_path):
+    torch.save(to_torch(build_network(ABC)), tmp_path / "model.pt")
+    script = (
+        "import sys, torch; sys.modules['sepcore'] = None; m = torch.load('model.pt', weights_only=False); "
+        "print(m.classes[m(torch.tensor([[1.5]])).argmax()])"
+    )
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert result.stdout == "B\n", result.stderr
+
+
+@pytest.mark.parametrize("shape", [5, (3, 2)])
+def test_torch_module_learns_boundaries_that_have_drifted(torch, shape):
+    X, y, p = sepcore.make_separable(600, shape=shape, seed=0)
+    module = to_torch(build_network(p, scale="tight"))
+    X, y = torch.tensor(X + 0.3 * p.projections.sum(axis=0), dtype=torch.float32), torch.tensor(y)
+    before = (module(X).argmax(dim=1) == y).float().mean()
+    optimiser = torch.optim.Adam(module.parameters(), lr=0.02)
+    for _ in range(300):
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(module(X), y).backward()
+        optimiser.step()
+    assert all(parameter.grad.abs().max() > 0 for parameter in module.parameters())
+    assert before < 0.9 and (module(X).argmax(dim=1) == y).float().mean() > 0.98
