@@ -7,6 +7,7 @@ Each command is a module with `register(subparsers)`. It imports anything heavie
 from __future__ import annotations
 
 import argparse
+import codecs
 import contextlib
 import io
 import os
@@ -29,7 +30,9 @@ COMMANDS: tuple[ModuleType, ...] = (fit, predict, show, export)
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 0 on success, 1 on bad data, 2 on bad usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # ASCII here means that no locale is set, and predict writes UTF-8 whatever the locale.
+        unset = codecs.lookup(sys.stdout.encoding).name == "ascii"
+        sys.stdout.reconfigure(encoding="utf-8" if unset else None, errors="backslashreplace")
     try:
         with _plain_warnings(), _cleanup_on_termination():
             arguments = _parser().parse_args(argv)
@@ -45,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UsageError as error:
         say(f"sepcore: error: {error}")
         return 2
-    except (ValueError, TypeError, ArithmeticError, RuntimeError, OSError, ImportError, MemoryError) as error:
+    except Exception as error:
         if os.environ.get("SEPCORE_TRACEBACK") == "1":
             raise
         say(f"sepcore: error: {_explain(error)}")
@@ -87,7 +90,9 @@ def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno:
         cause = os.strerror(error.errno)
         return f"{error.filename}: {cause}" if error.filename else cause
-    return str(error) or type(error).__name__
+    if isinstance(error, (ValueError, TypeError, ArithmeticError, RuntimeError, OSError, ImportError)):
+        return str(error) or type(error).__name__
+    return f"unexpected {error!r}; set SEPCORE_TRACEBACK=1 to see where"
 
 
 def _discard_standard_output() -> None:

@@ -101,6 +101,7 @@ def _fit(
     table: Table, sample: Sample, arguments: argparse.Namespace, report: Report
 ) -> tuple[Partition, FitResult]:
     from sepcore._fit import fit
+    from sepcore._tables.table import name_key
 
     first = 1 if arguments.weights else 0
     names = [table.columns[column] for column in sample.columns[first:]]
@@ -108,8 +109,12 @@ def _fit(
         raise ValueError(f"{table.name}: no column of numbers is left to use as a feature")
     table.find(names)  # Refuses two features of one name, which a later file could not tell apart.
     classes, positions = _classes(table, sample, arguments.label)
+    # The search has random starts. In the order of their names, columns give one model however they lie.
+    order = np.arange(len(names))
+    if table.has_header and not arguments.features:
+        order = np.argsort([name_key(name) for name in names], kind="stable")
     result = fit(
-        sample.matrix[:, first:],
+        sample.matrix[:, first + order],
         positions,
         sample_weight=sample.matrix[:, 0] if arguments.weights else None,
         max_projections=arguments.max_projections,
@@ -118,14 +123,11 @@ def _fit(
         progress=report,
     )
     found = result.partition
-    return sepcore.Partition(
-        found.projections,
-        found.boundaries,
-        classes[found.labels],
-        found.margin,
-        classes=classes,
-        feature_names=names,
-    ), result
+    projections, labels = found.projections[:, np.argsort(order)], classes[found.labels]
+    named = sepcore.Partition(
+        projections, found.boundaries, labels, found.margin, classes=classes, feature_names=names
+    )
+    return named, result
 
 
 def _classes(table: Table, sample: Sample, column: str) -> tuple[np.ndarray, np.ndarray]:

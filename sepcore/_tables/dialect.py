@@ -152,9 +152,8 @@ def _merit(dialect: Dialect, hints: Hints) -> tuple[float, ...]:
     return (
         width > 0,
         bool(hints.names) and named,
-        numbers > 0,
-        dialect.header is not None and width > 1,
-        numbers,
+        # A wrong delimiter may cut out some numbers too, but seldom a header that fits them.
+        numbers * (3 if dialect.header and width > 1 else 1),
         numbers / max(1, len(cells)),
         width if not numbers else 0,
     )

@@ -23,7 +23,7 @@ def match_features(
     if names is not None and table.has_header and (not numbered or set(names) <= set(table.columns)):
         return table.find(names)
     columns = list(range(len(table.columns)))
-    if len(columns) == count:
+    if len(columns) == count and all(is_named(table, column) for column in columns):
         return columns
     if names is not None and numbered and not table.has_header and set(names) <= set(table.columns):
         return table.find(names)

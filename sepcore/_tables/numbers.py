@@ -17,6 +17,7 @@ MISSING = frozenset(
 )
 OTHER_MARK = {".": ",", ",": "."}
 
+_ENOUGH_VOTES = 5000
 _GROUP_SPACES = " '’\xa0\u2009\u202f"
 
 
@@ -45,19 +46,52 @@ def read_numbers(cells: pa.Array, decimal: str) -> Numbers:
     """Read trimmed text. Each number becomes the float64 nearest to it."""
     import pyarrow.compute as pc
 
-    missing = arrays.to_numpy(pc.is_in(pc.ascii_lower(cells), _missing_words())) | ~arrays.is_valid(cells)
-    numeric = _matches(cells, SPELLING[decimal])
-    digits = cells.filter(arrays.from_numpy(numeric))
-    present = bytes(arrays.text_bytes(digits))
-    replacements = [*((mark, "") for mark in OTHER_MARK[decimal] + _GROUP_SPACES), (",", "."), ("−", "-")]
-    for old, new in replacements:
-        if old.encode() in present:
-            digits = pc.replace_substring(digits, old, new)
+    if (values := _plain_numbers(cells, decimal)) is not None:
+        return Numbers(values)
+    present = ~arrays.to_numpy(pc.is_in(pc.ascii_lower(cells), _missing_words())) & arrays.is_valid(cells)
+    numeric = present
+    if (found := _plain_numbers(cells.filter(arrays.from_numpy(present)), decimal)) is None:
+        numeric = _matches(cells, SPELLING[decimal])
+        found = _spelt_numbers(cells.filter(arrays.from_numpy(numeric)), decimal)
     values = np.full(len(cells), np.nan)
-    values[numeric] = arrays.to_numpy(digits.cast(pa.float64()))
-    text = ~(numeric | missing)
+    values[numeric] = found
+    text = present & ~numeric
     row = int(text.argmax()) if text.any() else None
     return Numbers(values, None if row is None else (row, cells[row].as_py()))
+
+
+def _plain_numbers(cells: pa.Array, decimal: str) -> np.ndarray | None:
+    """The values, if all cells are numbers with no thousands separators. That spares matching each one."""
+    present = bytes(arrays.text_bytes(cells))
+    if cells.null_count or OTHER_MARK[decimal].encode() in present:
+        return None
+    try:
+        # Arrow words an error for every bad cell, so a few are tried first: they may all be text.
+        _with_points(cells[:16], decimal).cast(pa.float64())
+        values = arrays.to_numpy(_with_points(cells, decimal).cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    return None if np.isnan(values).any() else values
+
+
+def _with_points(cells: pa.Array, decimal: str) -> pa.Array:
+    return cells if decimal == "." else _replaced(cells, [(",", ".")])
+
+
+def _spelt_numbers(cells: pa.Array, decimal: str) -> np.ndarray:
+    """The values of cells that match `SPELLING[decimal]`."""
+    bare = _replaced(cells, [("−", "-"), *((mark, "") for mark in OTHER_MARK[decimal] + _GROUP_SPACES)])
+    return arrays.to_numpy(_with_points(bare, decimal).cast(pa.float64()))
+
+
+def _replaced(cells: pa.Array, replacements: list[tuple[str, str]]) -> pa.Array:
+    import pyarrow.compute as pc
+
+    present = bytes(arrays.text_bytes(cells))
+    for old, new in replacements:
+        if old.encode() in present:
+            cells = pc.replace_substring(cells, old, new)
+    return cells
 
 
 def decimal_evidence(columns: Sequence[pa.Array]) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
@@ -69,6 +103,8 @@ def decimal_evidence(columns: Sequence[pa.Array]) -> tuple[dict[str, int], dict[
     votes = dict.fromkeys(SPELLING, 0)
     doubts: dict[str, tuple[int, int]] = {}
     for column, cells in enumerate(columns):
+        if max(votes.values()) >= _ENOUGH_VOTES:
+            break
         present = bytes(arrays.text_bytes(cells))
         marks = [mark for mark in SPELLING if mark.encode() in present]
         if not marks:

@@ -31,6 +31,7 @@ class _Part(NamedTuple):
 
 class ParquetTable(Table):
     has_header = True
+    _use_threads = True
 
     def __init__(self, path: str, name: str) -> None:
         self.name = name
@@ -54,7 +55,7 @@ class ParquetTable(Table):
         for done, part in enumerate(self._parts):
             with _opened(part) as file:
                 start = part.first_row
-                for size, stored in _batches(file, part, list(wanted.values())):
+                for size, stored in _batches(file, part, list(wanted.values()), self._use_threads):
                     fraction = (done + (start + size) / file.metadata.num_rows) / len(self._parts)
                     block = Block(size, [], [], row_namer(part.name, start), fraction)
                     block.numbers = [arrow_numbers(stored[wanted[i]], self, block, i) for i in numbers]
@@ -63,7 +64,7 @@ class ParquetTable(Table):
                     yield block
 
     def split(self, rows: int) -> list[ParquetTable]:
-        """Consecutive tables of whole row groups, each of about `rows` rows or one group, to read apart."""
+        """Consecutive tables of whole row groups, each of about `rows` rows or one group, for one thread."""
         tables = []
         for part in self._parts:
             with _opened(part) as file:
@@ -73,13 +74,14 @@ class ParquetTable(Table):
                 size += group_size
                 if size >= rows or group == len(sizes):
                     tables.append(copy.copy(self))
+                    tables[-1]._use_threads = False
                     tables[-1]._parts = [part._replace(groups=range(first_group, group), first_row=first_row)]
                     first_group, first_row, size = group, first_row + size, 0
         return tables
 
 
 def _batches(
-    file: pq.ParquetFile, part: _Part, names: list[str]
+    file: pq.ParquetFile, part: _Part, names: list[str], use_threads: bool
 ) -> Iterator[tuple[int, dict[str, pa.Array]]]:
     present = set(file.schema_arrow.names)
     if absent := [name for name in names if name not in present and name not in part.keys]:
@@ -88,7 +90,7 @@ def _batches(
     groups = range(file.num_row_groups) if part.groups is None else part.groups
     # One reader over the whole file would hold on to the buffers of the row groups that it has finished.
     for group in groups:
-        for batch in file.iter_batches(block_rows(len(names)), [group], stored):
+        for batch in file.iter_batches(block_rows(len(names)), [group], stored, use_threads):
             columns = {
                 name: batch.column(name)
                 if name in present

@@ -100,7 +100,10 @@ def _complete_rows(table: Table, columns: list[_Column], labels: pa.ChunkedArray
         column.pieces.clear()
     complete = ~np.isnan(matrix).any(axis=1)
     if labels is not None:
-        complete &= ~np.concatenate([is_blank(piece) for piece in labels.chunks])
+        blank = np.concatenate([is_blank(piece) for piece in labels.chunks])
+        if blank.all():
+            raise TableError(f"{table.name}: the column of labels is empty")
+        complete &= ~blank
         labels = labels.filter(arrays.from_numpy(complete))
     kept = int(np.count_nonzero(complete))
     if not kept:

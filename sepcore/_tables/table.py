@@ -36,7 +36,7 @@ class Hints:
 
 @dataclass
 class Numbers:
-    """One column of a block, read as numbers. A cell that is missing, or holds text, is NaN."""
+    """One column of a block, as numbers that float64 holds. A cell that is missing, or holds text, is NaN."""
 
     values: np.ndarray
     first_text: tuple[int, str] | None = None

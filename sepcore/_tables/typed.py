@@ -54,8 +54,10 @@ def arrow_numbers(cells: pa.Array, table: Table, block: Block, column: int) -> N
 
 
 def exact_floats(values: np.ndarray, table: Table, block: Block, column: int) -> Numbers:
-    """Real numbers as floats. One that float64 would round is an error, since it might change its cell."""
+    """Real numbers that float64 holds. One that it would round is an error: that might change its cell."""
     if values.dtype.kind == "f" and values.itemsize <= 8:
+        return Numbers(values)
+    if values.dtype.kind != "f" and max(-int(values.min(initial=0)), int(values.max(initial=0))) <= 2**53:
         return Numbers(values)
     try:
         return Numbers(exact_float64(values, table.name))

@@ -23,7 +23,7 @@ from sepcore._text import label_text, printable
 # A spreadsheet runs a cell that starts with one of these as a formula. A negative number is none.
 _FORMULA = r"^[\s\x00]*[-=+@＝＋＠－]"
 _NEGATIVE_NUMBER = r"^-([0-9.,]+([eE][-+]?[0-9]+)?)?$"
-_ROW_GROUP_BYTES = 1 << 24
+_ROW_GROUP_BYTES = 1 << 25
 _ROW_GROUP_ROWS = 1 << 19
 
 
@@ -160,8 +160,15 @@ def _as_fields(cells: pa.Array, delimiter: str, on_terminal: bool) -> pa.Array:
 def _write_parquet(file: IO[bytes], layout: Layout, batches: Iterable[Answers]) -> None:
     import pyarrow.parquet as pq
 
-    labels = _label_column(layout)
-    types = [arrays.from_numpy(layout.classes).type, *[pa.float64()] * layout.n_outputs, *layout.kept_types]
+    # Text is written fastest as a dictionary, and reads back as plain text if Arrow's schema is not stored.
+    # Kept columns may need that schema, for a time zone for instance.
+    store_schema = bool(layout.kept_types)
+    labels = _label_column(layout, as_dictionary=not store_schema)
+    types = [
+        labels(Answers(np.empty(0, np.int32), None, [], 0, None)).type,
+        *[pa.float64()] * layout.n_outputs,
+        *layout.kept_types,
+    ]
     schema = pa.schema(zip(layout.names, types, strict=True))
     batches_of_columns = (
         pa.RecordBatch.from_arrays([labels(answers), *layout.other_columns(answers)], schema=schema)
@@ -169,7 +176,10 @@ def _write_parquet(file: IO[bytes], layout: Layout, batches: Iterable[Answers]) 
     )
     repetitive = [layout.names[0], *layout.names[1 + layout.n_outputs :]]
     # Encoding takes as long as all the rest, so one row group is written while the next is computed.
-    with pq.ParquetWriter(file, schema, use_dictionary=repetitive) as writer, ThreadPoolExecutor(1) as behind:
+    with (
+        pq.ParquetWriter(file, schema, use_dictionary=repetitive, store_schema=store_schema) as writer,
+        ThreadPoolExecutor(1) as behind,
+    ):
         writing = behind.submit(lambda: None)
         for group in _row_groups(batches_of_columns):
             writing.result()
@@ -189,7 +199,7 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(group)
 
 
-def _label_column(layout: Layout) -> Callable[[Answers], pa.Array]:
+def _label_column(layout: Layout, as_dictionary: bool) -> Callable[[Answers], pa.Array]:
     """A function from answers to their labels, with null for the empty label."""
     is_text = layout.classes.dtype.kind in "SUO"
     texts = arrays.from_numpy(layout.classes)
@@ -199,7 +209,11 @@ def _label_column(layout: Layout) -> Callable[[Answers], pa.Array]:
         column = arrays.from_numpy(
             of_cell.take(answers.cells), answers.cells >= 0 if answers.skipped else None
         )
-        return texts.take(column) if is_text else column
+        if not is_text:
+            return column
+        return (
+            pa.DictionaryArray.from_arrays(column, texts, safe=False) if as_dictionary else texts.take(column)
+        )
 
     return labels
 

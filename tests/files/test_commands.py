@@ -158,6 +158,15 @@ class TestFit:
         assert (model.feature_names, model.predict([0, 5]).tolist()) == (("v",), ["a", "b"])
         fit("n,v,kind\n30,0,a\n-1,0,b\n", "--weights", "n").fails_with("line 3, column 'n'", "negative")
 
+    def test_the_order_of_the_columns_does_not_change_the_model(self, fit):
+        X, y, _ = sepcore.make_separable(200, shape=3, n_features=3, seed=0)
+        frame, models = pd.DataFrame(X, columns=list("abc")).assign(kind=y), []
+        for columns in ("abc", "bca"):
+            fit(frame[[*columns, "kind"]].to_csv(index=False), "--max-projections", "1")
+            models.append(sepcore.load("m.json"))
+        assert models[1].feature_names == tuple("bca")
+        np.testing.assert_array_equal(models[1].projections, models[0].projections[:, [1, 2, 0]])
+
     def test_a_file_without_a_header(self, fit, run):
         fit("".join(f"{i // 10},{i + 100 * (i // 10)}\n" for i in range(20)), label="column1")
         assert run("predict", "m.json", "data.csv").labels == [*"0" * 10, *"1" * 10]

@@ -5,7 +5,7 @@ import io
 import warnings
 
 import numpy as np
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from sepcore._tables.delimited import DelimitedTable
@@ -108,6 +108,7 @@ def test_records_are_those_of_the_csv_module(rows):
 
 @FUZZ
 @given(st.lists(st.text('0123456789.,eE+- "xinf\t', min_size=1, max_size=5), min_size=1, max_size=3))
+@example(["+-1", "1e+", "nan(1)", "-nan", "+inf", "1e5.0"])
 def test_the_quick_parser_and_the_careful_one_agree(cells):
     def attempt(suffix):
         content = "x;y\n1.5;2\n" + "".join(f"{cell};1\n" for cell in cells) + suffix

@@ -57,6 +57,7 @@ def test_labels_keep_their_type(predict, labels):
     predict("x\n0\n2\n", "-o", "out.npy")
     assert np.load("out.npy").tolist() == labels.tolist()
     predict("x\n0\nNA\n2\n", "-o", "out.parquet", "--skip-missing")
+    assert not pa.types.is_dictionary(pq.read_schema("out.parquet").types[0])
     first, gap, last = pq.read_table("out.parquet")["label"].to_pylist()
     assert [repr(first), gap, repr(last)] == [repr(labels.item(0)), None, repr(labels.item(1))]
 

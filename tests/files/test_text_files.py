@@ -54,6 +54,7 @@ SAME = {
     "row numbers": ",x,y\n0,1.5,2\n1,3,4.25\n2,1500.5,300\n",
     "no header": CLEAN[4:],
     "no header, decimal commas": "1,5;2\n3;4,25\n1500,5;300\n",
+    "no header, a late thousands comma": "1;2\n3;4\n1,500.5;1,000,000\n",
     "no header, a title": "Readings\n" + CLEAN[4:],
     "no header, a text column": "a,1.5,2\nb,3,4.25\nc,1500.5,300\n",
 }
