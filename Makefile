@@ -54,7 +54,6 @@ $(VENV)/built: pyproject.toml $(KERNEL_SOURCES) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-# By name, so that pip finds the package installed above and adds only the extra's dependencies.
-$(VENV)/with-%: $(VENV)/built
-	$(BIN)/python -m pip install --quiet "sepcore[$*]"
-	touch $@
+$(VENV)/with-%: pyproject.toml $(KERNEL_SOURCES) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@ $(VENV)/built
