@@ -10,6 +10,8 @@ SANITIZE = os.environ.get("SEPCORE_SANITIZE") == "1"
 
 # The error bounds count every rounding, so the compiler may neither fuse nor reorder arithmetic.
 COMPILE_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-fast-math", "-fvisibility=hidden"]
+# Otherwise GCC computes the rows' addresses in vectors, only to take them apart again.
+COMPILE_FLAGS += ["-fno-tree-slp-vectorize"]
 SANITIZER_FLAGS = ["-O1", "-g", "-fno-wrapv", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 

@@ -7,12 +7,18 @@
 #define TARGET __attribute__((target("avx2,fma")))
 #define INLINE TARGET static inline __attribute__((always_inline))
 typedef __m256d vec;
+typedef int32_t ints __attribute__((vector_size(16)));
 
 INLINE vec multiply_add(vec a, vec b, vec c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE vec at_least(vec v, vec low) { return _mm256_max_pd(v, low); }
 INLINE vec at_most(vec v, vec high) { return _mm256_min_pd(v, high); }
 INLINE vec load_floats(const char *at) { return _mm256_cvtps_pd(_mm_loadu_ps((const void *)at)); }
-INLINE void store_ints(int32_t *at, vec v) { _mm_storeu_si128((void *)at, _mm256_cvttpd_epi32(v)); }
+
+INLINE ints low_halves(vec v)
+{
+    __m256 floats = (__m256)v;
+    return (ints)_mm_shuffle_ps(_mm256_castps256_ps128(floats), _mm256_extractf128_ps(floats, 1), 0x88);
+}
 
 INLINE void unzip(vec u, vec v, vec *even, vec *odd)
 {

@@ -6,12 +6,14 @@
 #define TARGET
 #define INLINE static inline __attribute__((always_inline))
 typedef float64x2_t vec;
+typedef int32_t ints __attribute__((vector_size(8)));
 
 INLINE vec multiply_add(vec a, vec b, vec c) { return vfmaq_f64(c, a, b); }
 INLINE vec at_least(vec v, vec low) { return vmaxnmq_f64(v, low); }
 INLINE vec at_most(vec v, vec high) { return vminnmq_f64(v, high); }
 INLINE vec load_floats(const char *at) { return vcvt_f64_f32(vld1_f32((const void *)at)); }
-INLINE void store_ints(int32_t *at, vec v) { vst1_s32(at, vmovn_s64(vcvtq_s64_f64(v))); }
+
+INLINE ints low_halves(vec v) { return vmovn_s64(vreinterpretq_s64_f64(v)); }
 
 INLINE void unzip(vec u, vec v, vec *even, vec *odd)
 {

@@ -7,12 +7,14 @@
 #define TARGET
 #define INLINE static inline __attribute__((always_inline))
 typedef __m128d vec;
+typedef int32_t ints __attribute__((vector_size(8)));
 
 INLINE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec at_least(vec v, vec low) { return _mm_max_pd(v, low); }
 INLINE vec at_most(vec v, vec high) { return _mm_min_pd(v, high); }
 INLINE vec load_floats(const char *at) { return _mm_cvtps_pd((__m128)_mm_loadl_epi64((const void *)at)); }
-INLINE void store_ints(int32_t *at, vec v) { _mm_storel_epi64((void *)at, _mm_cvttpd_epi32(v)); }
+
+INLINE ints low_halves(vec v) { return (ints)_mm_cvtsi128_si64(_mm_shuffle_epi32((__m128i)v, 0x88)); }
 
 INLINE void unzip(vec u, vec v, vec *even, vec *odd)
 {

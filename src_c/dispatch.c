@@ -1,16 +1,14 @@
 /* Which sets of primitives this processor can run. */
 #include "primitives.h"
 
-extern const sepcore_primitives sepcore_baseline, sepcore_avx2, sepcore_avx512;
+extern const sepcore_primitives sepcore_baseline, sepcore_avx2;
 
 const sepcore_primitives *sepcore_supported(int position)
 {
-    const sepcore_primitives *sets[3];
+    const sepcore_primitives *sets[2];
     int count = 0;
 #if defined(__x86_64__)
     /* These checks also ask whether the operating system saves the wide registers. */
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
-        sets[count++] = &sepcore_avx512;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         sets[count++] = &sepcore_avx2;
 #endif

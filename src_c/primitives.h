@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SEPCORE_MAX_LANES 8
+#define SEPCORE_MAX_LANES 4
 
 /* Rows of float or double, with strides in bytes. */
 typedef struct {
@@ -22,7 +22,8 @@ typedef struct {
 
 /* The one cut that can lie in or near a bucket, and how many cuts come before it. */
 typedef struct {
-    double cut, rank;
+    double cut;
+    int64_t rank;
 } sepcore_bucket;
 
 /* Finite, increasing cuts. A value z falls in the bucket trunc((z - origin) * density), clamped. */
@@ -38,21 +39,32 @@ typedef struct {
     int32_t first_step;
 } sepcore_locator;
 
+/* Memory that will be needed soon, which a primitive prefetches a little at a time while it computes: the
+ * processor's own prefetcher stops at each page. The addresses are never read, so they need not be valid. */
+typedef struct {
+    uintptr_t next;
+    ptrdiff_t bytes_per_row;
+} sepcore_stream;
+
 typedef struct {
     const char *name;
 
     /* z = a·x in double, and, unless `size` is NULL, size = Σ|a_j x_j|. Each is a sum in which a term is
      * rounded at most n_features + 1 times. Returns whether every z is finite. */
-    int (*project)(const sepcore_block *block, const double *a, double *z, double *size);
+    int (*project)(const sepcore_block *block, const double *a, double *z, double *size, sepcore_stream ahead);
 
     /* rank = the number of cuts <= z. Unless `size` is NULL, a row that may be closer to a cut than
      * size * relative + absolute, or is not finite, gets ~rank instead. Returns whether any row did. */
     int (*locate)(const sepcore_locator *locator, ptrdiff_t n_rows, const double *z, const double *size,
                   double relative, double absolute, int32_t *rank);
 
-    /* first = σ(scale * (z - knots[start])), and second likewise for knots[start + 1]. z is finite. */
+    /* first = σ(scale * (z - knots[start])), and second likewise for knots[start + 1]. z is finite.
+     * With `before`, the value of the unit before them, each unit is also taken from its predecessor, which
+     * leaves max(before - first, 0) in `before`, max(first - second, 0) in `first`, and `second` as it is.
+     * This is arithmetic that leaves the memory bus idle, so it also advances two streams. */
     void (*sigmoid_pair)(ptrdiff_t n_rows, const double *z, const int32_t *start, const double *knots,
-                         double scale, double *first, double *second);
+                         double scale, double *before, double *first, double *second,
+                         sepcore_stream streams[2]);
 } sepcore_primitives;
 
 /* The sets that this processor can run, best first; NULL past the last. */

@@ -3,8 +3,6 @@
 
 enum layout { ANY_STRIDES, FEATURES_ADJACENT, ROWS_ADJACENT, PACKED_PAIRS };
 
-enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096 };
-
 typedef struct {
     vec z[2], size[2];
 } partial_sums;
@@ -73,19 +71,12 @@ INLINE partial_sums project_lanes(const sepcore_block *block, const char *const 
     return sums;
 }
 
-/* The processor's own prefetcher stops at each page, and while the other primitives run. */
-INLINE void prefetch_ahead(const char *rows, ptrdiff_t row_stride)
-{
-    for (ptrdiff_t offset = 0; offset < LANES * row_stride; offset += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)rows + PREFETCH_BYTES + (uintptr_t)offset), 0, 2);
-}
-
 /* The rows from `start` to `stop`. Only ANY_STRIDES may stop short of a full vector: it repeats a row. */
 INLINE bits project_range(const sepcore_block *given, ptrdiff_t start, ptrdiff_t stop, const double *a,
-                          double *restrict z, double *restrict size, enum layout layout, int is_float)
+                          double *restrict z, double *restrict size, sepcore_stream ahead, enum layout layout,
+                          int is_float)
 {
     const sepcore_block block = *given;
-    const int streaming = block.row_stride <= PREFETCH_BYTES / LANES;
     bits not_finite = {0};
     for (ptrdiff_t row = start; row < stop; row += LANES) {
         const char *rows[LANES];
@@ -93,8 +84,11 @@ INLINE bits project_range(const sepcore_block *given, ptrdiff_t start, ptrdiff_t
             ptrdiff_t source = layout == ANY_STRIDES && row + lane >= stop ? stop - 1 : row + lane;
             rows[lane] = block.data + source * block.row_stride;
         }
-        if (streaming)
-            prefetch_ahead(rows[0], block.row_stride);
+        /* Packed pairs are at most a cache line a vector. */
+        if (layout == PACKED_PAIRS)
+            __builtin_prefetch((const void *)(ahead.next + (uintptr_t)(row * ahead.bytes_per_row)));
+        else
+            advance(&ahead);
         partial_sums sums = project_lanes(&block, rows, a, layout, is_float);
         vec total = sums.z[0] + sums.z[1];
         store(z + row, total);
@@ -105,26 +99,28 @@ INLINE bits project_range(const sepcore_block *given, ptrdiff_t start, ptrdiff_t
     return not_finite;
 }
 
-INLINE int project_typed(const sepcore_block *block, const double *a, double *z, double *size, int is_float)
+INLINE int project_typed(const sepcore_block *block, const double *a, double *z, double *size,
+                         sepcore_stream ahead, int is_float)
 {
     const ptrdiff_t item = is_float ? sizeof(float) : sizeof(double);
     ptrdiff_t done = block->n_rows - block->n_rows % LANES;
     bits not_finite = {0};
     if (block->row_stride == item)
-        not_finite = project_range(block, 0, done, a, z, size, ROWS_ADJACENT, is_float);
+        not_finite = project_range(block, 0, done, a, z, size, ahead, ROWS_ADJACENT, is_float);
     else if (block->feature_stride != item)
         done = 0;
     else if (block->n_features == 2 && block->row_stride == 2 * item)
-        not_finite = project_range(block, 0, done, a, z, size, PACKED_PAIRS, is_float);
+        not_finite = project_range(block, 0, done, a, z, size, ahead, PACKED_PAIRS, is_float);
     else
-        not_finite = project_range(block, 0, done, a, z, size, FEATURES_ADJACENT, is_float);
-    return !any_set(not_finite | project_range(block, done, block->n_rows, a, z, size, ANY_STRIDES, is_float));
+        not_finite = project_range(block, 0, done, a, z, size, ahead, FEATURES_ADJACENT, is_float);
+    not_finite |= project_range(block, done, block->n_rows, a, z, size, ahead, ANY_STRIDES, is_float);
+    return !any_set(not_finite);
 }
 
 /* Constant arguments give each case a loop of its own, with nothing in it that the case does not need. */
-TARGET static int project(const sepcore_block *block, const double *a, double *z, double *size)
+TARGET static int project(const sepcore_block *block, const double *a, double *z, double *size, sepcore_stream ahead)
 {
-    if (size)
-        return block->is_float ? project_typed(block, a, z, size, 1) : project_typed(block, a, z, size, 0);
-    return block->is_float ? project_typed(block, a, z, NULL, 1) : project_typed(block, a, z, NULL, 0);
+    if (block->is_float)
+        return size ? project_typed(block, a, z, size, ahead, 1) : project_typed(block, a, z, NULL, ahead, 1);
+    return size ? project_typed(block, a, z, size, ahead, 0) : project_typed(block, a, z, NULL, ahead, 0);
 }

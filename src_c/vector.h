@@ -1,7 +1,7 @@
 /* What the primitives need beyond the compiler's vector operators, in terms of what each processor's file
  * defines before it includes this one:
  *
- *   LANES, vec                   the doubles in a vector, and its type
+ *   LANES, vec, ints             the doubles in a vector, its type, and that of as many int32
  *   TARGET, INLINE               the attributes of a primitive, and of its helpers
  *   multiply_add(a, b, c)        a * b + c, fused or not
  *   at_least(v, low), at_most(v, high)   clamps; a NaN in v gives the bound
@@ -9,7 +9,7 @@
  *   load_pairs(at, &a, &b)       the two doubles at each of LANES addresses
  *   unzip(u, v, &a, &b)          the even and the odd places of u followed by v
  *   unzip_floats(v, &a, &b)      the even and the odd places of v read as floats, widened
- *   store_ints(p, v)             truncated to int32
+ *   low_halves(v)                the low 32 bits of each place, as a vector of `ints`
  */
 #include <string.h>
 
@@ -29,6 +29,8 @@ INLINE vec load(const void *at)
 
 INLINE void store(double *at, vec v) { memcpy(at, &v, sizeof v); }
 
+INLINE void store_ints(int32_t *at, ints v) { memcpy(at, &v, sizeof v); }
+
 INLINE vec absolute_value(vec v) { return (vec)((bits)v & INT64_MAX); }
 
 /* v where the comparison `mask` holds, else 0. */
@@ -40,4 +42,14 @@ INLINE int any_set(bits mask)
     for (int lane = 0; lane < LANES; lane++)
         all |= mask[lane];
     return all != 0;
+}
+
+/* Prefetches one vector's share of a stream. */
+INLINE void advance(sepcore_stream *stream)
+{
+    enum { CACHE_LINE = 64 };
+    const uintptr_t stop = stream->next + (uintptr_t)(LANES * stream->bytes_per_row);
+    for (uintptr_t at = stream->next; at < stop; at += CACHE_LINE)
+        __builtin_prefetch((const void *)at);
+    stream->next = stop;
 }

@@ -5,7 +5,7 @@ from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, fabs, isfinite
 from libc.stdint cimport int32_t
 
-from .primitives cimport Block, Bucket, Primitives, exact_offset, supported
+from .primitives cimport Block, Bucket, Primitives, Stream, exact_offset, supported
 
 import numpy as np
 
@@ -42,8 +42,8 @@ cdef class Projection:
             # DBL_MIN covers every product that underflows.
             self.relative, self.absolute = (weights.shape[0] + 2) * DBL_EPSILON, DBL_MIN
 
-    cdef bint project(self, const Block* block, double* z, double* size) noexcept nogil:
-        return self.primitives.project(block, &self.weights[0], z, size)
+    cdef bint project(self, const Block* block, double* z, double* size, Stream ahead) noexcept nogil:
+        return self.primitives.project(block, &self.weights[0], z, size, ahead)
 
     cdef double offset(self, const Block* block, Py_ssize_t row, double first, double second) noexcept nogil:
         """a·x - first - second, exact but for a last rounding towards zero."""
@@ -74,17 +74,18 @@ cdef class Locator:
         cdef Py_ssize_t bucket, nearest = 0, last = cuts.shape[0] - 1
         cdef double origin = cuts[0] if last else 0, density = 1 / bucket_width if last else 0
         cdef Py_ssize_t n_buckets = 1 + (<Py_ssize_t>((cuts[last] - origin) * density) if last else 0)
-        cdef double[:, ::1] buckets = np.empty((n_buckets, 2))
+        cdef double[:, ::1] storage = np.empty((n_buckets, 2))
+        cdef Bucket* buckets = <Bucket*>&storage[0, 0]
         for bucket in range(n_buckets):
             while nearest < last and (
                 fabs((cuts[nearest + 1] - origin) * density - bucket - 0.5)
                 < fabs((cuts[nearest] - origin) * density - bucket - 0.5)
             ):
                 nearest += 1
-            buckets[bucket, 0], buckets[bucket, 1] = cuts[nearest], nearest
-        self.storage = buckets
+            buckets[bucket] = Bucket(cuts[nearest], nearest)
+        self.storage = storage
         self.tables.origin, self.tables.density, self.tables.last_bucket = origin, density, n_buckets - 1
-        self.tables.buckets, self.tables.slack = <const Bucket*>&buckets[0, 0], SLACK * bucket_width
+        self.tables.buckets, self.tables.slack = buckets, SLACK * bucket_width
 
     cdef void _cluster(self, const double[::1] cuts) except *:
         # Only order matters here: a value's bucket is a monotone function of it, the same as for the cuts.

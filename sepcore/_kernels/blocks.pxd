@@ -2,10 +2,10 @@
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from cpython.ref cimport PyObject
 from libc.math cimport isfinite
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uintptr_t
 from libc.string cimport memcpy
 
-from .primitives cimport MAX_LANES, Block, element
+from .primitives cimport MAX_LANES, Block, Stream, element
 
 
 cdef extern from "Python.h":
@@ -14,8 +14,10 @@ cdef extern from "Python.h":
 
 
 cdef enum:
-    BLOCK_ROWS = 256
+    BLOCK_ROWS = 128
     BLOCK_BYTES = 16384
+    PAGE_BYTES = 4096
+    WIDEST_PREFETCHED_ROW = 1024
 
 
 # Labels of `size` bytes each, and the one for a row that is not finite. Size 0 asks for the positions.
@@ -48,7 +50,7 @@ cdef inline Labels as_labels(const unsigned char[::1] values, bytes fill) noexce
 cdef inline Py_ssize_t rows_per_block(const Block* rows) noexcept nogil:
     """Few enough that a second projection still finds them in cache."""
     cdef Py_ssize_t fitting = BLOCK_BYTES // (rows.n_features * (4 if rows.is_float else 8))
-    return min(max(fitting - fitting % MAX_LANES, 4 * MAX_LANES), BLOCK_ROWS)
+    return min(max(fitting - fitting % MAX_LANES, 8 * MAX_LANES), BLOCK_ROWS)
 
 
 cdef inline Block block_at(const Block* rows, Py_ssize_t start, Py_ssize_t most) noexcept nogil:
@@ -56,6 +58,18 @@ cdef inline Block block_at(const Block* rows, Py_ssize_t start, Py_ssize_t most)
     block.data += start * rows.row_stride
     block.n_rows = min(most, rows.n_rows - start)
     return block
+
+
+cdef inline Stream shared_stream(const void* start, Py_ssize_t row_bytes, Py_ssize_t passes) noexcept nogil:
+    """Rows to prefetch in the course of `passes` over a block; none if they would not stay in cache."""
+    cdef bint wanted = 0 < row_bytes <= WIDEST_PREFETCHED_ROW
+    return Stream(<uintptr_t>start, (row_bytes + passes - 1) // passes if wanted else 0)
+
+
+cdef inline Stream coming_rows(const Block* block, Py_ssize_t passes) noexcept nogil:
+    cdef Stream stream = shared_stream(block.data, block.row_stride, passes)
+    stream.next += max(block.n_rows * block.row_stride, <Py_ssize_t>PAGE_BYTES)
+    return stream
 
 
 cdef inline bint row_is_finite(const Block* block, Py_ssize_t row) noexcept nogil:
@@ -76,15 +90,22 @@ cdef inline void copy_labels(
 ) noexcept nogil:
     cdef Py_ssize_t row
     for row in range(n_rows):
-        memcpy(out + row * size, labels.values + picks[row] * size if picks[row] >= 0 else labels.fill, size)
+        memcpy(out + row * size, labels.values + picks[row] * size, size)
 
 
 cdef inline void write_labels(
-    Labels labels, const int32_t* picks, Py_ssize_t start, Py_ssize_t n_rows, char* out
+    Labels labels, const int32_t* picks, bint has_bad_rows, Py_ssize_t start, Py_ssize_t n_rows, char* out
 ) noexcept nogil:
-    # A constant size turns each memcpy into one move.
+    """Write the label of each pick from row `start` on; a bad row's pick is -1."""
+    cdef Py_ssize_t row
+    cdef const char* label
     if labels.size == 0:
         memcpy(out + start * sizeof(int32_t), picks, n_rows * sizeof(int32_t))
+    elif has_bad_rows:
+        for row in range(n_rows):
+            label = labels.fill if picks[row] < 0 else labels.values + picks[row] * labels.size
+            memcpy(out + (start + row) * labels.size, label, labels.size)
+    # A constant size turns each memcpy into one move.
     elif labels.size == 1:
         copy_labels(labels, 1, picks, n_rows, out + start)
     elif labels.size == 2:

@@ -12,10 +12,10 @@ from libc.stdint cimport int32_t
 
 from .axis cimport Locator, Projection
 from .blocks cimport (
-    BLOCK_ROWS, Labels, as_block, as_labels, block_at, earlier_bad_row, row_is_finite, rows_per_block,
-    tuple_items, write_labels,
+    BLOCK_ROWS, Labels, as_block, as_labels, block_at, coming_rows, earlier_bad_row, row_is_finite,
+    rows_per_block, tuple_items, write_labels,
 )
-from .primitives cimport Block
+from .primitives cimport Block, Stream
 
 import math
 
@@ -36,16 +36,21 @@ cdef class Axis:
     cdef Locator locator
     cdef const double[::1] boundaries
     cdef int32_t n_intervals
+    # Each axis prefetches its share of the coming rows.
+    cdef Py_ssize_t position, n_axes
     # `norm` is no less than ‖a‖, with room for the rounding of a clearance.
     cdef double margin, norm
 
-    def __init__(self, weights, boundaries, double margin, str backend):
+    def __init__(self, weights, boundaries, double margin, position, n_axes, str backend):
+        self.position, self.n_axes = position, n_axes
         self.projection = Projection(weights, backend)
         self.boundaries, self.n_intervals, self.margin = boundaries, len(boundaries) - 1, margin
         self.locator = Locator(boundaries[1:self.n_intervals], backend)
         self.norm = math.nextafter(math.hypot(*weights.tolist()) * (1 + 4 * DBL_EPSILON), INFINITY)
 
     cdef inline double error(self, const Located* at, Py_ssize_t row) noexcept nogil:
+        if self.projection.relative == 0:
+            return 0
         return at.size[row] * self.projection.relative + self.projection.absolute
 
     cdef inline double offset(
@@ -79,7 +84,12 @@ cdef class Axis:
 
     cdef Py_ssize_t locate(self, const Block* block, Located* at) noexcept nogil:
         cdef Py_ssize_t row, bad_row = -1
-        self.projection.project(block, at.z, at.size)
+        cdef Stream ahead = coming_rows(block, self.n_axes)
+        ahead.next += self.position * block.n_rows * ahead.bytes_per_row
+        if self.projection.relative == 0 and self.projection.project(block, at.z, NULL, ahead):
+            self.locator.primitives.locate(&self.locator.tables, block.n_rows, at.z, NULL, 0, 0, at.interval)
+            return -1
+        self.projection.project(block, at.z, at.size, ahead)
         if not self.locator.primitives.locate(
             &self.locator.tables, block.n_rows, at.z, at.size,
             self.projection.relative, self.projection.absolute, at.interval,
@@ -130,9 +140,11 @@ cdef class Cells:
     cdef Py_ssize_t n_axes, n_features
 
     def __init__(self, projections, boundaries, margins, str backend):
-        self.owned = tuple([Axis(*axis, backend) for axis in zip(projections, boundaries, margins)])
-        self.axes = tuple_items(self.owned)
         self.n_axes, self.n_features = projections.shape
+        self.owned = tuple([
+            Axis(projections[i], boundaries[i], margins[i], i, self.n_axes, backend) for i in range(self.n_axes)
+        ])
+        self.axes = tuple_items(self.owned)
 
     cdef Py_ssize_t find_cells(self, const Block* block, Located* at, Located* spare) noexcept nogil:
         """Leave the flat cell index, or -1, in `at.interval`."""
@@ -150,13 +162,14 @@ cdef class Cells:
 
     cdef Py_ssize_t write_cells(self, object X, char* out, Labels labels) except -2:
         cdef Block block, rows = as_block(X, self.n_features)
-        cdef Py_ssize_t start = 0, bad_row = -1, most = rows_per_block(&rows)
+        cdef Py_ssize_t found, start = 0, bad_row = -1, most = rows_per_block(&rows)
         cdef Located at, spare
         with nogil:
             while start < rows.n_rows:
                 block = block_at(&rows, start, most)
-                bad_row = earlier_bad_row(bad_row, start, self.find_cells(&block, &at, &spare))
-                write_labels(labels, at.interval, start, block.n_rows, out)
+                found = self.find_cells(&block, &at, &spare)
+                bad_row = earlier_bad_row(bad_row, start, found)
+                write_labels(labels, at.interval, found >= 0, start, block.n_rows, out)
                 start += most
         return bad_row
 

@@ -14,11 +14,11 @@ from libc.string cimport memset
 
 from .axis cimport Projection
 from .blocks cimport (
-    BLOCK_ROWS, Labels, as_block, as_labels, block_at, earlier_bad_row, row_is_finite, rows_per_block,
-    tuple_items, write_labels,
+    BLOCK_ROWS, Labels, as_block, as_labels, block_at, coming_rows, earlier_bad_row, row_is_finite,
+    rows_per_block, shared_stream, tuple_items, write_labels,
 )
 from .codebook cimport Codebook
-from .primitives cimport MAX_LANES, Block
+from .primitives cimport MAX_LANES, Block, Stream
 from .window cimport Window
 
 import math
@@ -43,6 +43,8 @@ ctypedef struct Workspace:
     double* units
     # One row's sums: by output for given codes; by place in the window, after as many zeros, for one-hot.
     double* sums
+    # The next block's input and this block's output, which the sigmoids fetch while they compute.
+    Stream streams[2]
 
 
 # A place in the output stage. Place i + 1 is interval i; place 0, below the first knot, has the zero code.
@@ -62,7 +64,7 @@ cdef class Evaluator:
     cdef const int32_t[:, ::1] places
     cdef Codebook codebook
     cdef bint one_hot
-    cdef Py_ssize_t n_axes, n_features, n_outputs, widest
+    cdef Py_ssize_t n_axes, n_features, n_outputs, widest, n_pairs
     cdef readonly Py_ssize_t row_work
 
     def __init__(
@@ -77,7 +79,8 @@ cdef class Evaluator:
         self.n_axes, self.n_features, self.n_outputs = len(axes), projections.shape[1], n_outputs
         self.places = link_places(targets, output.knots.shape[0] + 1, output.width)
         widths = [window.width for window in (*axes, output)]
-        self.widest = max(widths)
+        self.widest = max(widths) + 1
+        self.n_pairs = sum(widths) // 2
         self.row_work = projections.size + 8 * sum(widths) + (0 if self.one_hot else output.width * n_outputs)
 
     cdef void prepare(self, Workspace* work, const Block* rows) except *:
@@ -89,18 +92,22 @@ cdef class Evaluator:
             raise MemoryError()
         work.sums = work.units + work.pitch * self.widest
 
-    cdef Py_ssize_t activate(self, const Block* block, Workspace* work) noexcept nogil:
+    cdef Py_ssize_t activate(
+        self, const Block* block, Workspace* work, const void* out, Py_ssize_t out_row_bytes
+    ) noexcept nogil:
         """Run all layers but the last, which leaves the output stage's window in `work`."""
         cdef Py_ssize_t axis, bad_row = -1
+        work.streams[0] = coming_rows(block, self.n_pairs)
+        work.streams[1] = shared_stream(out, out_row_bytes, self.n_pairs)
         if self.n_axes == 0:
             bad_row = project(<Projection>self.projections[0], block, work.z)
-            self.output.activate(block.n_rows, work.z, work.start, work.units, work.pitch)
+            self.output.weigh(block.n_rows, work.z, work.start, work.units, work.pitch, work.streams)
             return bad_row
         memset(work.flat_index, 0, work.pitch * sizeof(double))
         for axis in range(self.n_axes):
             bad_row = project(<Projection>self.projections[axis], block, work.z)
             add_axis(<Window>self.axes[axis], self.strides[axis], block.n_rows, work)
-        self.output.activate(block.n_rows, work.flat_index, work.start, work.units, work.pitch)
+        self.output.weigh(block.n_rows, work.flat_index, work.start, work.units, work.pitch, work.streams)
         return bad_row
 
     cdef inline const Place* first_place(self) noexcept nogil:
@@ -116,7 +123,7 @@ cdef class Evaluator:
         for column in range(self.n_outputs):
             sums[column] = 0
         for i in range(self.output.width + 1):
-            weight = place_weight(work.units + row, work.pitch, i, self.output.width, work.start[row])
+            weight = work.units[i * work.pitch + row]
             heaviest, most = (i if weight > most else heaviest), max(weight, most)
             code = &self.codebook.codes[places[i].target, 0]
             for column in range(self.n_outputs):
@@ -142,7 +149,7 @@ cdef class Evaluator:
         with nogil:
             while start < rows.n_rows:
                 block = block_at(&rows, start, work.pitch)
-                found = self.activate(&block, &work)
+                found = self.activate(&block, &work, NULL, 0)
                 bad_row = earlier_bad_row(bad_row, start, found)
                 for row in range(block.n_rows):
                     if found >= 0 and not row_is_finite(&block, row):
@@ -151,7 +158,7 @@ cdef class Evaluator:
                         work.picks[row] = largest_output(self, &work, row, rows.is_float)
                     else:
                         work.picks[row] = nearest_code(self, &work, row, rows.is_float)
-                write_labels(labels, work.picks, start, block.n_rows, <char*>&out[0])
+                write_labels(labels, work.picks, found >= 0, start, block.n_rows, <char*>&out[0])
                 start += work.pitch
         PyMem_Free(work.units)
         return bad_row
@@ -173,7 +180,7 @@ cdef link_places(const int32_t[::1] targets, Py_ssize_t n_places, Py_ssize_t wid
 cdef Py_ssize_t project(Projection projection, const Block* block, double* z) noexcept nogil:
     """Make every z finite: exact where the sum overflowed, and 0 for a bad row."""
     cdef Py_ssize_t row, bad_row = -1
-    if projection.project(block, z, NULL):
+    if projection.project(block, z, NULL, Stream(0, 0)):
         return -1
     for row in range(block.n_rows):
         if isfinite(z[row]):
@@ -192,23 +199,12 @@ cdef void add_axis(Window window, double stride, Py_ssize_t n_rows, Workspace* w
     cdef double* units = work.units
     if window.width == 0:
         return
-    window.activate(n_rows, work.z, work.start, units, pitch)
+    window.activate(n_rows, work.z, work.start, units, pitch, work.streams)
     for i in range(2, window.width):
         for row in range(n_rows):
             units[row] += units[i * pitch + row]
     for row in range(n_rows):
         work.flat_index[row] += stride * (work.start[row] + (units[row] + units[pitch + row]))
-
-
-cdef inline double place_weight(
-    const double* units, Py_ssize_t pitch, Py_ssize_t i, Py_ssize_t width, int32_t start
-) noexcept nogil:
-    """The weight of the i-th of the width + 1 places in a row's window."""
-    if i == 0:
-        return (1 - units[0]) * <int>(start != 0)
-    if i == width:
-        return units[(i - 1) * pitch]
-    return max(units[(i - 1) * pitch] - units[i * pitch], 0)
 
 
 cdef inline void write_one_hot(
@@ -217,18 +213,14 @@ cdef inline void write_one_hot(
     cdef Py_ssize_t row, i, pitch = work.pitch, n_outputs = net.n_outputs
     cdef const Place* first_place = net.first_place()
     cdef const Place* places
-    cdef const double* units = work.units
-    cdef double* sums = work.sums + width + 1
-    cdef double total
-    cdef int32_t start
+    cdef const double* weights = work.units
     memset(out, 0, n_rows * n_outputs * sizeof(output_t))
     for row in range(n_rows):
-        start = work.start[row]
-        places = first_place + start
-        for i in range(width + 1):
-            total = place_weight(units + row, pitch, i, width, start) + sums[i - places[i].back]
-            sums[i] = total
-            out[row * n_outputs + places[i].target] = <output_t>total
+        places = first_place + work.start[row]
+        out[places[0].target] = <output_t>weights[row]
+        for i in range(1, width + 1):
+            out[places[i].target] += <output_t>weights[i * pitch + row]
+        out += n_outputs
 
 
 cdef void write_outputs(Evaluator net, Workspace* work, Py_ssize_t n_rows, output_t* out) noexcept nogil:
@@ -255,7 +247,7 @@ cdef Py_ssize_t evaluate_rows(Evaluator net, const Block* rows, output_t* out) e
     with nogil:
         while start < rows.n_rows:
             block = block_at(rows, start, work.pitch)
-            found = net.activate(&block, &work)
+            found = net.activate(&block, &work, out + start * net.n_outputs, net.n_outputs * sizeof(output_t))
             bad_row = earlier_bad_row(bad_row, start, found)
             write_outputs(net, &work, block.n_rows, out + start * net.n_outputs)
             for row in range(found if found >= 0 else block.n_rows, block.n_rows):
@@ -275,8 +267,7 @@ cdef int32_t largest_output(Evaluator net, Workspace* work, Py_ssize_t row, bint
     cdef double total, most = 0
     cdef int32_t best = 0, wins
     for i in range(width + 1):
-        total = place_weight(work.units + row, work.pitch, i, width, work.start[row])
-        sums[i] = total + sums[i - places[i].back]
+        sums[i] = work.units[i * work.pitch + row] + sums[i - places[i].back]
         total = <double><float>sums[i] if is_float else sums[i]
         # Without a branch, which rows in random order would mispredict.
         wins = (total > most) | ((total >= most) & (places[i].target < best))

@@ -1,5 +1,5 @@
 # src_c/primitives.h, which documents each of these.
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t, uintptr_t
 
 
 cdef extern from "primitives.h" nogil:
@@ -12,7 +12,8 @@ cdef extern from "primitives.h" nogil:
         bint is_float
 
     ctypedef struct Bucket "sepcore_bucket":
-        double cut, rank
+        double cut
+        int64_t rank
 
     ctypedef struct LocatorTables "sepcore_locator":
         double origin, density, last_bucket, slack
@@ -21,14 +22,18 @@ cdef extern from "primitives.h" nogil:
         const double* cuts
         int32_t first_step
 
+    ctypedef struct Stream "sepcore_stream":
+        uintptr_t next
+        Py_ssize_t bytes_per_row
+
     ctypedef struct Primitives "sepcore_primitives":
         const char* name
-        bint project(const Block*, const double*, double*, double*) noexcept nogil
+        bint project(const Block*, const double*, double*, double*, Stream) noexcept nogil
         bint locate(
             const LocatorTables*, Py_ssize_t, const double*, const double*, double, double, int32_t*
         ) noexcept nogil
         void sigmoid_pair(
-            Py_ssize_t, const double*, const int32_t*, const double*, double, double*, double*
+            Py_ssize_t, const double*, const int32_t*, const double*, double, double*, double*, double*, Stream*
         ) noexcept nogil
 
     const Primitives* supported "sepcore_supported"(int position)

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from .axis cimport Locator
+from .primitives cimport Stream
 
 
 @cython.final
@@ -12,5 +13,10 @@ cdef class Window:
     cdef readonly Py_ssize_t width
 
     cdef void activate(
-        self, Py_ssize_t n_rows, const double* z, int32_t* start, double* units, Py_ssize_t pitch
+        self, Py_ssize_t n_rows, const double* z, int32_t* start, double* units, Py_ssize_t pitch,
+        Stream* streams,
+    ) noexcept nogil
+    cdef void weigh(
+        self, Py_ssize_t n_rows, const double* z, int32_t* start, double* weights, Py_ssize_t pitch,
+        Stream* streams,
     ) noexcept nogil

@@ -5,6 +5,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from .axis cimport Locator
+from .primitives cimport Stream
 
 import numpy as np
 
@@ -37,12 +38,32 @@ cdef class Window:
         self.locator = Locator(knots[half:knots.shape[0] - half], backend)
 
     cdef void activate(
-        self, Py_ssize_t n_rows, const double* z, int32_t* start, double* units, Py_ssize_t pitch
+        self, Py_ssize_t n_rows, const double* z, int32_t* start, double* units, Py_ssize_t pitch,
+        Stream* streams,
     ) noexcept nogil:
         """Set `start[row]`, and `units[i * pitch + row]` to the value of unit `start[row] + i`."""
         cdef Py_ssize_t i
         self.locator.primitives.locate(&self.locator.tables, n_rows, z, NULL, 0, 0, start)
         for i in range(0, self.width, 2):
             self.locator.primitives.sigmoid_pair(
-                n_rows, z, start, &self.knots[i], self.scale, units + i * pitch, units + (i + 1) * pitch
+                n_rows, z, start, &self.knots[i], self.scale,
+                NULL, units + i * pitch, units + (i + 1) * pitch, streams,
+            )
+
+    cdef void weigh(
+        self, Py_ssize_t n_rows, const double* z, int32_t* start, double* weights, Py_ssize_t pitch,
+        Stream* streams,
+    ) noexcept nogil:
+        """Like `activate`, but give the `width` + 1 differences of neighbouring units, from the one before.
+
+        The first is that of the interval which ends at knot `start[row]`; there is none before knot 0.
+        """
+        cdef Py_ssize_t i, row
+        self.locator.primitives.locate(&self.locator.tables, n_rows, z, NULL, 0, 0, start)
+        for row in range(n_rows):
+            weights[row] = <int32_t>(start[row] != 0)
+        for i in range(0, self.width, 2):
+            self.locator.primitives.sigmoid_pair(
+                n_rows, z, start, &self.knots[i], self.scale,
+                weights + i * pitch, weights + (i + 1) * pitch, weights + (i + 2) * pitch, streams,
             )
