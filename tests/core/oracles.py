@@ -1,0 +1,68 @@
+"""Answers from the definitions, in rational or high-precision arithmetic, sharing no code with sepcore."""
+
+import math
+from decimal import Decimal, localcontext
+from fractions import Fraction
+
+import numpy as np
+
+
+def dot(a, x):
+    return sum(Fraction(float(weight)) * Fraction(float(value)) for weight, value in zip(a, x, strict=True))
+
+
+def cell(p, x):
+    flat = 0
+    for a, b in zip(p.projections, p.boundaries, strict=True):
+        z = dot(a, x)
+        flat = flat * (len(b) - 1) + sum(z >= cut for cut in b[1:-1].tolist())
+    return flat
+
+
+def in_support(p, x):
+    def along(z, b, margin):
+        return any(low < z - margin and z + margin < high for low, high in zip(b[:-1], b[1:], strict=True))
+
+    axes = zip(p.projections, p.boundaries, p.margin.tolist(), strict=True)
+    return all(along(dot(a, x), b.tolist(), Fraction(margin)) for a, b, margin in axes)
+
+
+def squared_clearance(p, x):
+    squares = [
+        (dot(a, x) - Fraction(cut)) ** 2 / dot(a, a)
+        for a, b in zip(p.projections, p.boundaries, strict=True)
+        for cut in b[1:-1].tolist()
+    ]
+    return min(squares, default=math.inf)
+
+
+def paper_scale(codes_by_interval, margin, epsilon):
+    steps = np.diff(codes_by_interval, axis=0, prepend=0)
+    return math.log(math.sqrt(len(steps)) * np.linalg.norm(steps, axis=0).max() / epsilon) / margin
+
+
+def _two_layers(z, boundaries, scale, codes_by_interval):
+    total, previous = 0, 0
+    for knot, code in zip(boundaries[:-1], codes_by_interval, strict=True):
+        argument = max(min(Decimal(scale) * (z - Decimal(knot)), 200), -200)
+        total, previous = total + (code - previous) / (1 + Decimal(-argument).exp()), code
+    return total
+
+
+def network_output(net, x):
+    """Every unit of the paper's construction, to 40 digits. Only the output stage's scale comes from `net`."""
+    p, n = net.partition, len(net.partition.shape)
+    codes = np.eye(len(p.classes)) if net.codes is None else net.codes
+    wanted = np.vectorize(Decimal, otypes=[object])(codes[np.searchsorted(p.classes, p.labels.ravel())])
+    with localcontext() as context:
+        context.prec = 40
+        z = [Decimal(exact.numerator) / exact.denominator for exact in (dot(a, x) for a in p.projections)]
+        if n == 1:
+            return _two_layers(z[0], p.boundaries[0], net.scale, wanted).astype(float)
+        flat, root = Decimal(0), Decimal(n).sqrt()
+        for axis, k in enumerate(p.shape):
+            shares = [i * math.prod(p.shape[axis + 1 :]) for i in range(k)]
+            scale = paper_scale(np.array(shares)[:, None], p.margin[axis], 1 / (4 * n)) if k > 1 else 1
+            flat += _two_layers(z[axis], p.boundaries[axis], scale, shares)
+        knots = [(j - Decimal("0.5")) / root for j in range(len(wanted) + 1)]
+        return _two_layers(flat / root, knots, net.scale, wanted).astype(float)
