@@ -77,7 +77,9 @@ def chunked(forward, X, row_bytes, seconds=0.25):
     costs = {}
     for chunk_bytes in CHUNK_BYTES:
         chunk = X[: max(chunk_bytes // row_bytes, 1)]
-        costs[len(chunk)] = min(timeit.repeat(lambda x=chunk: forward(x), number=3, repeat=4)) / 3 / len(chunk)
+        costs[len(chunk)] = (
+            min(timeit.repeat(lambda x=chunk: forward(x), number=3, repeat=4)) / 3 / len(chunk)
+        )
     size = min(costs, key=costs.get)
     n_rows = max(min(int(seconds / costs[size]), len(X)) // size, 1) * size
     sample = forward(X[:size])

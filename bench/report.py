@@ -17,9 +17,21 @@ NETWORK_TARGETS = {
 }
 # A name, two measurements, and the limit on the first over the second.
 OTHER_TARGETS = [
-    ("assign, slabs-20: NumPy / ours", ("assign", "slabs-20", "NumPy"), ("assign", "slabs-20", "ours"), "≥", 10),
+    (
+        "assign, slabs-20: NumPy / ours",
+        ("assign", "slabs-20", "NumPy"),
+        ("assign", "slabs-20", "ours"),
+        "≥",
+        10,
+    ),
     *(
-        (f"assign, slabs-1024: {a} / {b}", ("assign", "slabs-1024", a), ("assign", "slabs-1024", b), sign, limit)
+        (
+            f"assign, slabs-1024: {a} / {b}",
+            ("assign", "slabs-1024", a),
+            ("assign", "slabs-1024", b),
+            sign,
+            limit,
+        )
         for a, b, sign, limit in [("NumPy", "ours", "≥", 6), ("ours", "floor", "≤", 1.5)]
     ),
     ("256-QAM: komm / ours", ("qam", "komm"), ("qam", "even"), "≥", 3),
@@ -38,7 +50,9 @@ def tables(measured):
     ns = defaultdict(lambda: math.nan, measured)
     lines = [f"Kernels: {sepcore.backend()}. Best round, in nanoseconds a row, on one thread.", ""]
     columns = (*PEERS, "ours", "floor")
-    lines.append(f"{'net(X)':20}{''.join(f'{name:>13}' for name in columns)}   best peer / ours         ours / floor")
+    lines.append(
+        f"{'net(X)':20}{''.join(f'{name:>13}' for name in columns)}   best peer / ours         ours / floor"
+    )
     for (name, dtype), (speedup, over_floor) in NETWORK_TARGETS.items():
         row = {column: ns["net", name, dtype, column] for column in columns}
         lines.append(
@@ -48,10 +62,14 @@ def tables(measured):
         )
     lines.append("")
     for name, first, second, sign, limit in OTHER_TARGETS:
-        lines.append(f"{name:42}{ns[first]:9.1f} /{ns[second]:8.1f} ={verdict(ns[first] / ns[second], sign, limit)}")
+        lines.append(
+            f"{name:42}{ns[first]:9.1f} /{ns[second]:8.1f} ={verdict(ns[first] / ns[second], sign, limit)}"
+        )
     series = defaultdict(list)
     for key, value in measured.items():
         if key[0] == "cost":
-            series[key[1]].append(f"{key[2]:,}: {value:.1f}" if isinstance(key[2], int) else f"{key[2]}: {value:.1f}")
+            series[key[1]].append(
+                f"{key[2]:,}: {value:.1f}" if isinstance(key[2], int) else f"{key[2]}: {value:.1f}"
+            )
     lines += ["", *(f"{name:30}{'   '.join(points)}" for name, points in series.items())]
     return "\n".join(lines)

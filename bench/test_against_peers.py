@@ -53,7 +53,9 @@ def test_256_qam(measure, seed, who):
     levels = UNEVEN_LEVELS if who == "uneven" else EVEN_LEVELS
     received, receiver = noisy_symbols(levels, seed), qam_receiver(levels)
     if who == "komm":
-        decided = measure(("qam", who), *peers.chunked(komm.QAMConstellation(256).closest_indices, received, 16))
+        decided = measure(
+            ("qam", who), *peers.chunked(komm.QAMConstellation(256).closest_indices, received, 16)
+        )
     else:
         decided = measure(("qam", who), lambda: receiver.predict(received, workers=1), N_ROWS)
     # Exactly between two points komm rounds to the even one, and we take the upper.

@@ -54,5 +54,7 @@ def test_awkward_assign(measure, seed, case):
     if case == "clustered cuts":
         cuts = np.sort(rng.uniform(0, 1000, 1001))
     p = sepcore.Partition([1.0, 1.0], cuts, np.arange(1000), np.diff(cuts).min() / 4)
-    result = measure(("cost", "assign, d = 2, k = 1000", case), lambda: p.assign(X, workers=1), N_ROWS, rounds=5)
+    result = measure(
+        ("cost", "assign, d = 2, k = 1000", case), lambda: p.assign(X, workers=1), N_ROWS, rounds=5
+    )
     assert np.array_equal(result, np.searchsorted(cuts[1:-1], X.sum(axis=1), "right"))

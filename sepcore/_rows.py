@@ -45,10 +45,7 @@ class TableRows:
     copies = True
 
     def __init__(self, columns: Sequence[Any], names: Sequence[str]) -> None:
-        # A pandas column backed by NumPy is unwrapped once: slicing an array is far cheaper.
-        self.columns = [
-            c.to_numpy() if isinstance(getattr(c, "dtype", None), np.dtype) else c for c in columns
-        ]
+        self.columns = [_unwrapped(column) for column in columns]
         self.names = names
         self.shape = (len(columns[0]), len(columns))
         dtypes = [_present_values(_slice(column, 0, 1))[0].dtype for column in self.columns]
@@ -73,6 +70,12 @@ def _library(value: object) -> str | None:
     """Which table library `value` belongs to, found without importing any."""
     roots = (cls.__module__.partition(".")[0] for cls in type(value).__mro__)
     return next((root for root in roots if root in ("pandas", "polars", "pyarrow")), None)
+
+
+def _unwrapped(column: Any) -> Any:
+    """A pandas column of plain numbers as its array, which is far cheaper to slice."""
+    dtype = getattr(column, "dtype", None)
+    return column.to_numpy() if isinstance(dtype, np.dtype) and not dtype.hasobject else column
 
 
 def _slice(column: Any, start: int, stop: int) -> Any:

@@ -142,7 +142,8 @@ cdef class Cells:
     def __init__(self, projections, boundaries, margins, str backend):
         self.n_axes, self.n_features = projections.shape
         self.owned = tuple([
-            Axis(projections[i], boundaries[i], margins[i], i, self.n_axes, backend) for i in range(self.n_axes)
+            Axis(projections[i], boundaries[i], margins[i], i, self.n_axes, backend)
+            for i in range(self.n_axes)
         ])
         self.axes = tuple_items(self.owned)
 

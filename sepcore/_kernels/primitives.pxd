@@ -33,7 +33,8 @@ cdef extern from "primitives.h" nogil:
             const LocatorTables*, Py_ssize_t, const double*, const double*, double, double, int32_t*
         ) noexcept nogil
         void sigmoid_pair(
-            Py_ssize_t, const double*, const int32_t*, const double*, double, double*, double*, double*, Stream*
+            Py_ssize_t, const double*, const int32_t*, const double*, double,
+            double*, double*, double*, Stream*,
         ) noexcept nogil
 
     const Primitives* supported "sepcore_supported"(int position)

@@ -3,6 +3,7 @@
 import math
 from decimal import Decimal, localcontext
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def cell(p, x):
 
 def in_support(p, x):
     def along(z, b, margin):
-        return any(low < z - margin and z + margin < high for low, high in zip(b[:-1], b[1:], strict=True))
+        return any(low < z - margin and z + margin < high for low, high in pairwise(b))
 
     axes = zip(p.projections, p.boundaries, p.margin.tolist(), strict=True)
     return all(along(dot(a, x), b.tolist(), Fraction(margin)) for a, b, margin in axes)
@@ -50,7 +51,7 @@ def _two_layers(z, boundaries, scale, codes_by_interval):
 
 
 def network_output(net, x):
-    """Every unit of the paper's construction, to 40 digits. Only the output stage's scale comes from `net`."""
+    """Every unit of the paper's construction, to 40 digits. Only the output scale comes from `net`."""
     p, n = net.partition, len(net.partition.shape)
     codes = np.eye(len(p.classes)) if net.codes is None else net.codes
     wanted = np.vectorize(Decimal, otypes=[object])(codes[np.searchsorted(p.classes, p.labels.ravel())])

@@ -104,7 +104,8 @@ def test_ctrl_c_stops_a_call_midway(python, workers):
     # The whole call would take minutes, and writes its rows in order.
     done = python(f"""
         import signal, threading, numpy as np, sepcore
-        net = sepcore.build_network(sepcore.Partition([1], range(20_001), np.arange(20_000) % 2, 0.1), scale=1e-4)
+        p = sepcore.Partition([1], range(20_001), np.arange(20_000) % 2, 0.1)
+        net = sepcore.build_network(p, scale=1e-4)
         out = np.full((4_000_000, 2), -1.0)
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 0.3)

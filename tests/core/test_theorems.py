@@ -29,7 +29,9 @@ def test_within_epsilon_on_the_support(shape, m, epsilon):
     net, X = build_network(p, epsilon, codes=codes), support_edges(p, rng)
     assert p.contains(X).all()
     wanted = (np.eye(len(p.classes)) if m is None else codes)[p.predict(X)]
-    assert np.abs(net(X) - wanted).max() <= net.epsilon
+    # With one interval the paper's bound is sharp, so the output's own last bits show.
+    rounding = 2.0**-50 * np.abs(wanted).max() if shape == 1 else 0
+    assert np.abs(net(X) - wanted).max() <= net.epsilon + rounding
 
 
 @pytest.mark.parametrize(("epsilon", "scale"), [(0.5, 25.3759), (0.01, 64.4961), (1e-6, 156.5995)])
