@@ -181,4 +181,7 @@ def output_rounding(slabs: Slabs, steps: Steps, scale: float, precision: Precisi
     window = min(len(slabs.targets), 37 / scale / slabs.margin) + 6
     kernel = 12 * ROUNDOFF64 * window * steps.largest_code
     kernel += precision.roundoff * (2 * steps.diameter + 2 * steps.largest_code)
+    if slabs.codes is None:
+        # One-hot weights are added up where they are written, in the output's own type.
+        kernel += precision.after(math.ceil(window))
     return max(dense, kernel) + 4 * (len(slabs.targets) + 1) * precision.tiny
