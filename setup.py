@@ -12,6 +12,8 @@ SANITIZE = os.environ.get("SEPCORE_SANITIZE") == "1"
 COMPILE_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-fast-math", "-fvisibility=hidden"]
 # Otherwise GCC computes the rows' addresses in vectors, only to take them apart again.
 COMPILE_FLAGS += ["-fno-tree-slp-vectorize"]
+# Nothing reads the exception flags, and this lets comparisons become selections instead of branches.
+COMPILE_FLAGS += ["-fno-trapping-math"]
 SANITIZER_FLAGS = ["-O1", "-g", "-fno-wrapv", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 

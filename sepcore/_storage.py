@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._atomic import atomic_path
-from ._limits import MAX_LABEL_BYTES, MAX_MODEL_FILE_BYTES, check_limit
+from ._limits import MAX_LABEL_BYTES, MAX_MODEL_FILE_BYTES, MAX_PROJECTIONS, check_limit
 from ._network import Network, assemble
 from ._partition import Partition
 
@@ -250,6 +250,7 @@ def _labels(partition: dict[str, Any], name: str) -> NDArray[Any]:
     dtype = np.dtype(dtype_name)
     values = np.array(_field(section, "values", list), dtype=object)
     check_limit(values.size * dtype.itemsize, MAX_LABEL_BYTES, f"bytes of {name}")
+    check_limit(values.ndim, MAX_PROJECTIONS, f"dimensions of {name}")
     flat = values.ravel().tolist()
     if set(map(type, flat)) <= _LABEL_TYPES[dtype.kind]:
         if dtype.kind == "S":

@@ -13,6 +13,8 @@ import numpy as np
 # over 0.05 buckets outside it, of which SLACK is claimed and the rest covers rounding.
 cdef double BUCKET_SHARE = 0.9
 cdef double SLACK = 0.04
+# A row whose error bound is larger could be near enough to overflow for the bound to fail.
+cdef double LARGEST_ERROR = 1e280
 # Cuts that would need more buckets than this count as clustered.
 cdef Py_ssize_t SPARE_BUCKETS = 16384, BUCKETS_PER_CUT = 2
 
@@ -85,7 +87,7 @@ cdef class Locator:
             buckets[bucket] = Bucket(cuts[nearest], nearest)
         self.storage = storage
         self.tables.origin, self.tables.density, self.tables.last_bucket = origin, density, n_buckets - 1
-        self.tables.buckets, self.tables.slack = buckets, SLACK * bucket_width
+        self.tables.buckets, self.tables.slack = buckets, min(SLACK * bucket_width, LARGEST_ERROR)
 
     cdef void _cluster(self, const double[::1] cuts) except *:
         # Only order matters here: a value's bucket is a monotone function of it, the same as for the cuts.
@@ -106,4 +108,4 @@ cdef class Locator:
         self.storage = ranks, padded
         self.tables.origin, self.tables.density, self.tables.last_bucket = cuts[0], density, n_buckets - 1
         self.tables.ranks, self.tables.cuts, self.tables.first_step = &ranks[0], &padded[1], first_step
-        self.tables.slack = DBL_MAX
+        self.tables.slack = LARGEST_ERROR

@@ -19,6 +19,8 @@ from .primitives cimport Block, Stream
 
 import math
 
+import numpy as np
+
 # A clearance is recomputed exactly when rounding could take more than this share of it.
 cdef double CLEARANCE_TOLERANCE = 1e-10
 
@@ -34,7 +36,8 @@ ctypedef struct Located:
 cdef class Axis:
     cdef Projection projection
     cdef Locator locator
-    cdef const double[::1] boundaries
+    # `open_boundaries` are the same, but infinite at both ends.
+    cdef const double[::1] boundaries, open_boundaries
     cdef int32_t n_intervals
     # Each axis prefetches its share of the coming rows.
     cdef Py_ssize_t position, n_axes
@@ -45,7 +48,9 @@ cdef class Axis:
         self.position, self.n_axes = position, n_axes
         self.projection = Projection(weights, backend)
         self.boundaries, self.n_intervals, self.margin = boundaries, len(boundaries) - 1, margin
-        self.locator = Locator(boundaries[1:self.n_intervals], backend)
+        cuts = boundaries[1:self.n_intervals]
+        self.open_boundaries = np.concatenate([[-INFINITY], cuts, [INFINITY]])
+        self.locator = Locator(cuts, backend)
         self.norm = math.nextafter(math.hypot(*weights.tolist()) * (1 + 4 * DBL_EPSILON), INFINITY)
 
     cdef inline double error(self, const Located* at, Py_ssize_t row) noexcept nogil:
@@ -60,7 +65,7 @@ cdef class Axis:
         if not isfinite(boundary):
             return -boundary
         cdef double estimate = (at.z[row] - boundary) - shift
-        if fabs(estimate) > self.error(at, row) + 2 * DBL_EPSILON * fabs(shift):
+        if self.error(at, row) + 2 * DBL_EPSILON * fabs(shift) < fabs(estimate) <= DBL_MAX:
             return estimate
         return self.projection.offset(block, row, boundary, shift)
 
@@ -111,24 +116,19 @@ cdef class Axis:
             self.offset(block, at, row, ends[1], -self.margin) < 0
         )
 
-    cdef inline double distance(
-        self, const Block* block, const Located* at, Py_ssize_t row, int32_t boundary
-    ) noexcept nogil:
-        """At most |a·x - boundary|, but for two roundings; inf for an outer boundary."""
-        if boundary == 0 or boundary == self.n_intervals:
-            return INFINITY
-        cdef double estimate = fabs(at.z[row] - self.boundaries[boundary]), error = self.error(at, row)
-        if error <= CLEARANCE_TOLERANCE * estimate <= DBL_MAX:
-            return estimate - error
-        return fabs(self.projection.offset(block, row, self.boundaries[boundary], 0))
-
     cdef inline double clearance(self, const Block* block, const Located* at, Py_ssize_t row) noexcept nogil:
-        cdef int32_t interval = at.interval[row]
-        cdef double along = min(
-            self.distance(block, at, row, interval), self.distance(block, at, row, interval + 1)
-        )
-        if along == INFINITY:
+        cdef const double* ends = &self.open_boundaries[at.interval[row]]
+        cdef double along = min(at.z[row] - ends[0], ends[1] - at.z[row]), error = self.error(at, row)
+        cdef int side
+        if error <= CLEARANCE_TOLERANCE * along <= DBL_MAX and fabs(at.z[row]) <= DBL_MAX:
+            along -= error
+        elif self.n_intervals == 1:
             return INFINITY
+        else:
+            along = DBL_MAX
+            for side in range(2):
+                if isfinite(ends[side]):
+                    along = min(along, fabs(self.projection.offset(block, row, ends[side], 0)))
         # Subnormal numbers round by more than `norm` allows for.
         return max(min((along - DBL_MIN) / self.norm, DBL_MAX) - DBL_MIN, 0)
 

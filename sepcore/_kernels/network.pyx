@@ -31,6 +31,8 @@ ctypedef fused output_t:
 
 # The units of a block take at most this many doubles, unless one vector of rows already needs more.
 cdef Py_ssize_t UNIT_BUDGET = 4096
+# Weights add up to at most 1, so one above this wins whatever the rounding.
+cdef double MAJORITY = 0.51
 
 
 ctypedef struct Workspace:
@@ -63,7 +65,8 @@ cdef class Evaluator:
     cdef Window output
     cdef const int32_t[:, ::1] places
     cdef Codebook codebook
-    cdef bint one_hot
+    # `repeats`: whether a class can stand twice in one window.
+    cdef bint one_hot, repeats
     cdef Py_ssize_t n_axes, n_features, n_outputs, widest, n_pairs
     cdef readonly Py_ssize_t row_work
 
@@ -78,6 +81,7 @@ cdef class Evaluator:
         self.output, self.codebook, self.one_hot = output, codebook, codebook is None
         self.n_axes, self.n_features, self.n_outputs = len(axes), projections.shape[1], n_outputs
         self.places = link_places(targets, output.knots.shape[0] + 1, output.width)
+        self.repeats = np.min(self.places[2:, 1], initial=output.width + 1) <= output.width
         widths = [window.width for window in (*axes, output)]
         self.widest = max(widths) + 1
         self.n_pairs = sum(widths) // 2
@@ -151,13 +155,10 @@ cdef class Evaluator:
                 block = block_at(&rows, start, work.pitch)
                 found = self.activate(&block, &work, NULL, 0)
                 bad_row = earlier_bad_row(bad_row, start, found)
-                for row in range(block.n_rows):
-                    if found >= 0 and not row_is_finite(&block, row):
+                pick_classes(self, &work, block.n_rows, rows.is_float)
+                for row in range(found if found >= 0 else block.n_rows, block.n_rows):
+                    if not row_is_finite(&block, row):
                         work.picks[row] = -1
-                    elif self.one_hot:
-                        work.picks[row] = largest_output(self, &work, row, rows.is_float)
-                    else:
-                        work.picks[row] = nearest_code(self, &work, row, rows.is_float)
                 write_labels(labels, work.picks, found >= 0, start, block.n_rows, <char*>&out[0])
                 start += work.pitch
         PyMem_Free(work.units)
@@ -214,12 +215,24 @@ cdef inline void write_one_hot(
     cdef const Place* first_place = net.first_place()
     cdef const Place* places
     cdef const double* weights = work.units
+    cdef double* sums = work.sums + width + 1
+    cdef double total
+    cdef bint repeats = net.repeats
     memset(out, 0, n_rows * n_outputs * sizeof(output_t))
     for row in range(n_rows):
         places = first_place + work.start[row]
-        out[places[0].target] = <output_t>weights[row]
+        total = weights[row]
+        out[places[0].target] = <output_t>total
         for i in range(1, width + 1):
-            out[places[i].target] += <output_t>weights[i * pitch + row]
+            if not repeats:
+                out[places[i].target] = <output_t>weights[i * pitch + row]
+            elif output_t is double:
+                out[places[i].target] += weights[i * pitch + row]
+            else:
+                # The same sum, kept in double beside the output, so that float32 is rounded only once.
+                sums[i - 1] = total
+                total = weights[i * pitch + row] + sums[i - places[i].back]
+                out[places[i].target] = <float>total
         out += n_outputs
 
 
@@ -257,6 +270,29 @@ cdef Py_ssize_t evaluate_rows(Evaluator net, const Block* rows, output_t* out) e
             start += work.pitch
     PyMem_Free(work.units)
     return bad_row
+
+
+cdef void pick_classes(Evaluator net, Workspace* work, Py_ssize_t n_rows, bint is_float) noexcept nogil:
+    cdef Py_ssize_t i, row
+    cdef const Place* places = net.first_place()
+    cdef const double* weights
+    # One more than the place, if there is one, that outweighs all the others together.
+    cdef double* heaviest = work.z
+    cdef double number, majority = MAJORITY
+    if not net.one_hot:
+        for row in range(n_rows):
+            work.picks[row] = nearest_code(net, work, row, is_float)
+        return
+    memset(heaviest, 0, n_rows * sizeof(double))
+    for i in range(net.output.width + 1):
+        weights, number = work.units + i * work.pitch, i + 1
+        for row in range(n_rows):
+            heaviest[row] += number if weights[row] > majority else 0
+    for row in range(n_rows):
+        if heaviest[row]:
+            work.picks[row] = places[work.start[row] + <Py_ssize_t>heaviest[row] - 1].target
+        else:
+            work.picks[row] = largest_output(net, work, row, is_float)
 
 
 cdef int32_t largest_output(Evaluator net, Workspace* work, Py_ssize_t row, bint is_float) noexcept nogil:

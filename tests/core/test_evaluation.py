@@ -91,7 +91,9 @@ def test_a_window_wider_than_a_block():
     p = Partition([1.0], np.arange(5001), np.arange(5000) % 3, 0.1)
     net, x = build_network(p, scale=1e-3), np.linspace(-3000, 8000, 23)
     assert np.abs(net(x) - reference.evaluate(net, x)).max() < 1e-12
-    assert np.abs(net(x.astype("f4")) - reference.evaluate(net, x.astype("f4"))).max() < 2e-6
+    # The certificate relies on float32 output being rounded once, not at each of the thousands of terms.
+    x = x.astype("f4")
+    assert np.array_equal(net(x), net(x.astype("f8")).astype("f4"))
 
 
 @pytest.mark.parametrize("lattice", [True, False])

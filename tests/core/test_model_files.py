@@ -103,6 +103,9 @@ def test_every_truncation_says_so(path):
         ('"U9"', '"V9"', "unknown dtype"),
         ('"U9"', '"U99999999"', "bytes of classes are too many"),
         ("{", "x,y\n1,2\n{", "not a sepcore model"),
+        pytest.param(
+            '["a, unused", "b", "c\\"", "\\u00e9"]', "[" * 40 + '"a"' + "]" * 40, "dimensions", id="40-d"
+        ),
         pytest.param("40.0", "[" * 100_000, "nested too deeply", id="deep"),
     ],
 )
