@@ -37,7 +37,7 @@ def listed(names: Iterable[object], limit: int = 12) -> str:
     >>> listed(["a", "b", "c"], limit=2)
     "'a', 'b' and 1 more"
     """
-    quoted = [repr(shortened(str(name))) for name in names]
+    quoted = [repr(shortened(name) if isinstance(name, str) else name) for name in names]
     rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + rest
 

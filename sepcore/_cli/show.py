@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import math
 import warnings
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ sepcore show model.json
 sepcore show model.json --data held_out.csv --label state
 sepcore show model.json --data readings.csv --label state --plot model.png
 """
+_MOST_CELLS = 1 << 16
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
@@ -88,9 +90,11 @@ def _rule(partition: Partition) -> Iterator[str]:
         intervals.append(_intervals(f"z{axis}", edges[1:-1]))
     yield ""
     yield "labels:"
-    for cell in np.ndindex(partition.shape):
+    for cell in itertools.islice(np.ndindex(partition.shape), _MOST_CELLS):
         conditions = "  and  ".join(texts[index] for texts, index in zip(intervals, cell, strict=True))
         yield f"  {conditions}  ->  {shortened(label_text(partition.labels[cell]), 200)}"
+    if partition.labels.size > _MOST_CELLS:
+        yield f"  and {partition.labels.size - _MOST_CELLS:,} more cells"
 
 
 def _digits(boundaries: np.ndarray, margin: float) -> int:
