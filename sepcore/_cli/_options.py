@@ -108,11 +108,16 @@ def refuse_overwriting(output: str | None, *inputs: str | None) -> None:
         if output is None or source is None:
             continue
         with contextlib.suppress(OSError):  # What does not exist cannot be overwritten.
-            if os.path.isdir(source) and Path(output).resolve().is_relative_to(Path(source).resolve()):
+            if (
+                output != "-"
+                and os.path.isdir(source)
+                and Path(output).resolve().is_relative_to(Path(source).resolve())
+            ):
                 raise ValueError(f"{output}: the output would become part of the input folder {source}")
-            read = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
-            if stat.S_ISREG(read.st_mode) and os.path.samestat(read, os.stat(output)):
-                raise ValueError(f"{output}: the output would overwrite the input; choose another name")
+            read = os.stat(sys.stdin.fileno() if source == "-" else source)
+            written = os.stat(sys.stdout.fileno() if output == "-" else output)
+            if stat.S_ISREG(read.st_mode) and os.path.samestat(read, written):
+                raise ValueError(f"{source}: the output would overwrite this input; choose another name")
 
 
 def _scale(text: str) -> str | float:

@@ -55,7 +55,7 @@ def register(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output = None if arguments.output == "-" else arguments.output
-    _options.refuse_overwriting(output, arguments.data, arguments.model)
+    _options.refuse_overwriting(output or "-", arguments.data, arguments.model)
     kind = _output_kind(output, arguments)
 
     from sepcore._tables.features import match_features

@@ -58,22 +58,22 @@ def whole_records(lines: Iterator[Lines], delimiter: str, name: str) -> Iterator
     for data, line in lines:
         if unfinished:
             if len(rest) > MAX_RECORD_BYTES:
-                raise TableError(f"{name}, {unfinished} within the limit of {_limit()}")
+                raise TableError(f"{unfinished} within the limit of {_limit()}")
             data, line, unfinished = rest + data, unfinished.record.line, None
         if is_standard(data, delimiter):
             yield Chunk(data, line, None)
             continue
         text, records = data.decode(), []
         try:
-            for record in split_records(text, delimiter, line):
+            for record in split_records(text, delimiter, name, line):
                 records.append(record)
         except QuoteError as error:
             if not error.is_open:
-                raise TableError(f"{name}, {error}") from None
+                raise
             rest, unfinished = text[error.record.start :].encode(), error
         yield Chunk(data, line, records)
     if unfinished:
-        raise TableError(f"{name}, {unfinished}")
+        raise unfinished
 
 
 def _limit() -> str:

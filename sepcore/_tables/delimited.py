@@ -27,6 +27,7 @@ from sepcore._text import counted, shortened
 
 _SAMPLE_LINES = 30
 _SAMPLE_BYTES = 8 << 20
+_WIDE_PIECE_BYTES = 8 << 20
 _EVIDENCE_ROWS = 1000
 
 
@@ -47,6 +48,8 @@ class DelimitedTable(Table):
         start = dialect.header.end if dialect.header else dialect.rows[0].start
         self._lines = itertools.chain([Lines(text[start:].encode(), 1 + count_lines(text[:start]))], lines)
         self._stored_width = max(len(self.columns), len(dialect.rows[0].cells) if dialect.rows else 0)
+        # Each column of a chunk has a fixed cost, so a wide file needs larger chunks to spread it over.
+        stream.piece_bytes = max(stream.piece_bytes, min(1024 * len(self.columns), _WIDE_PIECE_BYTES))
         self._first_bare_line: int | None = None
 
     def holds_numbers(self, column: int) -> bool:
@@ -148,7 +151,7 @@ class DelimitedTable(Table):
         """The chunk's records, without rows of bare separators. One of another width is an error."""
         records: Iterable[Record] | None = chunk.records
         if records is None:
-            records = split_records(chunk.data.decode(), self._dialect.delimiter, chunk.line)
+            records = split_records(chunk.data.decode(), self._dialect.delimiter, self.name, chunk.line)
         width, rows = len(self.columns), []
         for record in records:
             if not any(record.cells) and (width > 1 or len(record.cells) > 1):

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from sepcore._tables.numbers import is_missing, is_number
 from sepcore._tables.records import QuoteError, Record, split_records
-from sepcore._tables.table import Hints, TableError, check_width, name_key, numbered_columns
+from sepcore._tables.stream import PIECE_BYTES
+from sepcore._tables.table import Hints, TableError, name_key, numbered_columns
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
@@ -52,11 +53,10 @@ def detect(text: str, hints: Hints, name: str) -> Dialect:
     if not delimiter and best.delimiter == "," and _is_one_column(single := reading(";"), hints):
         return single
     if not best.columns:
-        try:
-            collections.deque(split_records(text, best.delimiter, line, offset), maxlen=0)
-        except QuoteError as error:
-            raise TableError(f"{name}, {error}") from None
-        raise TableError(f"{name}: the file is empty")
+        for _ in split_records(text, best.delimiter, name, line, offset):
+            pass  # Raises if a bad quote hid the records.
+        cause = "is empty" if len(text) < PIECE_BYTES else "starts with megabytes of blank rows"
+        raise TableError(f"{name}: the file {cause}")
     if len(readings) > 1 and len(best.columns) > 1 and _merit(best, hints) == _merit(readings[1], hints):
         first, second = DELIMITERS[best.delimiter], DELIMITERS[readings[1].delimiter]
         raise TableError(
@@ -75,8 +75,7 @@ def _sample(text: str, offset: int, line: int, delimiter: str, name: str) -> lis
     records, cells = [], 0
     # A bad quote may only mean the wrong delimiter. With the right one, the reader reports it.
     with contextlib.suppress(QuoteError):
-        for record in split_records(text, delimiter, line, offset):
-            check_width(len(record.cells), f"{name}, line {record.line}")
+        for record in split_records(text, delimiter, name, line, offset):
             if any(record.cells) or len(record.cells) == 1:
                 records.append(record)
                 cells += len(record.cells)

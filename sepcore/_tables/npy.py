@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sepcore._tables import arrays
-from sepcore._tables.table import Block, Table, TableError, check_width, numbered_columns
+from sepcore._tables.table import MAX_COLUMNS, Block, Table, TableError, numbered_columns, too_wide
 from sepcore._tables.typed import arrow_numbers, block_rows, exact_floats, row_namer
 
 
@@ -28,7 +28,8 @@ class NpyTable(Table):
             raise TableError(
                 f"{name}: expected an array of shape (rows,) or (rows, columns), not {array.shape}"
             )
-        check_width(array.shape[-1] if array.ndim == 2 else 1, name)
+        if array.ndim == 2 and array.shape[1] > MAX_COLUMNS:
+            raise too_wide(name)
         plain = np.asarray(array)
         stored = [plain[field] for field in fields] if fields else list(np.atleast_2d(plain.T))
         self._columns: list[np.ndarray] = []

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sepcore._tables import arrays
-from sepcore._tables.table import Block, Table, TableError, check_width
+from sepcore._tables.table import MAX_COLUMNS, Block, Table, TableError, too_wide
 from sepcore._tables.typed import arrow_numbers, block_rows, is_numeric, row_namer
 from sepcore._text import listed
 
@@ -42,7 +42,8 @@ class ParquetTable(Table):
         self.columns = schema.names + keys
         self._types = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in schema.types]
         self._types += [pa.string()] * len(keys)
-        check_width(len(self.columns), name)
+        if len(self.columns) > MAX_COLUMNS:
+            raise too_wide(name)
 
     def holds_numbers(self, column: int) -> bool:
         return is_numeric(self._types[column])
@@ -52,6 +53,7 @@ class ParquetTable(Table):
 
     def blocks(self, numbers: Sequence[int], cells: Sequence[int]) -> Iterator[Block]:
         wanted = {column: self.columns[column] for column in [*numbers, *cells]}
+        self.find(list(wanted.values()))  # Parquet is read by name, so no name may be repeated.
         for done, part in enumerate(self._parts):
             with _opened(part) as file:
                 start = part.first_row

@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from sepcore._tables.features import infinite_fault, missing_fault, stack, text_fault
 from sepcore._tables.table import Block, Table
+from sepcore._text import label_text
 
 if TYPE_CHECKING:
     from sepcore import Network, Partition
 
-# However many outputs a row has, a batch of answers holds about this many.
-_OUTPUT_CELLS = 1 << 19
+# However many outputs a row has, and however long its label, a batch of answers is about this large.
+_BATCH_BYTES = 1 << 23
 
 
 @dataclasses.dataclass
@@ -47,13 +48,13 @@ class Predictor:
         return self.network(np.empty((0, len(self.features)))).shape[1]
 
     def answers(self, table: Table, workers: int | None = None) -> Generator[Answers, None, None]:
-        n_outputs = self.n_outputs
+        longest = max(len(label_text(label)) for label in self.partition.classes.tolist())
+        step = max(1, _BATCH_BYTES // (4 * longest + 16 * self.n_outputs + 4))
         for block in table.blocks(self.features, self.keep):
             matrix = stack(block.numbers, block.size)
             cells = self.partition.assign(matrix, nan_policy="propagate", workers=workers)
             if cells.min(initial=0) < 0:
                 self._check_gaps(table, block, matrix)
-            step = max(1, _OUTPUT_CELLS // n_outputs if n_outputs else block.size)
             for start in range(0, block.size, step):
                 rows = slice(start, start + step)
                 outputs = None

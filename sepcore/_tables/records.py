@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepcore._tables.table import MAX_COLUMNS, TableError, too_wide
+
 # What is trimmed from both ends of a cell: white space, and the padding and marks that exports leave.
 BLANKS = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 _LINE_WITHOUT_QUOTES = re.compile(r'([^\r\n"]*)(?:\r\n?|\n|\Z)')
-_QUOTED = re.compile(r'[^"]*(?:""[^"]*)*')
+_QUOTES = re.compile('"+')
 
 
 class Record(NamedTuple):
@@ -24,21 +26,21 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-class QuoteError(Exception):
+class QuoteError(TableError):
     """A quote that opens a cell and swallows the following lines. More text may mend one that `is_open`."""
 
-    def __init__(self, record: Record, is_open: bool) -> None:
+    def __init__(self, name: str, record: Record, is_open: bool) -> None:
         super().__init__(
-            f"line {record.line:,}, column {len(record.cells) + 1}: "
+            f"{name}, line {record.line:,}, column {len(record.cells) + 1}: "
             "a quote opens this cell and no quote ends it"
         )
         self.record, self.is_open = record, is_open
 
 
-def split_records(text: str, delimiter: str, line: int = 1, position: int = 0) -> Iterator[Record]:
+def split_records(text: str, delimiter: str, name: str, line: int = 1, position: int = 0) -> Iterator[Record]:
     """Yield the records from `position` on, which lies on `line`. Blank lines are no records.
 
-    >>> [(record.line, record.cells) for record in split_records('a; "b;c"\\n\\n1;2', ";")]
+    >>> [(record.line, record.cells) for record in split_records('a; "b;c"\\n\\n1;2', ";", "f.csv")]
     [(1, ['a', 'b;c']), (3, ['1', '2'])]
     """
     padding = re.escape(" \t".replace(delimiter, ""))
@@ -48,23 +50,27 @@ def split_records(text: str, delimiter: str, line: int = 1, position: int = 0) -
     unquoted = re.compile(rf"([^\r\n{re.escape(delimiter)}]*){ending}")
     while position < len(text):
         if simple := _LINE_WITHOUT_QUOTES.match(text, position):
-            cells = [cell.strip(BLANKS) for cell in simple[1].split(delimiter)]
+            cells = [cell.strip(BLANKS) for cell in simple[1].split(delimiter, MAX_COLUMNS)]
+            if len(cells) > MAX_COLUMNS:
+                raise too_wide(f"{name}, line {line:,}")
             if cells != [""]:
                 yield Record(line, position, simple.end(), cells)
             position, line = simple.end(), line + 1
             continue
         record, end = Record(line, position, position, []), delimiter
         while end == delimiter:
+            if len(record.cells) == MAX_COLUMNS:
+                raise too_wide(f"{name}, line {record.line:,}")
             if opened := opening.match(text, position):
-                inside = _QUOTED.match(text, opened.end())
-                assert inside
-                breaks = count_lines(inside[0])
-                if closed := closing.match(text, inside.end()):
-                    record.cells.append(inside[0].replace('""', '"').strip(BLANKS))
+                stop = _closing_quote(text, opened.end())
+                inside = text[opened.end() : stop]
+                breaks = count_lines(inside)
+                if closed := closing.match(text, stop):
+                    record.cells.append(inside.replace('""', '"').strip(BLANKS))
                     position, end, line = closed.end(), closed[1], line + breaks
                     continue
-                if breaks or inside.end() == len(text):
-                    raise QuoteError(record, is_open=inside.end() == len(text))
+                if breaks or stop == len(text):
+                    raise QuoteError(name, record, is_open=stop == len(text))
             # Quotes that do not enclose the whole cell are part of its text.
             cell = unquoted.match(text, position)
             assert cell
@@ -72,6 +78,14 @@ def split_records(text: str, delimiter: str, line: int = 1, position: int = 0) -
             position, end = cell.end(), cell[2]
         yield record._replace(end=position)
         line += 1
+
+
+def _closing_quote(text: str, start: int) -> int:
+    """The position of the first quote that is not doubled, or the end of the text."""
+    for run in _QUOTES.finditer(text, start):
+        if (run.end() - run.start()) % 2:
+            return run.end() - 1
+    return len(text)
 
 
 def count_lines(text: str | bytes) -> int:

@@ -37,7 +37,7 @@ class ByteStream:
     """A file's bytes in pieces, unzipped if they are gzipped. `start` is the first piece."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
-        self.name = name
+        self.name, self.piece_bytes = name, PIECE_BYTES
         self._file = self._source = file
         self._size = 0
         with contextlib.suppress(OSError):
@@ -59,7 +59,7 @@ class ByteStream:
 
     def _read(self) -> bytes:
         try:
-            return self._source.read(PIECE_BYTES)
+            return self._source.read(self.piece_bytes)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise TableError(f"{self.name}: the gzip data is cut short or damaged ({error})") from None
 

@@ -126,6 +126,5 @@ def numbered_columns(count: int) -> list[str]:
     return [f"column{number}" for number in range(1, count + 1)]
 
 
-def check_width(width: int, place: str) -> None:
-    if width > MAX_COLUMNS:
-        raise TableError(f"{place}: {width:,} columns are more than the limit of {MAX_COLUMNS:,}")
+def too_wide(place: str) -> TableError:
+    return TableError(f"{place}: there are more columns than the limit of {MAX_COLUMNS:,}")

@@ -132,9 +132,10 @@ def _as_fields(cells: pa.Array, delimiter: str, on_terminal: bool) -> pa.Array:
     import pyarrow.compute as pc
 
     kind, nothing = cells.type, arrays.text_scalar("")
-    if pa.types.is_nested(kind):
-        raise ValueError(f"a column of type {kind} cannot be written as text; write Parquet instead")
-    texts = pc.coalesce(cells.cast(pa.string()), nothing)
+    try:
+        texts = pc.coalesce(cells.cast(pa.string()), nothing)
+    except pa.ArrowException:
+        raise ValueError(f"a kept column of type {kind} cannot be written as text; write Parquet") from None
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return texts
     if on_terminal:

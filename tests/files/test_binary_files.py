@@ -66,6 +66,14 @@ def test_a_folder_is_read_in_natural_order_with_its_keys(run, model):
     run("predict", "m.json", "d").fails_with("short.parquet", "no column 'y'")
 
 
+def test_columns_that_cannot_be_told_apart_or_written(run):
+    sepcore.save(sepcore.Partition([1.0, 1.0], [0, 1], ["A"], 0.1), "m.json")
+    pq.write_table(pa.table([[1], [2]], names=["a", "a"]), "d.parquet")
+    run("predict", "m.json", "d.parquet").fails_with("both called 'a'")
+    write("d.parquet", a=[1], b=[2], raw=[b"\xff"])
+    run("predict", "m.json", "d.parquet", "--keep", "raw").fails_with("binary", "write Parquet")
+
+
 def test_a_folder_without_parquet(run, model):
     Path("d").mkdir()
     run("predict", "m.json", "d").fails_with("no Parquet files")

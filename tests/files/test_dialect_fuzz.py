@@ -103,7 +103,7 @@ def test_records_are_those_of_the_csv_module(rows):
     csv.writer(text).writerows(rows)
     assert is_standard(text.getvalue().encode(), ",")
     expected = [[cell.strip() for cell in row] for row in rows]
-    assert [record.cells for record in split_records(text.getvalue(), ",")] == expected
+    assert [record.cells for record in split_records(text.getvalue(), ",", "f")] == expected
 
 
 @FUZZ

@@ -17,6 +17,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import sepcore
+from sepcore._tables.npy import NpyTable
+from sepcore._tables.predictions import Predictor
 
 GAPPY = "id,x,y\n007,1,2\nb,,2\nc,3,4\n"
 
@@ -110,6 +112,17 @@ def test_a_late_error_leaves_the_old_output(predict, name):
     assert sorted(os.listdir()) == ["data.csv", "m.json", name]
 
 
+@pytest.mark.parametrize(("length", "outputs"), [(3000, False), (1, True)])
+def test_long_labels_and_many_outputs_come_in_small_batches(length, outputs, run):
+    labels = [f"{number:0{length}}" for number in range(500)]
+    partition = sepcore.Partition([1.0], np.arange(501), labels, 0.1)
+    np.save("d.npy", np.zeros(20_000))
+    predictor = Predictor(partition, sepcore.build_network(partition) if outputs else None, [0], [], False)
+    sizes = [len(answers.cells) for answers in predictor.answers(NpyTable("d.npy", "d.npy"))]
+    assert sum(sizes) == 20_000
+    assert max(sizes) * (length + 8 * 500 * outputs) < 10_000_000
+
+
 def test_the_input_is_never_the_output(predict):
     predict("x,y\n1,2\n")
     os.symlink("data.csv", "soft.csv")
@@ -131,6 +144,11 @@ class TestAsAProcess:
         for content in (gzip.compress(b"x,y\n3,4\n"), Path("d.parquet").read_bytes()):
             done = subprocess.run([*start, "-"], input=content, capture_output=True)
             assert (done.stdout, done.stderr) == (b"label\nB\n", b"")
+
+    def test_standard_output_may_not_be_the_input(self, start):
+        with open("big.csv", "ab") as file:
+            done = subprocess.run([*start, "big.csv"], stdout=file, stderr=subprocess.PIPE)
+        assert (done.returncode, Path("big.csv").stat().st_size) == (1, 4_000_004)
 
     def test_a_closed_pipe_ends_quietly(self, start):
         with subprocess.Popen([*start, "big.csv"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -101,6 +101,7 @@ REFUSED = {
     "zeros": (bytes(5000), "not a text file"),
     "long line": (b"x,y\n1,2\n" + b"1" * (20 << 20), "line 3", "16 MiB"),
     "long quoted cell": (b'x,y\n1,2\n"' + (b"1" * 1023 + b"\n") * (20 << 10), "line 3", "16 MiB"),
+    "many quoted columns": ("x,y\n" + "1,2\n" * 2000 + '"",' * 200_000, "line 2,002", "100,000"),
     "many columns": ("1," * 100_001 + "1\n", "line 1", "100,000"),
 }
 
