@@ -42,3 +42,9 @@ def test_demo(monkeypatch, capsys):
     errors = [float(error) for error in re.findall(r"worst error +(\S+)", printed)]
     assert len(errors) == 2 and all(0 < error <= 0.01 for error in errors)
     assert sepcore.backend() in printed and "NumPy" in printed
+
+
+def test_a_spreadsheet_error_is_not_taken_for_a_comment(tmp_path):
+    (tmp_path / "data.csv").write_text("readout;level;note\n1;0;ok\n\n#N/A;0;\n9;1;\n")
+    command = [sys.executable, EXAMPLES / "memory_cells.py", tmp_path / "data.csv"]
+    assert "line 4 is ['#N/A'" in subprocess.run(command, capture_output=True, text=True).stderr
