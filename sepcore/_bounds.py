@@ -170,18 +170,12 @@ def output_rounding(slabs: Slabs, steps: Steps, scale: float, precision: Precisi
     weight = steps.variation + steps.largest_code
     if not weight < precision.largest / 2:
         return math.inf
-    if weight == 0:
-        return 0.0
     summing = precision.after(steps.most_terms + 4)
-    dense = (
-        (SIGMOID_ALLOWANCE * precision.roundoff * steps.variation) * (1 + summing) if steps.variation else 0
-    )
-    dense += summing * weight
+    if not math.isfinite(summing):
+        return math.inf
+    dense = SIGMOID_ALLOWANCE * precision.roundoff * steps.variation * (1 + summing) + summing * weight
     # The kernels mix codes in float64. Knots are over 2δ apart, and the window reaches 37 / scale each way.
     window = min(len(slabs.targets), 37 / scale / slabs.margin) + 6
     kernel = 12 * ROUNDOFF64 * window * steps.largest_code
     kernel += precision.roundoff * (2 * steps.diameter + 2 * steps.largest_code)
-    if slabs.codes is None:
-        # One-hot weights are added up where they are written, in the output's own type.
-        kernel += precision.after(math.ceil(window))
     return max(dense, kernel) + 4 * (len(slabs.targets) + 1) * precision.tiny

@@ -46,7 +46,7 @@ def test_zhang_solves_the_triangular_system():
 def test_zhang_generalises_only_along_the_true_direction():
     X, y, p = sepcore.make_separable(4000, n_features=10, seed=0)
     for projection, low, high in (None, 0, 0.2), (p.projections[0], 0.99, 1):
-        net = zhang(X[:2000], y[:2000], projection=projection, seed=1)
+        net = zhang(X[:2000], y[:2000], projection=projection, seed=0)
         assert low <= np.mean(net.predict(X[2000:]) == y[2000:]) <= high
 
 

@@ -270,7 +270,7 @@ def test_sigmoids_stay_well_within_their_allowance(runtime, dtype, tmp_path):
 
 
 def test_a_wide_window_of_one_class_is_covered():
-    """No step is active, so the only error is that of adding thousands of small weights in float32."""
+    """No step is active, so the only error is that of adding thousands of small weights."""
     p = Partition([1.0], [-np.inf, *range(5000)], np.zeros(5000, int), 0.1)
     net, X = build_network(p, scale=0.002), np.arange(0.5, 4999, 50, dtype=np.float32)
-    assert worst_error(net, X, net(X)) <= net.certify("float32", 5000).error_bound < 1e-3
+    assert worst_error(net, X, net(X)) <= net.certify("float32", 5000).error_bound < 1e-6

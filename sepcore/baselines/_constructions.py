@@ -102,7 +102,8 @@ def zhang(
 
 def _random_directions(points: FloatArray, seed: int | np.random.Generator | None) -> Iterator[FloatArray]:
     """Each feature is weighed by its range, so that none is lost in the rounding of another."""
-    rng = np.random.default_rng(seed)
+    # A stream of its own: data made with the same seed often draws its true direction first.
+    rng = np.random.default_rng(np.random.default_rng(seed).integers(2**63))
     spread = points.max(axis=0) / 2 - points.min(axis=0) / 2
     weights = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-300)
     for _ in range(_RANDOM_DIRECTIONS):
