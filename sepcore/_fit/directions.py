@@ -46,15 +46,16 @@ class Cloud:
         self.points = np.clip(centred, -1e3, 1e3).astype(np.float32)
         self.weights = (weights / weights.sum()).astype(np.float32)
         self.cells = np.zeros(len(sample), np.intp) if cells is None else cells
-        pairs, groups = np.unique(self.cells * sample.n_classes + sample.labels, return_inverse=True)
-        self.groups, self.n_groups = groups.astype(np.intc), len(pairs)
+        self._group(np.unique(self.cells * sample.n_classes + sample.labels, return_inverse=True)[1])
+
+    def _group(self, groups: np.ndarray) -> None:
+        self.groups, self.n_groups = groups.astype(np.intc), int(groups.max()) + 1
         self.residuals = self._about_means(self.groups)
         self.spreads, self.spread_axes = np.linalg.eigh(scatter(self.residuals, self.weights))
 
-    def by_cell(self) -> Cloud:
-        """The same rows, grouped without regard to class."""
+    def without_labels(self) -> Cloud:
         cloud = copy.copy(self)
-        cloud.groups, cloud.n_groups = self.cells.astype(np.intc), int(self.cells.max()) + 1
+        cloud._group(self.cells)
         return cloud
 
     def _about_means(self, groups: np.ndarray) -> np.ndarray:
@@ -81,25 +82,47 @@ class Cloud:
                     differences += self.weights[rows].sum() * difference @ difference
         return _leading(differences, count)
 
-    def flatten(self, directions: np.ndarray, steps: int, apart: bool = False) -> np.ndarray:
-        """Descend towards short tails, which a row of slabs has; with `apart`, as independent components."""
+    def short_tail_subspaces(self, size: int) -> list[np.ndarray]:
+        """Where tails are short, helped by where one of the larger classes is narrow, or wide.
+
+        Among a hundred dimensions neither sign shows above the noise alone, but their sum does.
+        """
+        near = self._standard_scores(-np.einsum("ij,ij->i", self.points, self.points))
+        tails = (self.points.T * (near * self.weights)) @ self.points
+        matrices = [tails]
+        for group in np.argsort(-np.bincount(self.groups, self.weights))[: min(self.n_groups - 1, 2)]:
+            widths = (self.points.T * (self._standard_scores(self.groups == group) * self.weights)) @ self.points
+            matrices += [tails + widths, tails - widths]
+        return [_leading(matrix, size) for matrix in matrices]
+
+    def _standard_scores(self, values: np.ndarray) -> np.ndarray:
+        values = values - values @ self.weights
+        return values / max(np.sqrt(values**2 @ self.weights), 1e-9)
+
+    def _tail_gradient(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient of a fourth moment that outliers cannot swamp, and the variance that goes with it."""
+        z = self._project(directions)
+        np.clip(z, -2.6, 2.6, out=z)
+        weighted_squares = z * z
+        weighted_squares *= self.weights
+        z *= weighted_squares
+        return z @ self.points, weighted_squares.sum(axis=1, keepdims=True)
+
+    def flatten(self, directions: np.ndarray, steps: int) -> np.ndarray:
+        """Descend towards short tails, which a row of slabs has."""
         for _ in range(steps):
-            z = self._project(directions)
-            pull = np.clip(z, -2.6, 2.6)
-            square = pull * pull
-            pull *= square
-            pull *= self.weights
-            gradient = pull @ self.points
-            moved = unit(3 * (square @ self.weights)[:, None] * directions - gradient) if apart else None
-            if moved is None:
-                radial = np.einsum("ij,ij->i", gradient, directions)[:, None]
-                moved = unit(directions - 0.8 * (gradient - radial * directions))
-            else:
-                left, _, right = np.linalg.svd(moved, full_matrices=False)
-                moved = left @ right
-            settled = np.abs(np.einsum("ij,ij->i", moved, directions)).min() > 1 - 2e-5
-            directions = moved
-            if settled:
+            gradient = self._tail_gradient(directions)[0]
+            radial = np.einsum("ij,ij->i", gradient, directions)[:, None]
+            directions = unit(directions - 0.8 * (gradient - radial * directions))
+        return directions
+
+    def independent_components(self, directions: np.ndarray, steps: int) -> np.ndarray:
+        """Symmetric FastICA from the orthonormal `directions`."""
+        for _ in range(steps):
+            gradient, variances = self._tail_gradient(directions)
+            left, _, right = np.linalg.svd(unit(3 * variances * directions - gradient))
+            earlier, directions = directions, left @ right
+            if np.abs(np.einsum("ij,ij->i", earlier, directions)).min() > 1 - 2e-5:
                 break
         return directions
 
@@ -126,7 +149,13 @@ class Cloud:
         np.clip(z, -3.99, 3.99, out=z)
         return log_likelihoods(z, groups, self.weights, n_groups, bandwidth, 0.5 / len(self.points))
 
-    def ranked(self, directions: np.ndarray, bandwidth: float, count: int) -> np.ndarray:
+    def ranked(self, directions: np.ndarray, count: int, cosine: float = 0.99) -> np.ndarray:
         """The best distinct directions, by what the groups and the fine detail add to a blurred density."""
-        gain = self.likelihoods(directions, bandwidth) - self.likelihoods(directions, 0.25, grouped=False)
-        return distinct(directions[np.argsort(-gain, kind="stable")], count)
+        gain = self.likelihoods(directions, 0.02) - self.likelihoods(directions, 0.2, grouped=False)
+        return distinct(directions[np.argsort(-gain, kind="stable")], count, cosine)
+
+    def summits(self, directions: np.ndarray) -> np.ndarray:
+        """Climb from each direction, and all the way from the most promising."""
+        directions = self.climb(distinct(directions, len(directions), 0.999), FROM_NEARBY)
+        best = self.ranked(directions, len(directions))
+        return np.vstack([self.climb(best[:8], TO_THE_TOP), best[8:]])

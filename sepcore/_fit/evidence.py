@@ -12,19 +12,22 @@ def n_parameters(grid: Grid, sample: Sample) -> int:
     return sum(sample.n_features - 1 + len(cuts) for cuts in grid.cuts if len(cuts))
 
 
-def has_gaps(grid: Grid, sample: Sample) -> bool:
-    """Do the cuts of every axis run through valleys, emptier than the fitting alone could make them?"""
+def axes_with_gaps(grid: Grid, sample: Sample) -> int:
+    """The number of axes whose cuts run through valleys, emptier than the fitting alone could make them."""
+    count = 0
     for cuts, z in zip(grid.cuts, grid.project(sample.points), strict=True):
         if len(cuts):
             distances = np.sort(np.abs(z - cuts[nearest_cuts(cuts, z)]))
             # Were there no valley, the rows would come as thickly near a cut as further out.
-            ranks = np.arange(len(z) // 16 + 1)
-            half = len(z) // 2
-            expected = half * distances[ranks] / max(distances[half], 1e-300)
+            ranks, half = np.arange(len(z) // 16 + 1), len(z) // 2
+            expected = half * distances[ranks] / max(distances[half], 1e-100)
             freedom = sample.n_features - 1 + len(cuts)
-            if not (expected > 8 * ranks + 3 * freedom + 2).any():
-                return False
-    return grid.n_cuts > 0
+            count += bool((expected > 8 * ranks + 3 * freedom + 2).any())
+    return count
+
+
+def has_gaps(grid: Grid, sample: Sample) -> bool:
+    return axes_with_gaps(grid, sample) == sum(size > 1 for size in grid.shape) > 0
 
 
 def is_settled(grid: Grid, sample: Sample) -> bool:

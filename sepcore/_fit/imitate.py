@@ -74,7 +74,7 @@ def _grown(sample: Sample, pool: np.ndarray, limits: Limits) -> Grid:
 def _with_next_axis(grid: Grid, sample: Sample, pool: np.ndarray, limits: Limits) -> Grid:
     cloud = Cloud(sample, grid.cells(grid.project(sample.points)))
     directions = np.vstack([cloud.mean_directions(2), cloud.spread_directions(2), pool])
-    told = cloud.likelihoods(directions, 0.2) - cloud.by_cell().likelihoods(directions, 0.2)
+    told = cloud.likelihoods(directions, 0.2) - cloud.without_labels().likelihoods(directions, 0.2)
     directions = np.vstack([directions[:3], directions[np.argsort(-told, kind="stable")]])
     grids = [
         recut(grid.with_axis(grid.n_axes, direction, np.empty(0)), grid.n_axes, sample, limits.cells, 24)

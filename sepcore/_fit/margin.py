@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.optimize import nnls
 
 from sepcore._fit.grid import Grid, nearest_cuts, sides
+from sepcore._fit.margin_program import shortest_direction
 from sepcore._fit.sample import Sample
 from sepcore._kernels.cutting import interval_extremes, locate
 
-TOLERANCE = 1e-5
-MOST_ROUNDS = 200
-FIRST_ROWS = 20_000
+MOST_ROUNDS = 12
 
 
 def separate(grid: Grid, sample: Sample) -> Grid:
@@ -80,85 +78,28 @@ def _turned(
 def _widest_direction(
     direction: np.ndarray, points: np.ndarray, bands: np.ndarray, below: np.ndarray, metric: np.ndarray
 ) -> np.ndarray | None:
-    """The shortest a with a·(p − q) ≥ 1 for every p just above a cut and q just below it, rescaled.
-
-    Cutting planes: solve for a few pairs (p, q), add the pairs that the answer serves worst, and repeat.
-    The rows that take part grow in the same way, so that most are seen only a few times.
-    """
+    """Solve for the rows nearest to the cuts, add those that the answer brings nearer still, and repeat."""
     length = np.linalg.norm(direction)
-    z = points @ direction
-    inside = np.zeros(len(points), bool)
-    pairs = np.empty((0, points.shape[1]))
-    while True:
-        inside[_outermost(z, bands, below[-1] + 2)] = True
-        solved = _cutting_planes(direction, pairs, points[inside], bands[inside], below, metric)
-        if solved is None:
-            return None
-        direction, pairs = solved
+    stretch = np.divide(1, metric, out=np.zeros_like(metric), where=metric > 1e-50)
+    # Row 0 is for the cut below a band, row 1 for the cut above it.
+    cut_of_band = np.full((2, below[-1] + 2), -1)
+    cut_of_band[0, below + 1] = cut_of_band[1, below] = np.arange(len(below))
+    chosen = np.zeros((2, len(points)), bool)
+    for _ in range(MOST_ROUNDS):
         z = points @ direction
         lowest, highest = interval_extremes(z, bands, below[-1] + 2)
-        if inside[lowest[below + 1]].all() and inside[highest[below]].all():
+        if chosen[0, lowest[below + 1]].all() and chosen[1, highest[below]].all():
             return direction * (length / np.linalg.norm(direction))
-
-
-def _outermost(z: np.ndarray, bands: np.ndarray, n_bands: int) -> np.ndarray:
-    """The rows nearest to either end of their band."""
-    if len(z) <= FIRST_ROWS:
-        return np.arange(len(z))
-    lowest, highest = interval_extremes(z, bands, n_bands)
-    depth = np.minimum(z - z[lowest][bands], z[highest][bands] - z)
-    return np.flatnonzero(depth <= np.partition(depth, FIRST_ROWS // 4)[FIRST_ROWS // 4])
-
-
-def _cutting_planes(
-    direction: np.ndarray,
-    pairs: np.ndarray,
-    points: np.ndarray,
-    bands: np.ndarray,
-    below: np.ndarray,
-    metric: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray] | None:
-    for _ in range(MOST_ROUNDS):
-        worst = _worst_pairs(points, points @ direction, bands, below)
-        reached = worst @ direction
-        if len(pairs) and reached.min() >= 1 - TOLERANCE:
+        depths = np.array([z - z[lowest][bands], z[highest][bands] - z])
+        depths[cut_of_band[:, bands] < 0] = np.inf
+        count = min(200 + 8 * points.shape[1] + 4 * len(below), len(z) - 1)
+        reach = np.partition(depths.min(axis=0), count)[count]
+        chosen |= depths <= reach
+        faces, rows = np.nonzero(chosen)
+        gap = max(np.min(z[lowest[below + 1]] - z[highest[below]]), reach / 10, 1e-12)
+        cuts, start = cut_of_band[faces, bands[rows]], 2 * metric * direction / gap
+        solution = shortest_direction(points[rows] * stretch, cuts, 1.0 - 2 * faces, start)
+        if solution is None:
             break
-        pairs = np.vstack([pairs, worst[np.argsort(reached)[: 2 * points.shape[1] + 8]]])
-        solved = _least_distance(pairs, metric)
-        if solved is None:
-            return None
-        direction = solved
-        pairs = pairs[pairs @ direction < 1.05]
-    return direction, pairs
-
-
-def _worst_pairs(points: np.ndarray, z: np.ndarray, bands: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """Differences between the rows that face each other across each cut: the closest, and a few behind."""
-    pairs = []
-    for depth in range(min(1 + points.shape[1] // (2 * len(below)), 8)):
-        lowest, highest = interval_extremes(z, bands, below[-1] + 2)
-        if not depth:
-            first_lowest, first_highest = lowest[below + 1], highest[below]
-        above, under = lowest[below + 1], highest[below]
-        above, under = np.where(above < 0, first_lowest, above), np.where(under < 0, first_highest, under)
-        pairs.append(points[above] - points[under])
-        z[above] = z[under] = np.nan
-    return np.vstack(pairs)
-
-
-def _least_distance(pairs: np.ndarray, metric: np.ndarray) -> np.ndarray | None:
-    """Lawson and Hanson's reduction of min ‖metric·a‖ with pairs @ a ≥ 1 to non-negative least squares."""
-    stretch = np.divide(1, metric, out=np.zeros_like(metric), where=metric > 1e-100)
-    system = (pairs * stretch).T
-    size = np.linalg.norm(system, axis=0).min()
-    if not size > 0:
-        return None
-    system = np.vstack([system / size, np.ones(len(pairs))])
-    try:
-        shares = nnls(system, np.eye(1, len(system), len(system) - 1)[0], maxiter=30 * len(pairs))[0]
-    except (RuntimeError, np.linalg.LinAlgError):
-        return None
-    # Solving again for the binding pairs keeps the digits that a narrow margin loses in the residual.
-    binding = system[:-1, shares > 0].T
-    direction = np.linalg.lstsq(binding, np.ones(len(binding)), rcond=None)[0] * stretch / size
-    return direction if (pairs @ direction).min() > 0.99 else None
+        direction = solution * stretch
+    return None

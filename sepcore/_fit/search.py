@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from sepcore._fit.cuts import CANDIDATE_GAPS, cost, quantile_grid, recut, recut_all
-from sepcore._fit.directions import FROM_AFAR, FROM_NEARBY, TO_THE_TOP, Cloud, distinct, mixtures_of
-from sepcore._fit.evidence import is_settled
+from sepcore._fit.cuts import CANDIDATE_GAPS, PRICE_PER_WEIGHT, cost, quantile_grid, recut, recut_all
+from sepcore._fit.directions import FROM_AFAR, FROM_NEARBY, Cloud, distinct, mixtures_of
+from sepcore._fit.evidence import axes_with_gaps, is_settled
 from sepcore._fit.grid import Grid, Limits, prune
 from sepcore._fit.polish import polish
 from sepcore._fit.sample import Sample
 from sepcore._kernels.cutting import agreements
 
+N_SOURCES = 4
 # For tuples of each size: how many of the best directions to draw from, and the bits of resolution to try.
 SCREENS: dict[int, tuple[int, list[tuple[int, ...]]]] = {
     1: (64, [(3,), (6,), (8,)]),
@@ -32,64 +33,70 @@ class Search:
         self.best = Grid.uncut(np.empty((0, sample.n_features)))
         self.least_cost = cost(self.best, sample)
         self.settled = False
+        self.tried: set[tuple[bytes, tuple[int, ...]]] = set()
         self.cloud = Cloud(sample)
         self.pool = np.empty((0, sample.n_features))
 
     def run(self, features: np.ndarray, report: Callable[[float], object]) -> Grid:
         """Try ever costlier sources of directions; `features` are the user's columns, as directions."""
-        for done, directions in enumerate(self._sources(features)):
-            self.pool = self.cloud.ranked(np.vstack([directions, self.pool]), 0.03, 64)
-            self._assemble()
-            self._extend()
-            report((done + 1) / 4)
+        cloud, blind = self.cloud, self.cloud.without_labels()
+        telling = cloud.ranked(np.vstack([cloud.mean_directions(4), features]), 12)
+        gapped = blind.ranked(features, 4)
+        for done, (for_labels, for_gaps) in enumerate(self._starts(), 1):
+            # A diagonal of a grid says more about the label than its axes do, but only they have gaps.
+            gapped = blind.ranked(np.vstack([blind.summits(for_gaps), gapped]), 8, cosine=0.95)
+            self._assemble(gapped[: self.limits.axes], in_order=True)
+            if not self.settled:
+                telling = cloud.ranked(np.vstack([cloud.summits(for_labels), telling]), 60)
+                self.pool = distinct(np.vstack([gapped[:4], telling]), 64, 0.9999)
+                self._assemble(self.pool, in_order=False)
+                self._extend()
+            report(done / N_SOURCES)
             if self.settled:
                 break
         return self.best
 
-    def _sources(self, features: np.ndarray) -> Iterator[np.ndarray]:
-        cloud, rank = self.cloud, self.sample.n_features
+    def _starts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Directions to climb from with the labels in view, and without."""
+        cloud, rank, rng = self.cloud, self.sample.n_features, self.rng
         means = cloud.mean_directions(min(self.sample.n_classes - 1, 4))
         spreads = cloud.spread_directions(3)
-        starts = np.vstack(
-            [means, spreads, mixtures_of(means[:3], 3, self.rng), mixtures_of(spreads, 4, self.rng)]
-        )
+        starts = np.vstack([means, spreads, mixtures_of(means[:3], 3, rng), mixtures_of(spreads, 4, rng)])
         starts = distinct(starts, len(starts))
-        climbed = np.vstack([cloud.climb(starts, FROM_AFAR), cloud.flatten(starts, 12)])
-        yield np.vstack([self._summits(climbed, 8), means, cloud.ranked(features, 0.03, 8)])
+        flat = cloud.flatten(starts, 12)
+        yield np.vstack([cloud.climb(starts, FROM_AFAR), flat]), flat
 
-        components = cloud.flatten(np.linalg.qr(self.rng.standard_normal((rank, rank)))[0], 30, apart=True)
-        yield self._summits(components, 16)
+        subspaces = cloud.short_tail_subspaces(6)
+        flat = cloud.flatten(np.vstack([mixtures_of(axes, 36 // len(subspaces), rng) for axes in subspaces]), 20)
+        yield flat, flat
 
-        anywhere = mixtures_of(np.eye(rank), min(8 * rank, 96), self.rng)
-        yield self._summits(cloud.flatten(anywhere, 20), 16)
+        flat = cloud.independent_components(np.linalg.qr(rng.standard_normal((rank, rank)))[0], 40)
+        yield flat, flat
 
-        anywhere = mixtures_of(np.eye(rank), min(8 * rank, 64), self.rng)
-        yield self._summits(cloud.climb(anywhere, FROM_AFAR), 16)
+        anywhere = mixtures_of(np.eye(rank), min(8 * rank, 64), rng)
+        yield cloud.climb(anywhere, FROM_AFAR), np.vstack([cloud.flatten(anywhere, 20), anywhere])
 
-    def _summits(self, directions: np.ndarray, count: int) -> np.ndarray:
-        directions = self.cloud.climb(distinct(directions, len(directions), 0.999), FROM_NEARBY)
-        best = self.cloud.ranked(directions, 0.03, len(directions))
-        return np.vstack([self.cloud.climb(best[:count], TO_THE_TOP), best[count:]])
+    def _assemble(self, directions: np.ndarray, in_order: bool) -> None:
+        """Make grids of the tuples of directions whose quantile cells best predict the label.
 
-    def _assemble(self) -> None:
-        """Find the tuples of directions whose quantile cells predict the label, and make grids of them."""
-        order = np.argsort(self.pool @ self.sample.points.T)
+        With `in_order`, the only tuples tried are the first direction, the first two, and so on.
+        """
+        if self.settled:
+            return
+        order = np.argsort(directions @ self.sample.points.T)
         ranks = np.empty(order.shape, np.uint8)
         np.put_along_axis(ranks, order, np.arange(order.shape[1]) * 256 // order.shape[1], axis=1)
-        most_agreed = 0
-        for size in range(1, min(self.limits.axes, len(self.pool), len(SCREENS)) + 1):
+        labels = self.sample.labels
+        to_beat = np.sum(np.bincount(labels) ** 2) / len(labels)
+        for size in range(1, min(self.limits.axes, len(directions), len(SCREENS)) + 1):
             count, resolutions = SCREENS[size]
-            tuples = np.array(list(itertools.combinations(range(min(count, len(self.pool))), size)))
-            scores = np.array(
-                [agreements(ranks, tuples, np.array(bits), self.sample.labels) for bits in resolutions]
-            )
-            if scores.max() > most_agreed:
-                most_agreed = scores.max()
+            tuples = np.array(list(itertools.combinations(range(size if in_order else min(count, len(ranks))), size)))
+            scores = np.array([agreements(ranks, tuples, np.array(bits), labels) for bits in resolutions])
+            if scores.max() > to_beat and not self.settled:
+                to_beat = scores.max()
                 resolution, index = np.unravel_index(scores.argmax(), scores.shape)
                 shape = tuple(2 ** min(bits, 6) for bits in resolutions[resolution])
-                self._offer(quantile_grid(self.pool[tuples[index]], shape, self.sample))
-            if self.settled:
-                return
+                self._offer(quantile_grid(directions[tuples[index]], shape, self.sample))
 
     def _extend(self) -> None:
         """Add or swap axes while that lowers the cost."""
@@ -97,9 +104,9 @@ class Search:
             if self.settled or not self.best.n_axes:
                 return
             grid = self.best
-            bases = [grid] if grid.n_axes < self.limits.axes else []
-            if grid.n_axes > 1:
-                bases.append(min(map(grid.without_axis, range(grid.n_axes)), key=self._cost))
+            bases = sorted(map(grid.without_axis, range(grid.n_axes)), key=self._cost)[:2]
+            if grid.n_axes < self.limits.axes:
+                bases = [grid, *bases[: 2 * (grid.n_axes > 1)]]
             if not any(self._offer(self._with_next_axis(base)) for base in bases):
                 return
 
@@ -108,7 +115,7 @@ class Search:
         starts = np.vstack([cloud.mean_directions(2), cloud.spread_directions(1)])
         found = cloud.climb(np.vstack([starts, cloud.flatten(starts, 8)]), FROM_AFAR[1:] + FROM_NEARBY[1:])
         directions = np.vstack([starts[:1], found, self.pool[:16]])
-        told = cloud.likelihoods(directions, 0.05) - cloud.by_cell().likelihoods(directions, 0.05)
+        told = cloud.likelihoods(directions, 0.05) - cloud.without_labels().likelihoods(directions, 0.05)
         grids = [
             recut(
                 grid.with_axis(grid.n_axes, direction, np.empty(0)),
@@ -122,15 +129,19 @@ class Search:
         return min(grids, key=self._cost)
 
     def _cost(self, grid: Grid) -> float:
-        return cost(grid, self.sample)
+        """The description length. An axis with gaps is plain to see without the labels, and comes free."""
+        refund = PRICE_PER_WEIGHT * (self.sample.n_features - 1) * axes_with_gaps(grid, self.sample)
+        return cost(grid, self.sample) - refund
 
     def _offer(self, grid: Grid) -> bool:
-        """Refine a grid, and keep it if it is the cheapest yet."""
+        """Refine a grid, and keep it if it is the cheapest yet. Returns whether it was clearly so."""
+        key = grid.directions.round(2).tobytes(), grid.shape
+        if key in self.tried:
+            return False
+        self.tried.add(key)
         grid, price = self._refined(grid)
         while grid.n_axes > 1 and price < self.least_cost:
             smaller = min(map(grid.without_axis, range(grid.n_axes)), key=self._cost)
-            if self._cost(smaller) > 1.5 * price + 0.05 * self.sample.total:
-                break
             smaller, smaller_price = self._refined(smaller)
             if smaller_price > price:
                 break
@@ -138,7 +149,9 @@ class Search:
         improved = price < 0.98 * self.least_cost
         if price < self.least_cost:
             self.best, self.least_cost = grid, price
-            self.settled = is_settled(grid.labelled(self.sample), self.sample)
+            # Many empty cells suggest axes that run askew through a smaller grid.
+            filled = grid.counts(self.sample).any(axis=-1).mean()
+            self.settled = filled > 0.9 and is_settled(grid, self.sample)
         return improved
 
     def _refined(self, grid: Grid) -> tuple[Grid, float]:
