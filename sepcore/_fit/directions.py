@@ -91,7 +91,9 @@ class Cloud:
         tails = (self.points.T * (near * self.weights)) @ self.points
         matrices = [tails]
         for group in np.argsort(-np.bincount(self.groups, self.weights))[: min(self.n_groups - 1, 2)]:
-            widths = (self.points.T * (self._standard_scores(self.groups == group) * self.weights)) @ self.points
+            widths = (
+                self.points.T * (self._standard_scores(self.groups == group) * self.weights)
+            ) @ self.points
             matrices += [tails + widths, tails - widths]
         return [_leading(matrix, size) for matrix in matrices]
 

@@ -47,6 +47,15 @@ def least_gaps(grid: Grid, points: np.ndarray) -> np.ndarray:
     return gaps
 
 
+def away_from_cuts(grid: Grid, sample: Sample) -> Sample:
+    """All but the one row in a hundred that is nearest to the cuts of each axis."""
+    kept = np.ones(len(sample), bool)
+    for cuts, z in zip(grid.cuts, grid.project(sample.points), strict=True):
+        distances = np.abs(z - cuts[nearest_cuts(cuts, z)])
+        kept &= distances >= np.quantile(distances, 0.01, method="lower")
+    return sample.take(kept)
+
+
 def centred(grid: Grid, points: np.ndarray, reach: int = 0) -> Grid:
     """Move each cut to the middle of its gap, or of the widest gap within `reach` rows of it."""
     for axis, z in enumerate(np.sort(grid.project(points))):

@@ -9,7 +9,7 @@ import numpy as np
 
 from sepcore._fit.cuts import CANDIDATE_GAPS, PRICE_PER_WEIGHT, cost, quantile_grid, recut, recut_all
 from sepcore._fit.directions import FROM_AFAR, FROM_NEARBY, Cloud, distinct, mixtures_of
-from sepcore._fit.evidence import axes_with_gaps, is_settled
+from sepcore._fit.evidence import axes_with_gaps, has_gaps, is_settled
 from sepcore._fit.grid import Grid, Limits, prune
 from sepcore._fit.polish import polish
 from sepcore._fit.sample import Sample
@@ -46,10 +46,13 @@ class Search:
             # A diagonal of a grid says more about the label than its axes do, but only they have gaps.
             gapped = blind.ranked(np.vstack([blind.summits(for_gaps), gapped]), 8, cosine=0.95)
             self._assemble(gapped[: self.limits.axes], in_order=True)
+            if has_gaps(self.best, self.sample):
+                self._extend()
             if not self.settled:
                 telling = cloud.ranked(np.vstack([cloud.summits(for_labels), telling]), 60)
                 self.pool = distinct(np.vstack([gapped[:4], telling]), 64, 0.9999)
                 self._assemble(self.pool, in_order=False)
+                self._straighten(blind)
                 self._extend()
             report(done / N_SOURCES)
             if self.settled:
@@ -67,7 +70,9 @@ class Search:
         yield np.vstack([cloud.climb(starts, FROM_AFAR), flat]), flat
 
         subspaces = cloud.short_tail_subspaces(6)
-        flat = cloud.flatten(np.vstack([mixtures_of(axes, 36 // len(subspaces), rng) for axes in subspaces]), 20)
+        flat = cloud.flatten(
+            np.vstack([mixtures_of(axes, 36 // len(subspaces), rng) for axes in subspaces]), 20
+        )
         yield flat, flat
 
         flat = cloud.independent_components(np.linalg.qr(rng.standard_normal((rank, rank)))[0], 40)
@@ -90,13 +95,22 @@ class Search:
         to_beat = np.sum(np.bincount(labels) ** 2) / len(labels)
         for size in range(1, min(self.limits.axes, len(directions), len(SCREENS)) + 1):
             count, resolutions = SCREENS[size]
-            tuples = np.array(list(itertools.combinations(range(size if in_order else min(count, len(ranks))), size)))
+            tuples = np.array(
+                list(itertools.combinations(range(size if in_order else min(count, len(ranks))), size))
+            )
             scores = np.array([agreements(ranks, tuples, np.array(bits), labels) for bits in resolutions])
             if scores.max() > to_beat and not self.settled:
                 to_beat = scores.max()
                 resolution, index = np.unravel_index(scores.argmax(), scores.shape)
                 shape = tuple(2 ** min(bits, 6) for bits in resolutions[resolution])
                 self._offer(quantile_grid(directions[tuples[index]], shape, self.sample))
+
+    def _straighten(self, blind: Cloud) -> None:
+        """Look for gaps within the span of the best grid, whose axes may run askew through a smaller one."""
+        if self.best.n_axes > 1 and not self.settled:
+            span = np.linalg.qr(self.best.directions.T)[0].T
+            starts = blind.ranked(mixtures_of(span, 24 * len(span), self.rng), 8)
+            self._assemble(blind.ranked(blind.summits(starts), len(span), cosine=0.95), in_order=True)
 
     def _extend(self) -> None:
         """Add or swap axes while that lowers the cost."""
@@ -146,7 +160,7 @@ class Search:
             if smaller_price > price:
                 break
             grid, price = smaller, smaller_price
-        improved = price < 0.98 * self.least_cost
+        improved = price < 0.92 * self.least_cost
         if price < self.least_cost:
             self.best, self.least_cost = grid, price
             # Many empty cells suggest axes that run askew through a smaller grid.

@@ -9,7 +9,7 @@ from sepcore._fit.evidence import errors_are_strays, has_gaps, is_settled, n_par
 from sepcore._fit.exact import simplest_exact
 from sepcore._fit.frames import whitening
 from sepcore._fit.grid import Grid, Limits, prune
-from sepcore._fit.margin import centred, separate, widen
+from sepcore._fit.margin import away_from_cuts, centred, separate, widen
 from sepcore._fit.polish import polish
 from sepcore._fit.progress import Report
 from sepcore._fit.sample import Sample, group_means, unit
@@ -75,7 +75,9 @@ def _finished(grid: Grid, sample: Sample, limits: Limits) -> Grid:
     grid = grid.without_idle_axes()
     errors = grid.errors(sample)
     if errors < 0.02 * sample.total:
-        trial = prune(separate(grid, sample), sample, limits.cells).without_idle_axes()
+        # A row just across two cuts at once may have the right label in the wrong cell, and would hold both.
+        trial = separate(grid, away_from_cuts(grid, sample)) if grid.n_axes > 1 else grid
+        trial = prune(separate(trial, sample), sample, limits.cells).without_idle_axes()
         if trial.errors(sample) == 0:
             return trial
     if errors and has_gaps(grid, sample):
