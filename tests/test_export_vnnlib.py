@@ -73,6 +73,14 @@ NETWORKS = {
     "grid": build_network(separable((4, 3), 3, 4)),
     "codes": build_network(separable(6, 3, 3), codes=[[0, -1], [2, 1], [5, 0.1]]),
     "one feature": build_network(Partition([-2.0], [-np.inf, 0, np.inf], ['"a"', "b\n"], 0.1)),
+    "nearly dependent": build_network(
+        Partition(
+            [[1, 0, 0], [0, 1, 0], [1, 1, 1e-13]],
+            [[-np.inf, cut, np.inf] for cut in (1, 2, 3)],
+            np.arange(8).reshape(2, 2, 2),
+            [1e-3, 2e-2, 5e-2],
+        )
+    ),
     "dependent": build_network(
         Partition([[1, 0], [0, 1], [1, 1]], [[-np.inf, 0, np.inf]] * 3, np.arange(8).reshape(2, 2, 2), 0.05)
     ),

@@ -68,10 +68,12 @@ class BoxSearch:
         self.changes = [np.flatnonzero(np.diff(grid, axis=axis)) for axis in range(grid.ndim)]
         if not any(changes.size for changes in self.changes):
             raise ValueError("every cell has the same label, so no property can be violated")
-        self.inverse = np.linalg.pinv(p.projections)
-        self.edges = [
-            _finite_edges(edges, margin) for edges, margin in zip(p.boundaries, p.margin, strict=True)
-        ]
+        self.norms = np.abs(p.projections).sum(axis=1)
+        # A fitted rule for three classes has projections that are dependent but for rounding.
+        self.inverse = np.linalg.pinv(p.projections / self.norms[:, None], 1e-7) / self.norms
+        # With dependent projections, a cell is only open some way beyond the widest of the margins.
+        depths = 10 * (p.margin / self.norms).max() * self.norms
+        self.edges = list(map(_finite_edges, p.boundaries, depths))
 
     def holding(self) -> Box | None:
         """A box inside the support of one cell, where the certificate proves the label."""
@@ -85,7 +87,8 @@ class BoxSearch:
         if not self._is_proven(_around(centre, radius, target)):
             return None
         lead = radius * np.sign(self.partition.projections[axis] * slide)
-        corner = self._first_violation(centre + lead, slide * self.inverse[:, axis], target, narrow)
+        move = slide * self.inverse[:, axis] / (self.partition.projections[axis] @ self.inverse[:, axis])
+        corner = self._first_violation(centre + lead, move, target, narrow)
         if corner is None or violation(self.net, target, self.runners[0](corner[None]))[0] <= 0:
             return None
         slid = _around(corner - lead, radius, target)
@@ -103,11 +106,10 @@ class BoxSearch:
         low, high = np.array([edges[i : i + 2] for edges, i in zip(self.edges, cell, strict=True)]).T
         room = (high - low) / 2 - p.margin
         wanted = (low + high) / 2 + room * rng.uniform(-0.3, 0.3, len(room))
-        norms = np.abs(p.projections).sum(axis=1)
-        noise = rng.standard_normal(len(self.inverse)) * (room / norms).min()
+        noise = rng.standard_normal(len(self.inverse)) * (room / self.norms).min()
         centre = noise + self.inverse @ (wanted - p.projections @ noise)
         # Dependent projections cannot reach every wanted place: the radius is for where the centre did land.
-        radius = ((room - np.abs(p.projections @ centre - (low + high) / 2)) / norms).min()
+        radius = ((room - np.abs(p.projections @ centre - (low + high) / 2)) / self.norms).min()
         neighbour = cell[axis] + (1 if upwards else -1)
         slide = self.edges[axis][neighbour : neighbour + 2].mean() - wanted[axis]
         target = int(p._cell_classes[np.ravel_multi_index(tuple(cell), p.shape)])
@@ -153,9 +155,9 @@ class BoxSearch:
         return hits
 
 
-def _finite_edges(boundaries: FloatArray, margin: float) -> FloatArray:
-    """An unbounded interval is cut off at the usual width."""
+def _finite_edges(boundaries: FloatArray, depth: float) -> FloatArray:
+    """An unbounded interval is cut off at the usual width, or at `depth` if there is none."""
     finite = boundaries[np.isfinite(boundaries)]
-    width = float(np.median(np.diff(finite))) if len(finite) > 1 else 10 * margin
+    width = float(np.median(np.diff(finite))) if len(finite) > 1 else depth
     first, last = (finite[0], finite[-1]) if finite.size else (0.0, 0.0)
     return np.where(boundaries == -math.inf, first - width, np.minimum(boundaries, last + width))
