@@ -73,7 +73,7 @@ def _turned(
     """The grid with cut j between the bands below[j] and below[j] + 1, if they can all be parted."""
     if not np.isin([below, below + 1], np.flatnonzero(np.bincount(bands))).all():
         return grid
-    direction = _widest_direction(grid.directions[axis], points, bands, below, metric)
+    direction = widest_direction(grid.directions[axis], points, bands, below, metric)
     if direction is None:
         return grid
     z = points @ direction
@@ -84,7 +84,7 @@ def _turned(
     return grid.with_axis(axis, direction, cuts)
 
 
-def _widest_direction(
+def widest_direction(
     direction: np.ndarray, points: np.ndarray, bands: np.ndarray, below: np.ndarray, metric: np.ndarray
 ) -> np.ndarray | None:
     """Solve for the rows nearest to the cuts, add those that the answer brings nearer still, and repeat."""

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._fit.frames import Standardiser
-from .._fit.margin import _widest_direction
+from .._fit.margin import widest_direction
 from .._fit.sample import Sample, group_means
 from .._numbers import FloatArray
 
@@ -55,7 +55,7 @@ def _widest(sample: Sample, order: list[int], guess: FloatArray) -> FloatArray |
     rank[order] = np.arange(len(order))
     rows = rank[sample.labels] >= 0
     bands, below = rank[sample.labels[rows]], np.arange(len(order) - 1)
-    return _widest_direction(guess, sample.points[rows], bands, below, np.ones(sample.n_features))
+    return widest_direction(guess, sample.points[rows], bands, below, np.ones(sample.n_features))
 
 
 def _insertions(order: list[int], new: int, centres: FloatArray) -> Iterator[list[int]]:
