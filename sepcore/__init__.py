@@ -32,6 +32,8 @@ __all__ = [
 _LAZY_NAMES: dict[str, str] = {
     "error_bound": "._error_bound",
     "fit": "._fit",
+    "fit_mixture": "._mixture.fit",
+    "mixture_error": "._mixture.error",
 }
 _LAZY_MODULES = ("baselines", "dask", "export", "plot", "sklearn")
 

@@ -53,11 +53,18 @@ def error_bound(
     if not len(predicted):
         return 1.0
     labels = one_label_each(y_test, "y_test", len(predicted), "row of X_test")
-    families = {family(labels), family(predicted)}
-    if len(families) > 1 and families != {"numbers", "booleans"}:
-        raise TypeError(f"y_test holds {family(labels)}, but the model's labels are {family(predicted)}")
+    check_comparable(labels, "y_test", partition)
     errors = np.count_nonzero(predicted != labels)
     return 1.0 if errors == len(labels) else float(betaincinv(errors + 1, len(labels) - errors, confidence))
+
+
+def check_comparable(labels: np.ndarray, name: str, partition: Partition) -> None:
+    """Text never equals a number, and an error rate of 1 would hide the mistake."""
+    families = {family(labels), family(partition.labels)}
+    if len(families) > 1 and families != {"numbers", "booleans"}:
+        raise TypeError(
+            f"{name} holds {family(labels)}, but the model's labels are {family(partition.labels)}"
+        )
 
 
 def as_partition(model: object, name: str) -> Partition:

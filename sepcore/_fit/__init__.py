@@ -133,10 +133,9 @@ def fit(
     grid, margins = find_grid(rows, directions, limits, rng, report)
     assert grid.labels is not None
     rows = Sample(rows.points, present[rows.labels], rows.weights, len(classes))
-    boundaries = [np.concatenate([[-np.inf], cuts, [np.inf]]) for cuts in grid.cuts]
     partition = Partition(
         grid.directions,
-        boundaries,
+        placing.as_boundaries(grid),
         classes[present[grid.labels]],
         margins,
         classes=classes,
@@ -180,6 +179,8 @@ def find_grid(
     exact = grid.errors(standard) == 0
     if exact and may_turn and not limits.fixed:
         grid = placing.widest(grid, standard, frame)
+    if not limits.fixed:
+        grid = grid.upright(frame.metric())
     restored = frame.restore(grid)
     if directions is not None:
         restored = replace(restored, directions=directions)

@@ -90,6 +90,15 @@ class Grid:
         labels = None if self.labels is None else self.labels.squeeze()
         return Grid(self.directions[busy], tuple(self.cuts[axis] for axis in busy), labels)
 
+    def upright(self, metric: np.ndarray | float = 1.0) -> Grid:
+        """The same labelled cells, each direction turned so that its largest weight is positive."""
+        assert self.labels is not None
+        weights = self.directions * metric
+        signs = np.where(weights.max(axis=1) >= -weights.min(axis=1), 1, -1)
+        cuts = tuple(sign * cuts[::sign] for sign, cuts in zip(signs, self.cuts, strict=True))
+        labels = np.flip(self.labels, tuple(np.flatnonzero(signs < 0)))
+        return Grid(self.directions * signs[:, None] + 0.0, cuts, labels)
+
     def before(self, matrix: np.ndarray) -> Grid:
         """This grid of the points `x @ matrix`, as a grid of the points x."""
         return Grid(self.directions @ matrix.T, self.cuts, self.labels)

@@ -58,6 +58,10 @@ def placed(restored: Grid, intervals: list[np.ndarray], projected: np.ndarray, e
     return Grid(restored.directions, tuple(all_cuts), labels)
 
 
+def as_boundaries(grid: Grid) -> list[np.ndarray]:
+    return [np.concatenate([[-np.inf], cuts, [np.inf]]) for cuts in grid.cuts]
+
+
 def intervals_of(grid: Grid, points: np.ndarray) -> list[np.ndarray]:
     return [locate(cuts, z) for cuts, z in zip(grid.cuts, grid.project(points), strict=True)]
 

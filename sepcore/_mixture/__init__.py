@@ -1,0 +1,1 @@
+"""Labelled Gaussian mixtures: the error that a partition makes on one, and the partition that errs least."""
