@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import socket
 import time
 from pathlib import Path
 
@@ -161,6 +162,14 @@ def test_the_command_gives_the_local_result_on_a_cluster(run, client, monkeypatc
     run(*options, "--scheduler", client.scheduler.address).fails_with("part.20.parquet, row 151, column 'a'")
     np.save("d.npy", X)
     run("predict", "m.json", "d.npy", "--scheduler", client.scheduler.address).fails_with("needs Parquet")
+
+
+@pytest.mark.usefixtures("dataset")
+def test_a_scheduler_that_does_not_answer_is_named(run):
+    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "200ms"}):
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        run("predict", "m.json", "d", "--scheduler", address).fails_with("cannot reach", address)
 
 
 @pytest.mark.usefixtures("dataset")
