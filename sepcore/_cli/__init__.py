@@ -20,11 +20,11 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import sepcore
-from sepcore._cli import demo, export, fit, predict, show
+from sepcore._cli import demo, export, fit, predict, reproduce, show
 from sepcore._cli._console import UsageError, say
 from sepcore._version import __version__
 
-COMMANDS: tuple[ModuleType, ...] = (demo, fit, predict, show, export)
+COMMANDS: tuple[ModuleType, ...] = (demo, reproduce, fit, predict, show, export)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
