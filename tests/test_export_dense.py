@@ -41,11 +41,12 @@ def test_onnx_matches_everywhere_at_any_batch_size(shape, dtype, codes, tmp_path
         np.testing.assert_allclose(output, net(rows), atol=TOLERANCE[dtype], rtol=0)
 
 
-def test_onnx_is_pinned_and_standard(tmp_path):
-    to_onnx(build_network(ABC), tmp_path / "model.json")
+@pytest.mark.parametrize(("dtype", "linear"), [("float32", ["Gemm"]), ("float64", ["MatMul", "Add"])])
+def test_onnx_is_pinned_and_standard(dtype, linear, tmp_path):
+    to_onnx(build_network(ABC), tmp_path / "model.json", dtype=dtype)
     model = onnx.load_from_string((tmp_path / "model.json").read_bytes())
     assert (model.ir_version, [(o.domain, o.version) for o in model.opset_import]) == (7, [("", 13)])
-    assert [node.op_type for node in model.graph.node] == ["Gemm", "Sigmoid", "Gemm"]
+    assert [node.op_type for node in model.graph.node] == [*linear, "Sigmoid", *linear]
     assert (len(model.graph.input), len(model.graph.output)) == (1, 1)
 
 

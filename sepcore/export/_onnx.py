@@ -1,4 +1,4 @@
-"""ONNX: Gemm and Sigmoid, which every runtime and every verifier reads."""
+"""ONNX, in the few standard operators that runtimes and verifiers read."""
 
 from __future__ import annotations
 
@@ -76,7 +76,13 @@ def serialise(
         names = [f"weight{number}", f"bias{number}"]
         tensors += map(onnx.numpy_helper.from_array, (weight, bias), names)
         inputs, value = [value, *names], OUTPUT if number == len(layers) else f"sum{number}"
-        nodes.append(helper.make_node("Gemm", inputs, [value], name=f"layer{number}"))
+        if weight.dtype == np.float32:
+            nodes.append(helper.make_node("Gemm", inputs, [value], name=f"layer{number}"))
+        else:
+            # ONNX Runtime 1.17 fuses Gemm and Sigmoid into an operator that it has only for float32.
+            product = f"product{number}"
+            nodes.append(helper.make_node("MatMul", inputs[:2], [product], name=f"weigh{number}"))
+            nodes.append(helper.make_node("Add", [product, inputs[2]], [value], name=f"layer{number}"))
         if activation == "sigmoid":
             inputs, value = [value], f"units{number}"
             nodes.append(helper.make_node("Sigmoid", inputs, [value], name=f"sigmoid{number}"))
