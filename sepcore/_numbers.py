@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import decimal
 import math
 import numbers
 from typing import Any
@@ -13,7 +12,6 @@ from numpy.typing import NDArray
 FloatArray = NDArray[np.float64]
 
 _EXACT_INTEGERS = 2.0**53
-_REAL_TYPES = (numbers.Real, decimal.Decimal, np.bool_)
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
@@ -58,10 +56,17 @@ def exact_float64(array: NDArray[Any], name: str, first_row: int = 0) -> FloatAr
     return converted
 
 
+def _is_real(value: object) -> bool:
+    # A Decimal is a Number but not Complex. Naming it would add its import to every start.
+    return isinstance(
+        value, numbers.Real if isinstance(value, numbers.Complex) else (numbers.Number, np.bool_)
+    )
+
+
 def _from_objects(array: NDArray[Any], name: str, first_row: int) -> FloatArray:
     converted = np.empty(array.shape)
     for index, value in np.ndenumerate(array):
-        if not isinstance(value, _REAL_TYPES):
+        if not _is_real(value):
             raise TypeError(f"{position(name, index, first_row)} is {value!r:.60}; expected a real number")
         try:
             number = float(value)

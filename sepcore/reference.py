@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -42,6 +41,8 @@ def assign(p: Partition, X: Any) -> NDArray[np.int32]:
 
 
 def _intervals(X: FloatArray, projection: FloatArray, cuts: FloatArray) -> NDArray[np.intp]:
+    from fractions import Fraction  # here, to keep `import sepcore` quick
+
     with np.errstate(all="ignore"):
         z = X @ projection
         slack = (np.abs(X) @ np.abs(projection)) * (len(projection) + 2) * 2.0**-52 + 2.0**-1000

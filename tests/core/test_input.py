@@ -1,6 +1,7 @@
 """What X and out may be. Every rule is checked through every row-wise call."""
 
 import tracemalloc
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -85,6 +86,7 @@ def test_no_rows(call_on):
         [0.5, 2**53 + 1],
         [0, 10**400],
         [0, Fraction(1, 3)],
+        [Decimal("0.5"), Decimal("0.1")],
         pytest.param(
             np.array([0, 1], "g") / 3,
             marks=pytest.mark.skipif(np.finfo("g").nmant == 52, reason="long double is double here"),
