@@ -1,6 +1,6 @@
 """Finds a partition from labelled rows.
 
-`choose` weighs three kinds of answer: slabs or a grid with gaps (`structure`), the linear rule (`linear`),
+`choice` weighs three kinds of answer: slabs or a grid with gaps (`structure`), the linear rule (`linear`),
 and a grid that imitates a smooth model (`teacher`, `imitate`). This module checks the input, and verifies
 the answer with the exact kernel.
 """
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sepcore._fit import placing
-from sepcore._fit.choose import SEARCHED_ROWS, choose
+from sepcore._fit.choice import SEARCHED_ROWS, choose
 from sepcore._fit.frames import Standardiser
 from sepcore._fit.grid import Grid, Limits, tally
 from sepcore._fit.inputs import (

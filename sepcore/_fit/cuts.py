@@ -132,3 +132,10 @@ def at_fewest_errors(grid: Grid, sample: Sample) -> Grid:
             cuts[moved] = z[gaps[best]] / 2 + z[gaps[best] + 1] / 2
             grid = grid.with_axis(axis, grid.directions[axis], cuts)
     return grid
+
+
+def with_best_axis(grid: Grid, directions: np.ndarray, sample: Sample, limits: Limits) -> Grid:
+    """The grid with one more axis, roughly cut, along whichever of `directions` makes it cheapest."""
+    larger = [grid.with_axis(grid.n_axes, direction, np.empty(0)) for direction in directions]
+    larger = [recut(option, grid.n_axes, sample, limits.cells, 32) for option in larger]
+    return min(larger, key=lambda option: cost(option, sample), default=grid)

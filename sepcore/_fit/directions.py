@@ -82,10 +82,11 @@ class Cloud:
                     differences += self.weights[rows].sum() * difference @ difference
         return _leading(differences, count)
 
-    def short_tail_subspaces(self, size: int) -> list[np.ndarray]:
-        """Where tails are short, helped by where one of the larger classes is narrow, or wide.
+    def flattest(self, count: int, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Flatten about `count` mixtures of `size` directions along which the tails seem short.
 
-        Among a hundred dimensions neither sign shows above the noise alone, but their sum does.
+        Among a hundred dimensions that sign is lost in noise, and so is the sign that one class is narrower
+        or wider than the rest. Their sum still shows.
         """
         near = self._standard_scores(-np.einsum("ij,ij->i", self.points, self.points))
         tails = (self.points.T * (near * self.weights)) @ self.points
@@ -95,7 +96,10 @@ class Cloud:
                 self.points.T * (self._standard_scores(self.groups == group) * self.weights)
             ) @ self.points
             matrices += [tails + widths, tails - widths]
-        return [_leading(matrix, size) for matrix in matrices]
+        starts = [mixtures_of(_leading(matrix, size), count // len(matrices), rng) for matrix in matrices]
+        return np.vstack(
+            [self.flatten(start, 28, lure) for start, lure in zip(starts, matrices, strict=True)]
+        )
 
     def _standard_scores(self, values: np.ndarray) -> np.ndarray:
         values = values - values @ self.weights
@@ -110,12 +114,17 @@ class Cloud:
         z *= weighted_squares
         return z @ self.points, weighted_squares.sum(axis=1, keepdims=True)
 
-    def flatten(self, directions: np.ndarray, steps: int) -> np.ndarray:
-        """Descend towards short tails, which a row of slabs has."""
-        for _ in range(steps):
+    def flatten(self, directions: np.ndarray, steps: int, lure: np.ndarray | None = None) -> np.ndarray:
+        """Descend towards short tails, which a row of slabs has, and first also up the quadratic `lure`."""
+        velocity = np.zeros_like(directions)
+        for step in range(steps):
             gradient = self._tail_gradient(directions)[0]
-            radial = np.einsum("ij,ij->i", gradient, directions)[:, None]
-            directions = unit(directions - 0.8 * (gradient - radial * directions))
+            lured = lure is not None and step < 0.75 * steps
+            if lured:
+                gradient = gradient - 0.6 * directions @ lure
+            gradient = gradient - np.einsum("ij,ij->i", gradient, directions)[:, None] * directions
+            velocity = 0.8 * velocity - 1.5 * gradient if lured else -0.8 * gradient
+            directions = unit(directions + velocity)
         return directions
 
     def independent_components(self, directions: np.ndarray, steps: int) -> np.ndarray:
@@ -161,3 +170,10 @@ class Cloud:
         directions = self.climb(distinct(directions, len(directions), 0.999), FROM_NEARBY)
         best = self.ranked(directions, len(directions))
         return np.vstack([self.climb(best[:8], TO_THE_TOP), best[8:]])
+
+    def most_telling(self, directions: np.ndarray, bandwidth: float, count: int) -> np.ndarray:
+        """The distinct directions that say most about the class, given the cell."""
+        told = self.likelihoods(directions, bandwidth) - self.without_labels().likelihoods(
+            directions, bandwidth
+        )
+        return distinct(directions[np.argsort(-told, kind="stable")], count)

@@ -45,7 +45,9 @@ def _exact_grids(sample: Sample, directions: np.ndarray, limits: Limits) -> Iter
 def _with_fewest_changes(directions: np.ndarray, sample: Sample) -> np.ndarray:
     head = sample.take(slice(8 * SCREENED_ROWS if len(directions) < 8 else SCREENED_ROWS))
     labels = head.labels[np.argsort(directions @ head.points.T)]
-    return directions[np.argsort(np.count_nonzero(np.diff(labels), axis=1), kind="stable")[:4]]
+    changes = np.count_nonzero(np.diff(labels), axis=1)
+    fewest = np.argsort(changes, kind="stable")[:4]
+    return directions[fewest[changes[fewest] <= max(len(head) / 4, sample.n_classes, FEW_ROWS)]]
 
 
 def _runs(sample: Sample, direction: np.ndarray) -> Grid | None:
@@ -98,7 +100,7 @@ def _lattice_directions(sample: Sample) -> np.ndarray:
     if levels is None:
         return np.empty((0, sample.n_features))
     steps = np.array([np.diff(values).min(initial=np.inf) for values in levels])
-    varying = np.isfinite(steps)
+    varying = np.isfinite(steps) & (steps > 1e-6)
     terms = _small_terms(int(varying.sum()), LATTICE_BUDGET // len(head))
     directions = np.zeros((len(terms), len(steps)))
     directions[:, varying] = terms / steps[varying]

@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from sepcore._fit.cuts import cost, quantile_grid, recut, recut_all
+from sepcore._fit.bottleneck import bottleneck
+from sepcore._fit.cuts import cost, quantile_grid, recut_all, with_best_axis
 from sepcore._fit.directions import Cloud, distinct
 from sepcore._fit.frames import whitening
 from sepcore._fit.grid import Grid, Limits, prune
 from sepcore._fit.polish import polish
 from sepcore._fit.sample import Sample, squared_distances, unit
 
-JITTER = 0.5
-N_NEIGHBOURS = 12
+JITTER = (0.1, 0.6)
+N_NEIGHBOURS = 24
 MOST_LEVELS = 8
 SEARCH_ROWS = 6000
 
@@ -28,7 +29,7 @@ def rows_like(points: np.ndarray, weights: np.ndarray, count: int, rng: np.rando
     rows = rng.choice(len(points), count, p=weights / weights.sum())
     ends = neighbours[rows, rng.integers(n_neighbours, size=(4, count))]
     moves = others[ends[0]] - others[ends[1]] + others[ends[2]] - others[ends[3]]
-    made = points[rows] + JITTER * rng.uniform(0.3, 1.2, (count, 1)) * moves
+    made = points[rows] + rng.uniform(*JITTER, (count, 1)) * moves
     for column, values in zip(made.T, points.T, strict=True):
         levels = np.unique(values)
         if len(levels) <= min(MOST_LEVELS, len(points) // 8):
@@ -45,7 +46,7 @@ def lesson(points: np.ndarray, probabilities: np.ndarray) -> Sample:
     )
 
 
-def imitate(sample: Sample, hints: np.ndarray, limits: Limits) -> Grid:
+def imitate(sample: Sample, hints: np.ndarray, limits: Limits, rng: np.random.Generator) -> Grid:
     """A grid for the rows of a `lesson`; `hints` are directions that are likely to be of use."""
     if limits.fixed:
         return _finished(_coarse(np.eye(sample.n_features), sample, limits), sample, limits)
@@ -53,7 +54,14 @@ def imitate(sample: Sample, hints: np.ndarray, limits: Limits) -> Grid:
     sample = sample.at(sample.points @ matrix)
     inverse = np.linalg.pinv(matrix)
     pool = unit(np.vstack([hints, np.eye(len(matrix))]) @ inverse.T)
-    return _finished(_grown(sample.take(slice(SEARCH_ROWS)), pool, limits), sample, limits).before(matrix)
+    grids = [_grown(sample.take(slice(SEARCH_ROWS)), pool, limits)]
+    if sample.n_features > limits.axes:
+        # Growing is greedy, and overlooks directions that are of use only together.
+        basis = bottleneck(sample, limits.axes, rng)
+        narrow = sample.take(slice(2 * SEARCH_ROWS))
+        grids.append(_grown(narrow.at(narrow.points @ basis), unit(pool @ basis), limits).before(basis))
+    grids = [_finished(grid, sample, limits) for grid in grids]
+    return min(grids, key=lambda grid: grid.errors(sample) + grid.n_cells / 8).before(matrix)
 
 
 def _coarse(directions: np.ndarray, sample: Sample, limits: Limits) -> Grid:
@@ -62,7 +70,7 @@ def _coarse(directions: np.ndarray, sample: Sample, limits: Limits) -> Grid:
 
 
 def _grown(sample: Sample, pool: np.ndarray, limits: Limits) -> Grid:
-    grid = Grid.uncut(np.empty((0, sample.n_features)))
+    grid = Grid.uncut(pool[:0])
     for _ in range(limits.axes):
         larger = _improved(_with_next_axis(grid, sample, pool, limits), sample, limits, 2)
         if cost(larger, sample) > 0.98 * cost(grid, sample):
@@ -73,14 +81,9 @@ def _grown(sample: Sample, pool: np.ndarray, limits: Limits) -> Grid:
 
 def _with_next_axis(grid: Grid, sample: Sample, pool: np.ndarray, limits: Limits) -> Grid:
     cloud = Cloud(sample, grid.cells(grid.project(sample.points)))
-    directions = np.vstack([cloud.mean_directions(2), cloud.spread_directions(2), pool])
-    told = cloud.likelihoods(directions, 0.2) - cloud.without_labels().likelihoods(directions, 0.2)
-    directions = np.vstack([directions[:3], directions[np.argsort(-told, kind="stable")]])
-    grids = [
-        recut(grid.with_axis(grid.n_axes, direction, np.empty(0)), grid.n_axes, sample, limits.cells, 24)
-        for direction in distinct(directions, 7)
-    ]
-    return min(grids, key=lambda larger: cost(larger, sample))
+    own = np.vstack([cloud.mean_directions(2), cloud.spread_directions(2)])
+    directions = np.vstack([own[:3], cloud.most_telling(np.vstack([own, pool]), 0.2, 4)])
+    return with_best_axis(grid, distinct(directions, 7), sample, limits)
 
 
 def _improved(grid: Grid, sample: Sample, limits: Limits, rounds: int) -> Grid:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from sepcore._fit.cuts import CANDIDATE_GAPS, PRICE_PER_WEIGHT, cost, quantile_grid, recut, recut_all
+from sepcore._fit.cuts import CANDIDATE_GAPS, PRICE_PER_WEIGHT, cost, quantile_grid, recut_all, with_best_axis
 from sepcore._fit.directions import FROM_AFAR, FROM_NEARBY, Cloud, distinct, mixtures_of
 from sepcore._fit.evidence import axes_with_gaps, has_gaps, is_settled
 from sepcore._fit.grid import Grid, Limits, prune
@@ -69,17 +69,14 @@ class Search:
         flat = cloud.flatten(starts, 12)
         yield np.vstack([cloud.climb(starts, FROM_AFAR), flat]), flat
 
-        subspaces = cloud.short_tail_subspaces(6)
-        flat = cloud.flatten(
-            np.vstack([mixtures_of(axes, 36 // len(subspaces), rng) for axes in subspaces]), 20
-        )
+        flat = cloud.flattest(min(3 * rank + 6, 48), 6, rng)
         yield flat, flat
 
         flat = cloud.independent_components(np.linalg.qr(rng.standard_normal((rank, rank)))[0], 40)
         yield flat, flat
 
         anywhere = mixtures_of(np.eye(rank), min(8 * rank, 64), rng)
-        yield cloud.climb(anywhere, FROM_AFAR), np.vstack([cloud.flatten(anywhere, 20), anywhere])
+        yield cloud.climb(anywhere, FROM_AFAR), np.vstack([cloud.flattest(2 * rank + 8, 12, rng), anywhere])
 
     def _assemble(self, directions: np.ndarray, in_order: bool) -> None:
         """Make grids of the tuples of directions whose quantile cells best predict the label.
@@ -129,18 +126,7 @@ class Search:
         starts = np.vstack([cloud.mean_directions(2), cloud.spread_directions(1)])
         found = cloud.climb(np.vstack([starts, cloud.flatten(starts, 8)]), FROM_AFAR[1:] + FROM_NEARBY[1:])
         directions = np.vstack([starts[:1], found, self.pool[:16]])
-        told = cloud.likelihoods(directions, 0.05) - cloud.without_labels().likelihoods(directions, 0.05)
-        grids = [
-            recut(
-                grid.with_axis(grid.n_axes, direction, np.empty(0)),
-                grid.n_axes,
-                self.sample,
-                self.limits.cells,
-                48,
-            )
-            for direction in distinct(directions[np.argsort(-told, kind="stable")], 4)
-        ]
-        return min(grids, key=self._cost)
+        return with_best_axis(grid, cloud.most_telling(directions, 0.05, 4), self.sample, self.limits)
 
     def _cost(self, grid: Grid) -> float:
         """The description length. An axis with gaps is plain to see without the labels, and comes free."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from sepcore._fit.cuts import at_fewest_errors, cost, recut_all
@@ -39,13 +41,12 @@ def find_structure(
         grid = grid.before(matrix)
 
     exact = grid.errors(rows) == 0
-    simple = (
-        simplest_exact(rows, _plain_directions(grid, sample), limits)
-        if grid.n_cells > rows.n_classes or not exact
-        else None
-    )
-    if simple is not None and (not exact or simple.n_cells < grid.n_cells):
-        return simple, True
+    # One feature leaves no direction to overfit, so there a simple separation need not be smaller to count.
+    most_cells = grid.n_cells - (rows.n_features > 1) if exact else limits.cells
+    if most_cells >= rows.n_classes:
+        simple = simplest_exact(rows, _plain_directions(grid, sample), replace(limits, cells=most_cells))
+        if simple is not None:
+            return simple, True
     if exact:
         return grid, has_gaps(grid, sample) or rows.total >= ROWS_PER_PARAMETER * n_parameters(grid, rows)
     return grid, len(sample) >= 1000 and is_settled(grid, sample) and errors_are_strays(grid, sample)

@@ -78,7 +78,7 @@ class Candidates:
                 break
         points = self.rule.draw(8 * N_POINTS, widening, self.rng)
         hints = self.border.normals[np.argsort(-self.border.weights)[:16]]
-        grid = imitate(lesson(points, self.rule.judge(points, (1.0,))[0]), hints, self.limits)
+        grid = imitate(lesson(points, self.rule.judge(points, (1.0,))[0]), hints, self.limits, self.rng)
         return grid.without_idle_axes()
 
     def _labelled(self, grid: Grid) -> Grid:

@@ -9,7 +9,7 @@ from sepcore._fit.evidence import has_gaps, n_parameters
 from sepcore._fit.exact import FEW_ROWS
 from sepcore._fit.grid import Grid, Limits, majority
 from sepcore._fit.imitate import imitate, lesson, rows_like
-from sepcore._fit.linear import LinearRule, linear_rule
+from sepcore._fit.linear import LinearRule, brier, linear_rule
 from sepcore._fit.progress import Report
 from sepcore._fit.sample import Sample, group_sums, unmerged
 from sepcore._fit.structure import find_structure
@@ -52,14 +52,16 @@ def _against_smooth_models(
             options.append((_held_out_error(linear, sample), linear.as_grid()))
         return _best(options)
 
-    doubt = _doubt(linear, teacher, sample)
-    for model, handicap in ((linear, 0.0), (teacher, doubt)):
-        error = _held_out_error(model, sample) + handicap
-        if len(sample) <= FEW_ROWS:
-            error = min(error, options[0][0] - 1e-9) if model is linear else 1.0
-        if error < min(option[0] for option in options):
+    models: list[Model] = [linear]
+    if len(sample) > FEW_ROWS and _clearly_better(teacher, linear, sample):
+        models.append(teacher)
+    for model in reversed(models):
+        error = _held_out_error(model, sample)
+        if len(sample) <= FEW_ROWS or error < min(option[0] for option in options):
             regret, grid = _as_grid(model, linear, rows, sample, limits, rng)
-            options.append((error + regret, grid))
+            options.append(
+                (error + regret if len(sample) > FEW_ROWS else grid.errors(rows) / rows.total, grid)
+            )
     return _best(options)
 
 
@@ -75,10 +77,10 @@ def _held_out_error(model: Model, sample: Sample) -> float:
     return float(sample.weights @ _wrong(model, sample)) / sample.total
 
 
-def _doubt(linear: Model, teacher: Model, sample: Sample) -> float:
-    """The standard error of the difference between two held-out error rates."""
-    differ = _wrong(linear, sample) != _wrong(teacher, sample)
-    return float(np.linalg.norm(sample.weights[differ])) / sample.total
+def _clearly_better(model: Model, rival: Model, sample: Sample) -> bool:
+    """Is the held-out squared error lower by two standard errors? It is steadier than a count."""
+    gains = sample.weights * (brier(rival.held_out, sample) - brier(model.held_out, sample))
+    return bool(gains.sum() > 2 * np.sqrt(len(gains)) * gains.std())
 
 
 def _evidence(model: Model, sample: Sample) -> float:
@@ -97,7 +99,7 @@ def _expected_error(grid: Grid, rows: Sample, limits: Limits) -> float:
     freedom = (grid.n_cuts + grid.n_cells / 4) * len(rows) / rows.total
     if not limits.fixed:
         freedom += n_parameters(grid, rows) - grid.n_cuts
-    return (errors + freedom) / rows.total
+    return (errors + freedom + np.sqrt(errors * freedom) / 2) / rows.total
 
 
 def _as_grid(
@@ -111,7 +113,7 @@ def _as_grid(
         return 0.0, linear.as_grid()
     points = rows_like(sample.points, sample.weights, min(MADE_UP_ROWS, 100 * len(sample)), rng)
     probabilities = model.probabilities(points)
-    grid = imitate(lesson(points, probabilities), hints, limits)
+    grid = imitate(lesson(points, probabilities), hints, limits, rng)
     cells = grid.cells(grid.project(points))
     beliefs = group_sums(cells, grid.n_cells, np.ones(len(points)), probabilities)
     regret = float(probabilities.max(axis=1).sum() - beliefs.max(axis=1).sum()) / len(points)
