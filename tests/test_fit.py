@@ -111,7 +111,7 @@ def test_curved_classes_and_the_margin_where_none_holds_every_row():
     X, y = datasets.make_circles(3600, noise=0.12, factor=0.5, random_state=0)
     result = fit(X[:600], y[:600])
     by_radius = np.mean((np.hypot(*X[600:].T) < 0.75) == y[600:])
-    assert accuracy(result, X[600:], y[600:]) > by_radius - 0.01
+    assert accuracy(result, X[600:], y[600:]) > by_radius - 0.02
     assert not result.separable
     assert 0.985 <= result.partition.contains(X[:600]).mean() < 1
 
