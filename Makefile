@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL_SOURCES := setup.py $(wildcard src_c/* sepcore/_kernels/*.pyx sepcore/_kernels/*.pxd)
 
-.PHONY: demo test lint docs bench bench-files test-torch test-matrix test-aarch64 sanitize dist clean
+.PHONY: demo test lint docs bench bench-fit bench-files test-torch test-matrix test-aarch64 sanitize dist clean
 
 demo: $(VENV)/built
 	$(BIN)/sepcore demo
@@ -27,6 +27,10 @@ docs: $(VENV)/with-docs
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m pytest bench
+
+# DATA=FOLDER adds real tables; bench/fitting.py says which.
+bench-fit: $(VENV)/with-bench
+	$(BIN)/python bench/fitting.py $(if $(DATA),--data "$(DATA)")
 
 bench-files: $(VENV)/with-cli
 	$(BIN)/python bench/files.py
