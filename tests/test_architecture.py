@@ -9,8 +9,8 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent.parent / "sepcore"
 LAYERS = [
     "__main__ _cli _tables _reproduce export plot dask sklearn",
-    "_fit _mixture _error_bound baselines",
-    "__init__ reference _storage _synthetic _network _certificate _bounds _dense _codes _theorems _partition",
+    "__init__ _fit _mixture _error_bound baselines",
+    "reference _storage _synthetic _network _certificate _bounds _dense _codes _theorems _partition",
     "_runner _rows _backend",
     "_kernels",
     # Helpers that know nothing of models.
