@@ -9,7 +9,7 @@ NOT_SMALL_TABLES = ("qam16_fibre", "rram_4level", "rram_8level")
 
 
 def read(path):
-    """The complete rows of the numeric columns. The label is `species` if there is one, or the last column."""
+    """The complete rows of the numeric columns. The label is `species`, or else the last column."""
     table = csv.read_csv(path)
     label = "species" if "species" in table.column_names else table.column_names[-1]
     numeric = [

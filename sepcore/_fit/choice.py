@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from sepcore._fit.cuts import cost
 from sepcore._fit.evidence import has_gaps, n_parameters
 from sepcore._fit.exact import FEW_ROWS
-from sepcore._fit.grid import Grid, Limits, majority
+from sepcore._fit.frames import SEARCHED_DIMENSIONS
+from sepcore._fit.grid import Grid, Limits, majority, prune
 from sepcore._fit.imitate import imitate, lesson, rows_like
 from sepcore._fit.linear import LinearRule, brier, linear_rule
 from sepcore._fit.progress import Report
@@ -17,6 +20,8 @@ from sepcore._fit.teacher import Model, Teacher
 
 SEARCHED_ROWS = 8000
 MADE_UP_ROWS = 24_000
+# Rows times classes. Past this, hundreds of classes make the smooth models too large to try.
+MOST_PROBABILITIES = 2**22
 # Nats by which a model must beat the class frequencies before the labels count as more than noise.
 LEAST_EVIDENCE = 5.0
 
@@ -27,54 +32,58 @@ def choose(rows: Sample, limits: Limits, rng: np.random.Generator, report: Repor
     The flag says whether, if it has no error, the widest margin would serve it better than where it is.
     """
     sample = rows.head(SEARCHED_ROWS)
-    constant = Grid.uncut(np.eye(rows.n_features)[: rows.n_features * limits.fixed]).labelled(rows)
+    constant = Grid.uncut(np.eye(rows.n_features * limits.fixed, rows.n_features)).labelled(rows)
     if rows.n_classes == 1 or limits.cells == 1 or not sample.points.any():
         return constant, False
     structure, certain = find_structure(rows, sample, limits, rng, report)
     if certain:
         return structure, True
 
+    if len(sample) * rows.n_classes > MOST_PROBABILITIES:
+        return structure, True
+
     report(0.6, "comparing with smooth models")
-    grid = _against_smooth_models(constant, structure, rows, unmerged(sample, rng), limits, rng)
-    return grid, grid is structure or grid.n_cells == 2 or has_gaps(grid, sample)
-
-
-def _against_smooth_models(
-    constant: Grid, structure: Grid, rows: Sample, sample: Sample, limits: Limits, rng: np.random.Generator
-) -> Grid:
-    linear = linear_rule(sample)
-    teacher = Teacher(sample, linear, rng)
     options = [(constant.errors(rows) / rows.total, constant)]
     if cost(structure, rows) < cost(constant, rows) - LEAST_EVIDENCE:
         options.append((_expected_error(structure, rows, limits), structure))
-    if max(_evidence(teacher, sample), _evidence(linear, sample)) < LEAST_EVIDENCE and len(sample) > FEW_ROWS:
+    to_beat = min(error for error, _ in options)
+    if rows.n_features > max(len(rows), SEARCHED_DIMENSIONS) and not limits.fixed:
+        # Smooth models of very wide rows lie in the span of those rows, and are far cheaper to fit there.
+        span = np.linalg.qr(rows.points.T)[0]
+        rows = rows.at(rows.points @ span)
+        options += [(error, grid.before(span)) for error, grid in _smooth(rows, to_beat, limits, rng)]
+    else:
+        options += _smooth(rows, to_beat, limits, rng)
+    grid = min(options, key=lambda option: option[0])[1]
+    return grid, grid is structure or grid.n_cells == 2 or has_gaps(grid, sample)
+
+
+def _smooth(
+    rows: Sample, to_beat: float, limits: Limits, rng: np.random.Generator
+) -> Iterator[tuple[float, Grid]]:
+    """Grids from the smooth models that may err less than `to_beat`, each with its expected error."""
+    sample = unmerged(rows.head(SEARCHED_ROWS), rng)
+    linear = linear_rule(sample)
+    if len(sample) <= FEW_ROWS:
+        grid = prune(_as_grid(linear, linear, rows, sample, limits, rng)[1], rows, limits.cells)
+        yield grid.errors(rows) / rows.total, grid if limits.fixed else grid.without_idle_axes()
+        return
+    teacher = Teacher(sample, linear, rng)
+    if max(_evidence(teacher, sample), _evidence(linear, sample)) < LEAST_EVIDENCE:
+        # A faint signal may have two cells, and no more.
         if _evidence(linear, sample) > 1 and rows.n_classes == 2 and not limits.fixed:
-            options.append((_held_out_error(linear, sample), linear.as_grid()))
-        return _best(options)
-
-    models: list[Model] = [linear]
-    if len(sample) > FEW_ROWS and _clearly_better(teacher, linear, sample):
-        models.append(teacher)
-    for model in reversed(models):
-        error = _held_out_error(model, sample)
-        if len(sample) <= FEW_ROWS or error < min(option[0] for option in options):
+            yield _held_out_error(linear, sample), linear.as_grid()
+        return
+    models: list[Model] = [teacher, linear] if _clearly_better(teacher, linear, sample) else [linear]
+    for model in models:
+        if (error := _held_out_error(model, sample)) < to_beat:
             regret, grid = _as_grid(model, linear, rows, sample, limits, rng)
-            options.append(
-                (error + regret if len(sample) > FEW_ROWS else grid.errors(rows) / rows.total, grid)
-            )
-    return _best(options)
-
-
-def _best(options: list[tuple[float, Grid]]) -> Grid:
-    return min(options, key=lambda option: option[0])[1]
-
-
-def _wrong(model: Model, sample: Sample) -> np.ndarray:
-    return model.held_out.argmax(axis=1) != sample.labels
+            to_beat = min(to_beat, error + regret)
+            yield error + regret, grid
 
 
 def _held_out_error(model: Model, sample: Sample) -> float:
-    return float(sample.weights @ _wrong(model, sample)) / sample.total
+    return float(sample.weights @ (model.held_out.argmax(axis=1) != sample.labels)) / sample.total
 
 
 def _clearly_better(model: Model, rival: Model, sample: Sample) -> bool:

@@ -98,7 +98,8 @@ def _promising_subspace(sample: Sample) -> np.ndarray:
     points = sample.points - np.average(sample.points, axis=0, weights=weights)
     means = group_means(sample.labels, sample.n_classes, weights, points)
     telling = np.argsort(sample.class_weights @ means**2)[-third:]
-    covariance = scatter(points, weights)
-    variances, axes = np.linalg.eigh(covariance)
-    discriminants = axes @ (axes.T @ means[:third].T / (variances + 1e-3 * variances.mean())[:, None])
+    span = np.linalg.qr(points.T)[0] if len(points) < sample.n_features else np.eye(sample.n_features)
+    variances, axes = np.linalg.eigh(scatter(points @ span, weights))
+    axes = span @ axes
+    discriminants = axes @ (axes.T @ means[:third].T / (variances + 1e-3 * variances.mean() + 1e-12)[:, None])
     return np.linalg.qr(np.hstack([discriminants, np.eye(len(axes))[:, telling], axes[:, -third:]]))[0]

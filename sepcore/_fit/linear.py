@@ -15,6 +15,7 @@ from sepcore._fit.sample import Sample, group_means, scatter
 N_FOLDS = 10
 SHRINKAGES = (1e-9, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.9)
 RIDGES = (10.0, 1.0, 0.1)
+MOST_LOGISTIC_CLASSES = 16
 
 
 @dataclass(frozen=True)
@@ -47,15 +48,15 @@ def linear_rule(sample: Sample) -> LinearRule:
     folds = np.empty(len(sample), int)
     n_folds = min(N_FOLDS if sample.points.size < 30_000 else 4, len(sample))
     folds[np.argsort(sample.labels, kind="stable")] = np.arange(len(sample)) % n_folds
-    scores = np.empty((len(SHRINKAGES) + len(RIDGES), len(sample), sample.n_classes))
+    rules = np.array(_rules(sample))
+    scores = np.empty((len(rules), len(sample), sample.n_classes))
     for fold in range(n_folds):
         inside = folds == fold
         scores[:, inside] = [_scores(rule, sample.points[inside]) for rule in _rules(sample.take(~inside))]
     losses = np.array([sample.weights @ brier(softmax(score, axis=1), sample) for score in scores])
     # Few rows cannot tell close rules apart, and a blend of them is steadier than the luckiest.
     shares = softmax(-losses * len(sample) / sample.total)
-    weights = np.tensordot(shares, np.array(_rules(sample)), 1)
-    return LinearRule(weights, softmax(np.tensordot(shares, scores, 1), axis=1))
+    return LinearRule(np.tensordot(shares, rules, 1), softmax(np.tensordot(shares, scores, 1), axis=1))
 
 
 def _scores(weights: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -63,7 +64,9 @@ def _scores(weights: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _rules(sample: Sample) -> list[np.ndarray]:
-    return _discriminants(sample) + _regressions(sample)
+    return _discriminants(sample) + (
+        _regressions(sample) if sample.n_classes <= MOST_LOGISTIC_CLASSES else []
+    )
 
 
 def _discriminants(sample: Sample) -> list[np.ndarray]:

@@ -15,7 +15,7 @@ from sepcore._fit.polish import polish
 from sepcore._fit.sample import Sample
 from sepcore._kernels.cutting import agreements
 
-N_SOURCES = 4
+N_SOURCES = 5
 # For tuples of each size: how many of the best directions to draw from, and the bits of resolution to try.
 SCREENS: dict[int, tuple[int, list[tuple[int, ...]]]] = {
     1: (64, [(3,), (6,), (8,)]),
@@ -31,17 +31,18 @@ class Search:
     def __init__(self, sample: Sample, limits: Limits, rng: np.random.Generator) -> None:
         self.sample, self.limits, self.rng = sample, limits, rng
         self.best = Grid.uncut(np.empty((0, sample.n_features)))
-        self.least_cost = cost(self.best, sample)
+        self.least_cost = self.cost_uncut = cost(self.best, sample)
         self.settled = False
-        self.tried: set[tuple[bytes, tuple[int, ...]]] = set()
+        self.tried: list[np.ndarray] = []
         self.cloud = Cloud(sample)
+        self.blind = self.cloud.without_labels()
         self.pool = np.empty((0, sample.n_features))
 
     def run(self, features: np.ndarray, report: Callable[[float], object]) -> Grid:
         """Try ever costlier sources of directions; `features` are the user's columns, as directions."""
-        cloud, blind = self.cloud, self.cloud.without_labels()
+        cloud, blind = self.cloud, self.blind
         telling = cloud.ranked(np.vstack([cloud.mean_directions(4), features]), 12)
-        gapped = blind.ranked(features, 4)
+        gapped, extended = blind.ranked(features, 4), self.best
         for done, (for_labels, for_gaps) in enumerate(self._starts(), 1):
             # A diagonal of a grid says more about the label than its axes do, but only they have gaps.
             gapped = blind.ranked(np.vstack([blind.summits(for_gaps), gapped]), 8, cosine=0.95)
@@ -52,8 +53,10 @@ class Search:
                 telling = cloud.ranked(np.vstack([cloud.summits(for_labels), telling]), 60)
                 self.pool = distinct(np.vstack([gapped[:4], telling]), 64, 0.9999)
                 self._assemble(self.pool, in_order=False)
-                self._straighten(blind)
-                self._extend()
+                if self.best is not extended:
+                    self._extend()
+                    extended = self.best
+                self._straighten()
             report(done / N_SOURCES)
             if self.settled:
                 break
@@ -78,6 +81,11 @@ class Search:
         anywhere = mixtures_of(np.eye(rank), min(8 * rank, 64), rng)
         yield cloud.climb(anywhere, FROM_AFAR), np.vstack([cloud.flattest(2 * rank + 8, 12, rng), anywhere])
 
+        # Bell-shaped rows have no short tails to follow, but a grid's axes are mixtures of its diagonals.
+        mixed = [mixtures_of(self.pool[4 : 4 + size], 64 * size, rng) for size in (2, 3, 5)]
+        between = self.blind.climb(self.blind.ranked(np.vstack([*mixed, anywhere]), 48), FROM_AFAR[1:])
+        yield between[:8], between
+
     def _assemble(self, directions: np.ndarray, in_order: bool) -> None:
         """Make grids of the tuples of directions whose quantile cells best predict the label.
 
@@ -89,7 +97,7 @@ class Search:
         ranks = np.empty(order.shape, np.uint8)
         np.put_along_axis(ranks, order, np.arange(order.shape[1]) * 256 // order.shape[1], axis=1)
         labels = self.sample.labels
-        to_beat = np.sum(np.bincount(labels) ** 2) / len(labels)
+        to_beat = np.sum(np.bincount(labels) ** 2) / len(labels) + np.sqrt(len(labels)) / 2
         for size in range(1, min(self.limits.axes, len(directions), len(SCREENS)) + 1):
             count, resolutions = SCREENS[size]
             tuples = np.array(
@@ -102,11 +110,11 @@ class Search:
                 shape = tuple(2 ** min(bits, 6) for bits in resolutions[resolution])
                 self._offer(quantile_grid(directions[tuples[index]], shape, self.sample))
 
-    def _straighten(self, blind: Cloud) -> None:
+    def _straighten(self) -> None:
         """Look for gaps within the span of the best grid, whose axes may run askew through a smaller one."""
         if self.best.n_axes > 1 and not self.settled:
-            span = np.linalg.qr(self.best.directions.T)[0].T
-            starts = blind.ranked(mixtures_of(span, 24 * len(span), self.rng), 8)
+            blind, span = self.blind, np.linalg.qr(self.best.directions.T)[0].T
+            starts = blind.ranked(mixtures_of(span, 32 * len(span), self.rng), 8)
             self._assemble(blind.ranked(blind.summits(starts), len(span), cosine=0.95), in_order=True)
 
     def _extend(self) -> None:
@@ -135,14 +143,14 @@ class Search:
 
     def _offer(self, grid: Grid) -> bool:
         """Refine a grid, and keep it if it is the cheapest yet. Returns whether it was clearly so."""
-        key = grid.directions.round(2).tobytes(), grid.shape
-        if key in self.tried:
+        grid = recut_all(grid, self.sample, self.limits)
+        if not self._is_promising(grid):
             return False
-        self.tried.add(key)
+        self.tried.append(grid.directions)
         grid, price = self._refined(grid)
         while grid.n_axes > 1 and price < self.least_cost:
             smaller = min(map(grid.without_axis, range(grid.n_axes)), key=self._cost)
-            smaller, smaller_price = self._refined(smaller)
+            smaller, smaller_price = self._refined(recut_all(smaller, self.sample, self.limits))
             if smaller_price > price:
                 break
             grid, price = smaller, smaller_price
@@ -154,8 +162,21 @@ class Search:
             self.settled = filled > 0.9 and is_settled(grid, self.sample)
         return improved
 
+    def _is_promising(self, grid: Grid) -> bool:
+        """Refining is the costly step: spare it grids far behind the best, and those tried already."""
+        price = self._cost(grid)
+        if not grid.n_axes or price < 0.98 * self.least_cost:
+            return grid.n_axes > 0
+        gapped = axes_with_gaps(grid, self.sample) > 0
+        if not gapped and self.cost_uncut - price < 0.7 * (self.cost_uncut - self.least_cost):
+            return False
+        alike = 0.9999 if gapped else 0.98
+        return not any(
+            len(earlier) == grid.n_axes and np.abs(earlier @ grid.directions.T).max(axis=0).min() > alike
+            for earlier in self.tried
+        )
+
     def _refined(self, grid: Grid) -> tuple[Grid, float]:
-        grid = recut_all(grid, self.sample, self.limits)
         price = self._cost(grid)
         for _ in range(8):
             # A direction that is a little off grows cuts that patch it up, and then hold it where it is.
