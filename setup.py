@@ -35,6 +35,7 @@ def extension(source):
 
 
 setup(
+    options={"build_ext": {"parallel": os.cpu_count()}},
     ext_modules=cythonize(
         [extension(source) for source in files("sepcore/_kernels/*.pyx")],
         build_dir="build/cython",
