@@ -22,8 +22,10 @@ SEARCHED_ROWS = 8000
 MADE_UP_ROWS = 24_000
 # Rows times classes. Past this, hundreds of classes make the smooth models too large to try.
 MOST_PROBABILITIES = 2**22
-# Nats by which a model must beat the class frequencies before the labels count as more than noise.
+# Nats by which a structure must beat the class frequencies before the labels count as more than noise.
 LEAST_EVIDENCE = 5.0
+# Nats that the teacher can gain on pure noise, by picking its kernel and its blend on the held-out rows.
+TEACHERS_LUCK = 8.0
 
 
 def choose(rows: Sample, limits: Limits, rng: np.random.Generator, report: Report) -> tuple[Grid, bool]:
@@ -43,18 +45,20 @@ def choose(rows: Sample, limits: Limits, rng: np.random.Generator, report: Repor
         return structure, True
 
     report(0.6, "comparing with smooth models")
-    options = [(constant.errors(rows) / rows.total, constant)]
+    options = []
     if cost(structure, rows) < cost(constant, rows) - LEAST_EVIDENCE:
         options.append((_expected_error(structure, rows, limits), structure))
-    to_beat = min(error for error, _ in options)
+    to_beat = min((error for error, _ in options), default=np.inf)
     if rows.n_features > max(len(rows), SEARCHED_DIMENSIONS) and not limits.fixed:
         # Smooth models of very wide rows lie in the span of those rows, and are far cheaper to fit there.
         span = np.linalg.qr(rows.points.T)[0]
-        rows = rows.at(rows.points @ span)
-        options += [(error, grid.before(span)) for error, grid in _smooth(rows, to_beat, limits, rng)]
+        narrow = rows.at(rows.points @ span)
+        options += [(error, grid.before(span)) for error, grid in _smooth(narrow, to_beat, limits, rng)]
     else:
         options += _smooth(rows, to_beat, limits, rng)
-    grid = min(options, key=lambda option: option[0])[1]
+    grid = min(options, key=lambda option: option[0], default=(0, constant))[1]
+    if grid.errors(rows) > constant.errors(rows):
+        return constant, False
     return grid, grid is structure or grid.n_cells == 2 or has_gaps(grid, sample)
 
 
@@ -69,12 +73,16 @@ def _smooth(
         yield grid.errors(rows) / rows.total, grid if limits.fixed else grid.without_idle_axes()
         return
     teacher = Teacher(sample, linear, rng)
-    if max(_evidence(teacher, sample), _evidence(linear, sample)) < LEAST_EVIDENCE:
-        # A faint signal may have two cells, and no more.
-        if _evidence(linear, sample) > 1 and rows.n_classes == 2 and not limits.fixed:
-            yield _held_out_error(linear, sample), linear.as_grid()
-        return
-    models: list[Model] = [teacher, linear] if _clearly_better(teacher, linear, sample) else [linear]
+    # Real evidence grows with the rows, and luck does not; but a few rows cannot be asked for much.
+    needed = np.clip(0.03 * len(sample), 3, 10)
+    models: list[Model] = []
+    # Two cells cost little if the signal was chance after all.
+    if _evidence(linear, sample) > (2 if rows.n_classes == 2 and not limits.fixed else needed):
+        models.append(linear)
+    if _evidence(teacher, sample) > needed + TEACHERS_LUCK and (
+        not models or _clearly_better(teacher, linear, sample)
+    ):
+        models.insert(0, teacher)
     for model in models:
         if (error := _held_out_error(model, sample)) < to_beat:
             regret, grid = _as_grid(model, linear, rows, sample, limits, rng)

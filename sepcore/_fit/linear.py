@@ -14,6 +14,8 @@ from sepcore._fit.sample import Sample, group_means, scatter
 
 N_FOLDS = 10
 SHRINKAGES = (1e-9, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.9)
+# Plain discriminant analysis, the first rule, is given up only for one that does visibly better.
+HEAD_START = 1.5
 RIDGES = (10.0, 1.0, 0.1)
 MOST_LOGISTIC_CLASSES = 16
 
@@ -55,7 +57,10 @@ def linear_rule(sample: Sample) -> LinearRule:
         scores[:, inside] = [_scores(rule, sample.points[inside]) for rule in _rules(sample.take(~inside))]
     losses = np.array([sample.weights @ brier(softmax(score, axis=1), sample) for score in scores])
     # Few rows cannot tell close rules apart, and a blend of them is steadier than the luckiest.
-    shares = softmax(-losses * len(sample) / sample.total)
+    merits = -losses * len(sample) / sample.total
+    merits[0] += HEAD_START
+    # The weights of a barely shrunk rule can be huge, so that even a tiny share of it would dominate.
+    shares = softmax(np.where(merits > merits.max() - 3, merits, -np.inf))
     return LinearRule(np.tensordot(shares, rules, 1), softmax(np.tensordot(shares, scores, 1), axis=1))
 
 
