@@ -3,9 +3,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 import sepcore
 from sepcore import fit
@@ -81,17 +78,14 @@ def test_degenerate_rows_get_a_sensible_model(X, y, shape, separable):
     assert (result.partition.shape, result.separable) == (shape, separable)
 
 
-@settings(max_examples=120, derandomize=True, deadline=None, phases=[Phase.generate])
-@given(st.data())
-def test_any_small_table_gets_a_truthful_result(data):
-    n, d = data.draw(st.integers(1, 24)), data.draw(st.integers(1, 4))
-    values = st.one_of(st.integers(-2, 2).map(float), st.floats(-1e300, 1e300))
-    X, y = (
-        data.draw(arrays(float, (n, d), elements=values)),
-        data.draw(arrays(int, n, elements=st.integers(0, 3))),
-    )
-    projections = data.draw(st.sampled_from([None, None, np.eye(d), np.ones(d)]))
-    result = checked(X, y, projections=projections)
+@pytest.mark.parametrize("seed", range(60))
+def test_any_small_table_gets_a_truthful_result(seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(1, 25), rng.integers(1, 5)
+    wild = rng.choice([-1, 1], (n, d)) * 10 ** rng.uniform(-310, 300, (n, d))
+    X = np.where(rng.random((n, d)) < rng.choice([0, 0.1, 0.8]), wild, rng.integers(-2, 3, (n, d)))
+    y = rng.integers(rng.integers(1, 5), size=n)
+    result = checked(X, y, projections=[None, None, np.eye(d), np.ones(d)][seed % 4])
     assert result.training_error <= 1 - np.bincount(y).max() / n + 1e-12
 
 

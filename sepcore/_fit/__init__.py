@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from sepcore._fit import placing
 from sepcore._fit.choice import SEARCHED_ROWS, choose
 from sepcore._fit.frames import Standardiser
-from sepcore._fit.grid import Grid, Limits, tally
+from sepcore._fit.grid import Grid, Limits, majority, tally
 from sepcore._fit.inputs import (
     MAX_COUNTS,
     MAX_FIT_CLASSES,
@@ -133,15 +133,16 @@ def fit(
     grid, margins = find_grid(rows, directions, limits, rng, report)
     assert grid.labels is not None
     rows = Sample(rows.points, present[rows.labels], rows.weights, len(classes))
-    partition = Partition(
-        grid.directions,
-        placing.as_boundaries(grid),
-        classes[present[grid.labels]],
-        margins,
-        classes=classes,
-        feature_names=names,
-    )
-    result = _verified(partition, present[grid.labels], rows)
+
+    def with_labels(cell_classes: np.ndarray) -> FitResult:
+        geometry = grid.directions, placing.as_boundaries(grid)
+        partition = Partition(*geometry, classes[cell_classes], margins, classes=classes, feature_names=names)
+        return _verified(partition, cell_classes, rows)
+
+    result = with_labels(present[grid.labels])
+    if result.training_error > 1 - rows.class_weights.max() / rows.total + 1e-12:
+        # The search moves the wildest outliers in, and so may have seen them in other cells.
+        result = with_labels(majority(result.counts))
     report(1.0, "done")
     return result
 
