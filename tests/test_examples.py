@@ -48,3 +48,8 @@ def test_a_spreadsheet_error_is_not_taken_for_a_comment(tmp_path):
     (tmp_path / "data.csv").write_text("readout;level;note\n1;0;ok\n\n#N/A;0;\n9;1;\n")
     command = [sys.executable, EXAMPLES / "memory_cells.py", tmp_path / "data.csv"]
     assert "line 4 is ['#N/A'" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+def test_the_picture(tmp_path):
+    subprocess.run([sys.executable, EXAMPLES / "picture.py", tmp_path / "grid.png"], check=True)
+    assert (tmp_path / "grid.png").read_bytes().startswith(b"\x89PNG")
