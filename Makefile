@@ -16,10 +16,11 @@ test: $(VENV)/with-test
 test-torch: $(VENV)/with-test $(VENV)/with-torch
 	$(BIN)/python -m pytest -k torch
 
+# cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/with-test $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint sepcore
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint sepcore
 	$(BIN)/mypy
 
 docs: $(VENV)/with-docs

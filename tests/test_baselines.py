@@ -3,7 +3,6 @@ import itertools
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.optimize import linprog
 
@@ -86,6 +85,7 @@ def test_awkward_rows(construct, X, y):
 
 @BOTH
 def test_tables_are_matched_by_name(construct):
+    pd = pytest.importorskip("pandas")
     table = pd.DataFrame({"a": [0.0, 1, 2], "b": [5.0, 9, 1]})
     assert construct(table, ["p", "q", "r"]).predict(table[["b", "a"]]).tolist() == ["p", "q", "r"]
 
