@@ -67,10 +67,11 @@ def test_square_qam(side, distance):
     assert error == near(2 * per_axis - per_axis**2)
 
 
-@pytest.mark.parametrize("n", [2, 3])
-def test_parity_of_signs(n):
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_parity_of_signs(n, seed):
     means = np.array(list(itertools.product([-1.5, 1.5], repeat=n)))
-    p, error = fitted(*disguised(means, np.eye(n), 5), means.prod(axis=1) > 0)
+    p, error = fitted(*disguised(means, np.eye(n), 5, seed), means.prod(axis=1) > 0)
     assert p.shape == (2,) * n
     assert error == near((1 - (1 - 2 * ndtr(-1.5)) ** n) / 2)
 

@@ -13,6 +13,8 @@ from sepcore._mixture.bayes import BayesRule, Border
 
 WIDENINGS = (1.0, 2.0, 4.0)
 N_POINTS = 8192
+# In standard deviations. The cost of moving a Bayes border is of second order: under 1e-4 of an error of 1e-15.
+HARMLESS_SHIFT = 1e-3
 
 
 class Candidates:
@@ -53,22 +55,25 @@ class Candidates:
         self, direction: np.ndarray, points: np.ndarray, weights: np.ndarray, reach: float
     ) -> np.ndarray:
         """One cut for each run of border points that lie within `reach` standard deviations of the next."""
-        spread = np.linalg.norm(direction @ self.rule.roots, axis=1).min()
         order = np.argsort(points @ direction)
         z, weights = points[order] @ direction, weights[order]
-        runs = np.cumsum(np.diff(z, prepend=z[0]) > max(reach * spread, 1e-7))
+        runs = np.cumsum(np.diff(z, prepend=z[0]) > max(reach * self._spread(direction), 1e-7))
         return np.bincount(runs, weights * z) / np.bincount(runs, weights)
+
+    def _spread(self, direction: np.ndarray) -> float:
+        """The standard deviation of the narrowest component."""
+        return float(np.linalg.norm(direction @ self.rule.roots, axis=1).min())
 
     def is_bayes(self, grid: Grid) -> bool:
         """Does the border, wherever it matters, lie on the cuts, and every point get its Bayes label?"""
         points = self.border.points[self.border.weights > 1e-9]
-        distances = [
-            np.abs(z - cuts[nearest_cuts(cuts, z)])
-            for cuts, z in zip(grid.cuts, grid.project(points), strict=True)
+        on_a_cut = [
+            np.abs(z - cuts[nearest_cuts(cuts, z)]) < max(HARMLESS_SHIFT * self._spread(direction), 1e-6)
+            for direction, cuts, z in zip(grid.directions, grid.cuts, grid.project(points), strict=True)
         ]
         chosen = self.posteriors[np.arange(len(self.points)), grid.predict(self.points)]
         agrees = (chosen > self.posteriors.max(axis=1) - 1e-4) | (self.weights < 1e-20)
-        return bool(grid.n_axes and (np.min(distances, axis=0) < 1e-6).all() and agrees.all())
+        return bool(grid.n_axes and np.any(on_a_cut, axis=0).all() and agrees.all())
 
     def curved(self) -> Grid:
         """Imitate the rule on draws spread widely enough that a fair share of them come near the border."""

@@ -80,10 +80,13 @@ def _least_error(constant: Grid, candidates: Candidates, rule: BayesRule) -> Gri
         if candidates.is_bayes(grid):
             return grid
         grids.append(grid)
-    errors = [_error(grid, rule) for grid in grids]
-    grids = [constant, _descended(grids[int(np.argmin(errors))], rule), _descended(candidates.curved(), rule)]
-    # A larger grid has to earn its cells.
-    return min(grids, key=lambda grid: (_error(grid, rule) + 1e-300) * grid.n_cells**3e-4)
+
+    def cost(grid: Grid) -> float:
+        """A larger grid has to earn its cells, or the integral's own error would choose it."""
+        return (_error(grid, rule) + 1e-300) * grid.n_cells**3e-4
+
+    flat, curved = min(grids, key=cost), candidates.curved()
+    return min(constant, _descended(flat, rule), _descended(curved, rule), key=cost)
 
 
 def _error(grid: Grid, rule: BayesRule) -> float:
