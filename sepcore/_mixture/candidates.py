@@ -13,7 +13,7 @@ from sepcore._mixture.bayes import BayesRule, Border
 
 WIDENINGS = (1.0, 2.0, 4.0)
 N_POINTS = 8192
-# In standard deviations. The cost of moving a Bayes border is of second order: under 1e-4 of an error of 1e-15.
+# In standard deviations. Moving a Bayes border this far adds under 0.01% to any error rate down to 1e-15.
 HARMLESS_SHIFT = 1e-3
 
 
