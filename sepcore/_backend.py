@@ -30,11 +30,11 @@ def backend() -> str:
     Returns
     -------
     str
-        ``"avx2"`` (with FMA) or ``"baseline"`` (SSE2 on x86-64, NEON on aarch64).
+        ``"avx512"``, ``"avx2"`` (with FMA) or ``"baseline"`` (SSE2 on x86-64, NEON on aarch64).
 
     Examples
     --------
-    >>> backend() in ("avx2", "baseline")
+    >>> backend() in ("avx512", "avx2", "baseline")
     True
     """
     return _ACTIVE

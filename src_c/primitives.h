@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SEPCORE_MAX_LANES 4
+#define SEPCORE_MAX_LANES 8
 
 /* Rows of float or double, with strides in bytes. */
 typedef struct {

@@ -84,9 +84,10 @@ INLINE bits project_range(const sepcore_block *given, ptrdiff_t start, ptrdiff_t
             ptrdiff_t source = layout == ANY_STRIDES && row + lane >= stop ? stop - 1 : row + lane;
             rows[lane] = block.data + source * block.row_stride;
         }
-        /* Packed pairs are at most a cache line a vector. */
+        /* A vector of packed pairs has a known, small number of cache lines, so this loop unrolls. */
         if (layout == PACKED_PAIRS)
-            __builtin_prefetch((const void *)(ahead.next + (uintptr_t)(row * ahead.bytes_per_row)));
+            for (size_t at = 0; at < (is_float ? 1 : 2) * sizeof(vec); at += CACHE_LINE)
+                __builtin_prefetch((const void *)(ahead.next + (uintptr_t)(row * ahead.bytes_per_row) + at));
         else
             advance(&ahead);
         partial_sums sums = project_lanes(&block, rows, a, layout, is_float);

@@ -15,6 +15,8 @@
 
 #include "primitives.h"
 
+enum { CACHE_LINE = 64 };
+
 typedef int64_t bits __attribute__((vector_size(sizeof(vec))));
 typedef uint64_t unsigned_bits __attribute__((vector_size(sizeof(vec))));
 
@@ -47,7 +49,6 @@ INLINE int any_set(bits mask)
 /* Prefetches one vector's share of a stream. */
 INLINE void advance(sepcore_stream *stream)
 {
-    enum { CACHE_LINE = 64 };
     const uintptr_t stop = stream->next + (uintptr_t)(LANES * stream->bytes_per_row);
     for (uintptr_t at = stream->next; at < stop; at += CACHE_LINE)
         __builtin_prefetch((const void *)at);

@@ -50,7 +50,7 @@ cdef inline Labels as_labels(const unsigned char[::1] values, bytes fill) noexce
 cdef inline Py_ssize_t rows_per_block(const Block* rows) noexcept nogil:
     """Few enough that a second projection still finds them in cache."""
     cdef Py_ssize_t fitting = BLOCK_BYTES // (rows.n_features * (4 if rows.is_float else 8))
-    return min(max(fitting - fitting % MAX_LANES, 8 * MAX_LANES), BLOCK_ROWS)
+    return min(max(fitting - fitting % MAX_LANES, 4 * MAX_LANES), BLOCK_ROWS)
 
 
 cdef inline Block block_at(const Block* rows, Py_ssize_t start, Py_ssize_t most) noexcept nogil:
