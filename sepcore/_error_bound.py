@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 
 from sepcore._fit.inputs import one_label_each
 from sepcore._labels import family
-from sepcore._network import Network
+from sepcore._network import Network, partition_of
 from sepcore._numbers import positive_number
 from sepcore._partition import Partition
 
@@ -46,7 +46,7 @@ def error_bound(
     >>> round(sepcore.error_bound(p, X, y), 5)
     0.00299
     """
-    partition = as_partition(model, "model")
+    partition = partition_of(model)
     if positive_number(confidence, "confidence") >= 1:
         raise ValueError(f"confidence is {confidence}; expected a number between 0 and 1, such as 0.95")
     predicted = partition.predict(X_test)
@@ -65,12 +65,3 @@ def check_comparable(labels: np.ndarray, name: str, partition: Partition) -> Non
         raise TypeError(
             f"{name} holds {family(labels)}, but the model's labels are {family(partition.labels)}"
         )
-
-
-def as_partition(model: object, name: str) -> Partition:
-    if isinstance(model, Network):
-        return model.partition
-    if isinstance(model, Partition):
-        return model
-    hint = "; pass its .partition" if hasattr(model, "partition") else ""
-    raise TypeError(f"{name} is a {type(model).__name__}; expected a Partition or a Network{hint}")

@@ -228,6 +228,16 @@ class Network(Immutable):
         )
 
 
+def partition_of(model: object, name: str = "model") -> Partition:
+    """The partition of either kind of model. Anything else is refused, as the argument `name`."""
+    if isinstance(model, Network):
+        return model.partition
+    if isinstance(model, Partition):
+        return model
+    hint = "; pass its .partition" if hasattr(model, "partition") else ""
+    raise TypeError(f"{name} is a {type(model).__name__}; expected a Partition or a Network{hint}")
+
+
 def _compile(net: Network, dtype: np.dtype[Any]) -> Evaluator:
     # The strides magnify the axes' rounding, so their windows are always those of float64. Their first step
     # is zero, which leaves the inner boundaries.

@@ -96,10 +96,10 @@ def position(name: str, index: tuple[int, ...], first_row: int = 0) -> str:
     return f"{name}[{', '.join(map(str, (index[0] + first_row, *index[1:])))}]"
 
 
-def check_finite(array: FloatArray, name: str) -> None:
+def check_finite(array: FloatArray, name: str, first_row: int = 0) -> None:
     if not np.isfinite(array).all():
         index = first_index(~np.isfinite(array))
-        raise ValueError(f"{position(name, index)} is {array[index]}; expected a finite number")
+        raise ValueError(f"{position(name, index, first_row)} is {array[index]}; expected a finite number")
 
 
 def positive_number(value: Any, name: str) -> float:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ._atomic import atomic_path
 from ._limits import MAX_LABEL_BYTES, MAX_MODEL_FILE_BYTES, MAX_PROJECTIONS, check_limit
-from ._network import Network, assemble
+from ._network import Network, assemble, partition_of
 from ._partition import Partition
 
 FORMAT_VERSION = 1
@@ -48,13 +48,12 @@ def save(model: Partition | Network, path: str | os.PathLike[str]) -> None:
     >>> load("model.json") == p
     True
     """
-    if not isinstance(model, (Partition, Network)):
-        raise TypeError(f"model is a {type(model).__name__}; expected a Partition or a Network")
+    partition = partition_of(model)
     document: dict[str, Any] = {"format": "sepcore", "version": FORMAT_VERSION}
     if isinstance(model, Partition):
-        document |= {"kind": "partition", "partition": _describe_partition(model)}
+        document |= {"kind": "partition", "partition": _describe_partition(partition)}
     else:
-        partition, epsilon, codes, axis_scales, scale = model._recipe()
+        _, epsilon, codes, axis_scales, scale = model._recipe()
         network = {
             "epsilon": epsilon,
             "scale": scale,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sepcore._extras import require
-from sepcore._network import Network
+from sepcore._network import Network, partition_of
 from sepcore._partition import Partition
 from sepcore._runner import NO_FILL, NanPolicy
 
@@ -46,9 +46,7 @@ def predict(
     >>> predict(p, da.from_array([0.5, 1.5, 0.2], chunks=2)).compute().tolist()
     ['A', 'B', 'A']
     """
-    if not isinstance(model, (Partition, Network)):
-        raise TypeError(f"model is a {type(model).__name__}; expected a Partition or a Network")
-    partition = model.partition if isinstance(model, Network) else model
+    partition = partition_of(model)
     options = {} if fill_value is NO_FILL else {"fill_value": fill_value}
     return _apply(_RowFunction(partition, {"nan_policy": nan_policy, **options}), partition, X)
 

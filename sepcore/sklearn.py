@@ -105,7 +105,7 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
         self.network_ = build_network(self.partition_, self.epsilon, scale=self.scale)
         self.separable_ = result.separable
         self.classes_ = found.classes.copy()
-        self._probabilities = cell_probabilities(result.counts, np.searchsorted(found.classes, found.labels))
+        self._probabilities = cell_probabilities(result.counts, found._cell_classes)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING
 
 import sepcore
 from sepcore._cli._console import UsageError
+from sepcore._network import partition_of
 from sepcore._text import counted
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from sepcore import Network, Partition
-
-
-def partition_of(model: Partition | Network) -> Partition:
-    return model.partition if isinstance(model, sepcore.Network) else model
+    from sepcore._tables.table import Table
 
 
 def network_of(model: Partition | Network, arguments: argparse.Namespace) -> Network:
@@ -35,6 +33,17 @@ def feature_names(partition: Partition, chosen: list[str] | None) -> Sequence[st
     if chosen and len(chosen) != count:
         raise UsageError(f"--features names {counted(len(chosen), 'column')}, and the model takes {count:,}")
     return chosen or partition.feature_names
+
+
+def feature_columns(
+    table: Table, partition: Partition, chosen: list[str] | None, spare: list[int]
+) -> list[int]:
+    """Where the features stand in `table`. The command uses the columns `spare` for something else."""
+    from sepcore._tables.features import match_features
+
+    if chosen:
+        return table.find(chosen)
+    return match_features(table, partition.feature_names, partition.projections.shape[1], spare)
 
 
 def describe_shape(partition: Partition) -> str:

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import sepcore
 from sepcore._cli import _options
 from sepcore._cli._console import Report, UsageError, progress_bar, say
-from sepcore._cli._models import feature_names, network_of, partition_of
+from sepcore._cli._models import feature_columns, feature_names, network_of
+from sepcore._network import partition_of
 from sepcore._text import counted
 
 if TYPE_CHECKING:
@@ -58,7 +59,6 @@ def run(arguments: argparse.Namespace) -> None:
     _options.refuse_overwriting(output or "-", arguments.data, arguments.model)
     kind = _output_kind(output, arguments)
 
-    from sepcore._tables.features import match_features
     from sepcore._tables.opening import open_table
     from sepcore._tables.predictions import Predictor
     from sepcore._tables.writers import Layout, write_answers
@@ -71,11 +71,7 @@ def run(arguments: argparse.Namespace) -> None:
         hints = _options.reading_hints(arguments, names or arguments.keep, count)
         table = stack.enter_context(open_table(arguments.data, hints))
         keep = table.find(arguments.keep)
-        features = (
-            table.find(arguments.features)
-            if arguments.features
-            else match_features(table, names, count, keep)
-        )
+        features = feature_columns(table, partition, arguments.features, keep)
         predictor = Predictor(partition, network, features, keep, arguments.skip_missing)
         if arguments.scheduler:
             from sepcore._tables.cluster import answers_from_cluster

@@ -16,7 +16,8 @@ import sepcore
 from sepcore._atomic import atomic_path
 from sepcore._cli import _options
 from sepcore._cli._console import UsageError, progress_bar, say, write_line
-from sepcore._cli._models import describe_network, describe_shape, feature_names, network_of, partition_of
+from sepcore._cli._models import describe_network, describe_shape, feature_columns, feature_names, network_of
+from sepcore._network import partition_of
 from sepcore._text import counted, formula, label_text, listed, shortened
 
 if TYPE_CHECKING:
@@ -130,7 +131,6 @@ def _rounded_up(bound: float) -> str:
 
 
 def _read(partition: Partition, arguments: argparse.Namespace) -> Sample:
-    from sepcore._tables.features import match_features
     from sepcore._tables.opening import open_table
     from sepcore._tables.sample import read_sample
 
@@ -139,11 +139,7 @@ def _read(partition: Partition, arguments: argparse.Namespace) -> Sample:
     hints = _options.reading_hints(arguments, [*(names or ()), *named], count + len(named))
     with open_table(arguments.data, hints) as table, progress_bar() as report:
         label = table.find(named)
-        features = (
-            table.find(arguments.features)
-            if arguments.features
-            else match_features(table, names, count, label)
-        )
+        features = feature_columns(table, partition, arguments.features, label)
         if set(label) & set(features):
             raise ValueError(
                 f"{table.name}: column {arguments.label!r} cannot be both the label and a feature"

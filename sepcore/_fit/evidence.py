@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sepcore._fit.grid import Grid, nearest_cuts
+from sepcore._fit.grid import Grid, distances_to_cuts
 from sepcore._fit.sample import Sample, squared_distances
 
 
@@ -17,7 +17,7 @@ def axes_with_gaps(grid: Grid, sample: Sample) -> int:
     count = 0
     for cuts, z in zip(grid.cuts, grid.project(sample.points), strict=True):
         if len(cuts):
-            distances = np.sort(np.abs(z - cuts[nearest_cuts(cuts, z)]))
+            distances = np.sort(distances_to_cuts(cuts, z))
             # Were there no valley, the rows would come as thickly near a cut as further out.
             ranks, half = np.arange(len(z) // 16 + 1), len(z) // 2
             expected = half * distances[ranks] / max(distances[half], 1e-100)

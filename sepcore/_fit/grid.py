@@ -152,6 +152,10 @@ def nearest_cuts(cuts: np.ndarray, z: np.ndarray) -> np.ndarray:
     return locate(cuts[:-1] / 2 + cuts[1:] / 2, z)
 
 
+def distances_to_cuts(cuts: np.ndarray, z: np.ndarray) -> np.ndarray:
+    return np.abs(z - cuts[nearest_cuts(cuts, z)])
+
+
 def sides(grid: Grid, axis: int, projected: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest cut on an axis, and which side has the row's label: −1, +1, or 0 for a tie."""
     assert grid.labels is not None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sepcore._fit.grid import Grid, nearest_cuts, sides
+from sepcore._fit.grid import Grid, distances_to_cuts, sides
 from sepcore._fit.margin_program import shortest_direction
 from sepcore._fit.sample import Sample
 from sepcore._kernels.cutting import interval_extremes, locate
@@ -43,7 +43,7 @@ def least_gaps(grid: Grid, points: np.ndarray) -> np.ndarray:
     gaps = np.full(grid.n_axes, np.inf)
     for axis, (cuts, z) in enumerate(zip(grid.cuts, grid.project(points), strict=True)):
         if len(cuts):
-            gaps[axis] = np.abs(z - cuts[nearest_cuts(cuts, z)]).min() / np.linalg.norm(grid.directions[axis])
+            gaps[axis] = distances_to_cuts(cuts, z).min() / np.linalg.norm(grid.directions[axis])
     return gaps
 
 
@@ -51,7 +51,7 @@ def away_from_cuts(grid: Grid, sample: Sample) -> Sample:
     """All but the one row in a hundred that is nearest to the cuts of each axis."""
     kept = np.ones(len(sample), bool)
     for cuts, z in zip(grid.cuts, grid.project(sample.points), strict=True):
-        distances = np.abs(z - cuts[nearest_cuts(cuts, z)])
+        distances = distances_to_cuts(cuts, z)
         kept &= distances >= np.quantile(distances, 0.01, method="lower")
     return sample.take(kept)
 

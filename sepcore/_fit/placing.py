@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sepcore._fit.frames import Standardiser
-from sepcore._fit.grid import Grid, nearest_cuts
+from sepcore._fit.grid import Grid, distances_to_cuts
 from sepcore._fit.margin import least_gaps, widen
 from sepcore._fit.sample import BLOCK_ROWS, Sample
 from sepcore._kernels.cutting import interval_extremes, locate
@@ -72,7 +72,7 @@ def margins(grid: Grid, rows: Sample, projected: np.ndarray, exact: bool) -> np.
     for axis, (cuts, z) in enumerate(zip(grid.cuts, projected, strict=True)):
         if len(cuts):
             with np.errstate(over="ignore"):
-                distances = np.minimum(np.abs(z - cuts[nearest_cuts(cuts, z)]), 1e307)
+                distances = np.minimum(distances_to_cuts(cuts, z), 1e307)
                 narrowest = np.diff(cuts).min(initial=np.inf)
             clear = distances - _rounding(rows.points, grid.directions[axis])
             margin = clear.min() if exact else 0

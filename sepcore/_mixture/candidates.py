@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sepcore._fit.grid import Grid, Limits, majority, nearest_cuts, prune
+from sepcore._fit.grid import Grid, Limits, distances_to_cuts, majority, prune
 from sepcore._fit.imitate import imitate, lesson
 from sepcore._fit.sample import Sample, group_sums, unit
 from sepcore._mixture.bayes import BayesRule, Border
@@ -68,7 +68,7 @@ class Candidates:
         """Does the border, wherever it matters, lie on the cuts, and every point get its Bayes label?"""
         points = self.border.points[self.border.weights > 1e-9]
         on_a_cut = [
-            np.abs(z - cuts[nearest_cuts(cuts, z)]) < max(HARMLESS_SHIFT * self._spread(direction), 1e-6)
+            distances_to_cuts(cuts, z) < max(HARMLESS_SHIFT * self._spread(direction), 1e-6)
             for direction, cuts, z in zip(grid.directions, grid.cuts, grid.project(points), strict=True)
         ]
         chosen = self.posteriors[np.arange(len(self.points)), grid.predict(self.points)]

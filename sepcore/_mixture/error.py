@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sepcore._error_bound import as_partition, check_comparable
+from sepcore._error_bound import check_comparable
 from sepcore._mixture.components import as_components
 from sepcore._mixture.integrals import correlated_mass, interval_masses
-from sepcore._network import Network
+from sepcore._network import Network, partition_of
 from sepcore._numbers import FloatArray
 from sepcore._partition import Partition
 
@@ -77,7 +77,7 @@ def mixture_error(
     >>> round(sepcore.mixture_error(p, [-3, 3], [1, 1], ["low", "high"]).error, 9)
     0.001349898
     """
-    partition = as_partition(p, "p")
+    partition = partition_of(p, "p")
     mixture = as_components(means, covariances, labels, weights)
     if mixture.means.shape[1] != partition.projections.shape[1]:
         expected = f"expected (q, {partition.projections.shape[1]}), one column per feature of p"
@@ -116,7 +116,8 @@ class Projected:
             self._standard(at, self.partition.boundaries[axis][1:-1]) for at, axis in enumerate(self.varying)
         ]
         if not self.independent:
-            return correlated_mass(edges, self.correlations, lambda cells: (labels != label)[tuple(cells)])
+            wrong = labels != label
+            return correlated_mass(edges, self.correlations, lambda cells: wrong[tuple(cells)])
         windows = [slice(*np.searchsorted(axis, [-UNDERFLOW, UNDERFLOW])) for axis in edges]
         mass = np.asarray(labels[tuple(slice(near.start, near.stop + 1) for near in windows)] != label)
         for along, near in zip(edges[::-1], windows[::-1], strict=True):

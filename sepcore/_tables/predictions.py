@@ -43,9 +43,7 @@ class Predictor:
 
     @property
     def n_outputs(self) -> int:
-        if self.network is None:
-            return 0
-        return self.network(np.empty((0, len(self.features)))).shape[1]
+        return 0 if self.network is None else self.network._output.slabs.n_outputs
 
     def answers(self, table: Table, workers: int | None = None) -> Generator[Answers, None, None]:
         longest = max(len(label_text(label)) for label in self.partition.classes.tolist())

@@ -108,7 +108,7 @@ def _write_text(file: IO[bytes], layout: Layout, batches: Iterable[Answers], del
     on_terminal = file.isatty()
 
     def fields(cells: pa.Array) -> pa.Array:
-        return _as_fields(cells, delimiter, on_terminal)
+        return _as_fields(cells, on_terminal)
 
     header = (delimiter.join(fields(arrays.from_texts(layout.names)).to_pylist()) + "\n").encode()
     labels = fields(arrays.from_texts(layout.label_texts())).to_pylist()
@@ -127,7 +127,7 @@ def _write_text(file: IO[bytes], layout: Layout, batches: Iterable[Answers], del
     file.write(header)
 
 
-def _as_fields(cells: pa.Array, delimiter: str, on_terminal: bool) -> pa.Array:
+def _as_fields(cells: pa.Array, on_terminal: bool) -> pa.Array:
     """Cells as CSV fields, which neither a spreadsheet nor a terminal takes for instructions."""
     import pyarrow.compute as pc
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._numbers import FloatArray, first_index, position
+from .._numbers import FloatArray, check_finite
 from .._rows import as_rows
 
 _BLOCK_NUMBERS = 2**18
@@ -87,9 +87,7 @@ class ReluNetwork:
 
 def project(points: NDArray[Any], projection: FloatArray, first_row: int = 0) -> FloatArray:
     """``a·x``, summed in one fixed order: between close rows the network feels the last bit."""
-    if not np.isfinite(points).all():
-        index = first_index(~np.isfinite(points))
-        raise ValueError(f"{position('X', index, first_row)} is {points[index]}; expected a finite number")
+    check_finite(points, "X", first_row)
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         z = np.cumsum(points * projection, axis=1)[:, -1]
     if not (np.abs(z) < 1e307).all():

@@ -19,12 +19,12 @@ from .._atomic import atomic_path
 from .._bounds import Precision, projection_error
 from .._certificate import as_float_dtype
 from .._limits import check_limit
-from .._network import SATURATION, Network
+from .._network import SATURATION, Network, partition_of
 from .._numbers import FloatArray
 from .._partition import Partition
 from .._version import __version__
 from . import _c_source as source
-from ._precision import Guarantee, partition_of, prove, rounded
+from ._precision import Guarantee, prove, rounded
 
 MAX_TABLE_ENTRIES = 2**23
 # `shrink` is small enough that no sum of scaled products overflows.
@@ -74,13 +74,12 @@ def to_c(
     >>> "int32_t cell_predict(const double *x)" in Path("cell.h").read_text()
     True
     """
-    if not isinstance(model, (Partition, Network)):
-        raise TypeError(f"model is a {type(model).__name__}; expected a Partition or a Network")
+    partition = partition_of(model)
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(
             f"name is {name!r:.60}; expected a C identifier: a letter, then letters, digits or _"
         )
-    checked, partition = as_float_dtype(dtype), partition_of(model)
+    checked = as_float_dtype(dtype)
     check_limit(_count_entries(model), MAX_TABLE_ENTRIES, "table entries in a C header")
     fields = {"name": name, "version": __version__, **_TYPES[checked.name]}
     tables = "\n\n".join(_tables(model, name, checked))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._certificate import as_float_dtype, as_max_abs, largest_where
-from .._network import Network
+from .._network import Network, partition_of
 from .._numbers import FloatArray
 from .._partition import Partition
 
@@ -25,10 +25,6 @@ class Guarantee:
 
     max_abs: float | tuple[float, ...] | None
     holds: bool
-
-
-def partition_of(model: Partition | Network) -> Partition:
-    return model.partition if isinstance(model, Network) else model
 
 
 def prove(model: Partition | Network, check: Check, dtype: np.dtype[Any], max_abs: Any) -> Guarantee:

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.colors import to_rgb
 
 from sepcore._labels import as_labels
-from sepcore._network import Network
+from sepcore._network import Network, partition_of
 from sepcore._partition import Partition
 from sepcore._text import formula, label_text, printable, shortened
 
@@ -26,12 +26,10 @@ class Scene:
     """`z` is (n, N): the rows along each projection. `row_class` indexes `names` and `colours`."""
 
     def __init__(self, model: Partition | Network, X: Any, y: Any) -> None:
-        if not isinstance(model, (Partition, Network)):
-            raise TypeError(f"model is a {type(model).__name__}; expected a Partition or a Network")
+        self.partition = partition = partition_of(model)
         if X is None and y is not None:
             raise ValueError("y is given without X")
         self.network = model if isinstance(model, Network) else None
-        self.partition = partition = model.partition if isinstance(model, Network) else model
         if X is None:
             X = np.empty((0, partition.projections.shape[1]))
         classes = partition.classes.tolist()
