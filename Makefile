@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-KERNEL_SOURCES := setup.py $(wildcard src_c/* sepcore/_kernels/*.pyx sepcore/_kernels/*.pxd)
+KERNEL_SOURCES := setup.py $(wildcard src_c/* sepcore/_kernels/*.p[xy][dx] sepcore/_kernels/*/*.p[xy][dx])
 
 .PHONY: demo test lint docs bench bench-fit bench-files test-torch test-matrix test-aarch64 sanitize dist clean
 
@@ -49,7 +49,8 @@ dist: $(VENV)/with-test
 	$(BIN)/python -m build
 
 clean:
-	rm -rf $(VENV) build dist site *.egg-info sepcore/_kernels/*.so
+	rm -rf $(VENV) build dist site *.egg-info
+	find sepcore -name "*.so" -delete
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -27,7 +27,7 @@ def extension(source):
     return Extension(
         source.removesuffix(".pyx").replace("/", "."),
         [source, *(files("src_c/*.c") if uses_primitives else [])],
-        depends=files("src_c/*.h") + files("sepcore/_kernels/*.pxd"),
+        depends=files("src_c/*.h") + files("sepcore/_kernels/**/*.pxd"),
         include_dirs=["src_c"],
         extra_compile_args=COMPILE_FLAGS + (SANITIZER_FLAGS if SANITIZE else []),
         extra_link_args=SANITIZER_FLAGS if SANITIZE else [],
@@ -37,7 +37,7 @@ def extension(source):
 setup(
     options={"build_ext": {"parallel": os.cpu_count()}},
     ext_modules=cythonize(
-        [extension(source) for source in files("sepcore/_kernels/*.pyx")],
+        [extension(source) for source in files("sepcore/_kernels/**/*.pyx")],
         build_dir="build/cython",
         compiler_directives={
             "language_level": 3,

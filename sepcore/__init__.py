@@ -7,20 +7,21 @@ Separable Probability Distribution", ISIT 2019.
 import importlib as _importlib
 import typing as _typing
 
-from . import reference
-from ._backend import backend
-from ._certificate import Certificate
-from ._network import Network, build_network
-from ._partition import Partition
-from ._storage import load, save
-from ._synthetic import make_separable
-from ._version import __version__
+from sepcore import reference
+from sepcore._base.moved import answer_for_moved_modules as _answer_for_moved_modules
+from sepcore._base.version import __version__
+from sepcore._kernels.backend import backend
+from sepcore._model.certificate import Certificate
+from sepcore._model.network import Network, build_network
+from sepcore._model.partition import Partition
+from sepcore._model.storage import load, save
+from sepcore._model.synthetic import make_separable
 
 if _typing.TYPE_CHECKING:
-    from ._error_bound import error_bound
-    from ._fit import FitResult, fit
-    from ._mixture.error import MixtureError, mixture_error
-    from ._mixture.fit import fit_mixture
+    from sepcore._fit import FitResult, fit
+    from sepcore._fit.error_bound import error_bound
+    from sepcore._fit.mixture.error import MixtureError, mixture_error
+    from sepcore._fit.mixture.fit import fit_mixture
 
 __all__ = [
     "Certificate",
@@ -44,13 +45,15 @@ __all__ = [
 # Names that need SciPy, and their modules: imported on first use, so that the core loads only NumPy.
 _LAZY_NAMES: dict[str, str] = {
     "FitResult": "._fit",
-    "MixtureError": "._mixture.error",
-    "error_bound": "._error_bound",
+    "MixtureError": "._fit.mixture.error",
+    "error_bound": "._fit.error_bound",
     "fit": "._fit",
-    "fit_mixture": "._mixture.fit",
-    "mixture_error": "._mixture.error",
+    "fit_mixture": "._fit.mixture.fit",
+    "mixture_error": "._fit.mixture.error",
 }
 _LAZY_MODULES = ("baselines", "dask", "export", "plot", "sklearn")
+
+_answer_for_moved_modules()
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from sepcore._extras import require
-from sepcore._network import Network, partition_of
-from sepcore._partition import Partition
-from sepcore._runner import NO_FILL, NanPolicy
+from sepcore._base.extras import require
+from sepcore._model.network import Network, partition_of
+from sepcore._model.partition import Partition
+from sepcore._runner.run import NO_FILL, NanPolicy
 
 _array = require("dask.array", "dask")
 _dask = require("dask", "dask")

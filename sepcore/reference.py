@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._dense import run_layers
-from ._network import Network
-from ._numbers import FloatArray, check_finite
-from ._partition import Partition
+from sepcore._base.checks import FloatArray, check_finite
+from sepcore._model.dense import run_layers
+from sepcore._model.network import Network
+from sepcore._model.partition import Partition, rows_for
 
 __all__ = ["assign", "evaluate"]
 
@@ -18,7 +18,7 @@ _BLOCK_NUMBERS = 2**18
 
 
 def _float64_rows(p: Partition, X: Any) -> FloatArray:
-    rows = p._rows(X)
+    rows = rows_for(p, X)
     matrix = rows.read(0, rows.shape[0]).astype(np.float64, copy=False)
     check_finite(matrix, "X")
     return matrix

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sepcore._extras import require
+from sepcore._base.checks import FloatArray
+from sepcore._base.extras import require
 from sepcore._fit import fit
 from sepcore._fit.probabilities import cell_probabilities
-from sepcore._network import build_network
-from sepcore._numbers import FloatArray
-from sepcore._partition import Partition
+from sepcore._model.network import build_network
+from sepcore._model.partition import cell_classes, replaced
 
 require("sklearn", "sklearn")
 
@@ -94,18 +94,11 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
             seed=int(seed),
         )
         found = result.partition
-        self.partition_ = Partition(
-            found.projections,
-            found.boundaries,
-            found.labels,
-            found.margin,
-            classes=found.classes,
-            feature_names=getattr(self, "feature_names_in_", None),
-        )
+        self.partition_ = replaced(found, feature_names=getattr(self, "feature_names_in_", None))
         self.network_ = build_network(self.partition_, self.epsilon, scale=self.scale)
         self.separable_ = result.separable
         self.classes_ = found.classes.copy()
-        self._probabilities = cell_probabilities(result.counts, found._cell_classes)
+        self._probabilities = cell_probabilities(result.counts, cell_classes(found))
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-/* The logistic function. The result lies in [0, 1], within 2^-51 of the true value; tests/selftest.c checks it.
+/* The logistic function. The result lies in [0, 1], within 2^-51 of the true value; tests/kernels/selftest.c checks it.
  *
  * Write exp(-u) = 2^n exp(r), with r = f ln 2 and |f| <= 1/2. The [6/6] Padé approximant exp(r) ≈ (E + O) /
  * (E - O) is off by under 2e-19; r^i has the coefficient (12 - i)! / (i! (6 - i)!), E is the even terms and O

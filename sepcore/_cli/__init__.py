@@ -20,9 +20,9 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import sepcore
+from sepcore._base.version import __version__
 from sepcore._cli import demo, export, fit, predict, reproduce, show
 from sepcore._cli._console import UsageError, say
-from sepcore._version import __version__
 
 COMMANDS: tuple[ModuleType, ...] = (demo, reproduce, fit, predict, show, export)
 

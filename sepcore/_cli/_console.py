@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from sepcore._text import printable
+from sepcore._base.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -6,9 +6,9 @@ import argparse
 from typing import TYPE_CHECKING
 
 import sepcore
+from sepcore._base.text import counted
 from sepcore._cli._console import UsageError
-from sepcore._network import partition_of
-from sepcore._text import counted
+from sepcore._model.network import partition_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import sepcore
-from sepcore._atomic import atomic_path
+from sepcore._base.atomic import atomic_path
+from sepcore._base.labels import distinct_labels, number_classes
+from sepcore._base.text import counted, listed
 from sepcore._cli import _options
 from sepcore._cli._console import Report, UsageError, progress_bar, say, write_line
 from sepcore._cli._models import describe_network, describe_shape
-from sepcore._text import counted, listed
+from sepcore._model.partition import replaced
 
 if TYPE_CHECKING:
     from sepcore import Partition
@@ -124,18 +126,17 @@ def _fit(
     )
     found = result.partition
     projections, labels = found.projections[:, np.argsort(order)], classes[found.labels]
-    named = sepcore.Partition(
-        projections, found.boundaries, labels, found.margin, classes=classes, feature_names=names
-    )
+    named = replaced(found, projections=projections, labels=labels, classes=classes, feature_names=names)
     return named, result
 
 
 def _classes(table: Table, sample: Sample, column: str) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's position among them."""
-    from sepcore._tables.labels import distinct_labels, doubts_about, looks_continuous
+    from sepcore._tables.labels import doubts_about, looks_continuous
 
     assert sample.labels is not None
-    distinct, inverse = distinct_labels(sample.labels)
+    present, inverse = distinct_labels(sample.labels)
+    distinct = present.tolist()
     if looks_continuous(distinct, len(inverse)):
         raise ValueError(
             f"{table.name}, column {column!r}: labels must be classes, and these look like measurements "
@@ -143,8 +144,8 @@ def _classes(table: Table, sample: Sample, column: str) -> tuple[np.ndarray, np.
         )
     for doubt in doubts_about(distinct):
         warnings.warn(f"{table.name}, column {column!r}: {doubt}", stacklevel=1)
-    classes, order = np.unique(np.array(distinct), return_inverse=True)
-    return classes, order[inverse]
+    classes, ranks = number_classes(np.array(distinct))
+    return classes, ranks[inverse]
 
 
 def _summarise(partition: Partition, result: FitResult, rows: int) -> None:

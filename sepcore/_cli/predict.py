@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import sepcore
+from sepcore._base.text import counted
 from sepcore._cli import _options
 from sepcore._cli._console import Report, UsageError, progress_bar, say
 from sepcore._cli._models import feature_columns, feature_names, network_of
-from sepcore._network import partition_of
-from sepcore._text import counted
+from sepcore._model.network import partition_of
 
 if TYPE_CHECKING:
     from sepcore._tables.predictions import Answers

@@ -6,10 +6,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from sepcore._atomic import atomic_path
+from sepcore._base.atomic import atomic_path
+from sepcore._base.extras import require
 from sepcore._cli._console import say
 from sepcore._cli._options import add_command
-from sepcore._extras import require
 
 
 def register(subparsers: Any) -> None:

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import sepcore
-from sepcore._atomic import atomic_path
+from sepcore._base.atomic import atomic_path
+from sepcore._base.text import counted, formula, label_text, listed, shortened
 from sepcore._cli import _options
 from sepcore._cli._console import UsageError, progress_bar, say, write_line
 from sepcore._cli._models import describe_network, describe_shape, feature_columns, feature_names, network_of
-from sepcore._network import partition_of
-from sepcore._text import counted, formula, label_text, listed, shortened
+from sepcore._model.network import partition_of
+from sepcore._model.partition import cell_classes, replaced
 
 if TYPE_CHECKING:
     from sepcore import Network, Partition
@@ -152,19 +153,14 @@ def _read(partition: Partition, arguments: argparse.Namespace) -> Sample:
 
 def _score(partition: Partition, matrix: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """The labels as the model spells them, and its error in words."""
-    from sepcore._error_bound import error_bound
+    from sepcore._fit.error_bound import error_bound
     from sepcore._tables.labels import class_positions
 
     classes = partition.classes
     positions, unknown = class_positions(labels, classes)
     if unknown:
         warnings.warn(f"the model has no class {listed(unknown)}; such rows count as errors", stacklevel=1)
-    numbered = sepcore.Partition(
-        partition.projections,
-        partition.boundaries,
-        partition._cell_classes.reshape(partition.shape),
-        partition.margin,
-    )
+    numbered = replaced(partition, labels=cell_classes(partition).reshape(partition.shape), classes=None)
     wrong = int(np.count_nonzero(numbered.predict(matrix) != positions))
     bound = error_bound(numbered, matrix, positions)
     return np.array([*classes.tolist(), *unknown], dtype=object)[positions], [

@@ -14,6 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sepcore._base.checks import FloatArray, frozen, whole_number
+from sepcore._base.labels import number_classes
+from sepcore._base.limits import MAX_CELLS, MAX_PROJECTIONS, check_limit
 from sepcore._fit import placing
 from sepcore._fit.choice import SEARCHED_ROWS, choose
 from sepcore._fit.frames import Standardiser
@@ -22,17 +25,14 @@ from sepcore._fit.inputs import (
     MAX_COUNTS,
     MAX_FIT_CLASSES,
     as_points,
-    number_classes,
     one_label_each,
     one_weight_each,
 )
 from sepcore._fit.progress import Report, as_report
 from sepcore._fit.sample import Sample, canonical, unit
-from sepcore._geometry import as_feature_names, as_projections
-from sepcore._limits import MAX_CELLS, MAX_PROJECTIONS, check_limit
-from sepcore._numbers import FloatArray, frozen, whole_number
-from sepcore._partition import Partition
-from sepcore._rows import column_names
+from sepcore._model.geometry import as_feature_names, as_projections
+from sepcore._model.partition import Partition
+from sepcore._runner.rows import column_names
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from scipy.special import gammaln
 
 from sepcore._fit.grid import Grid, Limits, sides
 from sepcore._fit.sample import Sample
-from sepcore._kernels.cutting import cheapest_cuts
+from sepcore._kernels.fit.cutting import cheapest_cuts
 
 PRIOR_PER_CELL = 0.6
 PRICE_PER_WEIGHT = 1.5

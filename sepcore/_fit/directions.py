@@ -8,7 +8,7 @@ import numpy as np
 
 from sepcore._fit.frames import inlier_weights
 from sepcore._fit.sample import Sample, group_means, scatter, unit
-from sepcore._kernels.density import log_density_slopes, log_likelihoods
+from sepcore._kernels.fit.density import log_density_slopes, log_likelihoods
 
 # Bandwidths, in standard deviations, and the number of steps at each.
 FROM_AFAR = ((0.3, 4), (0.15, 4), (0.08, 4))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from sepcore._fit.sample import Sample
-from sepcore._kernels.cutting import locate
+from sepcore._kernels.fit.cutting import locate
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._labels import as_labels
-from sepcore._limits import check_limit
-from sepcore._numbers import FloatArray, as_array, check_finite, exact_float64, first_index
-from sepcore._rows import as_rows
+from sepcore._base.checks import FloatArray, as_array, check_finite, exact_float64, first_index
+from sepcore._base.labels import as_labels
+from sepcore._base.limits import check_limit
+from sepcore._runner.rows import as_rows
 
 MAX_FIT_FEATURES = 4096
 MAX_FIT_CLASSES = 4096
@@ -50,14 +50,3 @@ def one_weight_each(values: Any, name: str, count: int, of: str) -> FloatArray:
         if np.isinf(weights.sum()):
             raise ValueError(f"{name} adds up to more than float64 holds; divide it by a constant")
     return weights
-
-
-def number_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intc]]:
-    """The sorted classes, and the position among them of each label."""
-    if labels.dtype == object:
-        # Sorting a million Python strings takes seconds; hashing them does not.
-        classes = np.array(sorted(set(labels)), dtype=object)
-        position = {label: at for at, label in enumerate(classes)}
-        return classes, np.fromiter(map(position.__getitem__, labels), np.intc, len(labels))
-    classes = np.unique(labels)
-    return classes, np.searchsorted(classes, labels).astype(np.intc)

@@ -8,7 +8,7 @@ from sepcore._fit.frames import Standardiser
 from sepcore._fit.grid import Grid, distances_to_cuts
 from sepcore._fit.margin import least_gaps, widen
 from sepcore._fit.sample import BLOCK_ROWS, Sample
-from sepcore._kernels.cutting import interval_extremes, locate
+from sepcore._kernels.fit.cutting import interval_extremes, locate
 
 # Where no margin holds every row, the share of the weight that may lie outside the support.
 OUTSIDE_SUPPORT = 0.009

@@ -13,7 +13,7 @@ from sepcore._fit.evidence import axes_with_gaps, has_gaps, is_settled
 from sepcore._fit.grid import Grid, Limits, prune
 from sepcore._fit.polish import polish
 from sepcore._fit.sample import Sample
-from sepcore._kernels.cutting import agreements
+from sepcore._kernels.fit.cutting import agreements
 
 N_SOURCES = 5
 # For tuples of each size: how many of the best directions to draw from, and the bits of resolution to try.

@@ -13,7 +13,7 @@ from scipy.optimize import nnls
 
 from sepcore._fit.linear import LinearRule, brier
 from sepcore._fit.sample import Sample, squared_distances
-from sepcore._kernels.forest import Voter
+from sepcore._kernels.fit.forest import Voter
 
 N_LANDMARKS = 400
 KERNEL_RIDGES = (1e-3, 1e-2, 0.1, 0.3, 1.0, 3.0)

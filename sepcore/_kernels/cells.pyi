@@ -3,7 +3,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from .._numbers import FloatArray
+from sepcore._base.checks import FloatArray
 
 class Cells:
     def __init__(

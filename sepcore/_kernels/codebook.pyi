@@ -1,4 +1,4 @@
-from .._numbers import FloatArray
+from sepcore._base.checks import FloatArray
 
 class Codebook:
     def __init__(self, codes: FloatArray) -> None: ...

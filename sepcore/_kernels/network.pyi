@@ -4,9 +4,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._numbers import FloatArray
-from .codebook import Codebook
-from .window import Window
+from sepcore._base.checks import FloatArray
+from sepcore._kernels.codebook import Codebook
+from sepcore._kernels.window import Window
 
 class Evaluator:
     row_work: int

@@ -1,6 +1,6 @@
 """The experiments behind `sepcore reproduce`. Each module has ``run()``, which computes a `Result`."""
 
-from . import generalisation, grid, mixtures, saturation, simulation
+from sepcore._reproduce import generalisation, grid, mixtures, saturation, simulation
 
 EXPERIMENTS = {
     "simulation": simulation.run,

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._fit import fit
-from .._network import build_network
-from .._numbers import FloatArray
-from .._partition import Partition
-from .._synthetic import make_separable
-from ..baselines import valavi_ramadge, zhang
-from .result import Result, Table
-from .simulation import MARGIN, N_INTERVALS
+from sepcore._base.checks import FloatArray
+from sepcore._fit import fit
+from sepcore._model.network import build_network
+from sepcore._model.partition import Partition
+from sepcore._model.synthetic import make_separable
+from sepcore._reproduce.result import Result, Table
+from sepcore._reproduce.simulation import MARGIN, N_INTERVALS
+from sepcore.baselines import valavi_ramadge, zhang
 
 SIZES = (60, 200, 600, 2000, 6000)
 N_FRESH, N_FEATURES, HIDDEN_UNITS = 10_000, 10, 100

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .._dense import run_layers
-from .._network import build_network
-from .._numbers import FloatArray
-from .._synthetic import make_separable
-from .._theorems import Stage
-from .result import Result, Table
-from .simulation import EPSILON, MARGIN, N_SAMPLES, errors
+from sepcore._base.checks import FloatArray
+from sepcore._model.dense import run_layers
+from sepcore._model.network import build_network, parts_of
+from sepcore._model.synthetic import make_separable
+from sepcore._model.theorems import Stage
+from sepcore._reproduce.result import Result, Table
+from sepcore._reproduce.simulation import EPSILON, MARGIN, N_SAMPLES, errors
 
 SHAPE, N_CLASSES = (5, 4), 6
 
@@ -27,8 +27,8 @@ def _count(stage: Stage) -> int:
 def run() -> Result:
     X, y, p = make_separable(N_SAMPLES, shape=SHAPE, n_classes=N_CLASSES, margin=MARGIN, seed=0)
     net, (n, d), cells = build_network(p, EPSILON), p.projections.shape, p.assign(X)
-    flattened = run_layers(net.layers[:2], X) @ net._output.slabs.projection
-    edges = net._output.slabs.boundaries
+    flattened = run_layers(net.layers[:2], X) @ parts_of(net).output.slabs.projection
+    edges = parts_of(net).output.slabs.boundaries
     clearance = np.minimum(flattened - edges[cells], edges[cells + 1] - flattened).min()
     promised, n_cells = 1 / (4 * math.sqrt(n)), math.prod(SHAPE)
     lemma = Table(
@@ -47,7 +47,7 @@ def run() -> Result:
             ["accuracy", "100%", f"{np.mean(net.predict(X) == y):.2%}"],
         ],
     )
-    front, back = sum(map(_count, net._axes)), _count(net._output)
+    front, back = sum(map(_count, parts_of(net).axes)), _count(parts_of(net).output)
     formula = n * (d + 1) + 2 * sum(SHAPE) + (N_CLASSES + 1) * n_cells
     counts = Table(
         "Parameters, by the talk's formulas and counted in the network:",

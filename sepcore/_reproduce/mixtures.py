@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import multivariate_normal
 
-from .._mixture.error import mixture_error
-from .._mixture.fit import fit_mixture
-from .._numbers import FloatArray
-from .result import Result, Table
+from sepcore._base.checks import FloatArray
+from sepcore._fit.mixture.error import mixture_error
+from sepcore._fit.mixture.fit import fit_mixture
+from sepcore._reproduce.result import Result, Table
 
 NOISES = (0.25, 0.35, 0.5, 0.7, 1.0)
 N_SIMULATED = 400_000

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._dense import run_layers
-from .._network import build_network
-from .._numbers import FloatArray
-from .result import Result, Table
-from .simulation import EPSILON, N_INTERVALS, named_scales, samples
+from sepcore._base.checks import FloatArray
+from sepcore._model.dense import run_layers
+from sepcore._model.network import build_network
+from sepcore._reproduce.result import Result, Table
+from sepcore._reproduce.simulation import EPSILON, N_INTERVALS, named_scales, samples
 
 
 def run() -> Result:

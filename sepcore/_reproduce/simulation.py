@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._network import Network, build_network
-from .._numbers import FloatArray
-from .._partition import Partition
-from .._synthetic import make_separable
-from .result import Result, Table
+from sepcore._base.checks import FloatArray
+from sepcore._model.network import Network, build_network
+from sepcore._model.partition import Partition
+from sepcore._model.synthetic import make_separable
+from sepcore._reproduce.result import Result, Table
 
 N_SAMPLES, N_INTERVALS, MARGIN = 6000, 20, 0.1
 EPSILON, SMALL_EPSILON = 0.5, 0.01

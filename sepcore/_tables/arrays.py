@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from sepcore._text import label_text
+from sepcore._base.text import label_text
 
 
 def from_texts(texts: Iterable[str]) -> pa.Array:

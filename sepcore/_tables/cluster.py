@@ -7,7 +7,7 @@ import itertools
 import pickle
 from collections.abc import Generator
 
-from sepcore._extras import require
+from sepcore._base.extras import require
 from sepcore._tables.parquet import ParquetTable
 from sepcore._tables.predictions import Answers, Predictor
 from sepcore._tables.table import Table, TableError

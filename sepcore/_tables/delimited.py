@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from sepcore._base.text import counted, shortened
 from sepcore._tables import arrays
 from sepcore._tables.chunks import Chunk, Lines, whole_lines, whole_records
 from sepcore._tables.dialect import detect
@@ -23,7 +24,6 @@ from sepcore._tables.numbers import decimal_evidence, is_missing, is_number, rea
 from sepcore._tables.records import BLANKS, Record, count_lines, split_records
 from sepcore._tables.stream import ByteStream, utf8_pieces
 from sepcore._tables.table import Block, Hints, Numbers, Table, TableError
-from sepcore._text import counted, shortened
 
 _SAMPLE_LINES = 30
 _SAMPLE_BYTES = 8 << 20

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sepcore._base.text import counted, listed, shortened
 from sepcore._tables.table import Block, Numbers, Table, TableError
-from sepcore._text import counted, listed, shortened
 
 
 def match_features(

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sepcore._base.labels import distinct_labels
+from sepcore._base.text import label_text, listed
 from sepcore._tables import arrays
 from sepcore._tables.numbers import is_missing, is_number
 from sepcore._tables.records import BLANKS
-from sepcore._text import label_text, listed
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -69,21 +70,12 @@ def class_positions(labels: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray
     """Each label's position in a model's `classes`, and the labels that it lacks, numbered after them."""
     key = _text_key if classes.dtype.kind in "SUO" else _value_key
     known = {key(label): position for position, label in enumerate(classes.tolist())}
-    distinct, inverse = distinct_labels(labels)
+    present, inverse = distinct_labels(labels)
+    distinct = present.tolist()
     unknown = [label for label in distinct if key(label) not in known]
     for offset, label in enumerate(unknown):
         known.setdefault(key(label), len(classes) + offset)
     return np.array([known[key(label)] for label in distinct])[inverse], unknown
-
-
-def distinct_labels(labels: np.ndarray) -> tuple[list[object], np.ndarray]:
-    """The distinct labels, and each row's position among them."""
-    if labels.dtype.kind != "O":
-        distinct, inverse = np.unique(labels, return_inverse=True)
-        return distinct.tolist(), inverse
-    positions: dict[object, int] = {}
-    inverse = np.fromiter((positions.setdefault(label, len(positions)) for label in labels), np.intp)
-    return list(positions), inverse
 
 
 def _text_key(label: object) -> object:

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sepcore._base.text import listed
 from sepcore._tables import arrays
 from sepcore._tables.table import MAX_COLUMNS, Block, Table, TableError, too_wide
 from sepcore._tables.typed import arrow_numbers, block_rows, is_numeric, row_namer
-from sepcore._text import listed
 
 
 class _Part(NamedTuple):

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from sepcore._base.text import label_text
+from sepcore._model.network import parts_of
 from sepcore._tables.features import infinite_fault, missing_fault, stack, text_fault
 from sepcore._tables.table import Block, Table
-from sepcore._text import label_text
 
 if TYPE_CHECKING:
     from sepcore import Network, Partition
@@ -43,7 +44,7 @@ class Predictor:
 
     @property
     def n_outputs(self) -> int:
-        return 0 if self.network is None else self.network._output.slabs.n_outputs
+        return 0 if self.network is None else parts_of(self.network).n_outputs
 
     def answers(self, table: Table, workers: int | None = None) -> Generator[Answers, None, None]:
         longest = max(len(label_text(label)) for label in self.partition.classes.tolist())

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sepcore._text import listed, shortened
+from sepcore._base.text import listed, shortened
 
 MAX_COLUMNS = 100_000
 

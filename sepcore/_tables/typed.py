@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from sepcore._numbers import exact_float64
+from sepcore._base.checks import exact_float64
 from sepcore._tables import arrays
 from sepcore._tables.numbers import read_numbers
 from sepcore._tables.records import BLANKS

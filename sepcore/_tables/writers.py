@@ -14,11 +14,12 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from sepcore._atomic import atomic_path
+from sepcore._base.atomic import atomic_path
+from sepcore._base.text import label_text, printable
+from sepcore._model.partition import cell_classes
 from sepcore._tables import arrays
 from sepcore._tables.predictions import Answers, Predictor
 from sepcore._tables.table import Table
-from sepcore._text import label_text, printable
 
 # A spreadsheet runs a cell that starts with one of these as a formula. A negative number is none.
 _FORMULA = r"^[\s\x00]*[-=+@＝＋＠－]"
@@ -43,7 +44,7 @@ class Layout:
         partition, network = predictor.partition, predictor.network
         classes = partition.classes
         # The cell -1 of a row with a missing value gets the position after the last class.
-        positions = np.append(partition._cell_classes, len(classes))
+        positions = np.append(cell_classes(partition), len(classes))
         suffixes: Iterable[object] = range(1, predictor.n_outputs + 1)
         if network is not None and network.codes is None:
             suffixes = map(label_text, classes.tolist())

@@ -3,7 +3,7 @@
 Both fit a finite sample exactly, and neither promises anything about other rows.
 """
 
-from ._constructions import valavi_ramadge, zhang
-from ._relu import ReluNetwork
+from sepcore.baselines._constructions import valavi_ramadge, zhang
+from sepcore.baselines._relu import ReluNetwork
 
 __all__ = ["ReluNetwork", "valavi_ramadge", "zhang"]

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._fit.inputs import as_points, number_classes, one_label_each
-from .._geometry import as_projections
-from .._numbers import FloatArray
-from .._rows import column_names
-from ._direction import find_direction
-from ._relu import ReluNetwork, interpolate, project
+from sepcore._base.checks import FloatArray
+from sepcore._base.labels import number_classes
+from sepcore._fit.inputs import as_points, one_label_each
+from sepcore._model.geometry import as_projections
+from sepcore._runner.rows import column_names
+from sepcore.baselines._direction import find_direction
+from sepcore.baselines._relu import ReluNetwork, interpolate, project
 
 _RANDOM_DIRECTIONS = 8
 

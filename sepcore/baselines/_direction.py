@@ -11,10 +11,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from .._fit.frames import Standardiser
-from .._fit.margin import widest_direction
-from .._fit.sample import Sample, group_means
-from .._numbers import FloatArray
+from sepcore._base.checks import FloatArray
+from sepcore._fit.frames import Standardiser
+from sepcore._fit.margin import widest_direction
+from sepcore._fit.sample import Sample, group_means
 
 # Orders to try, beyond ten for each class. The problem is hard in general, so the search needs an end.
 _MOST_ORDERS = 500

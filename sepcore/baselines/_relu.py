@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._numbers import FloatArray, check_finite
-from .._rows import as_rows
+from sepcore._base.checks import FloatArray, check_finite
+from sepcore._runner.rows import as_rows
 
 _BLOCK_NUMBERS = 2**18
 

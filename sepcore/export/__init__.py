@@ -4,9 +4,9 @@ Each export proves its own precision. If the rounding of `dtype` cannot be prove
 gives a `UserWarning` that says what would, and exports all the same.
 """
 
-from ._c import to_c
-from ._onnx import to_onnx
-from ._torch import to_torch
-from ._vnnlib import to_vnnlib
+from sepcore.export._c import to_c
+from sepcore.export._onnx import to_onnx
+from sepcore.export._torch import to_torch
+from sepcore.export._vnnlib import to_vnnlib
 
 __all__ = ["to_c", "to_onnx", "to_torch", "to_vnnlib"]

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._network import Network
-from .._numbers import FloatArray
+from sepcore._base.checks import FloatArray
+from sepcore._model.network import Network, parts_of
+from sepcore._model.partition import cell_classes
 
 Float32Array = NDArray[np.float32]
 Runner = Callable[[Float32Array], NDArray[Any]]
@@ -43,7 +44,7 @@ def code_limits(net: Network, target: int) -> tuple[FloatArray, FloatArray] | No
     """An output at or past these is unsafe. None for one-hot codes, where no other output may catch up."""
     if net.codes is None:
         return None
-    radius = net._codes.least_distance / 2
+    radius = parts_of(net).codes.least_distance / 2
     return net.codes[target] - radius, net.codes[target] + radius
 
 
@@ -52,7 +53,9 @@ def violation(net: Network, target: int, outputs: NDArray[Any]) -> FloatArray:
     outputs = outputs.astype(np.float64)
     if (limits := code_limits(net, target)) is None:
         return np.delete(outputs, target, axis=1).max(axis=1) - outputs[:, target]
-    return np.maximum(limits[0] - outputs, outputs - limits[1]).max(axis=1) / net._codes.least_distance
+    return (
+        np.maximum(limits[0] - outputs, outputs - limits[1]).max(axis=1) / parts_of(net).codes.least_distance
+    )
 
 
 class BoxSearch:
@@ -64,7 +67,7 @@ class BoxSearch:
     def __init__(self, net: Network, runners: list[Runner], rng: np.random.Generator) -> None:
         self.net, self.partition, self.runners, self.rng = net, net.partition, runners, rng
         p = net.partition
-        grid = p._cell_classes.reshape(p.shape)
+        grid = cell_classes(p).reshape(p.shape)
         self.changes = [np.flatnonzero(np.diff(grid, axis=axis)) for axis in range(grid.ndim)]
         if not any(changes.size for changes in self.changes):
             raise ValueError("every cell has the same label, so no property can be violated")
@@ -112,7 +115,7 @@ class BoxSearch:
         radius = ((room - np.abs(p.projections @ centre - (low + high) / 2)) / self.norms).min()
         neighbour = cell[axis] + (1 if upwards else -1)
         slide = self.edges[axis][neighbour : neighbour + 2].mean() - wanted[axis]
-        target = int(p._cell_classes[np.ravel_multi_index(tuple(cell), p.shape)])
+        target = int(cell_classes(p)[np.ravel_multi_index(tuple(cell), p.shape)])
         return centre, float(radius * rng.uniform(0.8, 0.999)), (axis, float(slide)), target
 
     def _is_proven(self, box: Box) -> bool:
@@ -122,7 +125,7 @@ class BoxSearch:
         # Each projection is least and greatest at two of these corners, and both calls are exact.
         corners = np.where(np.vstack([p.projections > 0, p.projections < 0]), box.upper, box.lower)
         cells = p.assign(corners)
-        if not p.contains(corners).all() or np.ptp(cells) or p._cell_classes[cells[0]] != box.target:
+        if not p.contains(corners).all() or np.ptp(cells) or cell_classes(p)[cells[0]] != box.target:
             return False
         return self.net.certify("float32", np.maximum(np.abs(box.lower), np.abs(box.upper))).labels_correct
 
@@ -145,7 +148,7 @@ class BoxSearch:
         return found
 
     def _count_hits(self, lower: Float32Array, upper: Float32Array, target: int) -> int:
-        rows, hits = max(2**20 // (len(lower) + self.net._output.slabs.n_outputs), 1), 0
+        rows, hits = max(2**20 // (len(lower) + parts_of(self.net).n_outputs), 1), 0
         for start in range(0, RANDOM_SAMPLES, rows):
             samples = self.rng.uniform(lower, upper, (min(rows, RANDOM_SAMPLES - start), len(lower)))
             if self.net.codes is None:

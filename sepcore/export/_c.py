@@ -15,16 +15,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._atomic import atomic_path
-from .._bounds import Precision, projection_error
-from .._certificate import as_float_dtype
-from .._limits import check_limit
-from .._network import SATURATION, Network, partition_of
-from .._numbers import FloatArray
-from .._partition import Partition
-from .._version import __version__
-from . import _c_source as source
-from ._precision import Guarantee, prove, rounded
+from sepcore._base.atomic import atomic_path
+from sepcore._base.checks import FloatArray
+from sepcore._base.limits import check_limit
+from sepcore._base.version import __version__
+from sepcore._model.certificate import as_float_dtype
+from sepcore._model.network import SATURATION, Network, partition_of, parts_of
+from sepcore._model.partition import Partition, cell_classes
+from sepcore._model.stage_bounds import Precision, projection_error
+from sepcore.export import _c_source as source
+from sepcore.export._precision import Guarantee, prove, rounded
 
 MAX_TABLE_ENTRIES = 2**23
 # `shrink` is small enough that no sum of scaled products overflows.
@@ -131,7 +131,7 @@ def _constants(model: Partition | Network, name: str) -> str:
         "CELLS": p.labels.size,
     }
     if isinstance(model, Network):
-        counts["OUTPUTS"] = model._output.slabs.n_outputs
+        counts["OUTPUTS"] = parts_of(model).n_outputs
     return "\n".join(f"#define {name}_N_{noun} {count}" for noun, count in counts.items())
 
 
@@ -144,14 +144,14 @@ def _tables(model: Partition | Network, name: str, dtype: np.dtype[Any]) -> Iter
     yield "/* The lower edge of each interval, axis after axis. */\n" + _array(
         f"{real} {name}_edges", _literals(_edges(model, dtype))
     )
-    yield _array(f"{index} {name}_cell_classes", map(str, p._cell_classes.tolist()))
+    yield _array(f"{index} {name}_cell_classes", map(str, cell_classes(p).tolist()))
     yield _array(f"char *const {name}_class_names", map(_string, p.classes.tolist()))
     if p.feature_names:
         yield _array(f"char *const {name}_feature_names", map(_string, p.feature_names))
     if isinstance(model, Network) and model.codes is not None:
         yield _array(f"{real} {name}_codes", _literals(rounded(model.codes, dtype, "codes")))
-    if isinstance(model, Network) and model._axes:
-        scales = np.array([stage.scale for stage in model._axes])
+    if isinstance(model, Network) and parts_of(model).axes:
+        scales = np.array([stage.scale for stage in parts_of(model).axes])
         yield _array(f"{real} {name}_axis_scales", _literals(rounded(scales, dtype, "scales")))
 
 
@@ -179,7 +179,7 @@ def _evaluate(net: Network, fields: dict[str, str], dtype: np.dtype[Any]) -> str
         add_step=(source.ONE_HOT_STEP if net.codes is None else source.CODES_STEP).substitute(fields),
         position=(source.GRID_POSITION if grid else source.SLAB_POSITION).substitute(fields),
         scale=_literals(scale)[0],
-        first_unit=int(net._output.slabs.boundaries[0] == -np.inf),
+        first_unit=int(parts_of(net).output.slabs.boundaries[0] == -np.inf),
         knot="(({real})i - 0.5{f})".format(**fields) if grid else f"{fields['name']}_edges[i]",
     )
 

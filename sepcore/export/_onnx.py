@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._atomic import atomic_path
-from .._certificate import as_float_dtype
-from .._extras import require
-from .._network import Network
-from .._version import __version__
-from ._precision import describe, keeps_epsilon, prove, rounded_layers
+from sepcore._base.atomic import atomic_path
+from sepcore._base.extras import require
+from sepcore._base.version import __version__
+from sepcore._model.certificate import as_float_dtype
+from sepcore._model.network import Network
+from sepcore.export._precision import describe, keeps_epsilon, prove, rounded_layers
 
 # Left alone, onnx writes its own newest versions, which older runtimes refuse. These date from 2020.
 OPSET, IR_VERSION = 13, 7

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .._certificate import as_float_dtype, as_max_abs, largest_where
-from .._network import Network, partition_of
-from .._numbers import FloatArray
-from .._partition import Partition
+from sepcore._base.checks import FloatArray
+from sepcore._model.certificate import as_float_dtype, as_max_abs, largest_where
+from sepcore._model.network import Network, partition_of
+from sepcore._model.partition import Partition
 
 # Whether an export's promise is proven for a dtype and a max_abs.
 Check = Callable[[np.dtype[Any], Any], bool]

@@ -6,10 +6,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._certificate import as_float_dtype
-from .._extras import require
-from .._network import Network
-from ._precision import describe, keeps_epsilon, prove, rounded_layers
+from sepcore._base.extras import require
+from sepcore._model.certificate import as_float_dtype
+from sepcore._model.network import Network
+from sepcore.export._precision import describe, keeps_epsilon, prove, rounded_layers
 
 
 def to_torch(net: Network, *, dtype: DTypeLike = "float32", max_abs: ArrayLike | None = None) -> Any:

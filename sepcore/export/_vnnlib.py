@@ -16,14 +16,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._dense import run_layers
-from .._extras import require
-from .._limits import check_limit
-from .._network import Network
-from .._numbers import whole_number
-from ._boxes import Box, BoxSearch, Runner, code_limits
-from ._onnx import INPUT, serialise
-from ._precision import rounded_layers
+from sepcore._base.checks import whole_number
+from sepcore._base.extras import require
+from sepcore._base.limits import check_limit
+from sepcore._model.dense import run_layers
+from sepcore._model.network import Network, parts_of
+from sepcore.export._boxes import Box, BoxSearch, Runner, code_limits
+from sepcore.export._onnx import INPUT, serialise
+from sepcore.export._precision import rounded_layers
 
 MAX_PROPERTIES = 10_000
 _TIMEOUT_SECONDS = 60
@@ -119,7 +119,7 @@ def _write_properties(folder: Path, net: Network, boxes: Sequence[Box], run: Run
 
 
 def _property(net: Network, box: Box) -> list[str]:
-    outputs = range(net._output.slabs.n_outputs)
+    outputs = range(parts_of(net).n_outputs)
     lines = [f"; Unsafe if an input in the box is not given the class at position {box.target}.", ""]
     lines += [f"(declare-const X_{j} Real)" for j in range(len(box.lower))]
     lines += [f"(declare-const Y_{j} Real)" for j in outputs] + [""]

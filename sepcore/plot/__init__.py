@@ -1,6 +1,6 @@
 """Pictures of a partition, with data on it. Needs the `plot` extra."""
 
-from sepcore._extras import require as _require
+from sepcore._base.extras import require as _require
 
 _require("matplotlib", "plot")
 

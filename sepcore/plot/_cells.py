@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from sepcore._network import Network
-from sepcore._partition import Partition
+from sepcore._model.network import Network
+from sepcore._model.partition import Partition
 from sepcore.plot._histogram import draw_histogram
 from sepcore.plot._marks import MISTAKE, VERBATIM, draw_cuts, draw_legend, name_cells, new_axes, tint
 from sepcore.plot._scene import Scene

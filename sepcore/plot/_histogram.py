@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from sepcore._network import Network
-from sepcore._partition import Partition
+from sepcore._model.network import Network
+from sepcore._model.partition import Partition
 from sepcore.plot._marks import MOST_CUTS, VERBATIM, draw_cuts, draw_legend, name_cells, new_axes, tint
 from sepcore.plot._scene import Scene
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from sepcore._network import Network
+from sepcore._model.network import Network
 from sepcore.plot import _cells, _histogram
 
 

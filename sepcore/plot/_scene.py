@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_rgb
 
-from sepcore._labels import as_labels
-from sepcore._network import Network, partition_of
-from sepcore._partition import Partition
-from sepcore._text import formula, label_text, printable, shortened
+from sepcore._base.labels import as_labels, distinct_labels
+from sepcore._base.text import formula, label_text, printable, shortened
+from sepcore._model.network import Network, partition_of
+from sepcore._model.partition import Partition, cell_classes, rows_for
 
 # The first ten are Matplotlib's own; the rest differ from those, and from each other, in hue or lightness.
 _PALETTE = (
@@ -33,7 +33,7 @@ class Scene:
         if X is None:
             X = np.empty((0, partition.projections.shape[1]))
         classes = partition.classes.tolist()
-        self.cell_class = partition._cell_classes.reshape(partition.shape)
+        self.cell_class = cell_classes(partition).reshape(partition.shape)
         self.row_class = predicted = self.cell_class.ravel()[partition.assign(X)]
         self.z = _project(partition, X)
         if y is not None:
@@ -88,7 +88,7 @@ class Scene:
 
 
 def _project(partition: Partition, X: Any) -> np.ndarray:
-    rows = partition._rows(X)
+    rows = rows_for(partition, X)
     z = np.empty((len(partition.shape), rows.shape[0]))
     for start in range(0, rows.shape[0], _BLOCK_ROWS):
         stop = min(start + _BLOCK_ROWS, rows.shape[0])
@@ -103,11 +103,10 @@ def _positions(y: Any, classes: list[Any], rows: int) -> tuple[np.ndarray, list[
         raise ValueError(f"y has shape {labels.shape}; expected ({rows},), one label per row of X")
     if labels.dtype != object:
         as_labels(labels, "y")
+    present, inverse = distinct_labels(labels.astype(object))
     positions = {label: position for position, label in enumerate(classes)}
-    found = np.fromiter(
-        (positions.setdefault(label, len(positions)) for label in labels.tolist()), np.intp, rows
-    )
-    return found, list(positions)
+    found = [positions.setdefault(label, len(positions)) for label in present.tolist()]
+    return np.array(found, np.intp)[inverse], list(positions)
 
 
 def _colours(count: int) -> np.ndarray:

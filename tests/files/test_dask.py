@@ -90,7 +90,9 @@ def test_a_large_model_is_in_the_graph_once(as_frame):
 
 def test_a_task_starts_no_threads(monkeypatch):
     counts = []
-    monkeypatch.setattr("sepcore._runner._thread_count", lambda workers, work: counts.append(workers) or 1)
+    monkeypatch.setattr(
+        "sepcore._runner.run._thread_count", lambda workers, work: counts.append(workers) or 1
+    )
     sepcore.dask.evaluate(NETWORK, da.from_array(X, chunks=1000)).compute(scheduler="synchronous")
     assert set(counts) == {1}
 

@@ -1,0 +1,67 @@
+"""What held-out rows prove about a model's error on new ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaincinv
+
+from sepcore._base.checks import positive_number
+from sepcore._base.labels import family
+from sepcore._fit.inputs import one_label_each
+from sepcore._model.network import Network, partition_of
+from sepcore._model.partition import Partition
+
+
+def error_bound(
+    model: Partition | Network, X_test: Any, y_test: ArrayLike, confidence: float = 0.95
+) -> float:
+    """Bound the true error rate from above, by the one-sided Clopper-Pearson interval.
+
+    The bound holds with probability `confidence` if the rows are independent draws that played no part in
+    making or choosing the model.
+
+    Parameters
+    ----------
+    model : Partition or Network
+        A network classifies with its partition.
+    X_test : array_like of shape (N, d)
+    y_test : array_like of shape (N,)
+        A label that the model does not know counts as an error.
+    confidence : float
+        Between 0 and 1.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    No error in 1,000 rows proves a rate under 0.3%:
+
+    >>> import sepcore
+    >>> X, y, p = sepcore.make_separable(1000, seed=0)
+    >>> round(sepcore.error_bound(p, X, y), 5)
+    0.00299
+    """
+    partition = partition_of(model)
+    if positive_number(confidence, "confidence") >= 1:
+        raise ValueError(f"confidence is {confidence}; expected a number between 0 and 1, such as 0.95")
+    predicted = partition.predict(X_test)
+    if not len(predicted):
+        return 1.0
+    labels = one_label_each(y_test, "y_test", len(predicted), "row of X_test")
+    check_comparable(labels, "y_test", partition)
+    errors = np.count_nonzero(predicted != labels)
+    return 1.0 if errors == len(labels) else float(betaincinv(errors + 1, len(labels) - errors, confidence))
+
+
+def check_comparable(labels: np.ndarray, name: str, partition: Partition) -> None:
+    """Text never equals a number, and an error rate of 1 would hide the mistake."""
+    families = {family(labels), family(partition.labels)}
+    if len(families) > 1 and families != {"numbers", "booleans"}:
+        raise TypeError(
+            f"{name} holds {family(labels)}, but the model's labels are {family(partition.labels)}"
+        )

@@ -1,0 +1,138 @@
+"""The partition with the least error on a Gaussian mixture."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import minimize
+
+from sepcore._base.labels import number_classes
+from sepcore._base.limits import check_limit
+from sepcore._fit import as_limits
+from sepcore._fit.grid import Grid
+from sepcore._fit.mixture.bayes import BayesRule
+from sepcore._fit.mixture.candidates import N_POINTS, Candidates
+from sepcore._fit.mixture.components import Components, as_components
+from sepcore._fit.mixture.error import Projected
+from sepcore._fit.placing import as_boundaries, margins
+from sepcore._fit.sample import Sample
+from sepcore._model.partition import Partition
+
+MAX_COMPONENTS = 4096
+# How many Gaussians the last descent may integrate.
+DESCENT_BUDGET = 1500
+
+
+def fit_mixture(
+    means: ArrayLike,
+    covariances: ArrayLike,
+    labels: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    max_projections: int = 4,
+    max_cells: int = 4096,
+) -> Partition:
+    """Find the partition with the least `mixture_error`.
+
+    Where the Bayes rule is itself a partition within the limits, this is that partition. Where its borders
+    curve, it is the best approximation that the search finds. The margin leaves about 1% of the mass
+    outside the support.
+
+    Parameters
+    ----------
+    means, covariances, labels, weights
+        As for `mixture_error`.
+    max_projections : int
+    max_cells : int
+
+    Returns
+    -------
+    Partition
+
+    Examples
+    --------
+    >>> import sepcore
+    >>> p = sepcore.fit_mixture([0, 2, 4], [0.1, 0.1, 0.1], ["a", "b", "a"])
+    >>> p.labels.tolist(), p.boundaries[0].round(3).tolist()
+    (['a', 'b', 'a'], [-inf, 1.0, 3.0, inf])
+    """
+    given = as_components(means, covariances, labels, weights)
+    check_limit(len(given.means), MAX_COMPONENTS, "components")
+    classes, positions = number_classes(given.labels)
+    limits = as_limits(max_projections, max_cells, len(classes))
+    order = np.argsort(positions, kind="stable")
+    order = order[given.weights[order] > 0]
+    present, numbers = np.unique(positions[order], return_inverse=True)
+    rule = BayesRule(Components(given.means[order], given.covariances[order], numbers, given.weights[order]))
+    rng = np.random.default_rng(0)
+
+    best = Grid(np.empty((0, rule.means.shape[1])), (), np.array(np.bincount(numbers, rule.weights).argmax()))
+    if len(present) > 1 and rule.means.size:
+        best = _least_error(best, Candidates(rule, limits, rng), rule)
+    return _as_partition(best, rule, classes[present], classes, rng)
+
+
+def _least_error(constant: Grid, candidates: Candidates, rule: BayesRule) -> Grid:
+    grids = [constant]
+    for grid in candidates.flat():
+        if candidates.is_bayes(grid):
+            return grid
+        grids.append(grid)
+
+    def cost(grid: Grid) -> float:
+        """A larger grid has to earn its cells, or the integral's own error would choose it."""
+        return (_error(grid, rule) + 1e-300) * grid.n_cells**3e-4
+
+    flat, curved = min(grids, key=cost), candidates.curved()
+    return min(constant, _descended(flat, rule), _descended(curved, rule), key=cost)
+
+
+def _error(grid: Grid, rule: BayesRule) -> float:
+    assert grid.labels is not None
+    if not grid.n_axes:
+        return float(rule.weights @ (rule.labels != grid.labels))
+    partition = Partition(grid.directions, as_boundaries(grid), grid.labels, 5e-324)
+    components = zip(rule.means, rule.covariances, rule.labels, strict=True)
+    return float(
+        rule.weights @ [Projected(partition, *gaussian).error(label) for *gaussian, label in components]
+    )
+
+
+def _descended(grid: Grid, rule: BayesRule) -> Grid:
+    """Descend on the error itself, where the grid is small enough for finite differences."""
+    start = np.concatenate([grid.directions.ravel(), *grid.cuts])
+    evaluations = DESCENT_BUDGET // len(rule.means)
+    if not 0 < grid.n_axes <= 2 or evaluations < 4 * len(start):
+        return grid
+    ends = np.cumsum([grid.directions.size, *map(len, grid.cuts)])[:-1]
+
+    def unpacked(step: np.ndarray) -> Grid:
+        directions, *cuts = np.split(start + 0.02 * step, ends)
+        return Grid(directions.reshape(grid.directions.shape), tuple(map(np.sort, cuts)), grid.labels)
+
+    def log_error(step: np.ndarray) -> float:
+        return float(np.log(_error(unpacked(step), rule) + 1e-300))
+
+    options = {"maxfun": evaluations, "ftol": 1e-7, "eps": 1e-6}
+    return unpacked(minimize(log_error, np.zeros(len(start)), method="L-BFGS-B", options=options).x)
+
+
+def _as_partition(
+    grid: Grid, rule: BayesRule, names: NDArray[Any], classes: NDArray[Any], rng: np.random.Generator
+) -> Partition:
+    assert grid.labels is not None
+    if not grid.n_axes:
+        return Partition(
+            np.eye(1, len(rule.centre)), [-np.inf, np.inf], names[grid.labels[None]], 1, classes=classes
+        )
+    lengths = np.linalg.norm(grid.directions @ rule.matrix.T, axis=1)
+    grid = Grid(grid.directions / lengths[:, None], tuple(map(np.divide, grid.cuts, lengths)), grid.labels)
+    draws = Sample(rule.draw(N_POINTS, 1.0, rng), np.zeros(N_POINTS, np.intc), np.ones(N_POINTS), 1)
+    widths = margins(grid, draws, grid.project(draws.points), exact=False)
+    grid = grid.before(rule.matrix)
+    grid = Grid(
+        grid.directions, tuple(map(np.add, grid.cuts, grid.directions @ rule.centre)), grid.labels
+    ).upright()
+    return Partition(grid.directions, as_boundaries(grid), names[grid.labels], widths, classes=classes)

@@ -1,0 +1,1 @@
+"""The paper: partitions, the networks built from them, their proofs and their files."""

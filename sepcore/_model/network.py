@@ -1,0 +1,332 @@
+"""A constructed network, and the function that builds it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from sepcore._base.checks import FloatArray, positive_number
+from sepcore._base.immutable import Immutable
+from sepcore._kernels.backend import backend
+from sepcore._kernels.network import Evaluator
+from sepcore._kernels.window import Window
+from sepcore._model.certificate import Certificate, Proof, certify, tight_scale
+from sepcore._model.codes import Codes
+from sepcore._model.dense import Layer, dense_layers
+from sepcore._model.partition import Partition, rows_for
+from sepcore._model.theorems import Stage, axis_slabs, count_parameters, output_slabs, theorem1, theorem2
+from sepcore._runner.rows import FLOAT32, FLOAT64
+from sepcore._runner.run import NO_FILL, NanPolicy, run, run_for_labels
+
+# Past this argument a sigmoid is 0 or 1 to rounding: exp(-37) < 2**-53 and exp(-17) < 2**-24.
+SATURATION = {FLOAT64: 37.0, FLOAT32: 17.0}
+
+
+class Parts(NamedTuple):
+    """What a network is made of. `axes` has the Lemma's stage for each axis, and is empty with two layers."""
+
+    codes: Codes
+    axes: Sequence[Stage]
+    output: Stage
+
+    @property
+    def n_outputs(self) -> int:
+        return self.output.slabs.n_outputs
+
+
+class Network(Immutable):
+    """A 2- or 4-layer sigmoid network. Get one from `build_network` or `load`, not from this class.
+
+    A network is immutable, picklable and comparable with ``==``.
+
+    Attributes
+    ----------
+    partition : Partition
+    epsilon : float
+        The error allowed in each output, on the support.
+    codes : ndarray of shape (c, m), or None
+        The wanted output for each of ``partition.classes``. None means one-hot.
+    scale : float
+        The steepness of the output stage's sigmoids.
+    depth : int
+        2 for one projection, 4 for more.
+    n_parameters : int
+        As the paper counts them.
+
+    Examples
+    --------
+    >>> build_network(Partition([1.0], [0, 1, 2, 3], ["A", "B", "C"], margin=0.1))
+    Network(depth=2, shape=(3,), n_outputs=3, epsilon=0.5, scale=15.8903, n_parameters=13)
+    """
+
+    partition: Partition
+    epsilon: float
+    codes: FloatArray | None
+    scale: float
+    depth: int
+    n_parameters: int
+    _parts: Parts
+
+    def __init__(self, partition: Partition, epsilon: float, parts: Parts) -> None:
+        self._set(
+            partition=partition,
+            epsilon=epsilon,
+            codes=parts.codes.values,
+            scale=parts.output.scale,
+            depth=4 if parts.axes else 2,
+            n_parameters=count_parameters(partition.shape, partition.projections.shape[1], parts.n_outputs),
+            _parts=parts,
+        )
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """The dense form, built on demand: ``(weight, bias, activation)`` for each layer.
+
+        Each means ``x = activation(x @ weight + bias)``, with ``"sigmoid"`` or ``"identity"``. A form of more
+        than 2**27 weights is refused with a ValueError.
+
+        Examples
+        --------
+        >>> net = build_network(Partition([1.0, 1.0], [0, 1, 2, 3], [0, 1, 0], margin=0.1))
+        >>> [(weight.shape, activation) for weight, bias, activation in net.layers]
+        [((2, 3), 'sigmoid'), ((3, 2), 'identity')]
+        """
+        _, axes, output = self._parts
+        return dense_layers([axes, [output]] if axes else [[output]])
+
+    def __call__(
+        self,
+        X: Any,
+        *,
+        workers: int | None = None,
+        out: NDArray[np.floating[Any]] | None = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> NDArray[np.floating[Any]]:
+        """Evaluate the network at every row, margins included. Arguments as for `Partition.assign`.
+
+        Returns
+        -------
+        ndarray of shape (N, m)
+            float32 for float32 or complex64 input, else float64. NaN for a row with NaN or infinity under
+            ``nan_policy="propagate"``.
+
+        Examples
+        --------
+        >>> net = build_network(Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1), 0.01)
+        >>> net([0.5, 1.0, 1.5]).round(3).tolist()
+        [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
+        """
+        rows = rows_for(self.partition, X)
+        evaluator = self._evaluator(rows.dtype)
+        m = self._parts.n_outputs
+        return run(
+            evaluator.evaluate, rows, (m,), rows.dtype, evaluator.row_work + m, workers, out, nan_policy
+        )
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        workers: int | None = None,
+        out: NDArray[Any] | None = None,
+        nan_policy: NanPolicy = "raise",
+        fill_value: Any = NO_FILL,
+    ) -> NDArray[Any]:
+        """Give each row the label whose code is nearest to the network's output, in max-norm.
+
+        For one-hot codes that is the largest output. Ties go to the first class. Off the support the answer
+        may differ from `Partition.predict`, the better classifier there, which takes the same arguments.
+
+        Returns
+        -------
+        ndarray of shape (N,), in the dtype of ``partition.classes``
+
+        Examples
+        --------
+        >>> net = build_network(Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1))
+        >>> net.predict([0.5, 1.5]).tolist()
+        ['A', 'B']
+        """
+        rows = rows_for(self.partition, X)
+        evaluator = self._evaluator(rows.dtype)
+        # Between codes, the search for the nearest may have to visit them all.
+        work = evaluator.row_work + (0 if self.codes is None else self.codes.size // 16)
+        return run_for_labels(
+            evaluator.predict, rows, self.partition.classes, work, workers, out, nan_policy, fill_value
+        )
+
+    def certify(self, dtype: DTypeLike | None = None, max_abs: ArrayLike | None = None) -> Certificate:
+        """Prove a bound on the error over the whole support. Nothing is sampled.
+
+        With no arguments the bound is for real arithmetic. With both, it also covers rounding: in our
+        kernels, in `layers` run densely in `dtype` with sums in any order, and in the exports.
+
+        Parameters
+        ----------
+        dtype : "float32" or "float64", optional
+        max_abs : float or array_like of shape (d,), optional
+            The bound covers inputs with every ``|x_j| ≤ max_abs``.
+
+        Returns
+        -------
+        Certificate
+
+        Examples
+        --------
+        >>> net = build_network(Partition([1.0], [0, 1, 2, 3], ["A", "B", "C"], margin=0.1), 1e-9)
+        >>> net.certify().holds, net.certify("float64", 3).holds, net.certify("float32", 3).holds
+        (True, True, False)
+        """
+        least_distance = self._parts.codes.least_distance
+        return certify(self._proof, self.partition, self.epsilon, least_distance, dtype, max_abs)
+
+    @cached_property
+    def _proof(self) -> Proof:
+        return Proof(self._parts.axes, self._parts.output)
+
+    @cached_property
+    def _evaluators(self) -> dict[np.dtype[Any], Evaluator]:
+        return {}
+
+    def _evaluator(self, dtype: np.dtype[Any]) -> Evaluator:
+        if dtype not in self._evaluators:
+            self._evaluators[dtype] = _compile(self, dtype)
+        return self._evaluators[dtype]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Network):
+            return NotImplemented
+        mine: tuple[Any, ...] = recipe(self)[1:]
+        theirs: tuple[Any, ...] = recipe(other)[1:]
+        return self.partition == other.partition and all(map(np.array_equal, mine, theirs))
+
+    def __hash__(self) -> int:
+        return hash((self.partition, self.epsilon, self.scale))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return assemble, recipe(self)
+
+    def __repr__(self) -> str:
+        return (
+            f"Network(depth={self.depth}, shape={self.partition.shape}, "
+            f"n_outputs={self._parts.n_outputs}, epsilon={self.epsilon:.6g}, "
+            f"scale={self.scale:.6g}, n_parameters={self.n_parameters})"
+        )
+
+
+def parts_of(net: Network) -> Parts:
+    """A function rather than an attribute, so that it adds no public name."""
+    return net._parts
+
+
+def recipe(net: Network) -> tuple[Partition, float, FloatArray | None, tuple[float, ...], float]:
+    """The arguments of `assemble` that give this network."""
+    return net.partition, net.epsilon, net.codes, tuple(stage.scale for stage in net._parts.axes), net.scale
+
+
+def partition_of(model: object, name: str = "model") -> Partition:
+    """The partition of either kind of model. Anything else is refused, as the argument `name`."""
+    if isinstance(model, Network):
+        return model.partition
+    if isinstance(model, Partition):
+        return model
+    hint = "; pass its .partition" if hasattr(model, "partition") else ""
+    raise TypeError(f"{name} is a {type(model).__name__}; expected a Partition or a Network{hint}")
+
+
+def _compile(net: Network, dtype: np.dtype[Any]) -> Evaluator:
+    # The strides magnify the axes' rounding, so their windows are always those of float64. Their first step
+    # is zero, which leaves the inner boundaries.
+    axes = [
+        Window(s.slabs.boundaries[1:-1], s.scale, SATURATION[FLOAT64], backend()) for s in net._parts.axes
+    ]
+    slabs, scale = net._parts.output.slabs, net.scale
+    knots = slabs.boundaries[:-1]
+    if axes:
+        # The kernel adds the axes' outputs without dividing by √n, so that the knots are exact.
+        knots, scale = np.arange(len(knots), dtype=np.float64) - 0.5, scale / math.sqrt(len(axes))
+    output = Window(knots, scale, SATURATION[dtype], backend())
+    partition = net.partition
+    return Evaluator(
+        partition.projections,
+        partition.shape,
+        axes,
+        output,
+        slabs.targets,
+        slabs.n_outputs,
+        net._parts.codes.book,
+        backend(),
+    )
+
+
+def assemble(
+    partition: Partition, epsilon: float, codes: ArrayLike | None, axis_scales: Sequence[float], scale: float
+) -> Network:
+    """Rebuild a network from its saved numbers. Nothing is derived again, so it is the same to the bit."""
+    expected = len(partition.shape) if len(partition.shape) > 1 else 0
+    if len(axis_scales) != expected:
+        raise ValueError(f"axis_scales has {len(axis_scales)} numbers; expected {expected}")
+    axes = [
+        Stage(axis_slabs(partition, axis), positive_number(value, f"axis_scales[{axis}]"))
+        for axis, value in enumerate(axis_scales)
+    ]
+    checked = Codes(codes, len(partition.classes))
+    output = Stage(output_slabs(partition, checked.values), positive_number(scale, "scale"))
+    return Network(partition, positive_number(epsilon, "epsilon"), Parts(checked, axes, output))
+
+
+def build_network(
+    p: Partition,
+    epsilon: float | None = None,
+    *,
+    codes: ArrayLike | None = None,
+    scale: Literal["paper", "tight"] | float = "paper",
+) -> Network:
+    """Write down a network that is within `epsilon` of each row's code, on the whole support.
+
+    One projection gives two layers (Theorem 1); more give four (Theorem 2). Nothing is trained.
+
+    Parameters
+    ----------
+    p : Partition
+    epsilon : float, optional
+        The error allowed in each output. By default half the least max-norm distance between codes, which is
+        0.5 for one-hot codes or one class.
+    codes : array_like of shape (c, m), optional
+        Distinct rows, in the order of ``p.classes``. By default one-hot, which is never stored densely.
+    scale : "paper", "tight" or float
+        The steepness of the output stage: the paper's formula, the least that is proven to work, or a
+        positive number of your own, which need not keep `epsilon`.
+
+    Returns
+    -------
+    Network
+
+    Examples
+    --------
+    >>> p = Partition([1.0], [0, 1, 2, 3], ["A", "B", "C"], margin=0.1)
+    >>> net = build_network(p, 0.001, codes=[[-1.0], [0.0], [4.0]])
+    >>> net([0.2, 2.2]).round(2).tolist()
+    [[-1.0], [4.0]]
+    """
+    if not isinstance(p, Partition):
+        raise TypeError(f"p is a {type(p).__name__}; expected a Partition")
+    checked = Codes(codes, len(p.classes))
+    epsilon = positive_number(checked.default_epsilon if epsilon is None else epsilon, "epsilon")
+    axes: Sequence[Stage] = ()
+    if len(p.shape) == 1:
+        output = theorem1(output_slabs(p, checked.values), epsilon)
+    else:
+        axes, output = theorem2(p, checked.values, epsilon)
+    if not isinstance(scale, str):
+        output = Stage(output.slabs, positive_number(scale, "scale"))
+    elif scale == "tight":
+        output = Stage(output.slabs, tight_scale(axes, output, epsilon, checked.least_distance))
+    elif scale != "paper":
+        raise ValueError(f"scale is {scale!r}; expected 'paper', 'tight' or a positive number")
+    return Network(p, epsilon, Parts(checked, axes, output))

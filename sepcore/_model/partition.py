@@ -1,0 +1,282 @@
+"""Definitions 1 and 2: slabs or grid cells along a few projections, with a margin."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sepcore._base.checks import FloatArray, frozen
+from sepcore._base.immutable import Immutable
+from sepcore._base.labels import as_labels, family, index_classes
+from sepcore._base.limits import MAX_CELLS, MAX_LABEL_BYTES, check_limit
+from sepcore._kernels.backend import backend
+from sepcore._kernels.cells import Cells
+from sepcore._model.geometry import as_boundaries, as_feature_names, as_margin, as_projections
+from sepcore._runner.rows import FLOAT64, Rows, as_rows
+from sepcore._runner.run import NO_FILL, NanPolicy, run, run_for_labels
+
+_INT32, _BOOL = np.dtype(np.int32), np.dtype(np.bool_)
+
+
+class Partition(Immutable):
+    """Labelled cells, cut by boundaries along one or more projections.
+
+    Along a projection ``a``, a row ``x`` lies in interval ``i`` if ``b[i] <= a·x < b[i + 1]``; the first and
+    last intervals extend for ever. The *support* is every ``x`` with
+    ``b[i] + margin < a·x < b[i + 1] - margin`` for some ``i``, along every projection.
+
+    A partition is immutable, picklable and comparable with ``==``.
+
+    Parameters
+    ----------
+    projections : array_like of shape (d,) or (n, d)
+        Non-zero directions, stored as given. They need not be unit vectors, orthogonal or independent.
+    boundaries : sequence of k + 1 numbers, or n such sequences
+        Increasing. The first may be ``-inf`` and the last ``inf``.
+    labels : array_like of shape (k_1, ..., k_n)
+        The label of each cell: integers, strings or booleans. Labels may repeat.
+    margin : float or array_like of shape (n,)
+        Positive, in the units of ``a·x``. Every interval must be wider than twice its margin.
+    classes : array_like, optional
+        Sorted and distinct; may include labels that no cell has. By default, the labels that occur.
+    feature_names : sequence of d str, optional
+        If given, the columns of a table are matched by name.
+
+    Attributes
+    ----------
+    projections : ndarray of shape (n, d)
+    boundaries : tuple of n ndarrays
+    labels : ndarray of shape (k_1, ..., k_n)
+    margin : ndarray of shape (n,)
+    shape : tuple of n int
+    classes : ndarray of shape (c,)
+    feature_names : tuple of d str, or None
+
+    Examples
+    --------
+    >>> p = Partition([1.0], [0, 1, 2, 3], ["A", "B", "C"], margin=0.1)
+    >>> p.predict([0.5, 1.0, 7.0]).tolist()
+    ['A', 'B', 'C']
+    """
+
+    projections: FloatArray
+    boundaries: tuple[FloatArray, ...]
+    labels: NDArray[Any]
+    margin: FloatArray
+    shape: tuple[int, ...]
+    classes: NDArray[Any]
+    feature_names: tuple[str, ...] | None
+    # The position in `classes` of each cell's label, flat.
+    _cell_classes: NDArray[np.int32]
+
+    def __init__(
+        self,
+        projections: ArrayLike,
+        boundaries: ArrayLike | Iterable[ArrayLike],
+        labels: ArrayLike,
+        margin: ArrayLike,
+        *,
+        classes: ArrayLike | None = None,
+        feature_names: Iterable[str] | None = None,
+    ) -> None:
+        projections = as_projections(projections)
+        margin = as_margin(margin, len(projections))
+        boundaries = as_boundaries(boundaries, margin)
+        shape = tuple(len(axis) - 1 for axis in boundaries)
+        check_limit(getattr(labels, "size", 0), MAX_CELLS, "cells")
+        labels = as_labels(labels, "labels")
+        if labels.shape != shape:
+            raise ValueError(f"labels has shape {labels.shape}; expected {shape}, one label per cell")
+        check_limit(labels.nbytes, MAX_LABEL_BYTES, "bytes of labels")
+        classes, positions = index_classes(labels, classes)
+        self._set(
+            projections=projections,
+            boundaries=boundaries,
+            labels=frozen(labels.copy()),
+            margin=margin,
+            shape=shape,
+            classes=frozen(classes),
+            feature_names=as_feature_names(feature_names, projections.shape[1]),
+            _cell_classes=frozen(positions),
+        )
+
+    def assign(
+        self,
+        X: Any,
+        *,
+        workers: int | None = None,
+        out: NDArray[np.int32] | None = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> NDArray[np.int32]:
+        """Find the cell of each row, exactly as real arithmetic on the given floats would.
+
+        Parameters
+        ----------
+        X : array_like of shape (N, d)
+            Any real dtype and layout. Also shape (N,) if d = 1, complex of shape (N,) if d = 2, or a pandas,
+            Polars or Arrow table.
+        workers : int, optional
+            The most threads to use. By default, all cores that the affinity and ``OMP_NUM_THREADS`` allow.
+        out : ndarray, optional
+            Where to write; it has the result's shape and dtype, and does not overlap X.
+        nan_policy : {"raise", "propagate"}
+            A row with NaN or infinity raises a ValueError, or gets -1.
+
+        Returns
+        -------
+        ndarray of int32, shape (N,)
+            The flat cell index, in C order.
+
+        Examples
+        --------
+        >>> p = Partition([0.5] * 4, [-1, 0.75, 2], [0, 1], margin=0.1)
+        >>> p.assign([[1e16, 1, -1e16, 1]]).tolist()  # a·x is exactly 1
+        [1]
+        """
+        return run(
+            self._cells.assign, rows_for(self, X), (), _INT32, self._row_work, workers, out, nan_policy
+        )
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        workers: int | None = None,
+        out: NDArray[Any] | None = None,
+        nan_policy: NanPolicy = "raise",
+        fill_value: Any = NO_FILL,
+    ) -> NDArray[Any]:
+        """Give each row the label of its cell. Exact. The arguments are those of `assign`, and:
+
+        Parameters
+        ----------
+        fill_value : label
+            What a row with NaN or infinity gets. Required with ``nan_policy="propagate"``, and must fit the
+            dtype of `labels`.
+
+        Returns
+        -------
+        ndarray of shape (N,), in the dtype of `labels`
+
+        Examples
+        --------
+        >>> p = Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1)
+        >>> p.predict([0.5, np.nan], nan_policy="propagate", fill_value="?").tolist()
+        ['A', '?']
+        """
+        rows, labels = rows_for(self, X), self.labels.ravel()
+        return run_for_labels(
+            self._cells.predict, rows, labels, self._row_work, workers, out, nan_policy, fill_value
+        )
+
+    def contains(
+        self,
+        X: Any,
+        *,
+        workers: int | None = None,
+        out: NDArray[np.bool_] | None = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> NDArray[np.bool_]:
+        """Tell which rows lie in the support, where the theorems apply. Exact. Arguments as for `assign`.
+
+        Returns
+        -------
+        ndarray of bool, shape (N,)
+            False for a row with NaN or infinity under ``nan_policy="propagate"``.
+
+        Examples
+        --------
+        >>> p = Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1)
+        >>> p.contains([0.5, 0.95, 7.0]).tolist()
+        [True, False, False]
+        """
+        return run(
+            self._cells.contains, rows_for(self, X), (), _BOOL, self._row_work, workers, out, nan_policy
+        )
+
+    def clearance(
+        self,
+        X: Any,
+        *,
+        workers: int | None = None,
+        out: FloatArray | None = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> FloatArray:
+        """Measure the Euclidean distance to the nearest inner boundary. Arguments as for `assign`.
+
+        It is never overestimated, so no smaller change of a row alters its label.
+
+        Returns
+        -------
+        ndarray of float64, shape (N,)
+            ``inf`` if there is no inner boundary. NaN for a row with NaN or infinity under
+            ``nan_policy="propagate"``.
+
+        Examples
+        --------
+        >>> p = Partition([3.0, 4.0], [-np.inf, 0, np.inf], ["A", "B"], margin=0.1)
+        >>> p.clearance([[3.0, 4.0]]).round(9).tolist()
+        [5.0]
+        """
+        return run(
+            self._cells.clearance, rows_for(self, X), (), FLOAT64, self._row_work, workers, out, nan_policy
+        )
+
+    @cached_property
+    def _cells(self) -> Cells:
+        return Cells(self.projections, self.boundaries, self.margin, backend())
+
+    @cached_property
+    def _row_work(self) -> int:
+        return self.projections.size + 8 * len(self.shape)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Partition):
+            return NotImplemented
+        return (self.shape, self.feature_names, family(self.labels)) == (
+            other.shape,
+            other.feature_names,
+            family(other.labels),
+        ) and all(map(np.array_equal, self._arrays(), other._arrays()))
+
+    def _arrays(self) -> tuple[NDArray[Any], ...]:
+        return (self.projections, self.margin, self.classes, self._cell_classes, *self.boundaries)
+
+    def __hash__(self) -> int:
+        return hash((self.shape, self.feature_names, self.margin.tobytes(), len(self.classes)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rebuild = partial(Partition, classes=self.classes, feature_names=self.feature_names)
+        return rebuild, (self.projections, self.boundaries, self.labels, self.margin)
+
+    def __repr__(self) -> str:
+        margin = ", ".join(f"{delta:.6g}" for delta in self.margin)
+        shown = ", ".join(f"{label!r:.24}" for label in self.classes[:6].tolist())
+        more = f", ... {len(self.classes)} in all" if len(self.classes) > 6 else ""
+        return (
+            f"Partition(shape={self.shape}, n_features={self.projections.shape[1]}, "
+            f"margin=[{margin}], classes=[{shown}{more}])"
+        )
+
+
+# What the rest of the package needs of a partition. These are functions so that they add no public name.
+
+
+def cell_classes(p: Partition) -> NDArray[np.int32]:
+    """The position in ``p.classes`` of each cell's label, flat."""
+    return p._cell_classes
+
+
+def rows_for(p: Partition, X: Any) -> Rows:
+    """X, checked against the features of `p`."""
+    return as_rows(X, p.projections.shape[1], p.feature_names)
+
+
+def replaced(p: Partition, **changes: Any) -> Partition:
+    """A partition like `p`, but for the given arguments. It is checked like any other."""
+    names = ("projections", "boundaries", "labels", "margin", "classes", "feature_names")
+    return Partition(**{name: getattr(p, name) for name in names} | changes)

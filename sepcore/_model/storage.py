@@ -1,0 +1,265 @@
+"""Model files: versioned, standard JSON. docs/model-files.md describes the format."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepcore._base.atomic import atomic_path
+from sepcore._base.limits import MAX_LABEL_BYTES, MAX_MODEL_FILE_BYTES, MAX_PROJECTIONS, check_limit
+from sepcore._model.network import Network, assemble, partition_of, recipe
+from sepcore._model.partition import Partition
+
+FORMAT_VERSION = 1
+
+_INFINITIES = {"-inf": -math.inf, "inf": math.inf}
+_LABEL_DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|object|[US]\d{1,8}")
+# What JSON may hold for each kind of dtype.
+_LABEL_TYPES: dict[str, set[type]] = {
+    "b": {bool},
+    "i": {int},
+    "u": {int},
+    "f": {int, float},
+    "U": {str},
+    "S": {str},
+    "O": {str},
+}
+
+
+def save(model: Partition | Network, path: str | os.PathLike[str]) -> None:
+    """Write a model as readable JSON, exact to the bit. The file appears whole or not at all.
+
+    Parameters
+    ----------
+    model : Partition or Network
+    path : str or path
+
+    Examples
+    --------
+    >>> p = Partition([1.0], [-np.inf, 0.5, np.inf], ["low", "high"], margin=0.1)
+    >>> save(p, "model.json")
+    >>> load("model.json") == p
+    True
+    """
+    partition = partition_of(model)
+    document: dict[str, Any] = {"format": "sepcore", "version": FORMAT_VERSION}
+    if isinstance(model, Partition):
+        document |= {"kind": "partition", "partition": _describe_partition(partition)}
+    else:
+        _, epsilon, codes, axis_scales, scale = recipe(model)
+        network = {
+            "epsilon": epsilon,
+            "scale": scale,
+            "axis_scales": axis_scales,
+            "codes": None if codes is None else codes.tolist(),
+        }
+        document |= {"kind": "network", "network": network, "partition": _describe_partition(partition)}
+    content = (_to_json(document) + "\n").encode("ascii")
+    check_limit(len(content), MAX_MODEL_FILE_BYTES, "bytes in a model file")
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def _describe_partition(p: Partition) -> dict[str, Any]:
+    return {
+        "feature_names": p.feature_names,
+        "projections": p.projections.tolist(),
+        "boundaries": [[b if math.isfinite(b) else str(b) for b in axis.tolist()] for axis in p.boundaries],
+        "margin": p.margin.tolist(),
+        "classes": _describe_labels(p.classes),
+        "labels": _describe_labels(p.labels),
+    }
+
+
+def _describe_labels(labels: NDArray[Any]) -> dict[str, Any]:
+    kind = labels.dtype.kind
+    values = np.char.decode(labels, "latin-1") if kind == "S" else labels
+    return {"dtype": labels.dtype.str[1:] if kind in "US" else labels.dtype.name, "values": values.tolist()}
+
+
+def _to_json(value: Any, indent: str = "") -> str:
+    """One field to a line: `json` alone would put either everything, or every number, on one."""
+    if not isinstance(value, dict):
+        return json.dumps(value, allow_nan=False)
+    fields = (f'{indent}  "{key}": {_to_json(item, indent + "  ")}' for key, item in value.items())
+    return "{\n" + ",\n".join(fields) + f"\n{indent}}}"
+
+
+def load(path: str | os.PathLike[str]) -> Partition | Network:
+    """Read a model that `save` wrote. Nothing in the file is ever run.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    Partition or Network
+
+    Raises
+    ------
+    ValueError
+        If the file is not a model, or is truncated, inconsistent, too large or from a newer version of the
+        format. The message says which.
+
+    Examples
+    --------
+    >>> save(Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1), "model.json")
+    >>> load("model.json").predict([1.5]).tolist()
+    ['B']
+    """
+    try:
+        document = _parse(_read(path))
+        _check_version(document)
+        try:
+            return _build(document)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"the model is inconsistent: {error}") from error
+    except ValueError as error:
+        raise ValueError(f"{os.fspath(path)}: {error}") from error
+
+
+def _read(path: str | os.PathLike[str]) -> bytes:
+    with open(os.fspath(path), "rb") as file:
+        check_limit(os.fstat(file.fileno()).st_size, MAX_MODEL_FILE_BYTES, "bytes in a model file")
+        # A pipe has no size to ask for, and a data file given by mistake shows in its first bytes.
+        content = bytearray(file.read(2**16))
+        if content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] not in (b"{", b"") or content[:64] == bytes(
+            64
+        ):
+            raise ValueError("not a sepcore model file: it is not a JSON object")
+        while piece := file.read(2**22):
+            content += piece
+            check_limit(len(content), MAX_MODEL_FILE_BYTES, "bytes in a model file")
+    return bytes(content)
+
+
+def _parse(content: bytes) -> Any:
+    try:
+        return json.loads(content, object_pairs_hook=_unique_fields, parse_constant=_refuse_constant)
+    except json.JSONDecodeError as error:
+        where = f"{error.msg}: line {error.lineno}, column {error.colno}"
+        if error.doc.count("{") > error.doc.count("}") or not error.doc.rstrip().endswith("}"):
+            raise ValueError(f"the file is truncated: its JSON ends early ({where})") from None
+        raise ValueError(f"the file is not valid JSON ({where})") from None
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"the file is not UTF-8 or UTF-16 text, or is truncated (byte {error.start})"
+        ) from None
+    except RecursionError:
+        raise ValueError("not a sepcore model file: its JSON is nested too deeply") from None
+
+
+def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise ValueError(f"the model is inconsistent: the field {key!r:.60} appears twice")
+        fields[key] = value
+    return fields
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"the file is not valid JSON: it holds {name}")
+
+
+def _check_version(document: dict[str, Any]) -> None:
+    if document.get("format") != "sepcore":
+        raise ValueError('not a sepcore model file: it lacks "format": "sepcore"')
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise ValueError(
+            f"the model is inconsistent: version is {version!r:.60}; expected a positive integer"
+        )
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"the file has format version {version}, newer than the {FORMAT_VERSION} that this "
+            "sepcore reads; upgrade sepcore"
+        )
+
+
+def _field(section: dict[str, Any], key: str, *types: type) -> Any:
+    if key not in section:
+        raise ValueError(f"the field {key!r} is missing")
+    if type(section[key]) not in types:
+        raise TypeError(f"{key} is {section[key]!r:.60}; expected {types[0].__name__}")
+    return section[key]
+
+
+def _leaves(values: Any) -> Iterator[Any]:
+    pending = [values]
+    while pending:
+        for value in pending.pop():
+            if type(value) is list:
+                pending.append(value)
+            else:
+                yield value
+
+
+def _numbers(values: list[Any] | None, name: str) -> Any:
+    for value in _leaves(values or []):
+        if type(value) not in (int, float):
+            raise TypeError(f"{name} holds {value!r:.60}; expected numbers")
+    return values
+
+
+def _build(document: dict[str, Any]) -> Partition | Network:
+    kind = _field(document, "kind", str)
+    if kind != ("network" if "network" in document else "partition"):
+        raise ValueError(
+            f"kind is {kind!r:.60}; expected 'network' with a network field, or 'partition' without"
+        )
+    section = _field(document, "partition", dict)
+    boundaries = [
+        [_INFINITIES.get(b, b) if type(b) is str else b for b in axis] if type(axis) is list else axis
+        for axis in _field(section, "boundaries", list)
+    ]
+    partition = Partition(
+        _numbers(_field(section, "projections", list), "projections"),
+        _numbers(boundaries, "boundaries"),
+        _labels(section, "labels"),
+        _numbers(_field(section, "margin", list), "margin"),
+        classes=_labels(section, "classes"),
+        feature_names=_field(section, "feature_names", list, type(None)),
+    )
+    if kind == "partition":
+        return partition
+    network = _field(document, "network", dict)
+    return assemble(
+        partition,
+        _field(network, "epsilon", float, int),
+        _numbers(_field(network, "codes", list, type(None)), "codes"),
+        _field(network, "axis_scales", list),
+        _field(network, "scale", float, int),
+    )
+
+
+def _labels(partition: dict[str, Any], name: str) -> NDArray[Any]:
+    section = _field(partition, name, dict)
+    dtype_name = _field(section, "dtype", str)
+    if not _LABEL_DTYPE.fullmatch(dtype_name):
+        raise ValueError(f"{name} has the unknown dtype {dtype_name!r:.60}")
+    dtype = np.dtype(dtype_name)
+    values = np.array(_field(section, "values", list), dtype=object)
+    check_limit(values.size * dtype.itemsize, MAX_LABEL_BYTES, f"bytes of {name}")
+    check_limit(values.ndim, MAX_PROJECTIONS, f"dimensions of {name}")
+    flat = values.ravel().tolist()
+    if set(map(type, flat)) <= _LABEL_TYPES[dtype.kind]:
+        if dtype.kind == "S":
+            flat = [value.encode("latin-1") for value in flat]
+        with np.errstate(all="ignore"):
+            labels = (
+                np.array(flat).astype(dtype)
+                if dtype.kind in "if"
+                else np.array(flat, dtype=object).astype(dtype)
+            )
+        if labels.tolist() == flat:
+            return labels.reshape(values.shape)
+    raise ValueError(f"{name} is ragged, or holds a value that does not fit its dtype, {dtype_name}")

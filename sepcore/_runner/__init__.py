@@ -1,0 +1,1 @@
+"""From any X to blocks of rows, and from blocks to threads."""
