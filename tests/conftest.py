@@ -1,12 +1,20 @@
+"""Shared fixtures. This file imports none of the extras, since the core is also tested without them."""
+
+import csv
+import io
 import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import sepcore
+from sepcore._cli import main
 from sepcore._kernels.axis import supported_backends
 
 # Seeded, so that a failure is the same for everyone. `--hypothesis-profile=deep` searches afresh, and longer.
@@ -41,3 +49,71 @@ def python():
         return done
 
     return run
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        assert self.status == 0, self.err
+        return list(csv.reader(io.StringIO(self.out, newline="")))
+
+    @property
+    def labels(self):
+        return [row[0] for row in self.rows[1:]]
+
+    def fails_with(self, *phrases, status=1):
+        assert self.status == status, self
+        last = self.err.splitlines()[-1]
+        assert last.startswith("sepcore: error: ")
+        assert all(phrase in last for phrase in phrases), last
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def command(run, monkeypatch):
+    """The start of the argument list that runs sepcore in a process of its own."""
+    home = str(Path(sepcore.__file__).parents[1])
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([home, os.environ.get("PYTHONPATH", home)]))
+    return [sys.executable, "-m", "sepcore"]
+
+
+@pytest.fixture
+def model(run):
+    """m.json: A where x + 2y < 10, B up to 2000, C beyond."""
+    partition = sepcore.Partition(
+        [1.0, 2.0], [-np.inf, 10, 2000, np.inf], ["A", "B", "C"], 0.1, feature_names=["x", "y"]
+    )
+    sepcore.save(partition, "m.json")
+    return partition
+
+
+@pytest.fixture
+def predict(run, model):
+    """Runs predict with m.json on a file with the given content."""
+
+    def predict(content, *options, name="data.csv"):
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return run("predict", "m.json", name, *options)
+
+    return predict
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Makes a file of a hundred kilobytes arrive in many chunks, cut at odd places."""
+    monkeypatch.setattr("sepcore._tables.stream.PIECE_BYTES", 1021)

@@ -39,7 +39,7 @@ def feature_columns(
     table: Table, partition: Partition, chosen: list[str] | None, spare: list[int]
 ) -> list[int]:
     """Where the features stand in `table`. The command uses the columns `spare` for something else."""
-    from sepcore._tables.features import match_features
+    from sepcore._cli.jobs.features import match_features
 
     if chosen:
         return table.find(chosen)

@@ -19,8 +19,8 @@ from sepcore._model.partition import replaced
 
 if TYPE_CHECKING:
     from sepcore import Partition
+    from sepcore._cli.jobs.complete_rows import CompleteRows
     from sepcore._fit import FitResult
-    from sepcore._tables.sample import Sample
     from sepcore._tables.table import Table
 
 _EXAMPLES = """
@@ -73,52 +73,52 @@ def run(arguments: argparse.Namespace) -> None:
     # Opened first, so that a folder which cannot be written is reported before a long search.
     with atomic_path(arguments.output) as temporary, progress_bar() as report:
         with open_table(arguments.data, _options.reading_hints(arguments, named)) as table:
-            sample = _read(table, named, arguments, report)
-        partition, result = _fit(table, sample, arguments, report)
+            complete = _read(table, named, arguments, report)
+        partition, result = _fit(table, complete, arguments, report)
         sepcore.save(partition, temporary)
-    _summarise(partition, result, len(sample.matrix))
+    _summarise(partition, result, len(complete.matrix))
     say(f"saved {arguments.output}")
 
 
-def _read(table: Table, named: list[str], arguments: argparse.Namespace, report: Report) -> Sample:
-    from sepcore._tables.features import is_named
-    from sepcore._tables.sample import read_sample
+def _read(table: Table, named: list[str], arguments: argparse.Namespace, report: Report) -> CompleteRows:
+    from sepcore._cli.jobs.complete_rows import read_complete_rows
+    from sepcore._cli.jobs.features import is_named
 
     label, *required = table.find(named)
     others = [] if arguments.features else sorted(set(range(len(table.columns))) - {label, *required})
     optional = [column for column in others if is_named(table, column)]
-    sample = read_sample(
+    complete = read_complete_rows(
         table, required, optional, label, arguments.skip_missing, report, bool(arguments.weights)
     )
-    if text := sorted(set(optional) - set(sample.columns)):
+    if text := sorted(set(optional) - set(complete.columns)):
         say(f"left out, as text or empty: {listed((table.columns[column] for column in text), 100)}")
     if unnamed := sorted(set(others) - set(optional)):
         say(f"left out, with no name: column {', '.join(str(column + 1) for column in unnamed[:100])}")
-    if sample.skipped:
-        say(f"skipped {counted(sample.skipped, 'row')} with a missing value")
-    return sample
+    if complete.skipped:
+        say(f"skipped {counted(complete.skipped, 'row')} with a missing value")
+    return complete
 
 
 def _fit(
-    table: Table, sample: Sample, arguments: argparse.Namespace, report: Report
+    table: Table, complete: CompleteRows, arguments: argparse.Namespace, report: Report
 ) -> tuple[Partition, FitResult]:
     from sepcore._fit import fit
     from sepcore._tables.table import name_key
 
     first = 1 if arguments.weights else 0
-    names = [table.columns[column] for column in sample.columns[first:]]
+    names = [table.columns[column] for column in complete.columns[first:]]
     if not names:
         raise ValueError(f"{table.name}: no column of numbers is left to use as a feature")
     table.find(names)  # Refuses two features of one name, which a later file could not tell apart.
-    classes, positions = _classes(table, sample, arguments.label)
+    classes, positions = _classes(table, complete, arguments.label)
     # The search has random starts. In the order of their names, columns give one model however they lie.
     order = np.arange(len(names))
     if table.has_header and not arguments.features:
         order = np.argsort([name_key(name) for name in names], kind="stable")
     result = fit(
-        sample.matrix[:, first + order],
+        complete.matrix[:, first + order],
         positions,
-        sample_weight=sample.matrix[:, 0] if arguments.weights else None,
+        sample_weight=complete.matrix[:, 0] if arguments.weights else None,
         max_projections=arguments.max_projections,
         max_cells=arguments.max_cells,
         seed=arguments.seed,
@@ -130,12 +130,12 @@ def _fit(
     return named, result
 
 
-def _classes(table: Table, sample: Sample, column: str) -> tuple[np.ndarray, np.ndarray]:
+def _classes(table: Table, complete: CompleteRows, column: str) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's position among them."""
-    from sepcore._tables.labels import doubts_about, looks_continuous
+    from sepcore._cli.jobs.labels import doubts_about, looks_continuous
 
-    assert sample.labels is not None
-    present, inverse = distinct_labels(sample.labels)
+    assert complete.labels is not None
+    present, inverse = distinct_labels(complete.labels)
     distinct = present.tolist()
     if looks_continuous(distinct, len(inverse)):
         raise ValueError(

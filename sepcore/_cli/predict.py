@@ -17,7 +17,7 @@ from sepcore._cli._models import feature_columns, feature_names, network_of
 from sepcore._model.network import partition_of
 
 if TYPE_CHECKING:
-    from sepcore._tables.predictions import Answers
+    from sepcore._cli.jobs.predictions import Answers
 
 _EXAMPLES = """
 sepcore predict model.json new.csv | head
@@ -59,9 +59,9 @@ def run(arguments: argparse.Namespace) -> None:
     _options.refuse_overwriting(output or "-", arguments.data, arguments.model)
     kind = _output_kind(output, arguments)
 
+    from sepcore._cli.jobs.predictions import Predictor
+    from sepcore._cli.jobs.writers import Layout, write_answers
     from sepcore._tables.opening import open_table
-    from sepcore._tables.predictions import Predictor
-    from sepcore._tables.writers import Layout, write_answers
 
     model = sepcore.load(arguments.model)
     partition = partition_of(model)
@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace) -> None:
         features = feature_columns(table, partition, arguments.features, keep)
         predictor = Predictor(partition, network, features, keep, arguments.skip_missing)
         if arguments.scheduler:
-            from sepcore._tables.cluster import answers_from_cluster
+            from sepcore._cli.jobs.cluster import answers_from_cluster
 
             batches = answers_from_cluster(arguments.scheduler, predictor, table)
         else:

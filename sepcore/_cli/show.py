@@ -23,7 +23,7 @@ from sepcore._model.partition import cell_classes, replaced
 
 if TYPE_CHECKING:
     from sepcore import Network, Partition
-    from sepcore._tables.sample import Sample
+    from sepcore._cli.jobs.complete_rows import CompleteRows
 
 _EXAMPLES = """
 sepcore show model.json
@@ -61,12 +61,12 @@ def run(arguments: argparse.Namespace) -> None:
     lines = [*_rule(partition), "", *_guarantee(network)]
     matrix = labels = None
     if arguments.data:
-        sample = _read(partition, arguments)
-        matrix = sample.matrix
+        complete = _read(partition, arguments)
+        matrix = complete.matrix
         inside = int(np.count_nonzero(partition.contains(matrix)))
         lines += ["", f"data: {counted(len(matrix), 'row')}, {inside:,} in the support"]
-        if sample.labels is not None:
-            labels, score = _score(partition, matrix, sample.labels)
+        if complete.labels is not None:
+            labels, score = _score(partition, matrix, complete.labels)
             lines += score
     if arguments.plot:  # Before the text, which a closed pipe may cut short.
         _draw(network, matrix, labels, arguments.plot)
@@ -131,9 +131,9 @@ def _rounded_up(bound: float) -> str:
     return f"{decimal.Context(prec=4, rounding=decimal.ROUND_UP).create_decimal(bound):g}"
 
 
-def _read(partition: Partition, arguments: argparse.Namespace) -> Sample:
+def _read(partition: Partition, arguments: argparse.Namespace) -> CompleteRows:
+    from sepcore._cli.jobs.complete_rows import read_complete_rows
     from sepcore._tables.opening import open_table
-    from sepcore._tables.sample import read_sample
 
     names, count = feature_names(partition, arguments.features), partition.projections.shape[1]
     named = [arguments.label] if arguments.label else []
@@ -145,16 +145,18 @@ def _read(partition: Partition, arguments: argparse.Namespace) -> Sample:
             raise ValueError(
                 f"{table.name}: column {arguments.label!r} cannot be both the label and a feature"
             )
-        sample = read_sample(table, features, [], label[0] if label else None, arguments.skip_missing, report)
-    if sample.skipped:
-        say(f"skipped {counted(sample.skipped, 'row')} with a missing value")
-    return sample
+        complete = read_complete_rows(
+            table, features, [], label[0] if label else None, arguments.skip_missing, report
+        )
+    if complete.skipped:
+        say(f"skipped {counted(complete.skipped, 'row')} with a missing value")
+    return complete
 
 
 def _score(partition: Partition, matrix: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """The labels as the model spells them, and its error in words."""
+    from sepcore._cli.jobs.labels import class_positions
     from sepcore._fit.error_bound import error_bound
-    from sepcore._tables.labels import class_positions
 
     classes = partition.classes
     positions, unknown = class_positions(labels, classes)

@@ -15,7 +15,7 @@ from sepcore._fit import fit
 from sepcore._model.network import build_network
 from sepcore._model.partition import Partition
 from sepcore._model.synthetic import make_separable
-from sepcore._reproduce.result import Result, Table
+from sepcore._reproduce.result import Result, ResultTable
 from sepcore._reproduce.simulation import MARGIN, N_INTERVALS
 from sepcore.baselines import valavi_ramadge, zhang
 
@@ -114,8 +114,8 @@ def run() -> Result:
     return Result("Generalisation, beside the earlier constructions", tables, partial(_draw, scores))
 
 
-def _tables(problem: str, methods: Scores) -> tuple[Table, Table]:
-    def table(caption: str, column: int, form: str, talk: dict[str, str]) -> Table:
+def _tables(problem: str, methods: Scores) -> tuple[ResultTable, ResultTable]:
+    def table(caption: str, column: int, form: str, talk: dict[str, str]) -> ResultTable:
         rows = [
             [
                 name,
@@ -124,7 +124,7 @@ def _tables(problem: str, methods: Scores) -> tuple[Table, Table]:
             ]
             for name, results in methods.items()
         ]
-        return Table(caption, ["", "talk", *(f"n = {size:,}" for size in SIZES)], rows)
+        return ResultTable(caption, ["", "talk", *(f"n = {size:,}" for size in SIZES)], rows)
 
     caption = (
         f"{N_INTERVALS} intervals in {N_FEATURES} dimensions, {problem}: accuracy on {N_FRESH:,} fresh "

@@ -13,7 +13,7 @@ from sepcore._model.dense import run_layers
 from sepcore._model.network import build_network, parts_of
 from sepcore._model.synthetic import make_separable
 from sepcore._model.theorems import Stage
-from sepcore._reproduce.result import Result, Table
+from sepcore._reproduce.result import Result, ResultTable
 from sepcore._reproduce.simulation import EPSILON, MARGIN, N_SAMPLES, errors
 
 SHAPE, N_CLASSES = (5, 4), 6
@@ -31,7 +31,7 @@ def run() -> Result:
     edges = parts_of(net).output.slabs.boundaries
     clearance = np.minimum(flattened - edges[cells], edges[cells + 1] - flattened).min()
     promised, n_cells = 1 / (4 * math.sqrt(n)), math.prod(SHAPE)
-    lemma = Table(
+    lemma = ResultTable(
         f"{N_SAMPLES:,} samples in a {SHAPE[0]} x {SHAPE[1]} grid, {N_CLASSES} classes, margin {MARGIN}. "
         "Layers 1 and 2 flatten the grid onto one coordinate, and layers 3 and 4 are Theorem 1 along it.",
         ["", "talk", "ours"],
@@ -49,7 +49,7 @@ def run() -> Result:
     )
     front, back = sum(map(_count, parts_of(net).axes)), _count(parts_of(net).output)
     formula = n * (d + 1) + 2 * sum(SHAPE) + (N_CLASSES + 1) * n_cells
-    counts = Table(
+    counts = ResultTable(
         "Parameters, by the talk's formulas and counted in the network:",
         ["", "talk", "ours"],
         [

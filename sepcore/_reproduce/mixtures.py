@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal
 from sepcore._base.checks import FloatArray
 from sepcore._fit.mixture.error import mixture_error
 from sepcore._fit.mixture.fit import fit_mixture
-from sepcore._reproduce.result import Result, Table
+from sepcore._reproduce.result import Result, ResultTable
 
 NOISES = (0.25, 0.35, 0.5, 0.7, 1.0)
 N_SIMULATED = 400_000
@@ -86,7 +86,7 @@ def run() -> Result:
     rng = np.random.default_rng(0)
     levels = {name: [_measure(make(), noise, rng) for noise in NOISES] for name, make in MIXTURES.items()}
     tables = [
-        Table(
+        ResultTable(
             f"{name}: the error of a fitted partition of two projections, computed, and simulated on "
             f"{N_SIMULATED:,} samples, beside the least possible. The talk gives no figure.",
             ["noise", "cells", "computed", "simulated", "standard error", "Bayes error"],

@@ -11,7 +11,7 @@ WIDTH = 100
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -30,7 +30,7 @@ class Result:
     """`draw` fills a Matplotlib figure, so that no experiment has to import Matplotlib."""
 
     title: str
-    tables: Sequence[Table]
+    tables: Sequence[ResultTable]
     draw: Callable[[Any], None]
 
     def __str__(self) -> str:

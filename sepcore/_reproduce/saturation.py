@@ -10,7 +10,7 @@ import numpy as np
 from sepcore._base.checks import FloatArray
 from sepcore._model.dense import run_layers
 from sepcore._model.network import build_network
-from sepcore._reproduce.result import Result, Table
+from sepcore._reproduce.result import Result, ResultTable
 from sepcore._reproduce.simulation import EPSILON, N_INTERVALS, named_scales, samples
 
 
@@ -39,7 +39,7 @@ def run() -> Result:
         )
         activities[f"{name}: {scale:.2f}"] = activity
     rows.append(["talk, in the limit", "inf", "0", "0", "100%", f"{np.linalg.cond(pattern):.3g}"])
-    table = Table(
+    table = ResultTable(
         "In interval i the first i hidden units should be 1 and the rest 0. Below: the worst distance from "
         "that pattern, the worst spread of a unit within an interval, the share of activities within 0.01 of "
         "the pattern, and the condition number of the intervals' mean activities, which the talk inverts.",

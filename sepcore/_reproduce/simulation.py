@@ -12,7 +12,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._model.network import Network, build_network
 from sepcore._model.partition import Partition
 from sepcore._model.synthetic import make_separable
-from sepcore._reproduce.result import Result, Table
+from sepcore._reproduce.result import Result, ResultTable
 
 N_SAMPLES, N_INTERVALS, MARGIN = 6000, 20, 0.1
 EPSILON, SMALL_EPSILON = 0.5, 0.01
@@ -57,7 +57,7 @@ def run() -> Result:
     curve = [trial(EPSILON, scale) for scale in np.geomspace(0.05, 100, 80).tolist()]
 
     half, small = named[EPSILON], named[SMALL_EPSILON]
-    summary = Table(
+    summary = ResultTable(
         f"{N_SAMPLES:,} samples, {N_INTERVALS} intervals with a class each, margin {MARGIN}, one-hot codes, "
         f"epsilon = {EPSILON}. The talk's formula is log(sqrt(k) max|w_j| / epsilon) / margin.",
         ["", "talk", "ours"],
@@ -78,12 +78,14 @@ def run() -> Result:
     return Result("Theorem 1: the simulation", tables, partial(_draw, curve, marks))
 
 
-def _trials(caption: str, trials: list[tuple[str, Trial]]) -> Table:
+def _trials(caption: str, trials: list[tuple[str, Trial]]) -> ResultTable:
     rows = [
         [name, f"{t.scale:.2f}", f"{t.worst:.3g}", f"{t.bound:.3g}", f"{t.beyond:,}", f"{t.accuracy:.2%}"]
         for name, t in trials
     ]
-    return Table(caption, ["", "scale", "worst error", "proven bound", "beyond epsilon", "accuracy"], rows)
+    return ResultTable(
+        caption, ["", "scale", "worst error", "proven bound", "beyond epsilon", "accuracy"], rows
+    )
 
 
 def _draw(curve: list[Trial], marks: dict[float, dict[str, float]], figure: Any) -> None:

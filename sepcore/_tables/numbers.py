@@ -12,6 +12,8 @@ import pyarrow as pa
 from sepcore._tables import arrays
 from sepcore._tables.table import Numbers
 
+# What is trimmed from both ends of a cell: white space, and the padding and marks that exports leave.
+BLANKS = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 MISSING = frozenset(
     {"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "+nan", "null", "none", "?", "\\n"}
 )

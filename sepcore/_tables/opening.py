@@ -8,10 +8,10 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from sepcore._tables.delimited import DelimitedTable
 from sepcore._tables.npy import NpyTable
 from sepcore._tables.stream import ByteStream
 from sepcore._tables.table import Hints, Table, TableError
+from sepcore._tables.text.delimited import DelimitedTable
 
 _PARQUET = b"PAR1"
 _NPY = b"\x93NUMPY"

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from sepcore._base.checks import exact_float64
 from sepcore._tables import arrays
-from sepcore._tables.numbers import read_numbers
-from sepcore._tables.records import BLANKS
+from sepcore._tables.numbers import BLANKS, read_numbers
 from sepcore._tables.table import Block, Numbers, Table
 
 # Rows in a block: few enough that one stays in cache from reading to writing, however wide the file is.

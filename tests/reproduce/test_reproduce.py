@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 from sepcore._cli import main
 from sepcore._reproduce import EXPERIMENTS, generalisation, grid, mixtures, saturation, simulation
-from sepcore._reproduce.result import WIDTH, Table
+from sepcore._reproduce.result import WIDTH, ResultTable
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ def number(cell):
 
 
 def test_a_table_is_aligned():
-    assert str(Table("Caption.", ["", "n"], [["one", "1"], ["many", "100"]])).splitlines() == [
+    assert str(ResultTable("Caption.", ["", "n"], [["one", "1"], ["many", "100"]])).splitlines() == [
         "Caption.",
         "",
         "          n",

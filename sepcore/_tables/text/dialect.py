@@ -9,9 +9,9 @@ import re
 from dataclasses import dataclass
 
 from sepcore._tables.numbers import is_missing, is_number
-from sepcore._tables.records import QuoteError, Record, split_records
 from sepcore._tables.stream import PIECE_BYTES
 from sepcore._tables.table import Hints, TableError, name_key, numbered_columns
+from sepcore._tables.text.records import QuoteError, Record, split_records
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 

@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 from sepcore._base.labels import distinct_labels
 from sepcore._base.text import label_text, listed
 from sepcore._tables import arrays
-from sepcore._tables.numbers import is_missing, is_number
-from sepcore._tables.records import BLANKS
+from sepcore._tables.numbers import BLANKS, is_missing, is_number
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 

@@ -6,9 +6,9 @@ import codecs
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sepcore._tables.records import QuoteError, Record, count_lines, is_standard, split_records
 from sepcore._tables.stream import EncodingError
 from sepcore._tables.table import TableError
+from sepcore._tables.text.records import QuoteError, Record, count_lines, is_standard, split_records
 
 MAX_RECORD_BYTES = 16 << 20
 

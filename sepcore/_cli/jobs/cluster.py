@@ -8,8 +8,8 @@ import pickle
 from collections.abc import Generator
 
 from sepcore._base.extras import require
+from sepcore._cli.jobs.predictions import Answers, Predictor
 from sepcore._tables.parquet import ParquetTable
-from sepcore._tables.predictions import Answers, Predictor
 from sepcore._tables.table import Table, TableError
 
 _TASK_CELLS = 1 << 20

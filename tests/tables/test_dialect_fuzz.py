@@ -8,11 +8,12 @@ import numpy as np
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from sepcore._tables.delimited import DelimitedTable
-from sepcore._tables.features import match_features
-from sepcore._tables.records import BLANKS, is_standard, split_records
+from sepcore._cli.jobs.features import match_features
+from sepcore._tables.numbers import BLANKS
 from sepcore._tables.stream import ByteStream
 from sepcore._tables.table import Hints, TableError
+from sepcore._tables.text.delimited import DelimitedTable
+from sepcore._tables.text.records import is_standard, split_records
 
 FUZZ = settings(
     max_examples=250, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepcore._tables.numbers import BLANKS
 from sepcore._tables.table import MAX_COLUMNS, TableError, too_wide
-
-# What is trimmed from both ends of a cell: white space, and the padding and marks that exports leave.
-BLANKS = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 _LINE_WITHOUT_QUOTES = re.compile(r'([^\r\n"]*)(?:\r\n?|\n|\Z)')
 _QUOTES = re.compile('"+')

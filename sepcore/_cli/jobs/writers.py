@@ -16,9 +16,9 @@ import pyarrow as pa
 
 from sepcore._base.atomic import atomic_path
 from sepcore._base.text import label_text, printable
+from sepcore._cli.jobs.predictions import Answers, Predictor
 from sepcore._model.partition import cell_classes
 from sepcore._tables import arrays
-from sepcore._tables.predictions import Answers, Predictor
 from sepcore._tables.table import Table
 
 # A spreadsheet runs a cell that starts with one of these as a formula. A negative number is none.

@@ -18,9 +18,9 @@ from distributed import Client, LocalCluster
 
 import sepcore
 import sepcore.dask
-from sepcore._tables.cluster import answers_from_cluster
+from sepcore._cli.jobs.cluster import answers_from_cluster
+from sepcore._cli.jobs.predictions import Predictor
 from sepcore._tables.parquet import ParquetTable
-from sepcore._tables.predictions import Predictor
 
 X, Y, PARTITION = sepcore.make_separable(4000, shape=(4, 3), n_features=3, seed=0)
 NETWORK = sepcore.build_network(PARTITION)
@@ -153,7 +153,7 @@ def test_arrays_survive_the_death_of_a_worker(client, tmp_path):
 
 @pytest.mark.usefixtures("dataset")
 def test_the_command_gives_the_local_result_on_a_cluster(run, client, monkeypatch):
-    monkeypatch.setattr("sepcore._tables.cluster._TASK_CELLS", 1500)
+    monkeypatch.setattr("sepcore._cli.jobs.cluster._TASK_CELLS", 1500)
     options = ["predict", "m.json", "d", "--outputs", "--keep", "b"]
     run(*options, "-o", "local.parquet")
     assert run(*options, "-o", "far.parquet", "--scheduler", client.scheduler.address).status == 0

@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import sepcore
+from sepcore._cli.jobs.predictions import Predictor
 from sepcore._tables.npy import NpyTable
-from sepcore._tables.predictions import Predictor
 
 GAPPY = "id,x,y\n007,1,2\nb,,2\nc,3,4\n"
 

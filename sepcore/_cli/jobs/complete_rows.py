@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from sepcore._cli.jobs.features import infinite_fault, missing_fault, text_fault
+from sepcore._cli.jobs.labels import is_blank, read_labels
 from sepcore._tables import arrays
-from sepcore._tables.features import infinite_fault, missing_fault, text_fault
-from sepcore._tables.labels import is_blank, read_labels
 from sepcore._tables.table import Block, Numbers, Table, TableError
 
 
 @dataclass
-class Sample:
+class CompleteRows:
     """The complete rows of a table: `matrix` has the columns `columns`, and `skipped` rows had gaps."""
 
     matrix: np.ndarray
@@ -54,7 +54,7 @@ class _Column:
             self.missing = (start + row, missing_fault(table, block, row, self.position))
 
 
-def read_sample(
+def read_complete_rows(
     table: Table,
     required: Sequence[int],
     optional: Sequence[int],
@@ -62,7 +62,7 @@ def read_sample(
     skip_missing: bool,
     report: Callable[[float | None, str], None],
     weighted: bool = False,
-) -> Sample:
+) -> CompleteRows:
     """Read the `required` columns as numbers, and those of `optional` that turn out to hold numbers.
 
     If `weighted`, the first required column holds weights.
@@ -93,7 +93,9 @@ def read_sample(
     return _complete_rows(table, columns, pa.chunked_array(labels) if labels else None, rows)
 
 
-def _complete_rows(table: Table, columns: list[_Column], labels: pa.ChunkedArray | None, rows: int) -> Sample:
+def _complete_rows(
+    table: Table, columns: list[_Column], labels: pa.ChunkedArray | None, rows: int
+) -> CompleteRows:
     matrix = np.empty((rows, len(columns)))
     for index, column in enumerate(columns):
         matrix[:, index] = np.concatenate(column.pieces)
@@ -108,7 +110,7 @@ def _complete_rows(table: Table, columns: list[_Column], labels: pa.ChunkedArray
     kept = int(np.count_nonzero(complete))
     if not kept:
         raise TableError(f"{table.name}: every row has a missing value; choose other columns with --features")
-    return Sample(
+    return CompleteRows(
         matrix if kept == rows else matrix[complete],
         [column.position for column in columns],
         None if labels is None else read_labels(labels),

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from sepcore._base.text import label_text
+from sepcore._cli.jobs.features import infinite_fault, missing_fault, stack, text_fault
 from sepcore._model.network import parts_of
-from sepcore._tables.features import infinite_fault, missing_fault, stack, text_fault
 from sepcore._tables.table import Block, Table
 
 if TYPE_CHECKING:
