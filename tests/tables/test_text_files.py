@@ -93,8 +93,7 @@ REFUSED = {
     "numbered header": ("0,1\n1.5,2.5\n", "--header"),
     "unclosed quote": ('x,y,n\n1,2,a\n3,4,"b\n5,6,c\n', "line 3, column 3", "quote"),
     "quote that swallows a row": ('x,y,n\n1,2,"a\n3,4,b\n5,6,"c\n', "line 2, column 3", "quote"),
-    "cyrillic code page": ("x,y,n\n1,2,a\n3,4,Привет\n".encode("cp1251"), "line 3", "--encoding"),
-    "two encodings": ("x,y,n\n1,2,é\n".encode() + b"3,4,\xe9\n", "line 3", "--encoding"),
+    "japanese code page": ("x,y,n\n1,2,a\n3,4,データ\n".encode("shift-jis"), "line 3", "--encoding"),
     "cut utf-16": (CLEAN.encode("utf-16")[:-1], "line 4", "utf-16"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-9], "gzip"),
     "workbook": (b"PK\x03\x04" + bytes(50), ".xlsx"),
@@ -144,6 +143,8 @@ def test_a_flag_settles_it(predict, content, options, labels):
         ("x\ty\n1.234\t2\n", "--decimal"),
         ("x,y\n,\n1,2\n", "line 2: rows of nothing but separators"),
         ("x,y,n\n1,2,é\n".encode("cp1252"), "Windows-1252"),
+        ("x,y,n\n1,2,Привет\n".encode("cp1251"), "--encoding names another"),
+        ("x,y,é\n".encode() + b"1,2,\xe9\n", "--encoding names another"),
     ],
 )
 def test_an_assumption_is_stated(predict, content, phrase):
@@ -206,6 +207,22 @@ class TestManyChunks:
         rows = predict(text.encode(encoding), "--keep", "n").rows[1:]
         assert rows == [[label, spellings[note]] for label, note in zip(model.predict(X), notes, strict=True)]
         predict(f"{text}1,oops,n".encode(encoding)).fails_with(f"line {text.count(end) + 1:,}, column 'y'")
+
+    @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be"])
+    def test_text_beyond_ascii_may_first_show_late(self, predict, encoding):
+        text = "x,y,n\n" + "1,2,plain\n" * 20_000 + "3,4,Größe\n"
+        assert predict(text.encode(encoding), "--keep", "n").rows[-1] == ["B", "Größe"]
+
+    @pytest.mark.parametrize("shift", range(4))
+    @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+    def test_a_piece_may_end_inside_a_character(self, predict, encoding, shift):
+        note = "温度😀" * 20
+        text = "x,y,n\n" + " " * shift + f"1,2,{note}\n" * 500
+        assert predict(text.encode(encoding), "--keep", "n").rows[1:] == [["A", note]] * 500
+
+    def test_a_late_change_of_encoding_is_an_error(self, predict):
+        start = "x,y,n\n" + "1,2,é\n" * 20_000
+        predict(start.encode() + b"3,4,\xe9\n").fails_with("line 20,002", "--encoding")
 
     def test_the_decimal_mark_may_first_show_late(self, predict):
         start = "x;y\n" + "1;2\n" * 20_000

@@ -6,8 +6,8 @@ import codecs
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sepcore._tables.stream import EncodingError
 from sepcore._tables.table import TableError
+from sepcore._tables.text.encoding import EncodingError
 from sepcore._tables.text.records import QuoteError, Record, count_lines, is_standard, split_records
 
 MAX_RECORD_BYTES = 16 << 20

@@ -19,10 +19,11 @@ import pyarrow.csv
 from sepcore._base.text import counted, shortened
 from sepcore._tables import arrays
 from sepcore._tables.numbers import BLANKS, decimal_evidence, is_missing, is_number, read_numbers
-from sepcore._tables.stream import ByteStream, utf8_pieces
+from sepcore._tables.stream import ByteStream
 from sepcore._tables.table import Block, Hints, Numbers, Table, TableError
 from sepcore._tables.text.chunks import Chunk, Lines, whole_lines, whole_records
 from sepcore._tables.text.dialect import detect
+from sepcore._tables.text.encoding import utf8_pieces
 from sepcore._tables.text.records import Record, count_lines, split_records
 
 _SAMPLE_LINES = 30
