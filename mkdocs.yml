@@ -23,6 +23,7 @@ nav:
       - mathematics.md
       - reproduce.md
       - performance.md
+      - fitting-benchmarks.md
   - Reference:
       - api.md
       - model-files.md

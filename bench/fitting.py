@@ -96,7 +96,7 @@ def planted_trial(problem, seed, with_peers):
 
 
 def planted(options):
-    heading("problem", "least accuracy", "structure right", "slowest fit, s", "MLP, s", *peers(), "target")
+    heading("problem", "lowest accuracy", "structure found", "slowest fit, s", "MLP, s", *peers(), "target")
     grids_right = []
     for problems, least in ((SLABS, 0.999), (GRIDS, 0.995), (MISLABELLED, 0.99)):
         for problem in problems:
@@ -112,7 +112,7 @@ def planted(options):
 
 
 def beyond(options):
-    heading("beyond the targets", "solved", "slowest fit, s")
+    heading("hard problem", "solved", "slowest fit, s")
     for problem in BEYOND:
         accuracies, seconds, *_ = zip(
             *(planted_trial(problem, seed, False) for seed in options.seeds), strict=True
@@ -127,18 +127,22 @@ def special(options):
         X = np.array(list(itertools.product([0, 1], repeat=bits)))
         result = sepcore.fit(X, X.sum(axis=1) % 2)
         exact.append(result.separable and result.partition.shape == (bits + 1,))
-    row("parity of 3 to 10 bits", f"{sum(exact)}/8 exact in d + 1 intervals", verdict(all(exact), "parity"))
+    row(
+        "parity of 3 to 10 bits",
+        f"{sum(exact)}/8 exact, d bits in d + 1 intervals",
+        verdict(all(exact), "parity"),
+    )
     results = []
     for seed, (n, d, c) in itertools.product(options.seeds, [(100, 5, 2), (500, 20, 3), (2000, 2, 8)]):
         rng = np.random.default_rng(seed)
         results.append(sepcore.fit(rng.standard_normal((n, d)), rng.integers(c, size=n)))
     most = max(result.partition.labels.size for result in results)
     met = most <= 2 and not any(result.separable for result in results)
-    row("labels that are noise", f"at most {most} cell(s) in {len(results)} fits", verdict(met, "noise"))
+    row("random labels", f"most cells in {len(results)} fits: {most}", verdict(met, "noise"))
     if options.data and (path := options.data / "rram_8level.csv").exists():
         X, y = small_tables.read(path)
         errors = round(sepcore.fit(X, y).training_error * len(y))
-        row(path.name, f"{errors} training errors", verdict(errors <= 63, path.name))
+        row("memory cells of 8 levels", f"training errors: {errors}", verdict(errors <= 63, path.name))
     if options.data and (path := options.data / "qam16_fibre.csv").exists():
         for window, allowed in ((11, 8), (21, 3)):
             equaliser(path, window, allowed, options.seeds)
@@ -150,9 +154,11 @@ def equaliser(path, window, allowed, seeds):
     y, half = symbols[window // 2 : -(window // 2)], len(X) // 2
     found = [sepcore.fit(X[:half], y[:half], seed=seed).partition for seed in seeds]
     errors, shapes = max(np.sum(p.predict(X[half:]) != y[half:]) for p in found), {p.shape for p in found}
-    name, met = f"{path.name}, windows of {window}", errors <= allowed and shapes == {(4, 4)}
+    name, met = f"16-QAM over fibre, windows of {window} samples", errors <= allowed and shapes == {(4, 4)}
     row(
-        name, f"shape {', '.join(map(str, shapes))}; {errors} error(s) on the second half", verdict(met, name)
+        name,
+        f"shape {', '.join(map(str, shapes))}; errors on the held-out half: {errors}",
+        verdict(met, name),
     )
 
 
@@ -176,7 +182,11 @@ def tables(options):
         for name, (X, y) in members.items():
             scores.append(cross_validated(X, y, seed))
             keeps_up = len(np.unique(y)) > 3 or scores[-1][0] >= scores[-1][3] - 2
-            row(name, *scores[-1].round(1), verdict(keeps_up, name))
+            row(
+                name.replace("_", " ").replace(" iq", " readouts"),
+                *scores[-1].round(1),
+                verdict(keeps_up, name),
+            )
         ours, _, boosted, linear, tree = mean = np.mean(scores, axis=0)
         met = ours > tree and ours >= max(boosted, linear) - 1
         row(f"**mean of the {group} tables**", *mean.round(1), verdict(met, f"{group} tables"))
@@ -184,7 +194,7 @@ def tables(options):
 
 
 def million(options):
-    heading("d = 16", "rows", "accuracy", "fit, s", "peak memory / X", "LightGBM", "LightGBM, s", "target")
+    heading("problem", "rows", "accuracy", "fit, s", "peak memory / X", "LightGBM", "LightGBM, s", "target")
     for problem in (Problem((20,), 16), Problem((4, 4, 4), 16), Problem((5, 5), 16, wrong=0.05)):
         truth = Planted(problem, options.seeds[0])
         fresh, labels = truth.rows(100_000)

@@ -28,9 +28,15 @@ class Problem:
     wrong: float = 0.0
 
     def __str__(self):
-        classes = "own classes" if self.labels == "own" else f"{self.n_classes} {self.labels}"
-        extras = ", skew" * self.skew + f", {self.wrong:.0%} wrong" * (self.wrong > 0)
-        return f"{'x'.join(map(str, self.shape))}, {classes}, d={self.n_features} {self.noise}{extras}"
+        cells = " by ".join(map(str, self.shape)) + (" slabs" if len(self.shape) == 1 else " grid")
+        classes = {
+            "own": "a class each",
+            "checker": f"{self.n_classes} alternating classes",
+            "random": f"{self.n_classes} classes at random",
+        }[self.labels]
+        noise = self.noise.replace("heavy", "heavy-tailed")
+        extras = ", skewed" * self.skew + f", {self.wrong:.0%} wrong labels" * (self.wrong > 0)
+        return f"{cells}, {classes}, {self.n_features} features, {noise} noise{extras}"
 
 
 class Planted:

@@ -42,7 +42,7 @@ def curved(seed):
         "moons among 6 noise features": (np.hstack([moons, rng.standard_normal((600, 6))]), side),
         "circles": datasets.make_circles(600, noise=0.12, factor=0.5, random_state=seed),
         "three spirals": (spirals, arm),
-        "four nested shells, d = 3": datasets.make_gaussian_quantiles(
+        "four nested shells in 3 features": datasets.make_gaussian_quantiles(
             n_samples=900, n_features=3, n_classes=4, random_state=seed
         ),
     }
