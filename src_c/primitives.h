@@ -12,12 +12,16 @@
 
 #define SEPCORE_MAX_LANES 8
 
-/* Rows of float or double, with strides in bytes. */
+typedef enum { SEPCORE_FLOAT32, SEPCORE_FLOAT64 } sepcore_type;
+
+static inline ptrdiff_t sepcore_element_size(sepcore_type type) { return type == SEPCORE_FLOAT32 ? 4 : 8; }
+
+/* Rows of elements, with strides in bytes. */
 typedef struct {
     const char *data;
     ptrdiff_t n_rows, n_features;
     ptrdiff_t row_stride, feature_stride;
-    int is_float;
+    sepcore_type type;
 } sepcore_block;
 
 /* The one cut that can lie in or near a bucket, and how many cuts come before it. */
@@ -75,10 +79,14 @@ const sepcore_primitives *sepcore_supported(int position);
 double sepcore_exact_offset(const sepcore_block *block, ptrdiff_t row, const double *a, double first,
                             double second);
 
+static inline double sepcore_value(const char *at, sepcore_type type)
+{
+    return type == SEPCORE_FLOAT32 ? (double)*(const float *)at : *(const double *)at;
+}
+
 static inline double sepcore_element(const sepcore_block *block, ptrdiff_t row, ptrdiff_t feature)
 {
-    const char *at = block->data + row * block->row_stride + feature * block->feature_stride;
-    return block->is_float ? (double)*(const float *)at : *(const double *)at;
+    return sepcore_value(block->data + row * block->row_stride + feature * block->feature_stride, block->type);
 }
 
 #endif

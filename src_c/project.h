@@ -14,21 +14,21 @@ INLINE void add_term(partial_sums *sums, int parity, double weight, vec x)
 }
 
 /* One feature of LANES rows. */
-INLINE vec load_feature(const char *const *rows, ptrdiff_t offset, enum layout layout, int is_float)
+INLINE vec load_feature(const char *const *rows, ptrdiff_t offset, enum layout layout, sepcore_type type)
 {
     if (layout == ROWS_ADJACENT)
-        return is_float ? load_floats(rows[0] + offset) : load(rows[0] + offset);
+        return type == SEPCORE_FLOAT32 ? load_floats(rows[0] + offset) : load(rows[0] + offset);
     vec x = {0};
     for (int lane = 0; lane < LANES; lane++)
-        x[lane] = is_float ? *(const float *)(rows[lane] + offset) : *(const double *)(rows[lane] + offset);
+        x[lane] = sepcore_value(rows[lane] + offset, type);
     return x;
 }
 
 /* Adds as many features as 16-byte loads can reach, and returns their number. */
 INLINE ptrdiff_t add_adjacent(partial_sums *sums, const char *const *rows, const double *a,
-                              ptrdiff_t n_features, int is_float)
+                              ptrdiff_t n_features, sepcore_type type)
 {
-    const int per_load = is_float ? 4 : 2;
+    const int per_load = 16 / (int)sepcore_element_size(type);
     ptrdiff_t feature = 0;
     for (ptrdiff_t offset = 0; feature + per_load <= n_features; feature += per_load, offset += 16) {
         const char *at[LANES];
@@ -36,7 +36,7 @@ INLINE ptrdiff_t add_adjacent(partial_sums *sums, const char *const *rows, const
             at[lane] = rows[lane] + offset;
         vec x[4];
         load_pairs(at, &x[0], &x[1]);
-        if (is_float) {
+        if (type == SEPCORE_FLOAT32) {
             unzip_floats(x[1], &x[2], &x[3]);
             unzip_floats(x[0], &x[0], &x[1]);
         }
@@ -47,12 +47,12 @@ INLINE ptrdiff_t add_adjacent(partial_sums *sums, const char *const *rows, const
 }
 
 INLINE partial_sums project_lanes(const sepcore_block *block, const char *const *rows, const double *a,
-                                  enum layout layout, int is_float)
+                                  enum layout layout, sepcore_type type)
 {
     partial_sums sums = {{{0}}, {{0}}};
     if (layout == PACKED_PAIRS) {
         vec even, odd;
-        if (is_float)
+        if (type == SEPCORE_FLOAT32)
             unzip_floats(load(rows[0]), &even, &odd);
         else
             unzip(load(rows[0]), load(rows[0] + sizeof(vec)), &even, &odd);
@@ -61,20 +61,20 @@ INLINE partial_sums project_lanes(const sepcore_block *block, const char *const 
         return sums;
     }
     const ptrdiff_t n_features = block->n_features, stride = block->feature_stride;
-    ptrdiff_t feature = layout == FEATURES_ADJACENT ? add_adjacent(&sums, rows, a, n_features, is_float) : 0;
+    ptrdiff_t feature = layout == FEATURES_ADJACENT ? add_adjacent(&sums, rows, a, n_features, type) : 0;
     for (; feature + 2 <= n_features; feature += 2) {
-        add_term(&sums, 0, a[feature], load_feature(rows, feature * stride, layout, is_float));
-        add_term(&sums, 1, a[feature + 1], load_feature(rows, (feature + 1) * stride, layout, is_float));
+        add_term(&sums, 0, a[feature], load_feature(rows, feature * stride, layout, type));
+        add_term(&sums, 1, a[feature + 1], load_feature(rows, (feature + 1) * stride, layout, type));
     }
     if (feature < n_features)
-        add_term(&sums, 0, a[feature], load_feature(rows, feature * stride, layout, is_float));
+        add_term(&sums, 0, a[feature], load_feature(rows, feature * stride, layout, type));
     return sums;
 }
 
 /* The rows from `start` to `stop`. Only ANY_STRIDES may stop short of a full vector: it repeats a row. */
 INLINE bits project_range(const sepcore_block *given, ptrdiff_t start, ptrdiff_t stop, const double *a,
                           double *restrict z, double *restrict size, sepcore_stream ahead, enum layout layout,
-                          int is_float)
+                          sepcore_type type)
 {
     const sepcore_block block = *given;
     bits not_finite = {0};
@@ -86,11 +86,11 @@ INLINE bits project_range(const sepcore_block *given, ptrdiff_t start, ptrdiff_t
         }
         /* A vector of packed pairs has a known, small number of cache lines, so this loop unrolls. */
         if (layout == PACKED_PAIRS)
-            for (size_t at = 0; at < (is_float ? 1 : 2) * sizeof(vec); at += CACHE_LINE)
+            for (size_t at = 0; at < 2 * LANES * (size_t)sepcore_element_size(type); at += CACHE_LINE)
                 __builtin_prefetch((const void *)(ahead.next + (uintptr_t)(row * ahead.bytes_per_row) + at));
         else
             advance(&ahead);
-        partial_sums sums = project_lanes(&block, rows, a, layout, is_float);
+        partial_sums sums = project_lanes(&block, rows, a, layout, type);
         vec total = sums.z[0] + sums.z[1];
         store(z + row, total);
         if (size)
@@ -101,27 +101,29 @@ INLINE bits project_range(const sepcore_block *given, ptrdiff_t start, ptrdiff_t
 }
 
 INLINE int project_typed(const sepcore_block *block, const double *a, double *z, double *size,
-                         sepcore_stream ahead, int is_float)
+                         sepcore_stream ahead, sepcore_type type)
 {
-    const ptrdiff_t item = is_float ? sizeof(float) : sizeof(double);
+    const ptrdiff_t item = sepcore_element_size(type);
     ptrdiff_t done = block->n_rows - block->n_rows % LANES;
     bits not_finite = {0};
     if (block->row_stride == item)
-        not_finite = project_range(block, 0, done, a, z, size, ahead, ROWS_ADJACENT, is_float);
+        not_finite = project_range(block, 0, done, a, z, size, ahead, ROWS_ADJACENT, type);
     else if (block->feature_stride != item)
         done = 0;
     else if (block->n_features == 2 && block->row_stride == 2 * item)
-        not_finite = project_range(block, 0, done, a, z, size, ahead, PACKED_PAIRS, is_float);
+        not_finite = project_range(block, 0, done, a, z, size, ahead, PACKED_PAIRS, type);
     else
-        not_finite = project_range(block, 0, done, a, z, size, ahead, FEATURES_ADJACENT, is_float);
-    not_finite |= project_range(block, done, block->n_rows, a, z, size, ahead, ANY_STRIDES, is_float);
+        not_finite = project_range(block, 0, done, a, z, size, ahead, FEATURES_ADJACENT, type);
+    not_finite |= project_range(block, done, block->n_rows, a, z, size, ahead, ANY_STRIDES, type);
     return !any_set(not_finite);
 }
 
 /* Constant arguments give each case a loop of its own, with nothing in it that the case does not need. */
 TARGET static int project(const sepcore_block *block, const double *a, double *z, double *size, sepcore_stream ahead)
 {
-    if (block->is_float)
-        return size ? project_typed(block, a, z, size, ahead, 1) : project_typed(block, a, z, NULL, ahead, 1);
-    return size ? project_typed(block, a, z, size, ahead, 0) : project_typed(block, a, z, NULL, ahead, 0);
+    if (block->type == SEPCORE_FLOAT32)
+        return size ? project_typed(block, a, z, size, ahead, SEPCORE_FLOAT32)
+                    : project_typed(block, a, z, NULL, ahead, SEPCORE_FLOAT32);
+    return size ? project_typed(block, a, z, size, ahead, SEPCORE_FLOAT64)
+                : project_typed(block, a, z, NULL, ahead, SEPCORE_FLOAT64);
 }

@@ -11,7 +11,7 @@ cdef class Projection:
     # The computed z is within size * relative + absolute of a·x.
     cdef double relative, absolute
 
-    cdef bint project(self, const Block* block, double* z, double* size, Stream ahead) noexcept nogil
+    cdef bint project(self, const Block* block, double* z, double* size, Stream* ahead) noexcept nogil
     cdef double offset(self, const Block* block, Py_ssize_t row, double first, double second) noexcept nogil
 
 

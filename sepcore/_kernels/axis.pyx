@@ -44,8 +44,10 @@ cdef class Projection:
             # DBL_MIN covers every product that underflows.
             self.relative, self.absolute = (weights.shape[0] + 2) * DBL_EPSILON, DBL_MIN
 
-    cdef bint project(self, const Block* block, double* z, double* size, Stream ahead) noexcept nogil:
-        return self.primitives.project(block, &self.weights[0], z, size, ahead)
+    cdef bint project(self, const Block* block, double* z, double* size, Stream* ahead) noexcept nogil:
+        cdef Stream share = ahead[0]
+        ahead.next += block.n_rows * ahead.bytes_per_row
+        return self.primitives.project(block, &self.weights[0], z, size, share)
 
     cdef double offset(self, const Block* block, Py_ssize_t row, double first, double second) noexcept nogil:
         """a·x - first - second, exact but for a last rounding towards zero."""

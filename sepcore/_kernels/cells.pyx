@@ -7,25 +7,23 @@ arithmetic decides the rest. Each call returns the first row that is not finite,
 cimport cython
 from cpython.ref cimport PyObject
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, NAN, fabs, isfinite
+from libc.math cimport INFINITY, fabs, isfinite
 from libc.stdint cimport int32_t
 
 from .axis cimport Locator, Projection
-from .blocks cimport (
-    BLOCK_ROWS, Labels, as_block, as_labels, block_at, coming_rows, earlier_bad_row, row_is_finite,
-    rows_per_block, tuple_items, write_labels,
-)
+from .blocks cimport BLOCK_ROWS, Job, row_is_finite, tuple_items
 from .primitives cimport Block, Stream
 
 import math
 
 import numpy as np
 
+cdef bytes NO_CELL = np.int32(-1).tobytes(), NOT_A_NUMBER = np.float64(np.nan).tobytes()
 # A clearance is recomputed exactly when rounding could take more than this share of it.
 cdef double CLEARANCE_TOLERANCE = 1e-10
 
 
-# One axis's view of a block. `interval` is exact; a row that is not finite has interval 0.
+# One axis's view of a block. `interval` is exact, for every row that is finite.
 ctypedef struct Located:
     double z[BLOCK_ROWS]
     double size[BLOCK_ROWS]
@@ -39,13 +37,10 @@ cdef class Axis:
     # `open_boundaries` are the same, but infinite at both ends.
     cdef const double[::1] boundaries, open_boundaries
     cdef int32_t n_intervals
-    # Each axis prefetches its share of the coming rows.
-    cdef Py_ssize_t position, n_axes
     # `norm` is no less than ‖a‖, with room for the rounding of a clearance.
     cdef double margin, norm
 
-    def __init__(self, weights, boundaries, double margin, position, n_axes, str backend):
-        self.position, self.n_axes = position, n_axes
+    def __init__(self, weights, boundaries, double margin, str backend):
         self.projection = Projection(weights, backend)
         self.boundaries, self.n_intervals, self.margin = boundaries, len(boundaries) - 1, margin
         cuts = boundaries[1:self.n_intervals]
@@ -87,28 +82,28 @@ cdef class Axis:
                 high = probe - 1
         return low
 
-    cdef Py_ssize_t locate(self, const Block* block, Located* at) noexcept nogil:
-        cdef Py_ssize_t row, bad_row = -1
-        cdef Stream ahead = coming_rows(block, self.n_axes)
-        ahead.next += self.position * block.n_rows * ahead.bytes_per_row
+    cdef bint locate(self, const Block* block, Located* at, Stream* ahead) noexcept nogil:
+        """Fill `at`, and return whether there is a bad row."""
+        cdef Py_ssize_t row
+        cdef bint has_bad_row = False
         if self.projection.relative == 0 and self.projection.project(block, at.z, NULL, ahead):
             self.locator.primitives.locate(&self.locator.tables, block.n_rows, at.z, NULL, 0, 0, at.interval)
-            return -1
+            return False
         self.projection.project(block, at.z, at.size, ahead)
         if not self.locator.primitives.locate(
             &self.locator.tables, block.n_rows, at.z, at.size,
             self.projection.relative, self.projection.absolute, at.interval,
         ):
-            return -1
+            return False
         for row in range(block.n_rows):
             if at.interval[row] >= 0:
                 continue
             if isfinite(at.size[row]) or row_is_finite(block, row):
                 at.interval[row] = self.settle(block, at, row, ~at.interval[row])
             else:
-                at.interval[row] = 0
-                bad_row = earlier_bad_row(bad_row, 0, row)
-        return bad_row
+                # Its result is replaced later. A finite z spares it the exact arithmetic until then.
+                at.z[row], at.size[row], at.interval[row], has_bad_row = 0, 0, 0, True
+        return has_bad_row
 
     cdef inline bint supports(self, const Block* block, const Located* at, Py_ssize_t row) noexcept nogil:
         cdef const double* ends = &self.boundaries[at.interval[row]]
@@ -141,89 +136,73 @@ cdef class Cells:
 
     def __init__(self, projections, boundaries, margins, str backend):
         self.n_axes, self.n_features = projections.shape
-        self.owned = tuple([
-            Axis(projections[i], boundaries[i], margins[i], i, self.n_axes, backend)
-            for i in range(self.n_axes)
-        ])
+        self.owned = tuple([Axis(*axis, backend) for axis in zip(projections, boundaries, margins)])
         self.axes = tuple_items(self.owned)
 
-    cdef Py_ssize_t find_cells(self, const Block* block, Located* at, Located* spare) noexcept nogil:
-        """Leave the flat cell index, or -1, in `at.interval`."""
-        cdef Py_ssize_t axis, row, bad_row = (<Axis>self.axes[0]).locate(block, at)
-        cdef int32_t n_intervals
-        for axis in range(1, self.n_axes):
-            (<Axis>self.axes[axis]).locate(block, spare)
-            n_intervals = (<Axis>self.axes[axis]).n_intervals
-            for row in range(block.n_rows):
-                at.interval[row] = at.interval[row] * n_intervals + spare.interval[row]
-        for row in range(bad_row if bad_row >= 0 else block.n_rows, block.n_rows):
-            if not row_is_finite(block, row):
-                at.interval[row] = -1
-        return bad_row
+    def assign(self, X, out):
+        return Decide(self, X).run(out, NO_CELL)
 
-    cdef Py_ssize_t write_cells(self, object X, char* out, Labels labels) except -2:
-        cdef Block block, rows = as_block(X, self.n_features)
-        cdef Py_ssize_t found, start = 0, bad_row = -1, most = rows_per_block(&rows)
-        cdef Located at, spare
-        with nogil:
-            while start < rows.n_rows:
-                block = block_at(&rows, start, most)
-                found = self.find_cells(&block, &at, &spare)
-                bad_row = earlier_bad_row(bad_row, start, found)
-                write_labels(labels, at.interval, found >= 0, start, block.n_rows, out)
-                start += most
-        return bad_row
+    def predict(self, X, out, labels, bytes fill):
+        return Decide(self, X).run(out, fill, labels)
 
-    def assign(self, X, int32_t[::1] out):
-        return self.write_cells(X, <char*>&out[0], Labels(NULL, NULL, 0))
+    def contains(self, X, out):
+        return Contains(self, X).run(out, b"\0")
 
-    def predict(self, X, unsigned char[::1] out, const unsigned char[::1] labels, bytes fill):
-        return self.write_cells(X, <char*>&out[0], as_labels(labels, fill))
-
-    cdef Py_ssize_t measure(self, object X, unsigned char* inside, double* clearance) except -2:
-        """Fill whichever of `inside` and `clearance` is not NULL."""
-        cdef Block block, rows = as_block(X, self.n_features)
-        cdef Py_ssize_t axis, found, start = 0, bad_row = -1, most = rows_per_block(&rows)
-        cdef Located at
-        cdef PyObject* current
-        with nogil:
-            while start < rows.n_rows:
-                block = block_at(&rows, start, most)
-                for axis in range(self.n_axes):
-                    current = self.axes[axis]
-                    found = (<Axis>current).locate(&block, &at)
-                    bad_row = earlier_bad_row(bad_row, start, found)
-                    if inside != NULL:
-                        narrow_support(<Axis>current, &block, &at, axis == 0, found >= 0, inside + start)
-                    else:
-                        narrow_clearance(<Axis>current, &block, &at, axis == 0, found >= 0, clearance + start)
-                start += most
-        return bad_row
-
-    def contains(self, X, unsigned char[::1] out):
-        return self.measure(X, &out[0], NULL)
-
-    def clearance(self, X, double[::1] out):
-        return self.measure(X, NULL, &out[0])
+    def clearance(self, X, out):
+        return Clearance(self, X).run(out, NOT_A_NUMBER)
 
 
-cdef void narrow_support(
-    Axis axis, const Block* block, const Located* at, bint is_first, bint has_bad_rows, unsigned char* out
-) noexcept nogil:
-    cdef Py_ssize_t row
-    for row in range(block.n_rows):
-        if has_bad_rows and not row_is_finite(block, row):
-            out[row] = False
-        else:
-            out[row] = axis.supports(block, at, row) & (1 if is_first else out[row])
+cdef class CellJob(Job):
+    cdef PyObject** axes
+    cdef Py_ssize_t n_axes
+    cdef Located at
+
+    def __init__(self, Cells cells, X):
+        self.take_rows(X, cells.n_features, cells.n_axes)
+        self.axes, self.n_axes = cells.axes, cells.n_axes
+
+    cdef bint compute(self, const Block* block, char* out) noexcept nogil:
+        cdef Py_ssize_t axis
+        cdef bint has_bad_row = False
+        for axis in range(self.n_axes):
+            has_bad_row = (<Axis>self.axes[axis]).locate(block, &self.at, self.streams)
+            self.add_axis(<Axis>self.axes[axis], axis, block, out)
+        return has_bad_row
+
+    cdef void add_axis(self, Axis axis, Py_ssize_t position, const Block* block, char* out) noexcept nogil:
+        """Combine what `self.at` says of this axis with the result of those before it."""
 
 
-cdef void narrow_clearance(
-    Axis axis, const Block* block, const Located* at, bint is_first, bint has_bad_rows, double* out
-) noexcept nogil:
-    cdef Py_ssize_t row
-    for row in range(block.n_rows):
-        if has_bad_rows and not row_is_finite(block, row):
-            out[row] = NAN
-        else:
-            out[row] = min(axis.clearance(block, at, row), INFINITY if is_first else out[row])
+@cython.final
+cdef class Decide(CellJob):
+    cdef int32_t cells[BLOCK_ROWS]
+
+    cdef void add_axis(self, Axis axis, Py_ssize_t position, const Block* block, char* out) noexcept nogil:
+        cdef Py_ssize_t row
+        cdef int32_t n_intervals = axis.n_intervals
+        cdef int32_t* cells = &self.at.interval[0] if self.n_axes == 1 else &self.cells[0]
+        cdef Py_ssize_t n_rows = block.n_rows
+        if position:
+            for row in range(n_rows):
+                self.cells[row] = self.cells[row] * n_intervals + self.at.interval[row]
+        elif self.n_axes > 1:
+            self.cells = self.at.interval
+        if position == self.n_axes - 1:
+            self.write_labels(cells, block.n_rows, out)
+
+
+@cython.final
+cdef class Contains(CellJob):
+    cdef void add_axis(self, Axis axis, Py_ssize_t position, const Block* block, char* out) noexcept nogil:
+        cdef Py_ssize_t row
+        for row in range(block.n_rows):
+            out[row] = axis.supports(block, &self.at, row) & (out[row] if position else 1)
+
+
+@cython.final
+cdef class Clearance(CellJob):
+    cdef void add_axis(self, Axis axis, Py_ssize_t position, const Block* block, char* out) noexcept nogil:
+        cdef Py_ssize_t row
+        cdef double* least = <double*>out
+        for row in range(block.n_rows):
+            least[row] = min(axis.clearance(block, &self.at, row), least[row] if position else INFINITY)

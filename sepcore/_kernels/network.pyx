@@ -8,17 +8,14 @@ Each call returns the first row that is not finite, or -1.
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport PyObject
-from libc.math cimport NAN, isfinite
+from libc.math cimport isfinite
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from .axis cimport Projection
-from .blocks cimport (
-    BLOCK_ROWS, Labels, as_block, as_labels, block_at, coming_rows, earlier_bad_row, row_is_finite,
-    rows_per_block, shared_stream, tuple_items, write_labels,
-)
+from .blocks cimport BLOCK_ROWS, Job, row_is_finite, tuple_items
 from .codebook cimport Codebook
-from .primitives cimport MAX_LANES, Block, Stream
+from .primitives cimport FLOAT32, MAX_LANES, Block, ElementType, Stream
 from .window cimport Window
 
 import math
@@ -33,6 +30,7 @@ ctypedef fused output_t:
 cdef Py_ssize_t UNIT_BUDGET = 4096
 # Weights add up to at most 1, so one above this wins whatever the rounding.
 cdef double MAJORITY = 0.51
+cdef dict NOT_A_NUMBER = {4: np.float32(np.nan).tobytes(), 8: np.float64(np.nan).tobytes()}
 
 
 ctypedef struct Workspace:
@@ -45,8 +43,6 @@ ctypedef struct Workspace:
     double* units
     # One row's sums: by output for given codes; by place in the window, after as many zeros, for one-hot.
     double* sums
-    # The next block's input and this block's output, which the sigmoids fetch while they compute.
-    Stream streams[2]
 
 
 # A place in the output stage. Place i + 1 is interval i; place 0, below the first knot, has the zero code.
@@ -87,32 +83,23 @@ cdef class Evaluator:
         self.n_pairs = sum(widths) // 2
         self.row_work = projections.size + 8 * sum(widths) + (0 if self.one_hot else output.width * n_outputs)
 
-    cdef void prepare(self, Workspace* work, const Block* rows) except *:
-        cdef Py_ssize_t most = min(rows_per_block(rows), UNIT_BUDGET // self.widest, rows.n_rows + MAX_LANES)
-        cdef Py_ssize_t n_sums = 2 * (self.output.width + 1) if self.one_hot else self.n_outputs
-        work.pitch = max(most - most % MAX_LANES, MAX_LANES)
-        work.units = <double*>PyMem_Calloc(work.pitch * self.widest + n_sums, sizeof(double))
-        if work.units == NULL:
-            raise MemoryError()
-        work.sums = work.units + work.pitch * self.widest
+    cdef bint activate(self, const Block* block, Workspace* work, Stream* streams) noexcept nogil:
+        """Run all layers but the last, which leaves the output stage's window in `work`.
 
-    cdef Py_ssize_t activate(
-        self, const Block* block, Workspace* work, const void* out, Py_ssize_t out_row_bytes
-    ) noexcept nogil:
-        """Run all layers but the last, which leaves the output stage's window in `work`."""
-        cdef Py_ssize_t axis, bad_row = -1
-        work.streams[0] = coming_rows(block, self.n_pairs)
-        work.streams[1] = shared_stream(out, out_row_bytes, self.n_pairs)
+        Return whether there is a bad row.
+        """
+        cdef Py_ssize_t axis
+        cdef bint has_bad_row = False
         if self.n_axes == 0:
-            bad_row = project(<Projection>self.projections[0], block, work.z)
-            self.output.weigh(block.n_rows, work.z, work.start, work.units, work.pitch, work.streams)
-            return bad_row
+            has_bad_row = project(<Projection>self.projections[0], block, work.z)
+            self.output.weigh(block.n_rows, work.z, work.start, work.units, work.pitch, streams)
+            return has_bad_row
         memset(work.flat_index, 0, work.pitch * sizeof(double))
         for axis in range(self.n_axes):
-            bad_row = project(<Projection>self.projections[axis], block, work.z)
-            add_axis(<Window>self.axes[axis], self.strides[axis], block.n_rows, work)
-        self.output.weigh(block.n_rows, work.flat_index, work.start, work.units, work.pitch, work.streams)
-        return bad_row
+            has_bad_row = project(<Projection>self.projections[axis], block, work.z)
+            add_axis(<Window>self.axes[axis], self.strides[axis], block.n_rows, work, streams)
+        self.output.weigh(block.n_rows, work.flat_index, work.start, work.units, work.pitch, streams)
+        return has_bad_row
 
     cdef inline const Place* first_place(self) noexcept nogil:
         return <const Place*>&self.places[0, 0]
@@ -135,34 +122,49 @@ cdef class Evaluator:
         return places[heaviest].target
 
     def evaluate(self, X, out):
-        cdef Block rows = as_block(X, self.n_features)
-        cdef float[:, ::1] floats
-        cdef double[:, ::1] doubles
-        if rows.is_float:
-            floats = out
-            return evaluate_rows(self, &rows, &floats[0, 0])
-        doubles = out
-        return evaluate_rows(self, &rows, &doubles[0, 0])
+        return Evaluate(self, X).run(out, NOT_A_NUMBER[out.itemsize])
 
-    def predict(self, X, unsigned char[::1] out, const unsigned char[::1] classes, bytes fill):
-        cdef Block block, rows = as_block(X, self.n_features)
-        cdef Labels labels = as_labels(classes, fill)
-        cdef Py_ssize_t row, found, start = 0, bad_row = -1
-        cdef Workspace work
-        self.prepare(&work, &rows)
-        with nogil:
-            while start < rows.n_rows:
-                block = block_at(&rows, start, work.pitch)
-                found = self.activate(&block, &work, NULL, 0)
-                bad_row = earlier_bad_row(bad_row, start, found)
-                pick_classes(self, &work, block.n_rows, rows.is_float)
-                for row in range(found if found >= 0 else block.n_rows, block.n_rows):
-                    if not row_is_finite(&block, row):
-                        work.picks[row] = -1
-                write_labels(labels, work.picks, found >= 0, start, block.n_rows, <char*>&out[0])
-                start += work.pitch
-        PyMem_Free(work.units)
-        return bad_row
+    def predict(self, X, out, classes, bytes fill):
+        return Predict(self, X).run(out, fill, classes)
+
+
+cdef class NetworkJob(Job):
+    cdef Evaluator net
+    cdef Workspace work
+
+    def __init__(self, Evaluator net, X):
+        self.take_rows(X, net.n_features, net.n_pairs)
+        cdef Py_ssize_t most = min(self.block_rows, UNIT_BUDGET // net.widest, self.rows.n_rows + MAX_LANES)
+        cdef Py_ssize_t n_sums = 2 * (net.output.width + 1) if net.one_hot else net.n_outputs
+        self.net = net
+        self.block_rows = self.work.pitch = max(most - most % MAX_LANES, MAX_LANES)
+        self.work.units = <double*>PyMem_Calloc(self.work.pitch * net.widest + n_sums, sizeof(double))
+        if self.work.units == NULL:
+            raise MemoryError()
+        self.work.sums = self.work.units + self.work.pitch * net.widest
+
+    def __dealloc__(self):
+        PyMem_Free(self.work.units)
+
+
+@cython.final
+cdef class Evaluate(NetworkJob):
+    cdef bint compute(self, const Block* block, char* out) noexcept nogil:
+        cdef bint has_bad_row = self.net.activate(block, &self.work, self.streams)
+        if self.rows.type == FLOAT32:
+            write_outputs(self.net, &self.work, block.n_rows, <float*>out)
+        else:
+            write_outputs(self.net, &self.work, block.n_rows, <double*>out)
+        return has_bad_row
+
+
+@cython.final
+cdef class Predict(NetworkJob):
+    cdef bint compute(self, const Block* block, char* out) noexcept nogil:
+        cdef bint has_bad_row = self.net.activate(block, &self.work, self.streams)
+        pick_classes(self.net, &self.work, block.n_rows, self.rows.type)
+        self.write_labels(self.work.picks, block.n_rows, out)
+        return has_bad_row
 
 
 cdef link_places(const int32_t[::1] targets, Py_ssize_t n_places, Py_ssize_t width):
@@ -178,29 +180,30 @@ cdef link_places(const int32_t[::1] targets, Py_ssize_t n_places, Py_ssize_t wid
     return places
 
 
-cdef Py_ssize_t project(Projection projection, const Block* block, double* z) noexcept nogil:
-    """Make every z finite: exact where the sum overflowed, and 0 for a bad row."""
-    cdef Py_ssize_t row, bad_row = -1
-    if projection.project(block, z, NULL, Stream(0, 0)):
-        return -1
-    for row in range(block.n_rows):
+cdef bint project(Projection projection, const Block* block, double* z) noexcept nogil:
+    """Make every z finite: exact where the sum overflowed, and 0 for a bad row. Return if there is one."""
+    cdef Py_ssize_t row
+    cdef Stream nothing = Stream(0, 0)
+    cdef bint has_bad_row = False
+    for row in range(0 if projection.project(block, z, NULL, &nothing) else block.n_rows):
         if isfinite(z[row]):
             continue
         if row_is_finite(block, row):
             z[row] = projection.offset(block, row, 0, 0)
         else:
-            z[row] = 0
-            bad_row = earlier_bad_row(bad_row, 0, row)
-    return bad_row
+            z[row], has_bad_row = 0, True
+    return has_bad_row
 
 
-cdef void add_axis(Window window, double stride, Py_ssize_t n_rows, Workspace* work) noexcept nogil:
+cdef void add_axis(
+    Window window, double stride, Py_ssize_t n_rows, Workspace* work, Stream* streams
+) noexcept nogil:
     """The Lemma: each unit of an axis adds one stride to the flat cell index."""
     cdef Py_ssize_t i, row, pitch = work.pitch
     cdef double* units = work.units
     if window.width == 0:
         return
-    window.activate(n_rows, work.z, work.start, units, pitch, work.streams)
+    window.activate(n_rows, work.z, work.start, units, pitch, streams)
     for i in range(2, window.width):
         for row in range(n_rows):
             units[row] += units[i * pitch + row]
@@ -252,27 +255,7 @@ cdef void write_outputs(Evaluator net, Workspace* work, Py_ssize_t n_rows, outpu
         write_one_hot(net, net.output.width, work, n_rows, out)
 
 
-cdef Py_ssize_t evaluate_rows(Evaluator net, const Block* rows, output_t* out) except -2:
-    cdef Py_ssize_t row, column, found, start = 0, bad_row = -1
-    cdef Block block
-    cdef Workspace work
-    net.prepare(&work, rows)
-    with nogil:
-        while start < rows.n_rows:
-            block = block_at(rows, start, work.pitch)
-            found = net.activate(&block, &work, out + start * net.n_outputs, net.n_outputs * sizeof(output_t))
-            bad_row = earlier_bad_row(bad_row, start, found)
-            write_outputs(net, &work, block.n_rows, out + start * net.n_outputs)
-            for row in range(found if found >= 0 else block.n_rows, block.n_rows):
-                if not row_is_finite(&block, row):
-                    for column in range(net.n_outputs):
-                        out[(start + row) * net.n_outputs + column] = NAN
-            start += work.pitch
-    PyMem_Free(work.units)
-    return bad_row
-
-
-cdef void pick_classes(Evaluator net, Workspace* work, Py_ssize_t n_rows, bint is_float) noexcept nogil:
+cdef void pick_classes(Evaluator net, Workspace* work, Py_ssize_t n_rows, ElementType type) noexcept nogil:
     cdef Py_ssize_t i, row
     cdef const Place* places = net.first_place()
     cdef const double* weights
@@ -281,7 +264,7 @@ cdef void pick_classes(Evaluator net, Workspace* work, Py_ssize_t n_rows, bint i
     cdef double number, majority = MAJORITY
     if not net.one_hot:
         for row in range(n_rows):
-            work.picks[row] = nearest_code(net, work, row, is_float)
+            work.picks[row] = nearest_code(net, work, row, type)
         return
     memset(heaviest, 0, n_rows * sizeof(double))
     for i in range(net.output.width + 1):
@@ -292,10 +275,10 @@ cdef void pick_classes(Evaluator net, Workspace* work, Py_ssize_t n_rows, bint i
         if heaviest[row]:
             work.picks[row] = places[work.start[row] + <Py_ssize_t>heaviest[row] - 1].target
         else:
-            work.picks[row] = largest_output(net, work, row, is_float)
+            work.picks[row] = largest_output(net, work, row, type)
 
 
-cdef int32_t largest_output(Evaluator net, Workspace* work, Py_ssize_t row, bint is_float) noexcept nogil:
+cdef int32_t largest_output(Evaluator net, Workspace* work, Py_ssize_t row, ElementType type) noexcept nogil:
     """The first largest of what `write_one_hot` would write. A class's total only ever grows."""
     cdef Py_ssize_t i, width = net.output.width
     cdef const Place* places = net.first_place() + work.start[row]
@@ -304,7 +287,7 @@ cdef int32_t largest_output(Evaluator net, Workspace* work, Py_ssize_t row, bint
     cdef int32_t best = 0, wins
     for i in range(width + 1):
         sums[i] = work.units[i * work.pitch + row] + sums[i - places[i].back]
-        total = <double><float>sums[i] if is_float else sums[i]
+        total = <double><float>sums[i] if type == FLOAT32 else sums[i]
         # Without a branch, which rows in random order would mispredict.
         wins = (total > most) | ((total >= most) & (places[i].target < best))
         best ^= (best ^ places[i].target) & -wins
@@ -312,9 +295,9 @@ cdef int32_t largest_output(Evaluator net, Workspace* work, Py_ssize_t row, bint
     return best
 
 
-cdef int32_t nearest_code(Evaluator net, Workspace* work, Py_ssize_t row, bint is_float) noexcept nogil:
+cdef int32_t nearest_code(Evaluator net, Workspace* work, Py_ssize_t row, ElementType type) noexcept nogil:
     cdef int32_t guess = net.mix_codes(work, row)
     cdef Py_ssize_t column
-    for column in range(net.n_outputs if is_float else 0):
+    for column in range(net.n_outputs if type == FLOAT32 else 0):
         work.sums[column] = <float>work.sums[column]
     return net.codebook.nearest(work.sums, guess)

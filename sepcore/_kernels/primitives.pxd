@@ -6,10 +6,14 @@ cdef extern from "primitives.h" nogil:
     enum:
         MAX_LANES "SEPCORE_MAX_LANES"
 
+    ctypedef enum ElementType "sepcore_type":
+        FLOAT32 "SEPCORE_FLOAT32"
+        FLOAT64 "SEPCORE_FLOAT64"
+
     ctypedef struct Block "sepcore_block":
         const char* data
         Py_ssize_t n_rows, n_features, row_stride, feature_stride
-        bint is_float
+        ElementType type
 
     ctypedef struct Bucket "sepcore_bucket":
         double cut
@@ -39,4 +43,5 @@ cdef extern from "primitives.h" nogil:
 
     const Primitives* supported "sepcore_supported"(int position)
     double exact_offset "sepcore_exact_offset"(const Block*, Py_ssize_t, const double*, double, double)
+    Py_ssize_t element_size "sepcore_element_size"(ElementType)
     double element "sepcore_element"(const Block*, Py_ssize_t row, Py_ssize_t feature)

@@ -19,12 +19,10 @@ from sepcore._model.certificate import Certificate, Proof, certify, tight_scale
 from sepcore._model.codes import Codes
 from sepcore._model.dense import Layer, dense_layers
 from sepcore._model.partition import Partition, rows_for
+from sepcore._model.stage_bounds import SATURATION
 from sepcore._model.theorems import Stage, axis_slabs, count_parameters, output_slabs, theorem1, theorem2
-from sepcore._runner.rows import FLOAT32, FLOAT64
+from sepcore._runner.rows import FLOAT64
 from sepcore._runner.run import NO_FILL, NanPolicy, run, run_for_labels
-
-# Past this argument a sigmoid is 0 or 1 to rounding: exp(-37) < 2**-53 and exp(-17) < 2**-24.
-SATURATION = {FLOAT64: 37.0, FLOAT32: 17.0}
 
 
 class Parts(NamedTuple):

@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 from sepcore._base.checks import FloatArray
 from sepcore._model.theorems import Slabs
+from sepcore._runner.rows import FLOAT32, FLOAT64
 
 ROUNDOFF64 = 2.0**-53
+# Past this argument the kernels count a sigmoid as 0 or 1: exp(-37) < 2**-53 and exp(-17) < 2**-24.
+SATURATION = {FLOAT64: 37.0, FLOAT32: 17.0}
 # A sigmoid may be off by this many roundoffs. ONNX Runtime shows up to 3, PyTorch 1.5 and our kernels 4.
 SIGMOID_ALLOWANCE = 8
 # Codes more than this many steps away are all counted as being that near.
@@ -174,8 +177,8 @@ def output_rounding(slabs: Slabs, steps: Steps, scale: float, precision: Precisi
     if not math.isfinite(summing):
         return math.inf
     dense = SIGMOID_ALLOWANCE * precision.roundoff * steps.variation * (1 + summing) + summing * weight
-    # The kernels mix codes in float64. Knots are over 2δ apart, and the window reaches 37 / scale each way.
-    window = min(len(slabs.targets), 37 / scale / slabs.margin) + 6
+    # The kernels mix codes in float64. Knots are over 2δ apart, and a window ends where units saturate.
+    window = min(len(slabs.targets), SATURATION[FLOAT64] / scale / slabs.margin) + 6
     kernel = 12 * ROUNDOFF64 * window * steps.largest_code
     kernel += precision.roundoff * (2 * steps.diameter + 2 * steps.largest_code)
     return max(dense, kernel) + 4 * (len(slabs.targets) + 1) * precision.tiny

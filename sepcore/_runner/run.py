@@ -145,7 +145,7 @@ def _spread(process: Callable[[int, int], None], n_rows: int, chunk: int, thread
 
 
 def run_for_labels(
-    kernel: Callable[[NDArray[Any], NDArray[Any], NDArray[Any], bytes], int],
+    kernel: Callable[[NDArray[Any], NDArray[Any] | None, bytes], int],
     rows: Rows,
     labels: NDArray[Any],
     row_work: int,
@@ -160,11 +160,11 @@ def run_for_labels(
     fill = labels[:1] if fill_value is NO_FILL else as_fill_value(fill_value, labels)
 
     def copy_bytes(X: NDArray[Any], block: NDArray[Any]) -> int:
-        return kernel(X, block.view(np.uint8), labels.view(np.uint8), fill.tobytes())
+        return kernel(X, block, labels, fill.tobytes())
 
     def take_objects(X: NDArray[Any], block: NDArray[Any]) -> int:
         picks = np.empty(len(X), np.int32)
-        bad_row = kernel(X, picks.view(np.uint8), np.empty(0, np.uint8), b"")
+        bad_row = kernel(X, picks, None, np.int32(-1).tobytes())
         labels.take(picks, out=block, mode="clip")
         if bad_row >= 0:
             block[picks < 0] = fill

@@ -20,9 +20,9 @@ from sepcore._base.checks import FloatArray
 from sepcore._base.limits import check_limit
 from sepcore._base.version import __version__
 from sepcore._model.certificate import as_float_dtype
-from sepcore._model.network import SATURATION, Network, partition_of, parts_of
+from sepcore._model.network import Network, partition_of, parts_of
 from sepcore._model.partition import Partition, cell_classes
-from sepcore._model.stage_bounds import Precision, projection_error
+from sepcore._model.stage_bounds import SATURATION, Precision, projection_error
 from sepcore.export import _c_source as source
 from sepcore.export._precision import Guarantee, prove, rounded
 

@@ -16,19 +16,19 @@ static long passed, failed;
 static double uniform(double low, double high) { return low + (high - low) * (rand() / (RAND_MAX + 1.0)); }
 
 /* A copy with no spare byte, so that a sanitizer sees any read past the end. */
-static sepcore_block lay_out(const double *x, int n_features, int is_float, int row_step, int feature_step)
+static sepcore_block lay_out(const double *x, int n_features, sepcore_type type, int row_step, int feature_step)
 {
-    const ptrdiff_t item = is_float ? sizeof(float) : sizeof(double);
+    const ptrdiff_t item = sepcore_element_size(type);
     char *data = calloc((size_t)((ROWS - 1) * row_step + (n_features - 1) * feature_step + 1), (size_t)item);
     for (int i = 0; i < ROWS * n_features; i++) {
         float narrow = (float)x[i];
         ptrdiff_t at = i / n_features * row_step + i % n_features * feature_step;
-        memcpy(data + at * item, is_float ? (const void *)&narrow : (const void *)&x[i], (size_t)item);
+        memcpy(data + at * item, item == sizeof narrow ? (const void *)&narrow : (const void *)&x[i], (size_t)item);
     }
-    return (sepcore_block){data, ROWS, n_features, row_step * item, feature_step * item, is_float};
+    return (sepcore_block){data, ROWS, n_features, row_step * item, feature_step * item, type};
 }
 
-static void check_project(const sepcore_primitives *set, int d, int is_float)
+static void check_project(const sepcore_primitives *set, int d, sepcore_type type)
 {
     double a[MOST_FEATURES], x[ROWS * MOST_FEATURES], first[ROOM], z[ROOM], size[ROOM];
     const int steps[][2] = {{d, 1}, {1, ROWS}, {d + 3, 1}, {2 * d, 2}};
@@ -38,7 +38,7 @@ static void check_project(const sepcore_primitives *set, int d, int is_float)
     for (int i = 0; i < ROWS * d; i++)
         x[i] = (float)ldexp(uniform(-1, 1), rand() % 40);
     for (int layout = 0; layout < 4; layout++) {
-        sepcore_block block = lay_out(x, d, is_float, steps[layout][0], steps[layout][1]);
+        sepcore_block block = lay_out(x, d, type, steps[layout][0], steps[layout][1]);
         CHECK(set->project(&block, a, z, size, nothing));
         if (layout == 0)
             set->project(&block, a, first, NULL, nothing);
@@ -53,7 +53,7 @@ static void check_project(const sepcore_primitives *set, int d, int is_float)
         free((void *)block.data);
     }
     x[rand() % (ROWS * d)] = NAN;
-    sepcore_block block = lay_out(x, d, is_float, d, 1);
+    sepcore_block block = lay_out(x, d, type, d, 1);
     CHECK(!set->project(&block, a, z, NULL, nothing));
     free((void *)block.data);
 }
@@ -109,7 +109,7 @@ static void check_sigmoid(const sepcore_primitives *set, double reach)
 static double offset(double a0, double x0, double a1, double x1, double first, double second)
 {
     const double a[] = {a0, a1}, x[] = {x0, x1};
-    const sepcore_block block = {(const char *)x, 1, 2, sizeof x, sizeof x[0], 0};
+    const sepcore_block block = {(const char *)x, 1, 2, sizeof x, sizeof x[0], SEPCORE_FLOAT64};
     return sepcore_exact_offset(&block, 0, a, first, second);
 }
 
@@ -132,7 +132,7 @@ int main(void)
     for (int position = 0; (set = sepcore_supported(position)); position++) {
         printf("%s\n", set->name);
         for (int round = 0; round < 2000; round++) {
-            check_project(set, 1 + round % MOST_FEATURES, round % 2);
+            check_project(set, 1 + round % MOST_FEATURES, round % 2 ? SEPCORE_FLOAT32 : SEPCORE_FLOAT64);
             check_locate(set);
             check_sigmoid(set, (double[]){0.5, 2, 25, 1000, 1e300}[round % 5]);
         }

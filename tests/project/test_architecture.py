@@ -1,59 +1,108 @@
-"""Imports point one way, as docs/architecture.md lays out."""
+"""Imports point one way, as docs/architecture.md lays out, and no module reaches inside another."""
 
 import ast
 import graphlib
+import re
 import sys
 from importlib.util import resolve_name
 from pathlib import Path
 
-PACKAGE = Path(__file__).parents[2] / "sepcore"
-LAYERS = [
-    "__main__ _cli _tables _reproduce export plot dask sklearn",
-    "__init__ _fit _mixture _error_bound baselines",
-    "reference _storage _synthetic _network _certificate _bounds _dense _codes _theorems _partition",
-    "_runner _rows _backend",
-    "_kernels",
-    # Helpers that know nothing of models.
-    "_geometry _labels _numbers _limits _immutable _atomic _extras _text _version",
-]
-DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
-EDGES, FITTING = 0, 1
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PACKAGE = ROOT / "sepcore"
+SOURCES = [path for pattern in ("*.py", "*.pyx", "*.pxd") for path in PACKAGE.rglob(pattern)]
 
 
-def imports():
-    """Each (part of the package, dotted name that it imports), wherever in a file the import stands."""
-    for path in PACKAGE.rglob("*.py"):
-        parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from ((parts[1], alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                module = resolve_name("." * node.level + (node.module or ""), ".".join(parts[:-1]))
-                yield from ((parts[1], f"{module}.{alias.name}") for alias in node.names)
+def layers():
+    """The names in each row of the manual's table, from the top."""
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    table = page.partition("## Layers")[2].partition("\n## ")[0]
+    rows = [line.split("|") for line in table.splitlines() if line.startswith("|")][2:]
+    return {row[1].strip(): re.findall(r"`(\w+)(?:/|\.py)`", row[2]) for row in rows}
 
 
-def inner_imports():
-    for importer, name in imports():
-        root, imported, *_ = f"{name}.".split(".")
-        if root == "sepcore" and imported != importer:
-            yield importer, imported if imported in DEPTH else "__init__"
+LAYERS = layers()
+DEPTH = {name: depth for depth, names in enumerate(LAYERS.values()) for name in names}
 
 
-def test_every_part_has_a_layer():
-    assert {importer for importer, _ in imports()} <= set(DEPTH)
+def imported_names(path):
+    text = path.read_text(encoding="utf-8")
+    package = ".".join(path.relative_to(ROOT).parts[:-1])
+    if path.suffix != ".py":
+        for source, plain in re.findall(r"^\s*(?:from (\S+) c?import|c?import (\S+))", text, re.MULTILINE):
+            yield resolve_name(source or plain, package)
+        return
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+IMPORTS = {
+    (path.relative_to(PACKAGE).with_suffix("").parts, tuple(name.split(".")))
+    for path in SOURCES
+    for name in imported_names(path)
+}
+
+
+def part_of(name):
+    """The entry of `ls sepcore` that supplies a dotted name."""
+    return name[1] if name[1:] and name[1] in DEPTH else "__init__"
+
+
+def folder_of(parts):
+    """The deepest folder on a path within the package, or the first name if that is a module."""
+    folders = [parts[:end] for end in range(1, len(parts) + 1) if PACKAGE.joinpath(*parts[:end]).is_dir()]
+    return folders[-1] if folders else (part_of(("sepcore", *parts)),)
+
+
+def test_the_table_lists_the_package():
+    assert {path.relative_to(PACKAGE).with_suffix("").parts[0] for path in SOURCES} == set(DEPTH)
+
+
+def test_cimports_are_seen():
+    assert (("_kernels", "cells"), ("sepcore", "_kernels", "blocks")) in IMPORTS
 
 
 def test_imports_point_down():
-    assert {(a, b) for a, b in inner_imports() if DEPTH[a] > DEPTH[b]} == set()
+    assert {(a, b) for a, b in IMPORTS if b[0] == "sepcore" and DEPTH[a[0]] > DEPTH[part_of(b)]} == set()
 
 
-def test_there_are_no_cycles():
+def test_the_table_reader_knows_no_model():
+    used = {part_of(b) for a, b in IMPORTS if a[0] == "_tables" and b[0] == "sepcore"}
+    assert used == {"_tables", "_base"}
+
+
+def test_folders_form_no_cycle():
+    """A folder and one inside it may use each other; any two others may not, even through a third."""
     order = graphlib.TopologicalSorter()
-    for importer, imported in inner_imports():
-        order.add(importer, imported)
-    assert len(list(order.static_order())) > len(LAYERS)
+    for importer, name in IMPORTS:
+        if name[0] == "sepcore":
+            a, b = folder_of(importer), folder_of(name[1:])
+            for end in range(1, min(len(a), len(b)) + 1):
+                if a[:end] != b[:end]:
+                    order.add(a[:end], b[:end])
+                    break
+    assert len(list(order.static_order())) >= len(DEPTH)
 
 
 def test_dependencies_stay_in_their_layers():
-    deepest = dict.fromkeys([*sys.stdlib_module_names, "numpy", "sepcore"], len(LAYERS)) | {"scipy": FITTING}
-    assert {(a, b) for a, b in imports() if DEPTH[a] > deepest.get(b.partition(".")[0], EDGES)} == set()
+    anywhere = {*sys.stdlib_module_names, "numpy", "sepcore", "cython", "cpython", "libc"}
+    deepest = dict.fromkeys(["scipy", "threadpoolctl"], DEPTH["_fit"])
+    outside = {(a, b) for a, b in IMPORTS if b[0] not in anywhere}
+    assert {(a, b) for a, b in outside if DEPTH[a[0]] > deepest.get(b[0], DEPTH["_tables"])} == set()
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in SOURCES if path.suffix == ".py"], ids=lambda path: path.stem
+)
+def test_no_module_reads_the_private_attributes_of_another(path):
+    attributes = [node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Attribute)]
+    own = {node.attr for node in attributes if isinstance(node.value, ast.Name) and node.value.id == "self"}
+    # A named tuple's methods and Dask's `_meta` are public in spite of their names.
+    public = {"_replace", "_asdict", "_meta"}
+    read = {node.attr for node in attributes if re.match("_[a-z]", node.attr)} - public
+    assert read <= own

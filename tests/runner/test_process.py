@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import sepcore
-from sepcore import _runner
 from sepcore._kernels.axis import supported_backends
+from sepcore._runner import run
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses fork or affinity")
 
@@ -23,7 +23,7 @@ def problem():
 
 @pytest.fixture
 def eight_cores(monkeypatch):
-    monkeypatch.setattr(_runner, "available_cores", lambda: 8)
+    monkeypatch.setattr(run, "available_cores", lambda: 8)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
 
