@@ -7,14 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray, as_array, check_finite, exact_float64, first_index
+from sepcore._base.checks import FloatArray, as_array, check_finite, exact_float64, first_index, whole_number
 from sepcore._base.labels import as_labels
-from sepcore._base.limits import check_limit
+from sepcore._base.limits import MAX_CELLS, MAX_PROJECTIONS, check_limit
+from sepcore._fit.grids.grid import Limits
 from sepcore._runner.rows import as_rows
 
 MAX_FIT_FEATURES = 4096
 MAX_FIT_CLASSES = 4096
 MAX_COUNTS = 2**26
+
+
+def as_limits(max_projections: int, max_cells: int, n_classes: int) -> Limits:
+    check_limit(n_classes, MAX_FIT_CLASSES, "classes (labels must be classes, not continuous values)")
+    axes = min(whole_number(max_projections, "max_projections", 1), MAX_PROJECTIONS)
+    return Limits(axes, min(whole_number(max_cells, "max_cells", 1), MAX_CELLS, MAX_COUNTS // n_classes))
 
 
 def as_points(X: Any) -> FloatArray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sepcore._fit.sample import group_sums
+from sepcore._fit.grids.sample import group_sums
 
 # The weight that the cells with the same label lend to each cell, and that all classes lend to those.
 BORROWED = 2.0

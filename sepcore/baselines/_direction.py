@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.checks import FloatArray
-from sepcore._fit.frames import Standardiser
-from sepcore._fit.margin import widest_direction
-from sepcore._fit.sample import Sample, group_means
+from sepcore._fit.grids.coordinates import Standardiser
+from sepcore._fit.grids.sample import Sample, group_means
+from sepcore._fit.margins.widest import widest_direction
 
 # Orders to try, beyond ten for each class. The problem is hard in general, so the search needs an end.
 _MOST_ORDERS = 500
@@ -24,8 +24,8 @@ def find_direction(points: FloatArray, numbers: NDArray[np.intc]) -> FloatArray:
     given = Sample(points, numbers, np.ones(len(points)), int(numbers.max()) + 1)
     if given.n_classes == 1:
         return np.eye(1, given.n_features)[0]
-    frame = Standardiser.of(given)
-    sample = frame.apply(given)
+    standardiser = Standardiser.of(given)
+    sample = standardiser.apply(given)
     means = group_means(numbers, sample.n_classes, sample.weights, sample.points)
     guess = _discriminant(sample, means)
     # The discriminant's own order is nearly always right, and takes one step to confirm.
@@ -33,7 +33,7 @@ def find_direction(points: FloatArray, numbers: NDArray[np.intc]) -> FloatArray:
     direction = _widest(sample, order, guess)
     if direction is None:
         direction = _backtrack(sample, means, order, guess)
-    direction = direction * frame.metric()
+    direction = direction * standardiser.metric()
     return direction / np.hypot.reduce(direction, initial=0)
 
 

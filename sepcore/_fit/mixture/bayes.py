@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from sepcore._fit.grids.sample import squared_distances, unit
 from sepcore._fit.mixture.components import Components
-from sepcore._fit.sample import squared_distances, unit
 
 # Added to singular covariances, in units of the whole mixture's, so that they have a density.
 THICKNESS = 1e-13
@@ -26,7 +26,7 @@ class Border:
     weights: np.ndarray
 
 
-def _telling_coordinates(means: np.ndarray, covariances: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _informative_coordinates(means: np.ndarray, covariances: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A matrix that whitens the centred mixture, and drops the directions in which all components agree."""
     total = np.tensordot(weights, covariances, 1) + (means.T * weights) @ means
     sizes = np.sqrt(np.where(np.diagonal(total) > 0, np.diagonal(total), np.inf))
@@ -47,7 +47,7 @@ class BayesRule:
     def __init__(self, mixture: Components) -> None:
         self.weights, self.labels = mixture.weights, mixture.labels
         self.centre = self.weights @ mixture.means
-        self.matrix = _telling_coordinates(mixture.means - self.centre, mixture.covariances, self.weights)
+        self.matrix = _informative_coordinates(mixture.means - self.centre, mixture.covariances, self.weights)
         self.means = (mixture.means - self.centre) @ self.matrix
         self.covariances = self.matrix.T @ mixture.covariances @ self.matrix
         variances, axes = np.linalg.eigh(self.covariances)

@@ -10,14 +10,14 @@ from scipy.optimize import minimize
 
 from sepcore._base.labels import number_classes
 from sepcore._base.limits import check_limit
-from sepcore._fit import as_limits
-from sepcore._fit.grid import Grid
+from sepcore._fit.grids.grid import Grid
+from sepcore._fit.grids.sample import Sample
+from sepcore._fit.inputs import as_limits
+from sepcore._fit.margins.placing import as_boundaries, margins
 from sepcore._fit.mixture.bayes import BayesRule
-from sepcore._fit.mixture.candidates import N_POINTS, Candidates
+from sepcore._fit.mixture.bayes_grids import N_POINTS, BayesGrids
 from sepcore._fit.mixture.components import Components, as_components
 from sepcore._fit.mixture.error import Projected
-from sepcore._fit.placing import as_boundaries, margins
-from sepcore._fit.sample import Sample
 from sepcore._model.partition import Partition
 
 MAX_COMPONENTS = 4096
@@ -70,14 +70,14 @@ def fit_mixture(
 
     best = Grid(np.empty((0, rule.means.shape[1])), (), np.array(np.bincount(numbers, rule.weights).argmax()))
     if len(present) > 1 and rule.means.size:
-        best = _least_error(best, Candidates(rule, limits, rng), rule)
+        best = _least_error(best, BayesGrids(rule, limits, rng), rule)
     return _as_partition(best, rule, classes[present], classes, rng)
 
 
-def _least_error(constant: Grid, candidates: Candidates, rule: BayesRule) -> Grid:
+def _least_error(constant: Grid, bayes: BayesGrids, rule: BayesRule) -> Grid:
     grids = [constant]
-    for grid in candidates.flat():
-        if candidates.is_bayes(grid):
+    for grid in bayes.flat():
+        if bayes.is_bayes(grid):
             return grid
         grids.append(grid)
 
@@ -85,7 +85,7 @@ def _least_error(constant: Grid, candidates: Candidates, rule: BayesRule) -> Gri
         """A larger grid has to earn its cells, or the integral's own error would choose it."""
         return (_error(grid, rule) + 1e-300) * grid.n_cells**3e-4
 
-    flat, curved = min(grids, key=cost), candidates.curved()
+    flat, curved = min(grids, key=cost), bayes.curved()
     return min(constant, _descended(flat, rule), _descended(curved, rule), key=cost)
 
 
@@ -134,5 +134,5 @@ def _as_partition(
     grid = grid.before(rule.matrix)
     grid = Grid(
         grid.directions, tuple(map(np.add, grid.cuts, grid.directions @ rule.centre)), grid.labels
-    ).upright()
+    ).oriented()
     return Partition(grid.directions, as_boundaries(grid), names[grid.labels], widths, classes=classes)

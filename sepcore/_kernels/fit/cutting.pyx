@@ -15,85 +15,107 @@ cdef inline double rising(const double[::1] table, double prior, double count) n
     return table[whole] + (count - whole) * (table[whole + 1] - table[whole])
 
 
-cdef class _Tallies:
-    """The weight of each (group, class) pair in each bin, with empty pairs left out."""
+cdef class IntervalCost:
+    """What `cheapest_cuts` minimises. Override `fill` in Cython, or `ending_at` in Python.
 
+    A start that trails the best by two penalties and `slack` is dropped for good; infinity keeps them all.
+    """
+
+    cdef Py_ssize_t n_bins
+    cdef double slack
+
+    def __init__(self, Py_ssize_t n_bins, double slack=INFINITY):
+        self.n_bins, self.slack = n_bins, slack
+
+    cdef int fill(self, Py_ssize_t first, Py_ssize_t end, double[::1] costs) except -1 nogil:
+        """Set costs[start] to the cost of the bins start:end as one interval, for first ≤ start < end."""
+        with gil:
+            np.asarray(costs)[first:end] = self.ending_at(first, end)
+        return 0
+
+
+cdef class DirichletCost(IntervalCost):
+    """Minus the log Dirichlet-multinomial likelihood of the labels in an interval's cells, one a group.
+
+    Bin i holds the rows order[edges[i]:edges[i + 1]]. `prior` is each class's; the tables are for `rising`.
+    """
+
+    # The weight of each (group, class) pair in each bin, with empty pairs left out.
     cdef Py_ssize_t[::1] starts, group, pair
     cdef double[::1] weight
+    # The interval's counts, each beside its share of the cost. They are zero between calls.
+    cdef double[:, ::1] pairs, cells
+    cdef const double[::1] class_table, cell_table
+    cdef double prior, cell_prior
 
     def __init__(
         self, const Py_ssize_t[::1] order, const Py_ssize_t[::1] edges, const Py_ssize_t[::1] groups,
         const int[::1] labels, const double[::1] weights, Py_ssize_t n_groups, Py_ssize_t n_classes,
+        double prior, class_table, cell_table,
     ):
         cdef Py_ssize_t[::1] slot = np.full(n_groups * n_classes, -1, np.intp)
         cdef Py_ssize_t index, place, row, pair
         cdef Py_ssize_t used = 0
-        self.starts = np.zeros(edges.shape[0], np.intp)
-        self.group = np.empty(order.shape[0], np.intp)
-        self.pair = np.empty(order.shape[0], np.intp)
-        self.weight = np.zeros(order.shape[0])
+        # The slack is about what the new cells of one more interval cost.
+        super().__init__(edges.shape[0] - 1, 2 * n_groups)
+        self.prior, self.cell_prior = prior, prior * n_classes
+        self.class_table, self.cell_table = class_table, cell_table
+        self.pairs, self.cells = np.zeros((n_groups * n_classes, 2)), np.zeros((n_groups, 2))
+        self.starts, self.weight = np.zeros(edges.shape[0], np.intp), np.zeros(order.shape[0])
+        self.group, self.pair = np.empty((2, order.shape[0]), np.intp)
         with nogil:
-            for index in range(edges.shape[0] - 1):
+            for index in range(self.n_bins):
                 for place in range(edges[index], edges[index + 1]):
                     row = order[place]
                     pair = groups[row] * n_classes + labels[row]
                     if slot[pair] < self.starts[index]:
                         slot[pair] = used
-                        self.group[used] = groups[row]
-                        self.pair[used] = pair
+                        self.group[used], self.pair[used] = groups[row], pair
                         used += 1
                     self.weight[slot[pair]] += weights[row]
                 self.starts[index + 1] = used
 
+    cdef int fill(self, Py_ssize_t first, Py_ssize_t end, double[::1] costs) except -1 nogil:
+        cdef Py_ssize_t start, entry
+        cdef double change, cost = 0
+        cdef double* pair
+        cdef double* cell
+        for start in range(end - 1, first - 1, -1):
+            for entry in range(self.starts[start], self.starts[start + 1]):
+                pair = &self.pairs[self.pair[entry], 0]
+                cell = &self.cells[self.group[entry], 0]
+                change = pair[1] - cell[1]
+                pair[0] += self.weight[entry]
+                cell[0] += self.weight[entry]
+                pair[1] = rising(self.class_table, self.prior, pair[0])
+                cell[1] = rising(self.cell_table, self.cell_prior, cell[0])
+                cost += change + cell[1] - pair[1]
+            costs[start] = cost
+        for entry in range(self.starts[first], self.starts[end]):
+            memset(&self.pairs[self.pair[entry], 0], 0, 2 * sizeof(double))
+            memset(&self.cells[self.group[entry], 0], 0, 2 * sizeof(double))
+        return 0
 
-def cheapest_cuts(
-    const Py_ssize_t[::1] order, const Py_ssize_t[::1] edges, const Py_ssize_t[::1] groups,
-    const int[::1] labels, const double[::1] weights, Py_ssize_t n_groups, Py_ssize_t n_classes,
-    double prior, const double[::1] class_table, const double[::1] cell_table, double penalty,
-):
-    """Split a run of bins into intervals at the least Dirichlet-multinomial cost, plus `penalty` a cut.
 
-    Bin i holds the rows order[edges[i]:edges[i + 1]]. Each interval makes one cell with each group.
-    Returns, for every edge, the edge at which the last interval before it starts.
-    """
-    cdef _Tallies tallies = _Tallies(order, edges, groups, labels, weights, n_groups, n_classes)
-    cdef Py_ssize_t n_bins = edges.shape[0] - 1
-    cdef double[::1] least = np.zeros(n_bins + 1)
-    cdef double[::1] through = np.zeros(n_bins + 1)
-    cdef Py_ssize_t[::1] previous = np.zeros(n_bins + 1, np.intp)
-    # Each count is kept beside its share of the cost.
-    cdef double[:, ::1] pairs = np.zeros((n_groups * n_classes, 2))
-    cdef double[:, ::1] cells = np.zeros((n_groups, 2))
-    cdef Py_ssize_t start, end, entry
-    cdef Py_ssize_t earliest = 0
-    cdef double cost, change
-    cdef double* pair
-    cdef double* cell
+def cheapest_cuts(IntervalCost cost not None, double penalty):
+    """The bins that start a new interval, in the split with the least cost plus `penalty` ≥ 0 a cut."""
+    cdef double[::1] least = np.zeros(cost.n_bins + 1), through = np.zeros(cost.n_bins + 1)
+    cdef Py_ssize_t[::1] previous = np.zeros(cost.n_bins + 1, np.intp)
+    cdef Py_ssize_t start, end, earliest = 0
     with nogil:
-        for end in range(1, n_bins + 1):
-            cost = 0
+        for end in range(1, cost.n_bins + 1):
+            cost.fill(earliest, end, through)
             least[end] = INFINITY
             for start in range(end - 1, earliest - 1, -1):
-                for entry in range(tallies.starts[start], tallies.starts[start + 1]):
-                    pair = &pairs[tallies.pair[entry], 0]
-                    cell = &cells[tallies.group[entry], 0]
-                    change = pair[1] - cell[1]
-                    pair[0] += tallies.weight[entry]
-                    cell[0] += tallies.weight[entry]
-                    pair[1] = rising(class_table, prior, pair[0])
-                    cell[1] = rising(cell_table, prior * n_classes, cell[0])
-                    cost += change + cell[1] - pair[1]
-                through[start] = least[start] + cost + penalty
+                through[start] = least[start] + through[start] + penalty
                 if through[start] <= least[end]:
-                    least[end] = through[start]
-                    previous[end] = start
-            for entry in range(tallies.starts[earliest], tallies.starts[end]):
-                memset(&pairs[tallies.pair[entry], 0], 0, 2 * sizeof(double))
-                memset(&cells[tallies.group[entry], 0], 0, 2 * sizeof(double))
-            # A start that trails by more than a new interval can cost will not lead again.
-            while through[earliest] > least[end] + 2 * penalty + 2 * n_groups:
+                    least[end], previous[end] = through[start], start
+            while earliest < end and through[earliest] > least[end] + 2 * penalty + cost.slack:
                 earliest += 1
-    return np.asarray(previous)
+    starts = [previous[cost.n_bins]]
+    while starts[0]:
+        starts.insert(0, previous[starts[0]])
+    return np.array(starts[1:], np.intp)
 
 
 def agreements(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from sepcore._fit.grid import Grid, Limits, distances_to_cuts, majority, prune
-from sepcore._fit.imitate import imitate, lesson
+from sepcore._fit.grids.grid import Grid, Limits, distances_to_cuts, majority, prune
+from sepcore._fit.grids.sample import group_sums, unit
 from sepcore._fit.mixture.bayes import BayesRule, Border
-from sepcore._fit.sample import Sample, group_sums, unit
+from sepcore._fit.smooth.imitate import from_soft_labels, imitate
 
 WIDENINGS = (1.0, 2.0, 4.0)
 N_POINTS = 8192
@@ -17,7 +18,7 @@ N_POINTS = 8192
 HARMLESS_SHIFT = 1e-3
 
 
-class Candidates:
+class BayesGrids:
     def __init__(self, rule: BayesRule, limits: Limits, rng: np.random.Generator) -> None:
         self.rule, self.limits, self.rng = rule, limits, rng
         self.border = rule.border(rng)
@@ -83,13 +84,15 @@ class Candidates:
                 break
         points = self.rule.draw(8 * N_POINTS, widening, self.rng)
         hints = self.border.normals[np.argsort(-self.border.weights)[:16]]
-        grid = imitate(lesson(points, self.rule.judge(points, (1.0,))[0]), hints, self.limits, self.rng)
+        grid = imitate(
+            from_soft_labels(points, self.rule.judge(points, (1.0,))[0]), hints, self.limits, self.rng
+        )
         return grid.without_idle_axes()
 
     def _labelled(self, grid: Grid) -> Grid:
         if grid.n_cells > self.limits.cells:
-            sample = lesson(self.points, self.posteriors)
-            sample = Sample(sample.points, sample.labels, sample.weights * self.weights, sample.n_classes)
+            sample = from_soft_labels(self.points, self.posteriors)
+            sample = replace(sample, weights=sample.weights * self.weights)
             grid = prune(grid, sample, self.limits.cells, -np.inf)
         masses = group_sums(
             grid.cells(grid.project(self.points)), grid.n_cells, self.weights, self.posteriors

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from sepcore._fit.frames import Standardiser
-from sepcore._fit.grid import Grid, distances_to_cuts
-from sepcore._fit.margin import least_gaps, widen
-from sepcore._fit.sample import BLOCK_ROWS, Sample
+from sepcore._fit.grids.coordinates import Standardiser
+from sepcore._fit.grids.grid import Grid, distances_to_cuts
+from sepcore._fit.grids.sample import BLOCK_ROWS, Sample
+from sepcore._fit.margins.widest import least_gaps, widen
 from sepcore._kernels.fit.cutting import interval_extremes, locate
 
 # Where no margin holds every row, the share of the weight that may lie outside the support.
@@ -15,13 +15,13 @@ OUTSIDE_SUPPORT = 0.009
 JUST_UNDER = 1 - 1e-9
 
 
-def widest(grid: Grid, rows: Sample, frame: Standardiser) -> Grid:
+def widest(grid: Grid, rows: Sample, standardiser: Standardiser) -> Grid:
     """Widen the margin as the user's features measure it, on each axis where the units do not mislead.
 
     Features on very different scales can make a margin wide in those units and thin beside the spread of
     the rows. New rows would cross it, so such an axis stays as it is.
     """
-    wide = widen(grid, rows.points, frame.metric())
+    wide = widen(grid, rows.points, standardiser.metric())
     for axis in np.flatnonzero(_relative_gaps(wide, rows) >= 0.5 * _relative_gaps(grid, rows)):
         grid = grid.with_axis(int(axis), wide.directions[axis], wide.cuts[axis])
     return grid

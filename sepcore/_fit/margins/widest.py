@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from sepcore._fit.grid import Grid, distances_to_cuts, sides
-from sepcore._fit.margin_program import shortest_direction
-from sepcore._fit.sample import Sample
+from sepcore._fit.grids.grid import Grid, distances_to_cuts, sides
+from sepcore._fit.grids.sample import Sample
+from sepcore._fit.margins.program import shortest_direction
 from sepcore._kernels.fit.cutting import interval_extremes, locate
 
 MOST_ROUNDS = 12

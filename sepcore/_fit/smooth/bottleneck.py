@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sepcore._fit.sample import Sample
+from sepcore._fit.grids.sample import Sample
 
 HIDDEN_UNITS = 48
 STEPS = 1000
@@ -48,5 +48,10 @@ def _gradients(
     errors /= errors.sum(axis=1, keepdims=True)
     errors[np.arange(len(labels)), labels] -= 1
     errors *= weights
-    blame = errors @ output.T * (hidden > 0)
-    return points.T @ (blame @ spread.T), z.T @ blame, blame.sum(axis=0), hidden.T @ errors
+    hidden_errors = errors @ output.T * (hidden > 0)
+    return (
+        points.T @ (hidden_errors @ spread.T),
+        z.T @ hidden_errors,
+        hidden_errors.sum(axis=0),
+        hidden.T @ errors,
+    )

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from sepcore._fit.grid import Grid
-from sepcore._fit.sample import Sample, group_means, scatter
+from sepcore._fit.grids.grid import Grid
+from sepcore._fit.grids.sample import Sample, group_means, scatter
 
 N_FOLDS = 10
 SHRINKAGES = (1e-9, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.9)

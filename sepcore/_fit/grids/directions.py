@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import copy
-
 import numpy as np
 
-from sepcore._fit.frames import inlier_weights
-from sepcore._fit.sample import Sample, group_means, scatter, unit
+from sepcore._fit.grids.coordinates import inlier_weights
+from sepcore._fit.grids.grid import Grid
+from sepcore._fit.grids.sample import Sample, group_means, scatter, unit
 from sepcore._kernels.fit.density import log_density_slopes, log_likelihoods
 
-# Bandwidths, in standard deviations, and the number of steps at each.
-FROM_AFAR = ((0.3, 4), (0.15, 4), (0.08, 4))
-FROM_NEARBY = ((0.08, 2), (0.05, 4), (0.03, 3))
-TO_THE_TOP = ((0.03, 3), (0.018, 4), (0.01, 3))
+# Bandwidths, in standard deviations, and the steps at each. Wide ones reach far; narrow ones see thin gaps.
+COARSE = ((0.3, 4), (0.15, 4), (0.08, 4))
+MEDIUM = ((0.08, 2), (0.05, 4), (0.03, 3))
+FINE = ((0.03, 3), (0.018, 4), (0.01, 3))
 
 Schedule = tuple[tuple[float, int], ...]
 
@@ -39,24 +38,28 @@ def _leading(matrix: np.ndarray, count: int) -> np.ndarray:
 class Cloud:
     """Whitened rows in groups: by class, or by class within the cells of the axes found so far."""
 
-    def __init__(self, sample: Sample, cells: np.ndarray | None = None) -> None:
-        centred = sample.points - np.median(sample.points[:1000], axis=0)
-        weights = inlier_weights(centred, sample.weights)
-        centred -= np.average(centred, axis=0, weights=weights)
-        self.points = np.clip(centred, -1e3, 1e3).astype(np.float32)
-        self.weights = (weights / weights.sum()).astype(np.float32)
-        self.cells = np.zeros(len(sample), np.intp) if cells is None else cells
-        self._group(np.unique(self.cells * sample.n_classes + sample.labels, return_inverse=True)[1])
-
-    def _group(self, groups: np.ndarray) -> None:
+    def __init__(
+        self, points: np.ndarray, weights: np.ndarray, cells: np.ndarray, groups: np.ndarray
+    ) -> None:
+        self.points, self.weights, self.cells = points, weights, cells
         self.groups, self.n_groups = groups.astype(np.intc), int(groups.max()) + 1
         self.residuals = self._about_means(self.groups)
         self.spreads, self.spread_axes = np.linalg.eigh(scatter(self.residuals, self.weights))
 
+    @classmethod
+    def of(cls, sample: Sample, grid: Grid) -> Cloud:
+        centred = sample.points - np.median(sample.points[:1000], axis=0)
+        weights = inlier_weights(centred, sample.weights)
+        centred -= np.average(centred, axis=0, weights=weights)
+        points, cells = (
+            np.clip(centred, -1e3, 1e3).astype(np.float32),
+            grid.cells(grid.project(sample.points)),
+        )
+        groups = np.unique(cells * sample.n_classes + sample.labels, return_inverse=True)[1]
+        return cls(points, (weights / weights.sum()).astype(np.float32), cells, groups)
+
     def without_labels(self) -> Cloud:
-        cloud = copy.copy(self)
-        cloud._group(self.cells)
-        return cloud
+        return Cloud(self.points, self.weights, self.cells, self.cells)
 
     def _about_means(self, groups: np.ndarray) -> np.ndarray:
         return self.points - group_means(groups, int(groups.max()) + 1, self.weights, self.points)[groups]
@@ -82,8 +85,8 @@ class Cloud:
                     differences += self.weights[rows].sum() * difference @ difference
         return _leading(differences, count)
 
-    def flattest(self, count: int, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Flatten about `count` mixtures of `size` directions along which the tails seem short.
+    def low_kurtosis_directions(self, count: int, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Descend from about `count` mixtures of `size` directions along which the tails seem short.
 
         Among a hundred dimensions that sign is lost in noise, and so is the sign that one class is narrower
         or wider than the rest. Their sum still shows.
@@ -92,20 +95,22 @@ class Cloud:
         tails = (self.points.T * (near * self.weights)) @ self.points
         matrices = [tails]
         for group in np.argsort(-np.bincount(self.groups, self.weights))[: min(self.n_groups - 1, 2)]:
-            widths = (
-                self.points.T * (self._standard_scores(self.groups == group) * self.weights)
-            ) @ self.points
+            members = self._standard_scores(self.groups == group)
+            widths = (self.points.T * (members * self.weights)) @ self.points
             matrices += [tails + widths, tails - widths]
         starts = [mixtures_of(_leading(matrix, size), count // len(matrices), rng) for matrix in matrices]
         return np.vstack(
-            [self.flatten(start, 28, lure) for start, lure in zip(starts, matrices, strict=True)]
+            [
+                self.descend_kurtosis(start, 28, quadratic)
+                for start, quadratic in zip(starts, matrices, strict=True)
+            ]
         )
 
     def _standard_scores(self, values: np.ndarray) -> np.ndarray:
         values = values - values @ self.weights
         return values / max(np.sqrt(values**2 @ self.weights), 1e-9)
 
-    def _tail_gradient(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _kurtosis_gradient(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient of a fourth moment that outliers cannot swamp, and the variance that goes with it."""
         z = self._project(directions)
         np.clip(z, -2.6, 2.6, out=z)
@@ -114,23 +119,25 @@ class Cloud:
         z *= weighted_squares
         return z @ self.points, weighted_squares.sum(axis=1, keepdims=True)
 
-    def flatten(self, directions: np.ndarray, steps: int, lure: np.ndarray | None = None) -> np.ndarray:
-        """Descend towards short tails, which a row of slabs has, and first also up the quadratic `lure`."""
+    def descend_kurtosis(
+        self, directions: np.ndarray, steps: int, quadratic: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Descend towards short tails, which a row of slabs has, and first also up the form `quadratic`."""
         velocity = np.zeros_like(directions)
         for step in range(steps):
-            gradient = self._tail_gradient(directions)[0]
-            lured = lure is not None and step < 0.75 * steps
-            if lured:
-                gradient = gradient - 0.6 * directions @ lure
+            gradient = self._kurtosis_gradient(directions)[0]
+            early = quadratic is not None and step < 0.75 * steps
+            if early:
+                gradient = gradient - 0.6 * directions @ quadratic
             gradient = gradient - np.einsum("ij,ij->i", gradient, directions)[:, None] * directions
-            velocity = 0.8 * velocity - 1.5 * gradient if lured else -0.8 * gradient
+            velocity = 0.8 * velocity - 1.5 * gradient if early else -0.8 * gradient
             directions = unit(directions + velocity)
         return directions
 
     def independent_components(self, directions: np.ndarray, steps: int) -> np.ndarray:
         """Symmetric FastICA from the orthonormal `directions`."""
         for _ in range(steps):
-            gradient, variances = self._tail_gradient(directions)
+            gradient, variances = self._kurtosis_gradient(directions)
             left, _, right = np.linalg.svd(unit(3 * variances * directions - gradient))
             earlier, directions = directions, left @ right
             if np.abs(np.einsum("ij,ij->i", earlier, directions)).min() > 1 - 2e-5:
@@ -165,15 +172,14 @@ class Cloud:
         gain = self.likelihoods(directions, 0.02) - self.likelihoods(directions, 0.2, grouped=False)
         return distinct(directions[np.argsort(-gain, kind="stable")], count, cosine)
 
-    def summits(self, directions: np.ndarray) -> np.ndarray:
+    def local_maxima(self, directions: np.ndarray) -> np.ndarray:
         """Climb from each direction, and all the way from the most promising."""
-        directions = self.climb(distinct(directions, len(directions), 0.999), FROM_NEARBY)
+        directions = self.climb(distinct(directions, len(directions), 0.999), MEDIUM)
         best = self.ranked(directions, len(directions))
-        return np.vstack([self.climb(best[:8], TO_THE_TOP), best[8:]])
+        return np.vstack([self.climb(best[:8], FINE), best[8:]])
 
-    def most_telling(self, directions: np.ndarray, bandwidth: float, count: int) -> np.ndarray:
+    def most_informative(self, directions: np.ndarray, bandwidth: float, count: int) -> np.ndarray:
         """The distinct directions that say most about the class, given the cell."""
-        told = self.likelihoods(directions, bandwidth) - self.without_labels().likelihoods(
-            directions, bandwidth
-        )
+        told = self.likelihoods(directions, bandwidth)
+        told -= self.without_labels().likelihoods(directions, bandwidth)
         return distinct(directions[np.argsort(-told, kind="stable")], count)

@@ -9,37 +9,47 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import entr, gammaln
 
-from sepcore._fit.cuts import TIE
-from sepcore._fit.grid import Grid, Limits, prune
-from sepcore._fit.margin import least_gaps
-from sepcore._fit.sample import Sample, unit
+from sepcore._fit.grids.cuts import TIE
+from sepcore._fit.grids.grid import Grid, Limits, prune
+from sepcore._fit.grids.problem import FEW_ROWS
+from sepcore._fit.grids.sample import Sample, unit
 
-# So few rows cannot show that their labels are noise, and are taken at their word.
-FEW_ROWS = 16
+# A feature with more distinct values than this is treated as continuous.
 MOST_LEVELS = 16
+# Runs of labels are believed if they describe the labels in this share of the nats that chance needs.
+COMPRESSION = 0.7
 # The most projected values that the search for whole-number directions may look at.
 LATTICE_BUDGET = 2**21
 SCREENED_ROWS = 1024
 
 
-def simplest_exact(sample: Sample, directions: np.ndarray, limits: Limits) -> Grid | None:
-    """The smallest believable grid with no error along one of `directions`, or along all the features."""
-    grids = [grid for grid in _exact_grids(sample, directions, limits) if grid.n_cells <= limits.cells]
-    return min(grids, key=lambda grid: (grid.n_cells, -least_gaps(grid, sample.points).min()), default=None)
+def along_features(sample: Sample, directions: np.ndarray, limits: Limits) -> Iterator[Grid]:
+    """Believable grids with no error whose axes are all the features."""
+    return _slabs(sample, directions) if sample.n_features == 1 else _every_level(sample, limits)
 
 
-def _exact_grids(sample: Sample, directions: np.ndarray, limits: Limits) -> Iterator[Grid]:
-    few = max(sample.n_classes, 4 if len(sample) <= FEW_ROWS else 0)
-    if not limits.fixed:
-        for direction in _lattice_directions(sample):
-            if (grid := _runs(sample, direction)) and grid.n_cells <= max(few, sample.n_features + 1):
-                yield grid
-    if not limits.fixed or sample.n_features == 1:
-        for direction in _with_fewest_changes(directions, sample):
-            if (grid := _runs(sample, direction)) and (grid.n_cells <= few or _compresses(grid, sample)):
-                yield grid
-    if 1 < sample.n_features <= limits.axes and (grid := _every_level(sample)) and grid.n_cells <= few:
-        yield grid if limits.fixed else grid.without_idle_axes()
+def in_any_direction(sample: Sample, directions: np.ndarray, limits: Limits) -> Iterator[Grid]:
+    """Believable grids with no error: along sums of features, one of `directions`, or the features."""
+    for direction in _lattice_directions(sample):
+        if (grid := _runs(sample, direction)) and grid.n_cells <= max(
+            _few_cells(sample), sample.n_features + 1
+        ):
+            yield grid
+    yield from _slabs(sample, directions)
+    yield from map(Grid.without_idle_axes, _every_level(sample, limits))
+
+
+def _few_cells(sample: Sample) -> int:
+    """So few cells need no further evidence: one for each class, or the four of an exclusive or."""
+    return max(sample.n_classes, 4 if len(sample) <= FEW_ROWS else 0)
+
+
+def _slabs(sample: Sample, directions: np.ndarray) -> Iterator[Grid]:
+    for direction in _with_fewest_changes(directions, sample):
+        if (grid := _runs(sample, direction)) and (
+            grid.n_cells <= _few_cells(sample) or _compresses(grid, sample)
+        ):
+            yield grid
 
 
 def _with_fewest_changes(directions: np.ndarray, sample: Sample) -> np.ndarray:
@@ -66,7 +76,7 @@ def _compresses(grid: Grid, sample: Sample) -> bool:
     n_rows, n_cuts = len(sample), grid.n_cuts
     places = gammaln(n_rows) - gammaln(n_cuts + 1) - gammaln(n_rows - n_cuts)
     length = places + n_cuts * math.log(sample.n_classes - 1) + math.log(sample.n_features)
-    if length > 0.7 * n_rows * entr(sample.class_weights / sample.total).sum():
+    if length > COMPRESSION * n_rows * entr(sample.class_weights / sample.total).sum():
         return False
     z = np.sort(grid.project(sample.points)[0])
     above = np.searchsorted(z, grid.cuts[0])
@@ -84,13 +94,13 @@ def _levels(sample: Sample) -> list[np.ndarray] | None:
     return levels
 
 
-def _every_level(sample: Sample) -> Grid | None:
-    levels = _levels(sample)
-    if levels is None or math.prod(map(len, levels)) > 1024:
-        return None
-    finest = Grid(np.eye(len(levels)), tuple(values[:-1] / 2 + values[1:] / 2 for values in levels))
-    grid = prune(finest, sample, finest.n_cells)
-    return None if grid.errors(sample) else grid
+def _every_level(sample: Sample, limits: Limits) -> Iterator[Grid]:
+    levels = _levels(sample) if 1 < sample.n_features <= limits.axes else None
+    if levels and math.prod(map(len, levels)) <= 1024:
+        finest = Grid(np.eye(len(levels)), tuple(values[:-1] / 2 + values[1:] / 2 for values in levels))
+        grid = prune(finest, sample, finest.n_cells)
+        if not grid.errors(sample) and grid.n_cells <= _few_cells(sample):
+            yield grid
 
 
 def _lattice_directions(sample: Sample) -> np.ndarray:
@@ -118,7 +128,5 @@ def _small_terms(size: int, most: int) -> np.ndarray:
     """Vectors of 0 and ±1: all of them, or the non-negative ones, or just the plain sum, as `most` allows."""
     for values in ((0, 1, -1), (0, 1)):
         if len(values) ** size <= most:
-            return np.array(list(itertools.product(values, repeat=size)), float)[1:].reshape(
-                -1, max(size, 1)
-            )[:, :size]
+            return np.array(list(itertools.product(values, repeat=size)), float)[1:]
     return np.ones((1, size))

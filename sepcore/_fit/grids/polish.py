@@ -9,11 +9,11 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import expit
 
-from sepcore._fit.grid import Grid, sides
-from sepcore._fit.sample import Sample, group_sums
+from sepcore._fit.grids.grid import Grid, sides
+from sepcore._fit.grids.sample import Sample, group_sums
 
 SHARPNESSES = 2.0 ** np.arange(1, 11)
-RIDGE = 1e-5
+RIDGE = 1e-5  # keeps the sharpness finite where the classes are separable
 # Beyond this many logits from its cut a row has no pull.
 SATURATED = 9.0
 MOST_ROWS = 20_000

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sepcore._fit.grid import Grid
-from sepcore._fit.sample import Sample, group_means, scatter
+from sepcore._fit.grids.grid import Grid
+from sepcore._fit.grids.sample import Sample, group_means, scatter
 
 # A value further than this many spreads from its column's centre is moved in, so that squares stay finite.
 FARTHEST = 1e15
+# Relative to the largest variance, less than this is rounding.
 NULL_VARIANCE = 1e-14
+# Each step of the direction search is cubic in the dimension, so wider rows are reduced first.
 SEARCHED_DIMENSIONS = 192
 
 
@@ -97,9 +99,9 @@ def _promising_subspace(sample: Sample) -> np.ndarray:
     weights = inlier_weights(sample.points, sample.weights)
     points = sample.points - np.average(sample.points, axis=0, weights=weights)
     means = group_means(sample.labels, sample.n_classes, weights, points)
-    telling = np.argsort(sample.class_weights @ means**2)[-third:]
+    informative = np.argsort(sample.class_weights @ means**2)[-third:]
     span = np.linalg.qr(points.T)[0] if len(points) < sample.n_features else np.eye(sample.n_features)
     variances, axes = np.linalg.eigh(scatter(points @ span, weights))
     axes = span @ axes
     discriminants = axes @ (axes.T @ means[:third].T / (variances + 1e-3 * variances.mean() + 1e-12)[:, None])
-    return np.linalg.qr(np.hstack([discriminants, np.eye(len(axes))[:, telling], axes[:, -third:]]))[0]
+    return np.linalg.qr(np.hstack([discriminants, np.eye(len(axes))[:, informative], axes[:, -third:]]))[0]

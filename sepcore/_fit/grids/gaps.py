@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from sepcore._fit.grid import Grid, distances_to_cuts
-from sepcore._fit.sample import Sample, squared_distances
+from sepcore._fit.grids.grid import Grid, distances_to_cuts
+from sepcore._fit.grids.sample import Sample, squared_distances
 
-
-def n_parameters(grid: Grid, sample: Sample) -> int:
-    return sum(sample.n_features - 1 + len(cuts) for cuts in grid.cuts if len(cuts))
+# A valley is this many times emptier than its surroundings, even after each fitted number has cleared a
+# few rows from it.
+VALLEY_DEPTH, ROWS_CLEARED_PER_PARAMETER = 8, 3
+# Wrong labels pass for noise up to this rate, if no cell has too many by this many standard deviations.
+MOST_LABEL_NOISE, UNEVEN_NOISE = 0.12, 4
 
 
 def axes_with_gaps(grid: Grid, sample: Sample) -> int:
@@ -22,7 +24,7 @@ def axes_with_gaps(grid: Grid, sample: Sample) -> int:
             ranks, half = np.arange(len(z) // 16 + 1), len(z) // 2
             expected = half * distances[ranks] / max(distances[half], 1e-100)
             freedom = sample.n_features - 1 + len(cuts)
-            count += bool((expected > 8 * ranks + 3 * freedom + 2).any())
+            count += bool((expected > VALLEY_DEPTH * ranks + ROWS_CLEARED_PER_PARAMETER * freedom + 2).any())
     return count
 
 
@@ -36,7 +38,7 @@ def is_settled(grid: Grid, sample: Sample) -> bool:
     totals = counts.sum(axis=1)
     wrong = totals - counts.max(axis=1)
     rate = wrong.sum() / sample.total
-    if rate > 0.12 or (wrong > rate * totals + 4 * np.sqrt(rate * totals) + 1).any():
+    if rate > MOST_LABEL_NOISE or (wrong > rate * totals + UNEVEN_NOISE * np.sqrt(rate * totals) + 1).any():
         return False
     return has_gaps(grid, sample)
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 BLOCK_ROWS = 4096
+# A draw keeps this many rows of each class, enough to place its cell.
 ROWS_PER_RARE_CLASS = 24
 
 

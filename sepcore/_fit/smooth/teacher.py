@@ -11,14 +11,15 @@ from typing import Protocol
 import numpy as np
 from scipy.optimize import nnls
 
-from sepcore._fit.linear import LinearRule, brier
-from sepcore._fit.sample import Sample, squared_distances
+from sepcore._fit.grids.sample import Sample, squared_distances
+from sepcore._fit.smooth.linear import LinearRule, brier
 from sepcore._kernels.fit.forest import Voter
 
+# Each trial width costs the cube of this.
 N_LANDMARKS = 400
 KERNEL_RIDGES = (1e-3, 1e-2, 0.1, 0.3, 1.0, 3.0)
 N_TREES = 100
-ROWS_PER_TREE = 0.75
+ROWS_PER_TREE = 0.75  # the rest give each row about 25 held-out votes
 
 
 class Model(Protocol):
@@ -34,7 +35,7 @@ def _as_probabilities(scores: np.ndarray) -> np.ndarray:
 
 
 class KernelRidge:
-    """Gaussian bumps on some of the rows. Width and ridge are those with the least leave-one-out error."""
+    """Gaussian kernels on some of the rows, with the width and ridge of least leave-one-out error."""
 
     def __init__(self, sample: Sample) -> None:
         self.landmarks = sample.points[:N_LANDMARKS]
@@ -43,19 +44,19 @@ class KernelRidge:
         width = 2 * max(float(np.median(distances[:N_LANDMARKS])), 1.0)
         least = math.inf
         for attempt in range(9):
-            loss, held_out, coefficients = self._solve(sample, _bumps(distances, width))
+            loss, held_out, coefficients = self._solve(sample, _gaussian(distances, width))
             if loss < least:
                 least, self.width, self.held_out, self.coefficients = loss, width, held_out, coefficients
             elif attempt > 2 or loss > 1.05 * least:
                 break
             width /= 3
 
-    def _solve(self, sample: Sample, bumps: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        sizes, axes = np.linalg.eigh(bumps[:N_LANDMARKS])
+    def _solve(self, sample: Sample, kernel: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        sizes, axes = np.linalg.eigh(kernel[:N_LANDMARKS])
         kept = sizes > 1e-6
         basis = axes[:, kept] / np.sqrt(sizes[kept])
         roots = np.sqrt(sample.weights * len(sample) / sample.total)[:, None]
-        design = roots * bumps @ basis
+        design = roots * kernel @ basis
         variances, axes = np.linalg.eigh(design.T @ design)
         design, basis = design @ axes, basis @ axes
         targets = np.eye(sample.n_classes)[sample.labels] - self.base
@@ -70,11 +71,11 @@ class KernelRidge:
         return min(solutions, key=lambda solution: solution[0])
 
     def probabilities(self, points: np.ndarray) -> np.ndarray:
-        bumps = _bumps(squared_distances(points, self.landmarks), self.width)
-        return _as_probabilities(self.base + bumps @ self.coefficients)
+        kernel = _gaussian(squared_distances(points, self.landmarks), self.width)
+        return _as_probabilities(self.base + kernel @ self.coefficients)
 
 
-def _bumps(squared: np.ndarray, width: float) -> np.ndarray:
+def _gaussian(squared: np.ndarray, width: float) -> np.ndarray:
     # The floor keeps subnormal numbers, which are slow, out of the products.
     return np.exp(np.maximum(squared / -width, -40))
 
@@ -115,9 +116,7 @@ class Teacher:
         self.held_out = np.tensordot(self.shares, [model.held_out for model in self.models], 1)
 
     def probabilities(self, points: np.ndarray) -> np.ndarray:
-        heard = [
-            (share, model) for share, model in zip(self.shares, self.models, strict=True) if share > 0.02
-        ]
+        used = [(share, model) for share, model in zip(self.shares, self.models, strict=True) if share > 0.02]
         return _as_probabilities(
-            np.sum([share * model.probabilities(points) for share, model in heard], axis=0)
+            np.sum([share * model.probabilities(points) for share, model in used], axis=0)
         )

@@ -1,4 +1,4 @@
-"""A candidate partition, and what can be read from its counts."""
+"""A partition in the making, and what can be read from its counts."""
 
 from __future__ import annotations
 
@@ -8,17 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from sepcore._fit.sample import Sample
+from sepcore._fit.grids.sample import Sample
 from sepcore._kernels.fit.cutting import locate
 
 
 @dataclass(frozen=True)
 class Limits:
-    """What the caller allows. With `fixed`, the features are the projections: none may turn or go."""
+    """What the caller allows."""
 
     axes: int
     cells: int
-    fixed: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,11 @@ class Grid:
     @property
     def n_cuts(self) -> int:
         return sum(map(len, self.cuts))
+
+    @property
+    def n_weights(self) -> int:
+        """The free numbers in the directions that have a cut."""
+        return sum(size > 1 for size in self.shape) * (self.directions.shape[1] - 1)
 
     def project(self, points: np.ndarray) -> np.ndarray:
         return self.directions @ points.T
@@ -90,7 +94,7 @@ class Grid:
         labels = None if self.labels is None else self.labels.squeeze()
         return Grid(self.directions[busy], tuple(self.cuts[axis] for axis in busy), labels)
 
-    def upright(self, metric: np.ndarray | float = 1.0) -> Grid:
+    def oriented(self, metric: np.ndarray | float = 1.0) -> Grid:
         """The same labelled cells, each direction turned so that its largest weight is positive."""
         assert self.labels is not None
         weights = self.directions * metric

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sepcore._fit.sample import group_means
+from sepcore._fit.grids.sample import group_means
 
 MOST_STEPS = 60
 TOLERANCE = 1e-7
@@ -37,13 +37,13 @@ class _Program:
         self.points, self.cuts, self.sides = points, cuts, sides
         self.direction, self.offsets = start, np.zeros(cuts.max() + 1)
         self.slacks = np.maximum(np.abs(points @ start), 1)
-        self.prices = 1 / self.slacks / len(points)
+        self.multipliers = 1 / self.slacks / len(points)
 
     def solve(self) -> np.ndarray | None:
         feasible = None
         for _ in range(MOST_STEPS):
             reached = self._reach(self.direction, self.offsets)
-            gap = self.slacks @ self.prices
+            gap = self.slacks @ self.multipliers
             if reached.min() > 1 - 1e-6:
                 feasible = self.direction
                 if gap < TOLERANCE * (self.direction @ self.direction):
@@ -57,7 +57,7 @@ class _Program:
         return self.sides * (self.points @ direction - offsets[self.cuts])
 
     def _step(self, shortfall: np.ndarray, gap: float) -> None:
-        stiffness = self.prices / self.slacks
+        stiffness = self.multipliers / self.slacks
         cut_stiffness = np.bincount(self.cuts, stiffness)
         means = group_means(self.cuts, len(self.offsets), stiffness, self.points)
         centred = self.points - means[self.cuts]
@@ -70,16 +70,18 @@ class _Program:
             turn = np.linalg.solve(hessian, (pull * self.sides) @ centred - self.direction)
             shift = means @ turn - np.bincount(self.cuts, pull * self.sides) / cut_stiffness
             moved = self._reach(turn, shift)
-            return turn, shift, moved + shortfall, pull - stiffness * moved - self.prices
+            return turn, shift, moved + shortfall, pull - stiffness * moved - self.multipliers
 
-        _, _, slacks, prices = newton(0.0)
-        length = self._longest(slacks, prices)
-        shrinkage = (self.slacks + length * slacks) @ (self.prices + length * prices) / gap
-        turn, shift, slacks, prices = newton(shrinkage**3 * gap / len(slacks) - length * slacks * prices)
-        length = 0.99 * self._longest(slacks, prices)
+        _, _, slacks, multipliers = newton(0.0)
+        length = self._longest(slacks, multipliers)
+        shrinkage = (self.slacks + length * slacks) @ (self.multipliers + length * multipliers) / gap
+        turn, shift, slacks, multipliers = newton(
+            shrinkage**3 * gap / len(slacks) - length * slacks * multipliers
+        )
+        length = 0.99 * self._longest(slacks, multipliers)
         self.direction, self.offsets = self.direction + length * turn, self.offsets + length * shift
-        self.slacks, self.prices = self.slacks + length * slacks, self.prices + length * prices
+        self.slacks, self.multipliers = self.slacks + length * slacks, self.multipliers + length * multipliers
 
-    def _longest(self, slacks: np.ndarray, prices: np.ndarray) -> float:
-        """The longest step, up to 1, that leaves slacks and prices positive."""
-        return 1 / max(1.0, np.max(-slacks / self.slacks), np.max(-prices / self.prices))
+    def _longest(self, slacks: np.ndarray, multipliers: np.ndarray) -> float:
+        """The longest step, up to 1, that leaves slacks and multipliers positive."""
+        return 1 / max(1.0, np.max(-slacks / self.slacks), np.max(-multipliers / self.multipliers))

@@ -1,0 +1,1 @@
+"""What proposers, mixtures and baselines share: rows, grids, and the searches for cuts and directions."""

@@ -1,0 +1,1 @@
+"""The widest margin of a grid whose cells are known."""

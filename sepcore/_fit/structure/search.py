@@ -1,0 +1,134 @@
+"""The search for slabs and grids: gather directions, put them together, and keep the cheapest grid."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from sepcore._fit.grids.cuts import quantile_grid, with_best_axis
+from sepcore._fit.grids.directions import COARSE, MEDIUM, Cloud, distinct, mixtures_of
+from sepcore._fit.grids.gaps import has_gaps
+from sepcore._fit.grids.grid import Grid, Limits
+from sepcore._fit.grids.sample import Sample
+from sepcore._fit.structure.best import BestGrid
+from sepcore._kernels.fit.cutting import agreements
+
+N_SOURCES = 5
+# Directions with a larger cosine are one axis found twice.
+DISTINCT_AXES = 0.95
+# For tuples of each size: how many of the best directions to draw from, and the bits of resolution to try.
+SCREENS: dict[int, tuple[int, list[tuple[int, ...]]]] = {
+    1: (64, [(3,), (6,), (8,)]),
+    2: (32, [(2, 2), (4, 4), (5, 5), (3, 7), (7, 3)]),
+    3: (12, [(2, 2, 2), (3, 3, 3), (4, 4, 4), (2, 2, 6), (2, 6, 2), (6, 2, 2)]),
+    4: (8, [(2, 2, 2, 2), (3, 3, 3, 3)]),
+}
+
+
+def search(
+    sample: Sample,
+    features: np.ndarray,
+    limits: Limits,
+    rng: np.random.Generator,
+    report: Callable[[float], object],
+) -> Grid:
+    """Try ever costlier sources of directions on whitened rows; `features` are the columns, as directions."""
+    best, pool = BestGrid(sample, limits), features[:0]
+    cloud = Cloud.of(sample, best.grid)
+    unlabelled = cloud.without_labels()
+
+    def sources() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Directions to climb from with the labels in view, and without."""
+        rank = sample.n_features
+        means, spreads = cloud.mean_directions(min(sample.n_classes - 1, 4)), cloud.spread_directions(3)
+        starts = np.vstack([means, spreads, mixtures_of(means[:3], 3, rng), mixtures_of(spreads, 4, rng)])
+        starts = distinct(starts, len(starts))
+        found = cloud.descend_kurtosis(starts, 12)
+        yield np.vstack([cloud.climb(starts, COARSE), found]), found
+        found = cloud.low_kurtosis_directions(min(3 * rank + 6, 48), 6, rng)
+        yield found, found
+        found = cloud.independent_components(np.linalg.qr(rng.standard_normal((rank, rank)))[0], 40)
+        yield found, found
+        anywhere = mixtures_of(np.eye(rank), min(8 * rank, 64), rng)
+        found = cloud.low_kurtosis_directions(2 * rank + 8, 12, rng)
+        yield cloud.climb(anywhere, COARSE), np.vstack([found, anywhere])
+        # Bell-shaped rows have no short tails to follow, but a grid's axes are mixtures of its diagonals.
+        mixed = [mixtures_of(pool[4 : 4 + size], 64 * size, rng) for size in (2, 3, 5)]
+        found = unlabelled.climb(unlabelled.ranked(np.vstack([*mixed, anywhere]), 48), COARSE[1:])
+        yield found[:8], found
+
+    informative = cloud.ranked(np.vstack([cloud.mean_directions(4), features]), 12)
+    gapped, extended = unlabelled.ranked(features, 4), best.grid
+    for done, (for_labels, for_gaps) in enumerate(sources(), 1):
+        # A diagonal of a grid says more about the label than its axes do, but only they have gaps.
+        gapped = unlabelled.ranked(np.vstack([unlabelled.local_maxima(for_gaps), gapped]), 8, DISTINCT_AXES)
+        _assemble(best, gapped[: limits.axes], in_order=True)
+        if has_gaps(best.grid, sample):
+            _extend(best, pool)
+        if not best.settled:
+            informative = cloud.ranked(np.vstack([cloud.local_maxima(for_labels), informative]), 60)
+            pool = distinct(np.vstack([gapped[:4], informative]), 64, 0.9999)
+            _assemble(best, pool, in_order=False)
+            if best.grid is not extended:
+                _extend(best, pool)
+                extended = best.grid
+            _straighten(best, unlabelled, rng)
+        report(done / N_SOURCES)
+        if best.settled:
+            break
+    return best.grid
+
+
+def _assemble(best: BestGrid, directions: np.ndarray, in_order: bool) -> None:
+    """Make grids of the tuples of directions whose quantile cells best predict the label.
+
+    With `in_order`, the only tuples tried are the first direction, the first two, and so on.
+    """
+    order = np.argsort(directions @ best.sample.points.T)
+    ranks = np.empty(order.shape, np.uint8)
+    np.put_along_axis(ranks, order, np.arange(order.shape[1]) * 256 // order.shape[1], axis=1)
+    labels = best.sample.labels
+    to_beat = np.sum(np.bincount(labels) ** 2) / len(labels) + np.sqrt(len(labels)) / 2
+    for size in range(1, min(best.limits.axes, len(directions), len(SCREENS)) + 1):
+        count, resolutions = SCREENS[size]
+        tuples = np.array(
+            list(itertools.combinations(range(size if in_order else min(count, len(ranks))), size))
+        )
+        scores = np.array([agreements(ranks, tuples, np.array(bits), labels) for bits in resolutions])
+        if scores.max() > to_beat and not best.settled:
+            to_beat = scores.max()
+            resolution, index = np.unravel_index(scores.argmax(), scores.shape)
+            shape = tuple(2 ** min(bits, 6) for bits in resolutions[resolution])
+            best.offer(quantile_grid(directions[tuples[index]], shape, best.sample))
+
+
+def _straighten(best: BestGrid, unlabelled: Cloud, rng: np.random.Generator) -> None:
+    """Look for gaps within the span of the best grid, whose axes may run askew through a smaller one."""
+    if best.grid.n_axes > 1 and not best.settled:
+        span = np.linalg.qr(best.grid.directions.T)[0].T
+        starts = unlabelled.ranked(mixtures_of(span, 32 * len(span), rng), 8)
+        axes = unlabelled.ranked(unlabelled.local_maxima(starts), len(span), DISTINCT_AXES)
+        _assemble(best, axes, in_order=True)
+
+
+def _extend(best: BestGrid, pool: np.ndarray) -> None:
+    """Add or swap axes while that lowers the cost."""
+    for _ in range(2 * best.limits.axes):
+        if best.settled or not best.grid.n_axes:
+            return
+        grid = best.grid
+        bases = sorted(map(grid.without_axis, range(grid.n_axes)), key=best.price)[:2]
+        if grid.n_axes < best.limits.axes:
+            bases = [grid, *bases[: 2 * (grid.n_axes > 1)]]
+        if not any(best.offer(_with_next_axis(base, best, pool)) for base in bases):
+            return
+
+
+def _with_next_axis(grid: Grid, best: BestGrid, pool: np.ndarray) -> Grid:
+    cloud = Cloud.of(best.sample, grid)
+    starts = np.vstack([cloud.mean_directions(2), cloud.spread_directions(1)])
+    found = cloud.climb(np.vstack([starts, cloud.descend_kurtosis(starts, 8)]), COARSE[1:] + MEDIUM[1:])
+    directions = np.vstack([starts[:1], found, pool[:16]])
+    return with_best_axis(grid, cloud.most_informative(directions, 0.05, 4), best.cost, best.limits.cells)
