@@ -63,11 +63,8 @@ def run(arguments: argparse.Namespace) -> None:
     from sepcore._tables.opening import open_table
 
     _options.refuse_overwriting(arguments.output, arguments.data)
-    named = [
-        arguments.label,
-        *([arguments.weights] if arguments.weights else []),
-        *(arguments.features or []),
-    ]
+    weights = [arguments.weights] if arguments.weights else []
+    named = [arguments.label, *weights, *(arguments.features or [])]
     if len(set(named)) < len(named):
         raise UsageError("--label, --weights and --features must name different columns")
     # Opened first, so that a folder which cannot be written is reported before a long search.

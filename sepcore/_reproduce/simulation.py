@@ -83,9 +83,8 @@ def _trials(caption: str, trials: list[tuple[str, Trial]]) -> ResultTable:
         [name, f"{t.scale:.2f}", f"{t.worst:.3g}", f"{t.bound:.3g}", f"{t.beyond:,}", f"{t.accuracy:.2%}"]
         for name, t in trials
     ]
-    return ResultTable(
-        caption, ["", "scale", "worst error", "proven bound", "beyond epsilon", "accuracy"], rows
-    )
+    header = ["", "scale", "worst error", "proven bound", "beyond epsilon", "accuracy"]
+    return ResultTable(caption, header, rows)
 
 
 def _draw(curve: list[Trial], marks: dict[float, dict[str, float]], figure: Any) -> None:

@@ -11,6 +11,7 @@ from sepcore._tables.text.encoding import EncodingError
 from sepcore._tables.text.records import QuoteError, Record, count_lines, is_standard, split_records
 
 MAX_RECORD_BYTES = 16 << 20
+_LIMIT = f"{MAX_RECORD_BYTES >> 20} MiB"
 
 
 class Lines(NamedTuple):
@@ -39,7 +40,7 @@ def whole_lines(pieces: Iterator[bytes], name: str) -> Iterator[Lines]:
                 (at for at in (piece.find(b"\n"), piece.find(b"\r")) if at >= 0), default=len(piece)
             )
             if len(rest) + first_end > MAX_RECORD_BYTES:
-                raise TableError(f"{name}, line {line:,}: the line is longer than the limit of {_limit()}")
+                raise TableError(f"{name}, line {line:,}: the line is longer than the limit of {_LIMIT}")
             if not end:
                 rest += piece
                 continue
@@ -58,7 +59,7 @@ def whole_records(lines: Iterator[Lines], delimiter: str, name: str) -> Iterator
     for data, line in lines:
         if unfinished:
             if len(rest) > MAX_RECORD_BYTES:
-                raise TableError(f"{unfinished} within the limit of {_limit()}")
+                raise TableError(f"{unfinished} within the limit of {_LIMIT}")
             data, line, unfinished = rest + data, unfinished.record.line, None
         if is_standard(data, delimiter):
             yield Chunk(data, line, None)
@@ -74,7 +75,3 @@ def whole_records(lines: Iterator[Lines], delimiter: str, name: str) -> Iterator
         yield Chunk(data, line, records)
     if unfinished:
         raise unfinished
-
-
-def _limit() -> str:
-    return f"{MAX_RECORD_BYTES >> 20} MiB"

@@ -44,10 +44,8 @@ def utf8_pieces(stream: ByteStream, encoding: str | None) -> Iterator[bytes]:
             best = from_bytes(text, threshold=math.inf, **(_WIDE if wide else _NARROW)).best()
             encoding = codecs.lookup(best.encoding).name if best else "utf-8"  # Decoding finds the bad line.
             if encoding == "cp1252":
-                warnings.warn(
-                    f"{stream.name} is not UTF-8, and is read as Windows-1252; --encoding names another",
-                    stacklevel=1,
-                )
+                assumed = "is not UTF-8, and is read as Windows-1252; --encoding names another"
+                warnings.warn(f"{stream.name} {assumed}", stacklevel=1)
         decoder = decoder or codecs.getincrementaldecoder(encoding)()
         yield from _transcoded(decoder, piece, encoding)
     if decoder and encoding:
