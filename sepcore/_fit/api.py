@@ -107,16 +107,13 @@ def fit(
     rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0))
     report = as_report(progress)
     if weights[weights > 0].mean() < 1 - 1e-9:
-        message = (
-            "sample_weight averages under 1, so it cannot count repeated rows; only its proportions are used"
-        )
-        warnings.warn(message, stacklevel=2)
+        message = "sample_weight averages under 1, so it cannot count repeated rows"
+        warnings.warn(f"{message}; only its proportions are used", stacklevel=2)
 
     report(0.0, "merging equal rows")
     present = np.flatnonzero(np.bincount(labels, weights))
-    rows = canonical(
-        Sample(points, np.searchsorted(present, labels).astype(np.intc), weights, len(present)), rng
-    )
+    rows = Sample(points, np.searchsorted(present, labels).astype(np.intc), weights, len(present))
+    rows = canonical(rows, rng)
     grid, margins = find_grid(rows, directions, limits, rng, report)
     assert grid.labels is not None
     rows = Sample(rows.points, present[rows.labels], rows.weights, len(classes))

@@ -21,7 +21,7 @@ from sepcore._fit.structure import propose as structure
 class FreeAxes:
     """The projections are to be found."""
 
-    proposers: tuple[Proposer, ...] = (structure.in_any_direction, smooth.in_any_direction)
+    proposers = (structure.in_any_direction, smooth.in_any_direction)
 
     def coordinates(self, rows: Sample) -> Sample:
         return rows
@@ -35,7 +35,7 @@ class FreeAxes:
         return grid, standardiser.restore(grid)
 
 
-class GivenAxes(FreeAxes):
+class GivenAxes:
     """The projections become the features, and no axis may turn or go."""
 
     proposers = (structure.along_features, smooth.along_features)
@@ -87,7 +87,7 @@ def propose(problem: Problem, proposers: tuple[Proposer, ...]) -> list[Candidate
 
 
 def finish(
-    chosen: Candidate, axes: FreeAxes, rows: Sample, standard: Sample, standardiser: Standardiser
+    chosen: Candidate, axes: FreeAxes | GivenAxes, rows: Sample, standard: Sample, standardiser: Standardiser
 ) -> tuple[Grid, FloatArray]:
     """Widen the margin, go back to the user's features, and measure the margins there."""
     exact = chosen.grid.errors(standard) == 0

@@ -99,12 +99,8 @@ class Cloud:
             widths = (self.points.T * (members * self.weights)) @ self.points
             matrices += [tails + widths, tails - widths]
         starts = [mixtures_of(_leading(matrix, size), count // len(matrices), rng) for matrix in matrices]
-        return np.vstack(
-            [
-                self.descend_kurtosis(start, 28, quadratic)
-                for start, quadratic in zip(starts, matrices, strict=True)
-            ]
-        )
+        pairs = zip(starts, matrices, strict=True)
+        return np.vstack([self.descend_kurtosis(start, 28, matrix) for start, matrix in pairs])
 
     def _standard_scores(self, values: np.ndarray) -> np.ndarray:
         values = values - values @ self.weights

@@ -136,6 +136,4 @@ def unmerged(sample: Sample, rng: np.random.Generator, most_rows: int = 4000) ->
         return sample
     repeats = np.rint(sample.weights * min(1, max(most_rows, len(sample)) / sample.total)).clip(1).astype(int)
     rows = rng.permutation(np.repeat(np.arange(len(sample)), repeats))
-    return Sample(
-        sample.points[rows], sample.labels[rows], (sample.weights / repeats)[rows], sample.n_classes
-    )
+    return replace(sample, weights=sample.weights / repeats).take(rows)

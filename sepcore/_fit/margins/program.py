@@ -37,13 +37,13 @@ class _Program:
         self.points, self.cuts, self.sides = points, cuts, sides
         self.direction, self.offsets = start, np.zeros(cuts.max() + 1)
         self.slacks = np.maximum(np.abs(points @ start), 1)
-        self.multipliers = 1 / self.slacks / len(points)
+        self.duals = 1 / self.slacks / len(points)
 
     def solve(self) -> np.ndarray | None:
         feasible = None
         for _ in range(MOST_STEPS):
             reached = self._reach(self.direction, self.offsets)
-            gap = self.slacks @ self.multipliers
+            gap = self.slacks @ self.duals
             if reached.min() > 1 - 1e-6:
                 feasible = self.direction
                 if gap < TOLERANCE * (self.direction @ self.direction):
@@ -57,7 +57,7 @@ class _Program:
         return self.sides * (self.points @ direction - offsets[self.cuts])
 
     def _step(self, shortfall: np.ndarray, gap: float) -> None:
-        stiffness = self.multipliers / self.slacks
+        stiffness = self.duals / self.slacks
         cut_stiffness = np.bincount(self.cuts, stiffness)
         means = group_means(self.cuts, len(self.offsets), stiffness, self.points)
         centred = self.points - means[self.cuts]
@@ -70,18 +70,16 @@ class _Program:
             turn = np.linalg.solve(hessian, (pull * self.sides) @ centred - self.direction)
             shift = means @ turn - np.bincount(self.cuts, pull * self.sides) / cut_stiffness
             moved = self._reach(turn, shift)
-            return turn, shift, moved + shortfall, pull - stiffness * moved - self.multipliers
+            return turn, shift, moved + shortfall, pull - stiffness * moved - self.duals
 
-        _, _, slacks, multipliers = newton(0.0)
-        length = self._longest(slacks, multipliers)
-        shrinkage = (self.slacks + length * slacks) @ (self.multipliers + length * multipliers) / gap
-        turn, shift, slacks, multipliers = newton(
-            shrinkage**3 * gap / len(slacks) - length * slacks * multipliers
-        )
-        length = 0.99 * self._longest(slacks, multipliers)
+        _, _, slacks, duals = newton(0.0)
+        length = self._longest(slacks, duals)
+        shrinkage = (self.slacks + length * slacks) @ (self.duals + length * duals) / gap
+        turn, shift, slacks, duals = newton(shrinkage**3 * gap / len(slacks) - length * slacks * duals)
+        length = 0.99 * self._longest(slacks, duals)
         self.direction, self.offsets = self.direction + length * turn, self.offsets + length * shift
-        self.slacks, self.multipliers = self.slacks + length * slacks, self.multipliers + length * multipliers
+        self.slacks, self.duals = self.slacks + length * slacks, self.duals + length * duals
 
-    def _longest(self, slacks: np.ndarray, multipliers: np.ndarray) -> float:
-        """The longest step, up to 1, that leaves slacks and multipliers positive."""
-        return 1 / max(1.0, np.max(-slacks / self.slacks), np.max(-multipliers / self.multipliers))
+    def _longest(self, slacks: np.ndarray, duals: np.ndarray) -> float:
+        """The longest step, up to 1, that leaves slacks and duals positive."""
+        return 1 / max(1.0, np.max(-slacks / self.slacks), np.max(-duals / self.duals))

@@ -129,9 +129,8 @@ class BayesRule:
     def _rays(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         chosen = np.resize(rng.permutation(len(self.means)), N_RAYS)
         headings = unit(rng.standard_normal((N_RAYS, self.means.shape[1])))
-        return self.means[chosen], self.means[chosen] + 12 * np.einsum(
-            "nij,nj->ni", self.roots[chosen], headings
-        )
+        moves = np.einsum("nij,nj->ni", self.roots[chosen], headings)
+        return self.means[chosen], self.means[chosen] + 12 * moves
 
     def _changes(self, starts: np.ndarray, ends: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
         points = np.linspace(starts, ends, steps + 1)

@@ -94,9 +94,8 @@ class BayesGrids:
             sample = from_soft_labels(self.points, self.posteriors)
             sample = replace(sample, weights=sample.weights * self.weights)
             grid = prune(grid, sample, self.limits.cells, -np.inf)
-        masses = group_sums(
-            grid.cells(grid.project(self.points)), grid.n_cells, self.weights, self.posteriors
-        )
+        cells = grid.cells(grid.project(self.points))
+        masses = group_sums(cells, grid.n_cells, self.weights, self.posteriors)
         labels, cuts = majority(masses.reshape(*grid.shape, -1)), list(grid.cuts)
         for axis in range(grid.n_axes):
             changes = np.moveaxis(np.diff(labels, axis=axis), axis, 0)

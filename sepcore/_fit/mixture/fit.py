@@ -132,7 +132,6 @@ def _as_partition(
     draws = Sample(rule.draw(N_POINTS, 1.0, rng), np.zeros(N_POINTS, np.intc), np.ones(N_POINTS), 1)
     widths = margins(grid, draws, grid.project(draws.points), exact=False)
     grid = grid.before(rule.matrix)
-    grid = Grid(
-        grid.directions, tuple(map(np.add, grid.cuts, grid.directions @ rule.centre)), grid.labels
-    ).oriented()
+    cuts = tuple(map(np.add, grid.cuts, grid.directions @ rule.centre))
+    grid = Grid(grid.directions, cuts, grid.labels).oriented()
     return Partition(grid.directions, as_boundaries(grid), names[grid.labels], widths, classes=classes)

@@ -16,16 +16,9 @@ def bottleneck(sample: Sample, width: int, rng: np.random.Generator) -> np.ndarr
     """An orthonormal basis (d, width) for the first layer of a network trained, by Adam, on whitened rows."""
     points = np.clip(sample.points - np.median(sample.points[:1000], axis=0), -8, 8).astype(np.float32)
     weights = sample.weights.astype(np.float32)[:, None]
-    shapes = (
-        (sample.n_features, width),
-        (width, HIDDEN_UNITS),
-        (HIDDEN_UNITS,),
-        (HIDDEN_UNITS, sample.n_classes),
-    )
+    shapes = (sample.n_features, width), (width, HIDDEN_UNITS), HIDDEN_UNITS, (HIDDEN_UNITS, sample.n_classes)
     sizes = 0.3 / np.sqrt(sample.n_features), 0.7, 0.5, 0.1
-    layers = [
-        rng.normal(0, size, shape).astype(np.float32) for shape, size in zip(shapes, sizes, strict=True)
-    ]
+    layers = [rng.normal(0, *pair).astype(np.float32) for pair in zip(sizes, shapes, strict=True)]
     means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
     for step, start in enumerate(rng.integers(max(len(points) - BATCH_ROWS, 1), size=STEPS), 1):
         rows = slice(start, start + BATCH_ROWS)

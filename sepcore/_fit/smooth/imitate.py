@@ -46,9 +46,8 @@ def from_soft_labels(points: np.ndarray, probabilities: np.ndarray) -> Sample:
     """Each row with its likeliest class, weighted by what the second likeliest would lose."""
     top = np.partition(probabilities, -2, axis=1)
     weights = top[:, -1] - top[:, -2] + 1e-3
-    return Sample(
-        points, probabilities.argmax(axis=1).astype(np.intc), weights / weights.mean(), top.shape[1]
-    )
+    labels = probabilities.argmax(axis=1).astype(np.intc)
+    return Sample(points, labels, weights / weights.mean(), top.shape[1])
 
 
 def imitate_along_features(sample: Sample, limits: Limits) -> Grid:

@@ -16,8 +16,8 @@ N_FOLDS = 10
 SHRINKAGES = (1e-9, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.9)
 # Plain discriminant analysis, the first rule, is given up only for one that does visibly better.
 HEAD_START = 1.5
-RIDGES = (10.0, 1.0, 0.1)
-MOST_LOGISTIC_CLASSES = 16
+RIDGES = (10.0, 1.0, 0.1)  # strongest first, since each solution starts the next
+MOST_LOGISTIC_CLASSES = 16  # with more, the regressions of every fold take too long
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,8 @@ def _scores(weights: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _rules(sample: Sample) -> list[np.ndarray]:
-    return _discriminants(sample) + (
-        _regressions(sample) if sample.n_classes <= MOST_LOGISTIC_CLASSES else []
-    )
+    regressions = _regressions(sample) if sample.n_classes <= MOST_LOGISTIC_CLASSES else []
+    return _discriminants(sample) + regressions
 
 
 def _discriminants(sample: Sample) -> list[np.ndarray]:

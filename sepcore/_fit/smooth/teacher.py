@@ -20,6 +20,7 @@ N_LANDMARKS = 400
 KERNEL_RIDGES = (1e-3, 1e-2, 0.1, 0.3, 1.0, 3.0)
 N_TREES = 100
 ROWS_PER_TREE = 0.75  # the rest give each row about 25 held-out votes
+LEAST_SHARE = 0.02  # a model with less of the blend is not worth its time
 
 
 class Model(Protocol):
@@ -116,7 +117,6 @@ class Teacher:
         self.held_out = np.tensordot(self.shares, [model.held_out for model in self.models], 1)
 
     def probabilities(self, points: np.ndarray) -> np.ndarray:
-        used = [(share, model) for share, model in zip(self.shares, self.models, strict=True) if share > 0.02]
-        return _as_probabilities(
-            np.sum([share * model.probabilities(points) for share, model in used], axis=0)
-        )
+        pairs = zip(self.shares, self.models, strict=True)
+        parts = [share * model.probabilities(points) for share, model in pairs if share > LEAST_SHARE]
+        return _as_probabilities(np.sum(parts, axis=0))

@@ -90,12 +90,12 @@ def _assemble(best: BestGrid, directions: np.ndarray, in_order: bool) -> None:
     ranks = np.empty(order.shape, np.uint8)
     np.put_along_axis(ranks, order, np.arange(order.shape[1]) * 256 // order.shape[1], axis=1)
     labels = best.sample.labels
+    # What random labels would score, and about one standard deviation more.
     to_beat = np.sum(np.bincount(labels) ** 2) / len(labels) + np.sqrt(len(labels)) / 2
     for size in range(1, min(best.limits.axes, len(directions), len(SCREENS)) + 1):
         count, resolutions = SCREENS[size]
-        tuples = np.array(
-            list(itertools.combinations(range(size if in_order else min(count, len(ranks))), size))
-        )
+        drawn = range(size if in_order else min(count, len(ranks)))
+        tuples = np.array(list(itertools.combinations(drawn, size)))
         scores = np.array([agreements(ranks, tuples, np.array(bits), labels) for bits in resolutions])
         if scores.max() > to_beat and not best.settled:
             to_beat = scores.max()
