@@ -16,7 +16,8 @@ def bottleneck(sample: Sample, width: int, rng: np.random.Generator) -> np.ndarr
     """An orthonormal basis (d, width) for the first layer of a network trained, by Adam, on whitened rows."""
     points = np.clip(sample.points - np.median(sample.points[:1000], axis=0), -8, 8).astype(np.float32)
     weights = sample.weights.astype(np.float32)[:, None]
-    shapes = (sample.n_features, width), (width, HIDDEN_UNITS), HIDDEN_UNITS, (HIDDEN_UNITS, sample.n_classes)
+    hidden = HIDDEN_UNITS
+    shapes = (sample.n_features, width), (width, hidden), (hidden,), (hidden, sample.n_classes)
     sizes = 0.3 / np.sqrt(sample.n_features), 0.7, 0.5, 0.1
     layers = [rng.normal(0, *pair).astype(np.float32) for pair in zip(sizes, shapes, strict=True)]
     means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
