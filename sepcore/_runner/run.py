@@ -145,7 +145,7 @@ def _spread(process: Callable[[int, int], None], n_rows: int, chunk: int, thread
 
 
 def run_for_labels(
-    kernel: Callable[[NDArray[Any], NDArray[Any] | None, bytes], int],
+    kernel: Callable[[NDArray[Any], NDArray[Any], NDArray[Any] | None, bytes], int],
     rows: Rows,
     labels: NDArray[Any],
     row_work: int,
