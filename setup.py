@@ -29,6 +29,7 @@ def extension(source):
         [source, *(files("src_c/*.c") if uses_primitives else [])],
         depends=files("src_c/*.h") + files("sepcore/_kernels/**/*.pxd"),
         include_dirs=["src_c"],
+        libraries=["m"],
         extra_compile_args=COMPILE_FLAGS + (SANITIZER_FLAGS if SANITIZE else []),
         extra_link_args=SANITIZER_FLAGS if SANITIZE else [],
     )
@@ -45,6 +46,8 @@ setup(
             "wraparound": False,
             "cdivision": True,
             "initializedcheck": False,
+            # Models never change once built, and each call has working memory of its own.
+            "freethreading_compatible": True,
         },
     ),
 )

@@ -1,13 +1,11 @@
 /* AVX2 with FMA. */
-#if defined(__x86_64__)
+#include "primitives.h"
+#if SEPCORE_X86
 #include <immintrin.h>
-#include <stdint.h>
 
 #define LANES 4
 #define TARGET __attribute__((target("avx2,fma")))
-#define INLINE TARGET static inline __attribute__((always_inline))
-typedef __m256d vec;
-typedef int32_t ints __attribute__((vector_size(16)));
+#include "types.h"
 
 INLINE vec multiply_add(vec a, vec b, vec c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE vec at_least(vec v, vec low) { return _mm256_max_pd(v, low); }
@@ -26,11 +24,13 @@ INLINE void unzip(vec u, vec v, vec *even, vec *odd)
     *odd = _mm256_permute4x64_pd(_mm256_unpackhi_pd(u, v), _MM_SHUFFLE(3, 1, 2, 0));
 }
 
+INLINE floats join(__m128 low, __m128 high) { return _mm256_insertf128_ps(_mm256_castps128_ps256(low), high, 1); }
+
 /* Plain loads: the gather instruction is slower on AMD, and on Intel under the Downfall mitigation. */
 INLINE void load_pairs(const char *const *at, vec *first, vec *second)
 {
-    vec even_lanes = _mm256_loadu2_m128d((const void *)at[2], (const void *)at[0]);
-    vec odd_lanes = _mm256_loadu2_m128d((const void *)at[3], (const void *)at[1]);
+    vec even_lanes = (vec)join(_mm_loadu_ps((const void *)at[0]), _mm_loadu_ps((const void *)at[2]));
+    vec odd_lanes = (vec)join(_mm_loadu_ps((const void *)at[1]), _mm_loadu_ps((const void *)at[3]));
     *first = _mm256_unpacklo_pd(even_lanes, odd_lanes);
     *second = _mm256_unpackhi_pd(even_lanes, odd_lanes);
 }
@@ -42,11 +42,54 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
     *odd = _mm256_cvtps_pd(_mm256_extractf128_ps(sorted, 1));
 }
 
-#include "vector.h"
+INLINE floats multiply_add_floats(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE shorts greater_shorts(shorts a, shorts b) { return (shorts)_mm256_max_epi16((__m256i)a, (__m256i)b); }
 
-#include "locate.h"
-#include "project.h"
-#include "sigmoid.h"
+INLINE floats load_doubles(const char *at)
+{
+    __m128 low = _mm256_cvtpd_ps(_mm256_loadu_pd((const void *)at));
+    return join(low, _mm256_cvtpd_ps(_mm256_loadu_pd((const void *)(at + 32))));
+}
 
-const sepcore_primitives sepcore_avx2 = {"avx2", project, locate, sigmoid_pair};
+INLINE words load_integers(const char *at, sepcore_type type)
+{
+    const void *from = at;
+    return (words)(type == SEPCORE_INT8    ? _mm256_cvtepi8_epi32(_mm_loadl_epi64(from))
+                   : type == SEPCORE_UINT8 ? _mm256_cvtepu8_epi32(_mm_loadl_epi64(from))
+                   : type == SEPCORE_INT16 ? _mm256_cvtepi16_epi32(_mm_loadu_si128(from))
+                                           : _mm256_cvtepu16_epi32(_mm_loadu_si128(from)));
+}
+
+INLINE void unzip_narrow(floats u, floats v, floats *even, floats *odd)
+{
+    *even = (floats)_mm256_permute4x64_pd((vec)_mm256_shuffle_ps(u, v, 0x88), _MM_SHUFFLE(3, 1, 2, 0));
+    *odd = (floats)_mm256_permute4x64_pd((vec)_mm256_shuffle_ps(u, v, 0xdd), _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+INLINE shorts round_to_shorts(floats u, floats v)
+{
+    return (shorts)_mm256_packs_epi32(_mm256_cvtps_epi32(u), _mm256_cvtps_epi32(v));
+}
+
+INLINE void widen_shorts(shorts s, words *u, words *v)
+{
+    *u = (words)_mm256_unpacklo_epi16((__m256i)s, (__m256i)(s >> 15));
+    *v = (words)_mm256_unpackhi_epi16((__m256i)s, (__m256i)(s >> 15));
+}
+
+/* A byte shuffle reaches eight entries. */
+INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
+{
+    __m256i bytes = (__m256i)(index * 0x0202 + 0x0100), found = {0};
+    for (int16_t first = 0; first < n_entries; first += 8) {
+        __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + first)));
+        __m256i part = _mm256_shuffle_epi8(entries, bytes);
+        found = first ? _mm256_blendv_epi8(found, part, (__m256i)(index > (int16_t)(first - 1))) : part;
+    }
+    return (shorts)found;
+}
+
+#include "set.h"
+
+const sepcore_primitives sepcore_avx2 = PRIMITIVES("avx2");
 #endif

@@ -1,13 +1,11 @@
-/* AVX-512 F and DQ. */
-#if defined(__x86_64__)
+/* AVX-512 F, DQ, BW and VL. */
+#include "primitives.h"
+#if SEPCORE_X86
 #include <immintrin.h>
-#include <stdint.h>
 
 #define LANES 8
-#define TARGET __attribute__((target("avx512f,avx512dq,avx2,fma")))
-#define INLINE TARGET static inline __attribute__((always_inline))
-typedef __m512d vec;
-typedef int32_t ints __attribute__((vector_size(32)));
+#define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma")))
+#include "types.h"
 
 INLINE vec multiply_add(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); }
 INLINE vec at_least(vec v, vec low) { return _mm512_max_pd(v, low); }
@@ -46,11 +44,49 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
     *odd = _mm512_cvtps_pd(_mm512_extractf32x8_ps(sorted, 1));
 }
 
-#include "vector.h"
+INLINE floats multiply_add_floats(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE shorts greater_shorts(shorts a, shorts b) { return (shorts)_mm512_max_epi16((__m512i)a, (__m512i)b); }
 
-#include "locate.h"
-#include "project.h"
-#include "sigmoid.h"
+INLINE floats load_doubles(const char *at)
+{
+    __m512 low = _mm512_castps256_ps512(_mm512_cvtpd_ps(_mm512_loadu_pd(at)));
+    return _mm512_insertf32x8(low, _mm512_cvtpd_ps(_mm512_loadu_pd(at + 64)), 1);
+}
 
-const sepcore_primitives sepcore_avx512 = {"avx512", project, locate, sigmoid_pair};
+INLINE words load_integers(const char *at, sepcore_type type)
+{
+    const void *from = at;
+    return (words)(type == SEPCORE_INT8    ? _mm512_cvtepi8_epi32(_mm_loadu_si128(from))
+                   : type == SEPCORE_UINT8 ? _mm512_cvtepu8_epi32(_mm_loadu_si128(from))
+                   : type == SEPCORE_INT16 ? _mm512_cvtepi16_epi32(_mm256_loadu_si256(from))
+                                           : _mm512_cvtepu16_epi32(_mm256_loadu_si256(from)));
+}
+
+INLINE void unzip_narrow(floats u, floats v, floats *even, floats *odd)
+{
+    const words evens = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    *even = _mm512_permutex2var_ps(u, (__m512i)evens, v);
+    *odd = _mm512_permutex2var_ps(u, (__m512i)(evens + 1), v);
+}
+
+INLINE shorts round_to_shorts(floats u, floats v)
+{
+    return (shorts)_mm512_packs_epi32(_mm512_cvtps_epi32(u), _mm512_cvtps_epi32(v));
+}
+
+INLINE void widen_shorts(shorts s, words *u, words *v)
+{
+    *u = (words)_mm512_unpacklo_epi16((__m512i)s, (__m512i)(s >> 15));
+    *v = (words)_mm512_unpackhi_epi16((__m512i)s, (__m512i)(s >> 15));
+}
+
+INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
+{
+    (void)n_entries;
+    return (shorts)_mm512_permutexvar_epi16((__m512i)index, _mm512_loadu_si512(table));
+}
+
+#include "set.h"
+
+const sepcore_primitives sepcore_avx512 = PRIMITIVES("avx512");
 #endif

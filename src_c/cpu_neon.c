@@ -1,12 +1,11 @@
 /* The baseline on aarch64: NEON, which every such processor has. */
-#if defined(__aarch64__)
+#include "primitives.h"
+#if SEPCORE_NEON
 #include <arm_neon.h>
 
 #define LANES 2
 #define TARGET
-#define INLINE static inline __attribute__((always_inline))
-typedef float64x2_t vec;
-typedef int32_t ints __attribute__((vector_size(8)));
+#include "types.h"
 
 INLINE vec multiply_add(vec a, vec b, vec c) { return vfmaq_f64(c, a, b); }
 INLINE vec at_least(vec v, vec low) { return vmaxnmq_f64(v, low); }
@@ -31,16 +30,53 @@ INLINE void load_pairs(const char *const *at, vec *first, vec *second)
 
 INLINE void unzip_floats(vec v, vec *even, vec *odd)
 {
-    float32x4_t floats = vreinterpretq_f32_f64(v);
-    *even = vcvt_f64_f32(vget_low_f32(vuzp1q_f32(floats, floats)));
-    *odd = vcvt_f64_f32(vget_low_f32(vuzp2q_f32(floats, floats)));
+    *even = vcvt_f64_f32(vget_low_f32(vuzp1q_f32((floats)v, (floats)v)));
+    *odd = vcvt_f64_f32(vget_low_f32(vuzp2q_f32((floats)v, (floats)v)));
 }
 
-#include "vector.h"
+INLINE floats multiply_add_floats(floats a, floats b, floats c) { return vfmaq_f32(c, a, b); }
+INLINE shorts greater_shorts(shorts a, shorts b) { return vmaxq_s16(a, b); }
+INLINE floats load_doubles(const char *at) { return vcvt_high_f32_f64(vcvt_f32_f64(load_pair(at)), load_pair(at + 16)); }
 
-#include "locate.h"
-#include "project.h"
-#include "sigmoid.h"
+INLINE words load_integers(const char *at, sepcore_type type)
+{
+    if (type == SEPCORE_INT16)
+        return vmovl_s16(vld1_s16((const void *)at));
+    if (type == SEPCORE_UINT16)
+        return (words)vmovl_u16(vld1_u16((const void *)at));
+    uint32_t bytes;
+    memcpy(&bytes, at, sizeof bytes);
+    int16x8_t wide = type == SEPCORE_INT8 ? vmovl_s8(vcreate_s8(bytes)) : (int16x8_t)vmovl_u8(vcreate_u8(bytes));
+    return vmovl_s16(vget_low_s16(wide));
+}
 
-const sepcore_primitives sepcore_baseline = {"baseline", project, locate, sigmoid_pair};
+INLINE void unzip_narrow(floats u, floats v, floats *even, floats *odd)
+{
+    *even = vuzp1q_f32(u, v);
+    *odd = vuzp2q_f32(u, v);
+}
+
+INLINE shorts round_to_shorts(floats u, floats v)
+{
+    return vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(u)), vcvtnq_s32_f32(v));
+}
+
+INLINE void widen_shorts(shorts s, words *u, words *v)
+{
+    *u = vmovl_s16(vget_low_s16(s));
+    *v = vmovl_high_s16(s);
+}
+
+/* A table look-up reaches eight entries, and leaves the lanes that point outside them as they are. */
+INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
+{
+    uint8x16_t bytes = (uint8x16_t)(index * 0x0202 + 0x0100), found = {0};
+    for (int first = 0; first < n_entries; first += 8, bytes -= 16)
+        found = vqtbx1q_u8(found, vld1q_u8((const void *)(table + first)), bytes);
+    return (shorts)found;
+}
+
+#include "set.h"
+
+const sepcore_primitives sepcore_baseline = PRIMITIVES("baseline");
 #endif

@@ -1,13 +1,11 @@
 /* The baseline on x86-64: SSE2, which every such processor has. */
-#if defined(__x86_64__)
+#include "primitives.h"
+#if SEPCORE_X86
 #include <emmintrin.h>
-#include <stdint.h>
 
 #define LANES 2
 #define TARGET
-#define INLINE static inline __attribute__((always_inline))
-typedef __m128d vec;
-typedef int32_t ints __attribute__((vector_size(8)));
+#include "types.h"
 
 INLINE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec at_least(vec v, vec low) { return _mm_max_pd(v, low); }
@@ -33,11 +31,59 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
     *odd = _mm_cvtps_pd(_mm_shuffle_ps((__m128)v, (__m128)v, _MM_SHUFFLE(3, 1, 3, 1)));
 }
 
-#include "vector.h"
+INLINE floats multiply_add_floats(floats a, floats b, floats c) { return a * b + c; }
+INLINE shorts greater_shorts(shorts a, shorts b) { return (shorts)_mm_max_epi16((__m128i)a, (__m128i)b); }
 
-#include "locate.h"
-#include "project.h"
-#include "sigmoid.h"
+INLINE floats load_doubles(const char *at)
+{
+    __m128 low = _mm_cvtpd_ps(_mm_loadu_pd((const void *)at));
+    return _mm_movelh_ps(low, _mm_cvtpd_ps(_mm_loadu_pd((const void *)(at + 16))));
+}
 
-const sepcore_primitives sepcore_baseline = {"baseline", project, locate, sigmoid_pair};
+/* Each element is repeated until it fills a word, and then shifted down. */
+INLINE words load_integers(const char *at, sepcore_type type)
+{
+    const int size = (int)sepcore_element_size(type), spare_bits = 32 - 8 * size;
+    int64_t elements = 0;
+    memcpy(&elements, at, (size_t)(FLOAT_LANES * size));
+    __m128i v = _mm_cvtsi64_si128(elements);
+    v = size == 1 ? _mm_unpacklo_epi8(v, v) : v;
+    v = _mm_unpacklo_epi16(v, v);
+    const int is_signed = type == SEPCORE_INT8 || type == SEPCORE_INT16;
+    return (words)(is_signed ? _mm_srai_epi32(v, spare_bits) : _mm_srli_epi32(v, spare_bits));
+}
+
+INLINE void unzip_narrow(floats u, floats v, floats *even, floats *odd)
+{
+    *even = _mm_shuffle_ps(u, v, _MM_SHUFFLE(2, 0, 2, 0));
+    *odd = _mm_shuffle_ps(u, v, _MM_SHUFFLE(3, 1, 3, 1));
+}
+
+INLINE shorts round_to_shorts(floats u, floats v)
+{
+    return (shorts)_mm_packs_epi32(_mm_cvtps_epi32(u), _mm_cvtps_epi32(v));
+}
+
+INLINE void widen_shorts(shorts s, words *u, words *v)
+{
+    *u = (words)_mm_unpacklo_epi16((__m128i)s, (__m128i)(s >> 15));
+    *v = (words)_mm_unpackhi_epi16((__m128i)s, (__m128i)(s >> 15));
+}
+
+/* SSE2 has no shuffle by a variable, so a few entries are selected and more are loaded one by one. */
+INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
+{
+    shorts found = {0};
+    if (n_entries <= 4)
+        for (int16_t entry = 0; entry < n_entries; entry++)
+            found |= (index == entry) & table[entry];
+    else
+        for (int lane = 0; lane < SHORT_LANES; lane++)
+            found[lane] = table[(uint16_t)index[lane]];
+    return found;
+}
+
+#include "set.h"
+
+const sepcore_primitives sepcore_baseline = PRIMITIVES("baseline");
 #endif

@@ -60,7 +60,7 @@ static int64_t carry_through(accumulator *sum, int64_t sign, int64_t top)
     return carry + sign * top;
 }
 
-static double towards_zero(accumulator *sum)
+static double towards_zero(accumulator *sum, int shift)
 {
     int64_t top = carry_through(sum, 1, 0);
     double sign = top < 0 ? -1.0 : 1.0;
@@ -76,7 +76,7 @@ static double towards_zero(accumulator *sum)
     for (int i = limb; i > limb - 3; i--)
         leading = leading << LIMB_BITS | (uint64_t)(i >= sum->low ? sum->limbs[i] : 0);
     int dropped = 128 - __builtin_clzll((uint64_t)(leading >> 64)) - DBL_MANT_DIG;
-    int exponent = (limb - 2) * LIMB_BITS + LOWEST_EXPONENT;
+    int exponent = (limb - 2) * LIMB_BITS + LOWEST_EXPONENT + shift;
     /* A subnormal result has fewer bits; dropping them here keeps ldexp from rounding up. */
     if (exponent + dropped < -1074)
         dropped = -1074 - exponent;
@@ -86,7 +86,7 @@ static double towards_zero(accumulator *sum)
 }
 
 double sepcore_exact_offset(const sepcore_block *block, ptrdiff_t row, const double *a, double first,
-                            double second)
+                            double second, int shift)
 {
     accumulator sum;
     sum.low = sum.high = 0;
@@ -94,5 +94,5 @@ double sepcore_exact_offset(const sepcore_block *block, ptrdiff_t row, const dou
         add_product(&sum, a[feature], sepcore_element(block, row, feature));
     add_product(&sum, first, -1.0);
     add_product(&sum, second, -1.0);
-    return towards_zero(&sum);
+    return towards_zero(&sum, shift);
 }

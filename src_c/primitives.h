@@ -10,11 +10,36 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SEPCORE_MAX_LANES 8
+/* Defining SEPCORE_PORTABLE builds the portable set alone, on any processor. */
+#if defined(__x86_64__) && !defined(SEPCORE_PORTABLE)
+#define SEPCORE_X86 1
+#elif defined(__AARCH64EL__) && !defined(SEPCORE_PORTABLE)
+#define SEPCORE_NEON 1
+#endif
 
-typedef enum { SEPCORE_FLOAT32, SEPCORE_FLOAT64 } sepcore_type;
+enum {
+    SEPCORE_MAX_LANES = 8,
+    SEPCORE_CACHE_LINE = 64,
+    /* The narrow primitives' arrays have room for the row count rounded up to this. */
+    SEPCORE_NARROW_ROWS = 64,
+    /* The fewest features for `estimate_rows`: one vector of floats. */
+    SEPCORE_LONG_ROW = 16,
+    /* A search of six levels tells 64 intervals apart. One more would not fit a register. */
+    SEPCORE_MAX_LEVELS = 6,
+    /* Past this many steps a search is faster than comparing with each. */
+    SEPCORE_MAX_STEPS = 15,
+};
 
-static inline ptrdiff_t sepcore_element_size(sepcore_type type) { return type == SEPCORE_FLOAT32 ? 4 : 8; }
+typedef enum {
+    SEPCORE_FLOAT32, SEPCORE_FLOAT64, SEPCORE_INT8, SEPCORE_UINT8, SEPCORE_INT16, SEPCORE_UINT16
+} sepcore_type;
+
+static inline int sepcore_is_integer(sepcore_type type) { return type >= SEPCORE_INT8; }
+
+static inline ptrdiff_t sepcore_element_size(sepcore_type type)
+{
+    return type == SEPCORE_FLOAT32 ? 4 : type == SEPCORE_FLOAT64 ? 8 : type <= SEPCORE_UINT8 ? 1 : 2;
+}
 
 /* Rows of elements, with strides in bytes. */
 typedef struct {
@@ -43,6 +68,38 @@ typedef struct {
     int32_t first_step;
 } sepcore_locator;
 
+/* What turns z into a distance. z is within size * relative + absolute of a·x, and a result may lose the share
+ * `tolerance` to that. `inverse_norm` is under 1 / ‖a‖ by enough to cover four roundings. */
+typedef struct {
+    double relative, absolute, tolerance, inverse_norm;
+    /* The cuts, between -inf and +inf. */
+    const double *boundaries;
+    /* The two of those around each bucket's centre, one of which is nearest to any z in the bucket; or NULL. */
+    const double *bucket_ends;
+} sepcore_ruler;
+
+/* The narrow filter's projections: a row of weights and an origin for each axis. */
+typedef struct {
+    ptrdiff_t n_axes, n_features;
+    const float *weights, *origins;
+} sepcore_axes;
+
+/* Cuts within ±reach as a complete binary tree: node i has the children 2i and 2i + 1, the root is node 1, and the
+ * places to the right of the last cut hold +inf. The root is a cut. */
+typedef struct {
+    float cuts[1 << SEPCORE_MAX_LEVELS], reach;
+    int n_levels;
+    int16_t lowest_rank, factor, mask;
+} sepcore_tree;
+
+/* The function that is values[i] where x exceeds i of the increasing `after`, which its type holds exactly. The
+ * places past `n_steps` repeat the last value. */
+typedef struct {
+    int n_steps;
+    float after[SEPCORE_MAX_STEPS];
+    uint8_t values[SEPCORE_MAX_STEPS + 1];
+} sepcore_steps;
+
 /* Memory that will be needed soon, which a primitive prefetches a little at a time while it computes: the
  * processor's own prefetcher stops at each page. The addresses are never read, so they need not be valid. */
 typedef struct {
@@ -50,17 +107,59 @@ typedef struct {
     ptrdiff_t bytes_per_row;
 } sepcore_stream;
 
+/* Prefetches the share of a stream that belongs to so many rows. */
+static inline __attribute__((always_inline)) void sepcore_prefetch(sepcore_stream *stream, ptrdiff_t n_rows)
+{
+    const uintptr_t stop = stream->next + (uintptr_t)(n_rows * stream->bytes_per_row);
+    for (uintptr_t at = stream->next; at < stop; at += SEPCORE_CACHE_LINE)
+        __builtin_prefetch((const void *)at);
+    stream->next = stop;
+}
+
 typedef struct {
     const char *name;
 
-    /* z = a·x in double, and, unless `size` is NULL, size = Σ|a_j x_j|. Each is a sum in which a term is
-     * rounded at most n_features + 1 times. Returns whether every z is finite. */
+    /* For floats and doubles: z = a·x in double, and, unless `size` is NULL, size = Σ|a_j x_j|. Each is a sum in
+     * which a term is rounded at most n_features + 1 times. Returns whether every z is finite. */
     int (*project)(const sepcore_block *block, const double *a, double *z, double *size, sepcore_stream ahead);
 
     /* rank = the number of cuts <= z. Unless `size` is NULL, a row that may be closer to a cut than
      * size * relative + absolute, or is not finite, gets ~rank instead. Returns whether any row did. */
     int (*locate)(const sepcore_locator *locator, ptrdiff_t n_rows, const double *z, const double *size,
                   double relative, double absolute, int32_t *rank);
+
+    /* Lowers `least` to a bound from below on the distance to the nearest cut. A row for which that bound would
+     * be too poor, or that is not finite, is left alone and gets sure = 0. Returns whether any row did. */
+    int (*clearance)(const sepcore_locator *locator, const sepcore_ruler *ruler, ptrdiff_t n_rows, const double *z,
+                     const double *size, int32_t *sure, double *least);
+
+    /* Copies feature j, as floats, to columns + j * pitch. Returns a bound on the size of every copy, or NaN if
+     * one is not finite. Unless they are integers, it may clear SEPCORE_LONG_ROW floats after each column. */
+    float (*to_columns)(const sepcore_block *block, float *columns, ptrdiff_t pitch);
+
+    /* z[axis * pitch + row] = a·x - origin in float, where feature j is at columns + starts[j]. A term is
+     * rounded at most n_features + 1 times. */
+    void (*estimate_columns)(const sepcore_axes *axes, ptrdiff_t n_rows, const float *columns,
+                             const int32_t *starts, float *z, ptrdiff_t pitch);
+
+    /* The same for rows of SEPCORE_LONG_ROW or more adjacent features, read where they lie. A term is rounded at
+     * most n_features / 4 + 6 times. Returns what `to_columns` would, and prefetches as many rows at `ahead`. */
+    float (*estimate_rows)(const sepcore_axes *axes, const sepcore_block *block, float *z, ptrdiff_t pitch,
+                           uintptr_t ahead);
+
+    /* before * factor + ((lowest_rank + the number of cuts below z) & mask), or -1 if `before` is, or if a cut may be within
+     * `error` of z. |z| is at most 2^24 * error, and 1 / error is finite. NULL for `before` counts as zeros. The
+     * result goes to `picks`, or if that is NULL to `so_far`, in an order of its own, for the next axis's call.
+     * Returns whether any is -1. */
+    int (*rank)(const sepcore_tree *tree, float error, ptrdiff_t n_rows, const float *z, const int16_t *before,
+                int16_t *so_far, int32_t *picks, sepcore_stream ahead);
+
+    /* Lists the rows whose pick is negative, and returns their number; -1 if there are more than `most`. */
+    ptrdiff_t (*find_unsure)(ptrdiff_t n_rows, const int32_t *picks, int32_t *rows, ptrdiff_t most);
+
+    /* For one feature of adjacent elements, other than doubles. Returns whether all are finite. */
+    int (*step)(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out,
+                const sepcore_stream streams[2]);
 
     /* first = σ(scale * (z - knots[start])), and second likewise for knots[start + 1]. z is finite.
      * With `before`, the value of the unit before them, each unit is also taken from its predecessor, which
@@ -74,14 +173,21 @@ typedef struct {
 /* The sets that this processor can run, best first; NULL past the last. */
 const sepcore_primitives *sepcore_supported(int position);
 
-/* a·x - first - second for one finite row, computed without error and then rounded towards zero. The sign is
- * always right: a result too small for a double becomes the least one, and one too large the largest. */
+/* (a·x - first - second) * 2^shift for one finite row, computed without error and then rounded towards zero.
+ * The sign is always right: a result too small for a double becomes the least one, and one too large the largest. */
 double sepcore_exact_offset(const sepcore_block *block, ptrdiff_t row, const double *a, double first,
-                            double second);
+                            double second, int shift);
 
 static inline double sepcore_value(const char *at, sepcore_type type)
 {
-    return type == SEPCORE_FLOAT32 ? (double)*(const float *)at : *(const double *)at;
+    switch (type) {
+    case SEPCORE_FLOAT32: return *(const float *)at;
+    case SEPCORE_FLOAT64: return *(const double *)at;
+    case SEPCORE_INT8: return *(const int8_t *)at;
+    case SEPCORE_UINT8: return *(const uint8_t *)at;
+    case SEPCORE_INT16: return *(const int16_t *)at;
+    default: return *(const uint16_t *)at;
+    }
 }
 
 static inline double sepcore_element(const sepcore_block *block, ptrdiff_t row, ptrdiff_t feature)

@@ -1,8 +1,7 @@
 /* What the primitives need beyond the compiler's vector operators, in terms of what each processor's file
  * defines before it includes this one:
  *
- *   LANES, vec, ints             the doubles in a vector, its type, and that of as many int32
- *   TARGET, INLINE               the attributes of a primitive, and of its helpers
+ *   LANES, TARGET                the doubles in a vector, and the attributes of a primitive; see types.h
  *   multiply_add(a, b, c)        a * b + c, fused or not
  *   at_least(v, low), at_most(v, high)   clamps; a NaN in v gives the bound
  *   load_floats(p)               LANES floats, widened
@@ -10,15 +9,17 @@
  *   unzip(u, v, &a, &b)          the even and the odd places of u followed by v
  *   unzip_floats(v, &a, &b)      the even and the odd places of v read as floats, widened
  *   low_halves(v)                the low 32 bits of each place, as a vector of `ints`
+ *
+ * and, for the narrow filter's floats and 16-bit lanes:
+ *
+ *   multiply_add_floats(a, b, c), greater_shorts(a, b)
+ *   load_doubles(p), load_integers(p, type)   FLOAT_LANES elements, rounded to floats or widened to words
+ *   unzip_narrow(u, v, &a, &b)   like unzip, for floats
+ *   round_to_shorts(u, v)        the nearest shorts, saturated, in any order; each float is within ±2^30
+ *   widen_shorts(s, &u, &v)      the shorts as words, back in the order of round_to_shorts's arguments
+ *   look_up(table, n, index)     table[index] for index < n <= 32; 32 entries may be read
  */
-#include <string.h>
-
-#include "primitives.h"
-
-enum { CACHE_LINE = 64 };
-
-typedef int64_t bits __attribute__((vector_size(sizeof(vec))));
-typedef uint64_t unsigned_bits __attribute__((vector_size(sizeof(vec))));
+enum { CACHE_LINE = SEPCORE_CACHE_LINE };
 
 INLINE vec splat(double value) { return value - (vec){0}; }
 
@@ -29,9 +30,11 @@ INLINE vec load(const void *at)
     return v;
 }
 
-INLINE void store(double *at, vec v) { memcpy(at, &v, sizeof v); }
+INLINE void store(void *at, vec v) { memcpy(at, &v, sizeof v); }
 
 INLINE void store_ints(int32_t *at, ints v) { memcpy(at, &v, sizeof v); }
+
+INLINE floats splat_float(float value) { return value - (floats){0}; }
 
 INLINE vec absolute_value(vec v) { return (vec)((bits)v & INT64_MAX); }
 
@@ -47,10 +50,13 @@ INLINE int any_set(bits mask)
 }
 
 /* Prefetches one vector's share of a stream. */
-INLINE void advance(sepcore_stream *stream)
-{
-    const uintptr_t stop = stream->next + (uintptr_t)(LANES * stream->bytes_per_row);
-    for (uintptr_t at = stream->next; at < stop; at += CACHE_LINE)
-        __builtin_prefetch((const void *)at);
-    stream->next = stop;
-}
+INLINE void advance(sepcore_stream *stream) { sepcore_prefetch(stream, LANES); }
+
+/* Calls `function(arguments, type)` with a constant type, which gives each type a loop of its own. */
+#define FOR_TYPE(type, function, ...) \
+    ((type) == SEPCORE_FLOAT32   ? function(__VA_ARGS__, SEPCORE_FLOAT32) \
+     : (type) == SEPCORE_FLOAT64 ? function(__VA_ARGS__, SEPCORE_FLOAT64) \
+     : (type) == SEPCORE_INT8    ? function(__VA_ARGS__, SEPCORE_INT8) \
+     : (type) == SEPCORE_UINT8   ? function(__VA_ARGS__, SEPCORE_UINT8) \
+     : (type) == SEPCORE_INT16   ? function(__VA_ARGS__, SEPCORE_INT16) \
+                                 : function(__VA_ARGS__, SEPCORE_UINT16))

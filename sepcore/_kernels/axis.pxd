@@ -12,7 +12,9 @@ cdef class Projection:
     cdef double relative, absolute
 
     cdef bint project(self, const Block* block, double* z, double* size, Stream* ahead) noexcept nogil
-    cdef double offset(self, const Block* block, Py_ssize_t row, double first, double second) noexcept nogil
+    cdef double offset(
+        self, const Block* block, Py_ssize_t row, double first, double second, int shift=*
+    ) noexcept nogil
 
 
 @cython.final
@@ -21,5 +23,6 @@ cdef class Locator:
     cdef LocatorTables tables
     cdef object storage
 
+    cdef object bucket_ends(self, open_boundaries)
     cdef void _spread_out(self, const double[::1] cuts, double bucket_width) except *
     cdef void _cluster(self, const double[::1] cuts) except *

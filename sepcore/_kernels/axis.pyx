@@ -49,9 +49,11 @@ cdef class Projection:
         ahead.next += block.n_rows * ahead.bytes_per_row
         return self.primitives.project(block, &self.weights[0], z, size, share)
 
-    cdef double offset(self, const Block* block, Py_ssize_t row, double first, double second) noexcept nogil:
-        """a·x - first - second, exact but for a last rounding towards zero."""
-        return exact_offset(block, row, &self.weights[0], first, second)
+    cdef double offset(
+        self, const Block* block, Py_ssize_t row, double first, double second, int shift=0
+    ) noexcept nogil:
+        """(a·x - first - second) * 2^shift, exact but for a last rounding towards zero."""
+        return exact_offset(block, row, &self.weights[0], first, second, shift)
 
 
 @cython.final
@@ -73,6 +75,14 @@ cdef class Locator:
             self._spread_out(cuts, BUCKET_SHARE * least_gap)
         else:
             self._cluster(cuts)
+
+    cdef object bucket_ends(self, open_boundaries):
+        """The two of `open_boundaries` around each bucket's centre, if the buckets are spread out and few."""
+        if self.tables.buckets == NULL or self.tables.last_bucket > SPARE_BUCKETS or len(open_boundaries) < 3:
+            return None
+        positions = (open_boundaries[1:len(open_boundaries) - 1] - self.tables.origin) * self.tables.density
+        below = positions.searchsorted(np.arange(0.5, self.tables.last_bucket + 1))
+        return open_boundaries[below[:, None] + [0, 1]]
 
     cdef void _spread_out(self, const double[::1] cuts, double bucket_width) except *:
         cdef Py_ssize_t bucket, nearest = 0, last = cuts.shape[0] - 1

@@ -2,7 +2,7 @@ from cpython.ref cimport PyObject
 from libc.math cimport isfinite
 from libc.stdint cimport int32_t
 
-from .primitives cimport Block, Stream, element
+from .primitives cimport Block, Primitives, Stream, element
 
 
 cdef extern from "Python.h":
@@ -11,23 +11,37 @@ cdef extern from "Python.h":
 
 
 cdef enum:
-    # A block's per-row arrays have this length, so that they all stay in the first-level cache.
+    # Unless a job asks for more, so many rows keep a block's arrays in the first-level cache.
     BLOCK_ROWS = 128
 
 
 cdef class Job:
+    cdef const Primitives* primitives
     cdef Block rows
-    cdef Py_ssize_t block_rows
+    # `compute` may lower this and raise it again, up to `most_block_rows`, which `run` sets.
+    cdef Py_ssize_t block_rows, most_block_rows
     # The next block's input and this block's output. `compute` fetches them in `passes` equal shares.
     cdef Stream streams[2]
     cdef Py_ssize_t passes
-    # What `write_labels` copies from, `label_size` bytes each. With no labels it writes the positions.
+    # Unless a job sets this, `compute` is given 8- and 16-bit integers as float32.
+    cdef bint reads_integers
+    cdef float* converted
+    # What `write_labels` copies from. With no labels it writes the positions.
     cdef const char* labels
-    cdef Py_ssize_t label_size
+    # An item of the output is as large as the `fill` that stands for it in a bad row.
+    cdef const char* fill
+    cdef Py_ssize_t item_size, row_bytes
+    cdef void** allocations
 
-    cdef void take_rows(self, object X, Py_ssize_t n_features, Py_ssize_t passes) except *
+    cdef void take_rows(
+        self, object X, Py_ssize_t n_features, Py_ssize_t passes, const Primitives* primitives
+    ) except *
+    cdef void* allocate(self, Py_ssize_t n_bytes) except NULL
+    cdef Block as_floats(self, const Block* block) noexcept nogil
     cdef bint compute(self, const Block* block, char* out) noexcept nogil
+    cdef void discard(self, Py_ssize_t row, char* out) noexcept nogil
     cdef void write_labels(self, const int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil
+    cdef void take_output(self, Py_ssize_t row_bytes) except *
     cdef Py_ssize_t run(self, object out, bytes fill, object labels=*) except -2
 
 

@@ -1,131 +1,36 @@
-"""Exact answers about a partition: assign, predict, contains and clearance.
+"""Exact answers about a partition: assign, predict, count, contains and clearance.
 
-Each is a filter. Floating point decides a row when its proven error is too small to matter, and exact
-arithmetic decides the rest. Each call returns the first row that is not finite, or -1.
+Each is a chain of filters. The narrow filter decides most rows, float64 most of the rest, and exact
+arithmetic what is left. Each call returns the first row that is not finite, or -1.
 """
 
 cimport cython
 from cpython.ref cimport PyObject
-from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, fabs, isfinite
-from libc.stdint cimport int32_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy, memset
 
-from .axis cimport Locator, Projection
-from .blocks cimport BLOCK_ROWS, Job, row_is_finite, tuple_items
-from .primitives cimport Block, Stream
-
-import math
+from .blocks cimport Job, tuple_items
+from .intervals cimport Axis, Located
+from .narrow cimport NarrowFilter, NarrowModel, narrow_filter
+from .primitives cimport (
+    FLOAT64, MAX_STEPS, NARROW_ROWS, Block, Primitives, Steps, Stream, element, element_size,
+)
 
 import numpy as np
 
+from .edges import steps_in, support_edges
+
 cdef bytes NO_CELL = np.int32(-1).tobytes(), NOT_A_NUMBER = np.float64(np.nan).tobytes()
-# A clearance is recomputed exactly when rounding could take more than this share of it.
-cdef double CLEARANCE_TOLERANCE = 1e-10
-
-
-# One axis's view of a block. `interval` is exact, for every row that is finite.
-ctypedef struct Located:
-    double z[BLOCK_ROWS]
-    double size[BLOCK_ROWS]
-    int32_t interval[BLOCK_ROWS]
-
-
-@cython.final
-cdef class Axis:
-    cdef Projection projection
-    cdef Locator locator
-    # `open_boundaries` are the same, but infinite at both ends.
-    cdef const double[::1] boundaries, open_boundaries
-    cdef int32_t n_intervals
-    # `norm` is no less than ‖a‖, with room for the rounding of a clearance.
-    cdef double margin, norm
-
-    def __init__(self, weights, boundaries, double margin, str backend):
-        self.projection = Projection(weights, backend)
-        self.boundaries, self.n_intervals, self.margin = boundaries, len(boundaries) - 1, margin
-        cuts = boundaries[1:self.n_intervals]
-        self.open_boundaries = np.concatenate([[-INFINITY], cuts, [INFINITY]])
-        self.locator = Locator(cuts, backend)
-        self.norm = math.nextafter(math.hypot(*weights.tolist()) * (1 + 4 * DBL_EPSILON), INFINITY)
-
-    cdef inline double error(self, const Located* at, Py_ssize_t row) noexcept nogil:
-        if self.projection.relative == 0:
-            return 0
-        return at.size[row] * self.projection.relative + self.projection.absolute
-
-    cdef inline double offset(
-        self, const Block* block, const Located* at, Py_ssize_t row, double boundary, double shift
-    ) noexcept nogil:
-        """A number with the sign of a·x - boundary - shift."""
-        if not isfinite(boundary):
-            return -boundary
-        cdef double estimate = (at.z[row] - boundary) - shift
-        if self.error(at, row) + 2 * DBL_EPSILON * fabs(shift) < fabs(estimate) <= DBL_MAX:
-            return estimate
-        return self.projection.offset(block, row, boundary, shift)
-
-    cdef int32_t settle(
-        self, const Block* block, const Located* at, Py_ssize_t row, int32_t guess
-    ) noexcept nogil:
-        """The exact interval, by a bisection that tries both ends of the `guess` first."""
-        cdef int32_t low = 0, high = self.n_intervals - 1, probe
-        while low < high:
-            if low < guess <= high:
-                probe = guess
-            elif low == guess or high == guess - 1:
-                probe = low + 1 if low == guess else high
-            else:
-                probe = high - (high - low) // 2
-            if self.offset(block, at, row, self.boundaries[probe], 0) >= 0:
-                low = probe
-            else:
-                high = probe - 1
-        return low
-
-    cdef bint locate(self, const Block* block, Located* at, Stream* ahead) noexcept nogil:
-        """Fill `at`, and return whether there is a bad row."""
-        cdef Py_ssize_t row
-        cdef bint has_bad_row = False
-        if self.projection.relative == 0 and self.projection.project(block, at.z, NULL, ahead):
-            self.locator.primitives.locate(&self.locator.tables, block.n_rows, at.z, NULL, 0, 0, at.interval)
-            return False
-        self.projection.project(block, at.z, at.size, ahead)
-        if not self.locator.primitives.locate(
-            &self.locator.tables, block.n_rows, at.z, at.size,
-            self.projection.relative, self.projection.absolute, at.interval,
-        ):
-            return False
-        for row in range(block.n_rows):
-            if at.interval[row] >= 0:
-                continue
-            if isfinite(at.size[row]) or row_is_finite(block, row):
-                at.interval[row] = self.settle(block, at, row, ~at.interval[row])
-            else:
-                # Its result is replaced later. A finite z spares it the exact arithmetic until then.
-                at.z[row], at.size[row], at.interval[row], has_bad_row = 0, 0, 0, True
-        return has_bad_row
-
-    cdef inline bint supports(self, const Block* block, const Located* at, Py_ssize_t row) noexcept nogil:
-        cdef const double* ends = &self.boundaries[at.interval[row]]
-        return (self.offset(block, at, row, ends[0], self.margin) > 0) & (
-            self.offset(block, at, row, ends[1], -self.margin) < 0
-        )
-
-    cdef inline double clearance(self, const Block* block, const Located* at, Py_ssize_t row) noexcept nogil:
-        cdef const double* ends = &self.open_boundaries[at.interval[row]]
-        cdef double along = min(at.z[row] - ends[0], ends[1] - at.z[row]), error = self.error(at, row)
-        cdef int side
-        if error <= CLEARANCE_TOLERANCE * along <= DBL_MAX and fabs(at.z[row]) <= DBL_MAX:
-            along -= error
-        elif self.n_intervals == 1:
-            return INFINITY
-        else:
-            along = DBL_MAX
-            for side in range(2):
-                if isfinite(ends[side]):
-                    along = min(along, fabs(self.projection.offset(block, row, ends[side], 0)))
-        # Subnormal numbers round by more than `norm` allows for.
-        return max(min((along - DBL_MIN) / self.norm, DBL_MAX) - DBL_MIN, 0)
+# A call on fewer numbers is over before the narrow filter would have set up.
+cdef Py_ssize_t FEWEST_NARROW_NUMBERS = 2048
+# An unsure row costs several times what float64 alone would, so past one in this many the block is redone.
+cdef Py_ssize_t ROWS_PER_UNSURE = 16
+# After failing, the narrow filter rests for twice as many blocks as last time, up to this many. On data that
+# defeats it, it then wastes about 1% of the time.
+cdef Py_ssize_t LONGEST_REST = 256
+# A step function needs no memory of its own if it writes the output directly, so its blocks can be long.
+cdef Py_ssize_t STEP_BLOCK_ROWS = 2048
 
 
 @cython.final
@@ -133,17 +38,32 @@ cdef class Cells:
     cdef tuple owned
     cdef PyObject** axes
     cdef Py_ssize_t n_axes, n_features
+    cdef const Primitives* primitives
+    cdef object projections, boundaries, margins
+    cdef str backend
+    # The faster ways' tables, made on first use.
+    cdef dict tables
 
     def __init__(self, projections, boundaries, margins, str backend):
         self.n_axes, self.n_features = projections.shape
+        self.projections, self.boundaries, self.margins = projections, boundaries, margins
         self.owned = tuple([Axis(*axis, backend) for axis in zip(projections, boundaries, margins)])
-        self.axes = tuple_items(self.owned)
+        self.axes, self.backend, self.tables = tuple_items(self.owned), backend, {}
+        self.primitives = (<Axis>self.axes[0]).locator.primitives
 
     def assign(self, X, out):
-        return Decide(self, X).run(out, NO_CELL)
+        return Classify(self, X).run(out, NO_CELL)
 
     def predict(self, X, out, labels, bytes fill):
-        return Decide(self, X).run(out, fill, labels)
+        return Classify(self, X).run(out, fill, labels)
+
+    def count(self, X, int64_t[::1] counts, const int32_t[::1] columns, const int32_t[::1] starts):
+        """Add each row to ``counts[starts[row] + columns[cell]]``. None means 0, and the cell itself."""
+        cdef Count job = Count(self, X)
+        job.counts = &counts[0]
+        job.columns = NULL if columns is None else &columns[0]
+        job.starts = NULL if starts is None else &starts[0]
+        return job.run(None, NO_CELL)
 
     def contains(self, X, out):
         return Contains(self, X).run(out, b"\0")
@@ -153,56 +73,247 @@ cdef class Cells:
 
 
 cdef class CellJob(Job):
-    cdef PyObject** axes
-    cdef Py_ssize_t n_axes
+    cdef Cells cells
     cdef Located at
 
+    cdef void take_cells(self, Cells cells, object X) except *:
+        self.take_rows(X, cells.n_features, cells.n_axes, cells.primitives)
+        self.cells = cells
+
+    cdef int32_t* make_room(self, Py_ssize_t n_rows, Py_ssize_t n_spare) except NULL:
+        """Give `at` room for `n_rows`, and return `n_spare` more arrays of int32, `n_rows` apart."""
+        self.at.z = <double*>self.allocate(n_rows * (2 * sizeof(double) + (1 + n_spare) * sizeof(int32_t)))
+        self.at.size = self.at.z + n_rows
+        self.at.interval = <int32_t*>(self.at.size + n_rows)
+        return self.at.interval + n_rows
+
+    cdef Py_ssize_t padded(self, Py_ssize_t n_rows) noexcept:
+        """The room that the primitives need for a block of at most `n_rows` of this job's rows."""
+        return (min(n_rows, self.rows.n_rows) + NARROW_ROWS - 1) // NARROW_ROWS * NARROW_ROWS
+
+
+cdef class Classify(CellJob):
+    """Gives each row a *pick*, a number that changes only at edges along the axes, and writes it out."""
+
+    cdef int32_t* picks
+    cdef NarrowFilter narrow
+    # The blocks that the narrow filter has yet to sit out, and how many that were at first.
+    cdef Py_ssize_t rest, last_rest, wide_block_rows
+    # The rows that it left unsure: their numbers, a float64 copy of them, and their picks.
+    cdef int32_t* unsure
+    cdef Block copied
+    cdef int32_t* redone
+    # One feature with few edges needs no filter: comparing it with the last value before each edge is exact.
+    cdef bint has_steps
+    cdef Steps steps
+
     def __init__(self, Cells cells, X):
-        self.take_rows(X, cells.n_features, cells.n_axes)
-        self.axes, self.n_axes = cells.axes, cells.n_axes
+        self.take_cells(cells, X)
+        self.wide_block_rows = self.block_rows
+        if self.rows.n_rows * cells.n_features >= FEWEST_NARROW_NUMBERS:
+            self.take_steps(X.dtype)
+            if not self.has_steps:
+                self.take_filter()
+        cdef Py_ssize_t room = self.padded(self.block_rows)
+        self.picks = self.make_room(room, 3)
+        self.unsure, self.redone = self.picks + room, self.picks + 2 * room
+
+    cdef void take_steps(self, dtype) except *:
+        cdef Cells cells = self.cells
+        cdef Py_ssize_t i
+        cdef bint adjacent = self.rows.row_stride == element_size(self.rows.type)
+        if cells.n_axes > 1 or cells.n_features > 1 or self.rows.type == FLOAT64 or not adjacent:
+            return
+        key = self.has_margins(), dtype.char
+        if key not in cells.tables:
+            edges, weight = self.edges()[0], cells.projections[0, 0]
+            is_short = len(edges) <= MAX_STEPS
+            cells.tables[key] = steps_in(dtype, edges, weight, self.picks_of) if is_short else None
+        if cells.tables[key] is None:
+            return
+        after, picks = cells.tables[key]
+        self.steps.n_steps = len(after)
+        for i in range(len(after)):
+            self.steps.after[i] = after[i]
+        for i in range(MAX_STEPS + 1):
+            self.steps.values[i] = picks[min(i, len(after))]
+        self.has_steps, self.reads_integers, self.block_rows = True, True, STEP_BLOCK_ROWS
+
+    cdef void take_filter(self) except *:
+        cdef Cells cells = self.cells
+        key = self.has_margins()
+        if key not in cells.tables:
+            # Along each axis the support starts and stops by turns, so only the last bit of a rank counts.
+            mask = 1 if key else -1
+            lowest = [key and boundaries[0] > -INFINITY for boundaries in cells.boundaries]
+            cells.tables[key] = NarrowModel(cells.projections, self.edges(), lowest, mask, cells.backend)
+        self.narrow = narrow_filter(cells.tables[key], self)
+        if self.narrow is not None:
+            self.reads_integers, self.block_rows = True, self.narrow.block_rows
+            self.copied = Block(NULL, 0, cells.n_features, 8 * cells.n_features, 8, FLOAT64)
+            self.copied.data = <char*>self.allocate(
+                min(self.block_rows, self.rows.n_rows) // ROWS_PER_UNSURE * self.copied.row_stride
+            )
+
+    cdef void take_output(self, Py_ssize_t row_bytes) except *:
+        cdef int32_t picks[MAX_STEPS + 1]
+        cdef Py_ssize_t i
+        CellJob.take_output(self, row_bytes)
+        if self.has_steps and row_bytes == 1:
+            for i in range(MAX_STEPS + 1):
+                picks[i] = self.steps.values[i]
+            self.write(picks, MAX_STEPS + 1, <char*>self.steps.values)
 
     cdef bint compute(self, const Block* block, char* out) noexcept nogil:
-        cdef Py_ssize_t axis
+        cdef Py_ssize_t row
         cdef bint has_bad_row = False
-        for axis in range(self.n_axes):
-            has_bad_row = (<Axis>self.axes[axis]).locate(block, &self.at, self.streams)
-            self.add_axis(<Axis>self.axes[axis], axis, block, out)
+        cdef Block wide
+        cdef int32_t* picks = self.picks
+        cdef uint8_t* small_picks = <uint8_t*>self.redone
+        if self.has_steps and self.row_bytes == 1:
+            return not self.primitives.step(&self.steps, block, <uint8_t*>out, self.streams)
+        if self.has_steps:
+            has_bad_row = not self.primitives.step(&self.steps, block, small_picks, self.streams)
+            for row in range(block.n_rows):
+                picks[row] = small_picks[row]
+        elif self.narrow is None or not self.pick_narrowly(block):
+            wide = self.as_floats(block)
+            has_bad_row = self.pick_exactly(&wide, picks, self.streams)
+        self.write(picks, block.n_rows, out)
         return has_bad_row
 
-    cdef void add_axis(self, Axis axis, Py_ssize_t position, const Block* block, char* out) noexcept nogil:
-        """Combine what `self.at` says of this axis with the result of those before it."""
+    cdef bint pick_narrowly(self, const Block* block) noexcept nogil:
+        """Fill `picks` through the narrow filter, unless it is resting or fails. Return whether it did."""
+        cdef Py_ssize_t i, feature, n_unsure
+        cdef Stream ahead = self.streams[0], nothing = Stream(0, 0)
+        cdef double* copy = <double*>self.copied.data
+        if self.rest:
+            self.rest -= 1
+            return False
+        ahead.bytes_per_row *= self.passes
+        n_unsure = self.narrow.decide(block, self.picks, ahead)
+        if n_unsure > 0:
+            n_unsure = self.primitives.find_unsure(
+                block.n_rows, self.picks, self.unsure, block.n_rows // ROWS_PER_UNSURE
+            )
+        if n_unsure < 0:
+            self.rest = self.last_rest = min(2 * self.last_rest + 1, LONGEST_REST)
+            self.block_rows = min(self.wide_block_rows, self.block_rows)
+            return False
+        self.last_rest, self.block_rows = 0, self.most_block_rows
+        if n_unsure:
+            for i in range(n_unsure):
+                for feature in range(block.n_features):
+                    copy[i * block.n_features + feature] = element(block, self.unsure[i], feature)
+            self.copied.n_rows = n_unsure
+            self.pick_exactly(&self.copied, self.redone, &nothing)
+            for i in range(n_unsure):
+                self.picks[self.unsure[i]] = self.redone[i]
+        return True
 
+    def picks_of(self, X):
+        """The picks of a few rows, for `steps_in`."""
+        cdef Classify job = type(self)(self.cells, X)
+        cdef Stream nothing = Stream(0, 0)
+        job.pick_exactly(&job.rows, job.picks, &nothing)
+        return [job.picks[row] for row in range(job.rows.n_rows)]
 
-@cython.final
-cdef class Decide(CellJob):
-    cdef int32_t cells[BLOCK_ROWS]
+    # What follows is for subclasses to supply. Here a row's pick is its flat cell index.
 
-    cdef void add_axis(self, Axis axis, Py_ssize_t position, const Block* block, char* out) noexcept nogil:
-        cdef Py_ssize_t row
-        cdef int32_t n_intervals = axis.n_intervals
-        cdef int32_t* cells = &self.at.interval[0] if self.n_axes == 1 else &self.cells[0]
-        cdef Py_ssize_t n_rows = block.n_rows
-        if position:
+    cdef bint has_margins(self) noexcept:
+        return False
+
+    cdef list edges(self):
+        return [boundaries[1:len(boundaries) - 1] for boundaries in self.cells.boundaries]
+
+    cdef bint pick_exactly(self, const Block* block, int32_t* picks, Stream* ahead) noexcept nogil:
+        """Fill `picks` from floats or doubles, and return whether there is a bad row."""
+        cdef Py_ssize_t axis, row, n_rows = block.n_rows
+        cdef int32_t n_intervals
+        cdef Located first = Located(self.at.z, self.at.size, picks)
+        cdef const int32_t* intervals = self.at.interval
+        cdef bint has_bad_row = (<Axis>self.cells.axes[0]).locate(block, &first, ahead)
+        for axis in range(1, self.cells.n_axes):
+            (<Axis>self.cells.axes[axis]).locate(block, &self.at, ahead)
+            n_intervals = (<Axis>self.cells.axes[axis]).n_intervals
             for row in range(n_rows):
-                self.cells[row] = self.cells[row] * n_intervals + self.at.interval[row]
-        elif self.n_axes > 1:
-            self.cells = self.at.interval
-        if position == self.n_axes - 1:
-            self.write_labels(cells, block.n_rows, out)
+                picks[row] = picks[row] * n_intervals + intervals[row]
+        return has_bad_row
+
+    cdef void write(self, int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil:
+        self.write_labels(picks, n_rows, out)
 
 
 @cython.final
-cdef class Contains(CellJob):
-    cdef void add_axis(self, Axis axis, Py_ssize_t position, const Block* block, char* out) noexcept nogil:
+cdef class Count(Classify):
+    cdef int64_t* counts
+    cdef const int32_t* columns
+    cdef const int32_t* starts
+
+    cdef void write(self, int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil:
         cdef Py_ssize_t row
-        for row in range(block.n_rows):
-            out[row] = axis.supports(block, &self.at, row) & (out[row] if position else 1)
+        cdef int64_t* counts = self.counts
+        cdef const int32_t* columns = self.columns
+        cdef const int32_t* starts = self.starts
+        if columns != NULL:
+            for row in range(n_rows):
+                picks[row] = columns[picks[row]]
+        if starts != NULL:
+            for row in range(n_rows):
+                picks[row] += starts[row]
+            self.starts += n_rows
+        for row in range(n_rows):
+            counts[picks[row]] += 1
+
+    cdef void discard(self, Py_ssize_t row, char* out) noexcept nogil:
+        self.counts[self.picks[row]] -= 1
+
+
+@cython.final
+cdef class Contains(Classify):
+    """A row's pick is 0 if it is in the support."""
+
+    cdef bint has_margins(self) noexcept:
+        return True
+
+    cdef list edges(self):
+        return [support_edges(*axis) for axis in zip(self.cells.boundaries, self.cells.margins)]
+
+    cdef bint pick_exactly(self, const Block* block, int32_t* picks, Stream* ahead) noexcept nogil:
+        cdef Py_ssize_t axis
+        cdef bint has_bad_row = False
+        memset(picks, 0, block.n_rows * sizeof(int32_t))
+        for axis in range(self.cells.n_axes):
+            has_bad_row = (<Axis>self.cells.axes[axis]).locate(block, &self.at, ahead)
+            (<Axis>self.cells.axes[axis]).mark_outside(block, &self.at, picks)
+        return has_bad_row
+
+    cdef void write(self, int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil:
+        cdef Py_ssize_t row
+        for row in range(n_rows):
+            out[row] = picks[row] == 0
 
 
 @cython.final
 cdef class Clearance(CellJob):
-    cdef void add_axis(self, Axis axis, Py_ssize_t position, const Block* block, char* out) noexcept nogil:
-        cdef Py_ssize_t row
-        cdef double* least = <double*>out
+    cdef double* least
+    cdef int32_t* sure
+
+    def __init__(self, Cells cells, X):
+        self.take_cells(cells, X)
+        cdef Py_ssize_t room = self.padded(self.block_rows)
+        self.sure = self.make_room(room, 3)
+        self.least = <double*>(self.sure + room)
+
+    cdef bint compute(self, const Block* block, char* out) noexcept nogil:
+        cdef Py_ssize_t axis, row
+        cdef double* least = self.least
+        cdef bint has_bad_row = False
         for row in range(block.n_rows):
-            least[row] = min(axis.clearance(block, &self.at, row), least[row] if position else INFINITY)
+            least[row] = INFINITY
+        for axis in range(self.cells.n_axes):
+            has_bad_row |= (<Axis>self.cells.axes[axis]).lower_clearance(
+                block, &self.at, self.streams, self.sure, least
+            )
+        memcpy(out, least, block.n_rows * sizeof(double))
+        return has_bad_row

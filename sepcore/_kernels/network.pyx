@@ -6,7 +6,6 @@ Each call returns the first row that is not finite, or -1.
 """
 
 cimport cython
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport PyObject
 from libc.math cimport isfinite
 from libc.stdint cimport int32_t
@@ -133,18 +132,13 @@ cdef class NetworkJob(Job):
     cdef Workspace work
 
     def __init__(self, Evaluator net, X):
-        self.take_rows(X, net.n_features, net.n_pairs)
+        self.take_rows(X, net.n_features, net.n_pairs, net.output.locator.primitives)
         cdef Py_ssize_t most = min(self.block_rows, UNIT_BUDGET // net.widest, self.rows.n_rows + MAX_LANES)
         cdef Py_ssize_t n_sums = 2 * (net.output.width + 1) if net.one_hot else net.n_outputs
         self.net = net
         self.block_rows = self.work.pitch = max(most - most % MAX_LANES, MAX_LANES)
-        self.work.units = <double*>PyMem_Calloc(self.work.pitch * net.widest + n_sums, sizeof(double))
-        if self.work.units == NULL:
-            raise MemoryError()
+        self.work.units = <double*>self.allocate((self.work.pitch * net.widest + n_sums) * sizeof(double))
         self.work.sums = self.work.units + self.work.pitch * net.widest
-
-    def __dealloc__(self):
-        PyMem_Free(self.work.units)
 
 
 @cython.final

@@ -1,14 +1,22 @@
 # src_c/primitives.h, which documents each of these.
-from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uintptr_t
 
 
 cdef extern from "primitives.h" nogil:
     enum:
         MAX_LANES "SEPCORE_MAX_LANES"
+        NARROW_ROWS "SEPCORE_NARROW_ROWS"
+        LONG_ROW "SEPCORE_LONG_ROW"
+        MAX_LEVELS "SEPCORE_MAX_LEVELS"
+        MAX_STEPS "SEPCORE_MAX_STEPS"
 
     ctypedef enum ElementType "sepcore_type":
         FLOAT32 "SEPCORE_FLOAT32"
         FLOAT64 "SEPCORE_FLOAT64"
+        INT8 "SEPCORE_INT8"
+        UINT8 "SEPCORE_UINT8"
+        INT16 "SEPCORE_INT16"
+        UINT16 "SEPCORE_UINT16"
 
     ctypedef struct Block "sepcore_block":
         const char* data
@@ -26,6 +34,27 @@ cdef extern from "primitives.h" nogil:
         const double* cuts
         int32_t first_step
 
+    ctypedef struct Ruler "sepcore_ruler":
+        double relative, absolute, tolerance, inverse_norm
+        const double* boundaries
+        const double* bucket_ends
+
+    ctypedef struct Axes "sepcore_axes":
+        Py_ssize_t n_axes, n_features
+        const float* weights
+        const float* origins
+
+    ctypedef struct Tree "sepcore_tree":
+        float* cuts
+        float reach
+        int n_levels
+        int16_t lowest_rank, factor, mask
+
+    ctypedef struct Steps "sepcore_steps":
+        int n_steps
+        float* after
+        uint8_t* values
+
     ctypedef struct Stream "sepcore_stream":
         uintptr_t next
         Py_ssize_t bytes_per_row
@@ -36,12 +65,27 @@ cdef extern from "primitives.h" nogil:
         bint locate(
             const LocatorTables*, Py_ssize_t, const double*, const double*, double, double, int32_t*
         ) noexcept nogil
+        bint clearance(
+            const LocatorTables*, const Ruler*, Py_ssize_t, const double*, const double*, int32_t*, double*
+        ) noexcept nogil
+        float to_columns(const Block*, float*, Py_ssize_t) noexcept nogil
+        void estimate_columns(
+            const Axes*, Py_ssize_t, const float*, const int32_t*, float*, Py_ssize_t
+        ) noexcept nogil
+        float estimate_rows(const Axes*, const Block*, float*, Py_ssize_t, uintptr_t) noexcept nogil
+        bint rank(
+            const Tree*, float, Py_ssize_t, const float*, const int16_t*, int16_t*, int32_t*, Stream
+        ) noexcept nogil
+        Py_ssize_t find_unsure(Py_ssize_t, const int32_t*, int32_t*, Py_ssize_t) noexcept nogil
+        bint step(const Steps*, const Block*, uint8_t*, const Stream*) noexcept nogil
         void sigmoid_pair(
             Py_ssize_t, const double*, const int32_t*, const double*, double,
             double*, double*, double*, Stream*,
         ) noexcept nogil
 
     const Primitives* supported "sepcore_supported"(int position)
-    double exact_offset "sepcore_exact_offset"(const Block*, Py_ssize_t, const double*, double, double)
+    double exact_offset "sepcore_exact_offset"(const Block*, Py_ssize_t, const double*, double, double, int)
+    void prefetch "sepcore_prefetch"(Stream*, Py_ssize_t n_rows)
+    bint is_integer "sepcore_is_integer"(ElementType)
     Py_ssize_t element_size "sepcore_element_size"(ElementType)
     double element "sepcore_element"(const Block*, Py_ssize_t row, Py_ssize_t feature)

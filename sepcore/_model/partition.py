@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 from sepcore._base.checks import FloatArray, frozen
 from sepcore._base.immutable import Immutable
 from sepcore._base.labels import as_labels, family, index_classes
-from sepcore._base.limits import MAX_CELLS, MAX_LABEL_BYTES, check_limit
+from sepcore._base.limits import MAX_CELLS, MAX_CONFUSION_CLASSES, MAX_LABEL_BYTES, check_limit
 from sepcore._kernels.backend import backend
 from sepcore._kernels.cells import Cells
+from sepcore._kernels.mode import DefaultMode
+from sepcore._model.counting import TrueLabels
 from sepcore._model.geometry import as_boundaries, as_feature_names, as_margin, as_projections
 from sepcore._runner.rows import FLOAT64, Rows, as_rows
-from sepcore._runner.run import NO_FILL, NanPolicy, run, run_for_labels
+from sepcore._runner.run import NO_FILL, NanPolicy, run, run_counts, run_for_labels
 
 _INT32, _BOOL = np.dtype(np.int32), np.dtype(np.bool_)
 
@@ -83,9 +85,10 @@ class Partition(Immutable):
         classes: ArrayLike | None = None,
         feature_names: Iterable[str] | None = None,
     ) -> None:
-        projections = as_projections(projections)
-        margin = as_margin(margin, len(projections))
-        boundaries = as_boundaries(boundaries, margin)
+        with DefaultMode():
+            projections = as_projections(projections)
+            margin = as_margin(margin, len(projections))
+            boundaries = as_boundaries(boundaries, margin)
         shape = tuple(len(axis) - 1 for axis in boundaries)
         check_limit(getattr(labels, "size", 0), MAX_CELLS, "cells")
         labels = as_labels(labels, "labels")
@@ -117,8 +120,8 @@ class Partition(Immutable):
         Parameters
         ----------
         X : array_like of shape (N, d)
-            Any real dtype and layout. Also shape (N,) if d = 1, complex of shape (N,) if d = 2, or a pandas,
-            Polars or Arrow table.
+            Any real dtype and layout. Also shape (N,) if d = 1, or a pandas, Polars or Arrow table. A
+            complex column is two features: its real and its imaginary part.
         workers : int, optional
             The most threads to use. By default, all cores that the affinity and ``OMP_NUM_THREADS`` allow.
         out : ndarray, optional
@@ -226,13 +229,90 @@ class Partition(Immutable):
             self._cells.clearance, rows_for(self, X), (), FLOAT64, self._row_work, workers, out, nan_policy
         )
 
+    def count(
+        self,
+        X: Any,
+        *,
+        by: Literal["cell", "class"] = "cell",
+        workers: int | None = None,
+        out: NDArray[np.int64] | None = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> NDArray[np.int64]:
+        """Count the rows in each cell, or of each class. Exact, and with no memory for each row.
+
+        The other arguments are those of `assign`. `out` is overwritten, not added to.
+
+        Parameters
+        ----------
+        by : {"cell", "class"}
+
+        Returns
+        -------
+        ndarray of int64, of shape `shape` or (c,)
+            A row with NaN or infinity is not counted under ``nan_policy="propagate"``.
+
+        Examples
+        --------
+        >>> p = Partition([1.0], [0, 1, 2, 3], ["A", "B", "A"], margin=0.1)
+        >>> p.count([0.5, 1.0, 2.5, 7.0]).tolist(), p.count([0.5, 1.0, 2.5, 7.0], by="class").tolist()
+        ([1, 1, 2], [3, 1])
+        """
+        if by not in ("cell", "class"):
+            raise ValueError(f"by is {by!r:.60}; expected 'cell' or 'class'")
+        shape, columns = (self.shape, None) if by == "cell" else (self.classes.shape, self._cell_classes)
+
+        def kernel(block: NDArray[Any], counts: NDArray[np.int64], start: int) -> int:
+            return self._cells.count(block, counts, columns, None)
+
+        return run_counts(kernel, rows_for(self, X), shape, self._row_work, 0, workers, out, nan_policy)
+
+    def confusion(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        workers: int | None = None,
+        out: NDArray[np.int64] | None = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> NDArray[np.int64]:
+        """Count the rows by their true and their predicted class. Exact. Other arguments as for `count`.
+
+        Parameters
+        ----------
+        y : array_like of shape (N,)
+            The true labels. One that is not in `classes` is an error.
+
+        Returns
+        -------
+        ndarray of int64, shape (c, c)
+            Rows are true and columns predicted, both in the order of `classes`, as in scikit-learn.
+
+        Examples
+        --------
+        >>> p = Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1)
+        >>> p.confusion([0.5, 1.5, 1.2], ["A", "B", "A"]).tolist()
+        [[1, 1], [0, 1]]
+        """
+        rows, c = rows_for(self, X), len(self.classes)
+        check_limit(c, MAX_CONFUSION_CLASSES, "classes for a confusion matrix")
+        truth = TrueLabels(y, self.classes, rows.shape[0])
+
+        def kernel(block: NDArray[Any], counts: NDArray[np.int64], start: int) -> int:
+            starts = truth.positions(start, start + len(block)) * np.int32(c)
+            return self._cells.count(block, counts, self._cell_classes, starts)
+
+        return run_counts(kernel, rows, (c, c), self._row_work, truth.row_bytes, workers, out, nan_policy)
+
     @cached_property
     def _cells(self) -> Cells:
-        return Cells(self.projections, self.boundaries, self.margin, backend())
+        with DefaultMode():
+            return Cells(self.projections, self.boundaries, self.margin, backend())
 
     @cached_property
     def _row_work(self) -> int:
-        return self.projections.size + 8 * len(self.shape)
+        # A few steps in one feature cost about as much as reading the row and writing its result.
+        is_small = self.projections.size == 1 and self.labels.size <= 16
+        return 2 if is_small else self.projections.size + 8 * len(self.shape)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Partition):

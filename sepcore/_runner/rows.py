@@ -12,28 +12,44 @@ from numpy.typing import NDArray
 from sepcore._base.checks import FloatArray, as_array, check_real, exact_float64
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+# The kernels read these where they lie.
+_KERNEL_DTYPES = frozenset(map(np.dtype, "fdbBhH"))
+# The features of a complex column are named with these endings.
+_PARTS = (".real", ".imag")
 
 
 def _is_float32(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" and dtype.itemsize == 4
+    return dtype.char in "fF"
 
 
 class ArrayRows:
-    """The rows of an (N, d) array. `copies` is False when the kernels can read it where it lies."""
+    """The rows of an (N, d) array. `copies` is False when the kernels can read it where it lies.
+
+    `read` gives rows as floats of `dtype`. `for_kernel` gives them in any type that the kernels take.
+    """
 
     __slots__ = ("array", "copies", "dtype", "shape")
 
     def __init__(self, array: NDArray[Any]) -> None:
-        self.array = array
         self.shape = array.shape
+        if array.dtype.kind == "c":
+            self.shape = (len(array), 2 * array.shape[1])
+            if array.shape[1] == 1 or array.strides[1] == array.itemsize:
+                array = array.view(array.real.dtype)
+        self.array = array
         self.dtype = FLOAT32 if _is_float32(array.dtype) else FLOAT64
-        self.copies = array.dtype != self.dtype or not array.flags.aligned
+        self.copies = array.dtype not in _KERNEL_DTYPES or not array.flags.aligned
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         block = self.array[start:stop]
-        if not self.copies:
+        if block.dtype.kind == "c":
+            block = np.ascontiguousarray(block).view(block.real.dtype)
+        if block.dtype == self.dtype and block.flags.aligned:
             return block
         return block.astype(FLOAT32) if self.dtype is FLOAT32 else exact_float64(block, "X", start)
+
+    def for_kernel(self, start: int, stop: int) -> NDArray[Any]:
+        return self.read(start, stop) if self.copies else self.array[start:stop]
 
     def buffers(self) -> list[NDArray[Any]]:
         return [self.array]
@@ -59,6 +75,8 @@ class TableRows:
             target[:] = _column_values(_slice(column, start, stop), name, start)
         return block
 
+    for_kernel = read
+
     def buffers(self) -> list[NDArray[Any]]:
         return [column for column in self.columns if isinstance(column, np.ndarray)]
 
@@ -75,7 +93,7 @@ def _library(value: object) -> str | None:
 def _unwrapped(column: Any) -> Any:
     """A pandas column of plain numbers as its array, which is far cheaper to slice."""
     dtype = getattr(column, "dtype", None)
-    return column.to_numpy() if isinstance(dtype, np.dtype) and not dtype.hasobject else column
+    return np.asarray(column) if isinstance(dtype, np.dtype) and not dtype.hasobject else column
 
 
 def _slice(column: Any, start: int, stop: int) -> Any:
@@ -104,8 +122,7 @@ def _column_values(column: Any, name: str, first_row: int) -> FloatArray:
     return np.where(nulls, np.nan, exact_float64(spread, name, first_row))
 
 
-def column_names(X: Any) -> list[str] | None:
-    """The column names of a pandas, Polars or Arrow table; None for anything else."""
+def _names_in(X: Any) -> list[str] | None:
     library = _library(X)
     if library == "pyarrow":
         return list(X.schema.names) if hasattr(X, "schema") else None
@@ -114,47 +131,77 @@ def column_names(X: Any) -> list[str] | None:
     return [str(name) for name in X.columns] if library and hasattr(X, "columns") else None
 
 
-def _table_rows(table: Any, names: list[str], wanted: Sequence[str] | None) -> TableRows:
-    positions: Sequence[int] = range(len(names))
+def _features_in(table: Any, names: list[str]) -> list[tuple[str, int, str]]:
+    """Each feature's name, its column, and which part of that it is. Only pandas has complex columns."""
+    kinds = [dtype.kind for dtype in table.dtypes] if _library(table) == "pandas" else "f" * len(names)
+    return [
+        (name + part, at, part)
+        for at, (name, kind) in enumerate(zip(names, kinds, strict=True))
+        for part in (_PARTS if kind == "c" else ("",))
+    ]
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The features of a pandas, Polars or Arrow table; None for anything else.
+
+    A complex column ``z`` is the two features ``z.real`` and ``z.imag``.
+    """
+    names = _names_in(X)
+    return None if names is None else [name for name, _, _ in _features_in(X, names)]
+
+
+def _table_rows(table: Any, columns: list[str], wanted: Sequence[str] | None) -> TableRows:
+    features = _features_in(table, columns)
     if wanted is not None:
-        uses = Counter(names)
+        uses = Counter(name for name, _, _ in features)
         if missing := [name for name in wanted if name not in uses]:
-            raise ValueError(f"X lacks the column(s) {missing!r:.300}; it has {names!r:.300}")
+            raise ValueError(f"X lacks the column(s) {missing!r:.300}; it has {list(uses)!r:.300}")
         if repeated := [name for name in wanted if uses[name] > 1]:
             raise ValueError(f"X has more than one column named {repeated[0]!r}")
-        position_of = {name: at for at, name in enumerate(names)}
-        positions = [position_of[name] for name in wanted]
-    if not positions:
+        named = {feature[0]: feature for feature in features}
+        features = [named[name] for name in wanted]
+    if not features:
         raise ValueError("X has no columns; expected one per feature")
     library = _library(table)
-    columns = [
-        table.iloc[:, at]
-        if library == "pandas"
-        else table.column(at)
-        if library == "pyarrow"
-        else table[:, at]
-        for at in positions
-    ]
-    return TableRows(columns, [f"X[{names[at]!r}]" for at in positions])
+
+    def values(at: int, part: str) -> Any:
+        if library != "pandas":
+            return table.column(at) if library == "pyarrow" else table[:, at]
+        return getattr(table.iloc[:, at].to_numpy(), part[1:]) if part else table.iloc[:, at]
+
+    return TableRows(
+        [values(at, part) for _, at, part in features], [f"X[{name!r}]" for name, _, _ in features]
+    )
 
 
 def _array_rows(X: Any, n_features: int | None) -> ArrayRows:
     array = X if type(X) is np.ndarray else as_array(X, "X")
+    per_column = 2 if array.dtype.kind == "c" else 1
     if array.ndim == 1:
-        if array.dtype.kind == "c":
-            if n_features not in (2, None):
-                raise ValueError(f"X is complex, which counts as 2 features; expected {n_features}")
-            array = array[:, None].view(array.real.dtype)
-        elif n_features in (1, None):
+        if n_features in (per_column, None):
             array = array[:, None]
+        elif per_column == 2:
+            raise ValueError(f"X is complex, which counts as 2 features; expected {n_features}")
         elif not array.size:
             array = array.reshape(0, n_features)
     if array.ndim != 2:
         found = f"has shape {array.shape}" if array.ndim else f"is {X!r:.60}"
         hint = "; for one row, pass [x]" if array.shape == (n_features,) else ""
         raise ValueError(f"X {found}; expected an array of numbers of shape (N, {n_features or 'd'}){hint}")
-    check_real(array.dtype, "X")
+    if per_column == 1:
+        check_real(array.dtype, "X")
+    elif n_features not in (2 * array.shape[1], None):
+        raise ValueError(
+            f"X is complex of shape {array.shape}, which counts as {2 * array.shape[1]} features; "
+            f"expected {n_features}"
+        )
     return ArrayRows(array)
+
+
+def _is_real_column(X: Any) -> bool:
+    if not (_library(X) and hasattr(X, "__len__")):
+        return False
+    return np.ndim(empty := _slice(X, 0, 0)) == 1 and not np.iscomplexobj(empty)
 
 
 def as_rows(X: Any, n_features: int | None = None, feature_names: Sequence[str] | None = None) -> Rows:
@@ -162,9 +209,9 @@ def as_rows(X: Any, n_features: int | None = None, feature_names: Sequence[str] 
     rows: Rows
     if isinstance(X, np.ndarray):
         rows = _array_rows(X, n_features)
-    elif (names := column_names(X)) is not None:
+    elif (names := _names_in(X)) is not None:
         rows = _table_rows(X, names, feature_names)
-    elif _library(X) and hasattr(X, "__len__") and n_features in (1, None) and np.ndim(_slice(X, 0, 0)) == 1:
+    elif n_features in (1, None) and _is_real_column(X):
         rows = TableRows([X], ["X"])
     else:
         rows = _array_rows(X, n_features)

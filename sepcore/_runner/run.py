@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 from sepcore._base.checks import whole_number
 from sepcore._base.labels import as_fill_value
+from sepcore._kernels.mode import DefaultMode
+from sepcore._runner.cores import available_cores
 from sepcore._runner.rows import Rows
 
 NanPolicy = Literal["raise", "propagate"]
@@ -24,6 +27,8 @@ _CHUNK_WORK = 2**22
 _LEAST_WORK_PER_THREAD = 2**19
 # Converted input and staged output, over all threads. Checking a conversion briefly triples it.
 _BUFFER_BYTES = 2**22
+# The counts of all threads but the first take at most 16 MB.
+_SPARE_COUNTS = 2**21
 
 
 class _Required:
@@ -32,11 +37,6 @@ class _Required:
 
 
 NO_FILL: Any = _Required()
-
-
-def available_cores() -> int:
-    """Asked on every threaded call, because the affinity may shrink after import."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _thread_count(workers: int | None, work: int) -> int:
@@ -75,11 +75,8 @@ def run(
     nan_policy: NanPolicy,
 ) -> NDArray[Any]:
     """Apply `kernel` to all rows. Each gives `row_shape` values of `dtype` and touches `row_work` numbers."""
-    if nan_policy not in ("raise", "propagate"):
-        raise ValueError(f"nan_policy is {nan_policy!r}; expected 'raise' or 'propagate'")
-    if workers is not None and not (type(workers) is int and workers > 0):
-        workers = whole_number(workers, "workers", 1)
-    n_rows, n_features = rows.shape
+    workers = _checked_options(workers, nan_policy)
+    n_rows = rows.shape[0]
     if out is None:
         out = target = np.empty((n_rows, *row_shape), dtype)
         staged = False
@@ -90,24 +87,81 @@ def run(
 
     def process(start: int, stop: int) -> None:
         block = np.empty((stop - start, *row_shape), dtype) if staged else target[start:stop]
-        bad_row = kernel(rows.read(start, stop), block)
+        bad_row = kernel(rows.for_kernel(start, stop), block)
         if bad_row >= 0 and nan_policy == "raise":
-            raise ValueError(
-                f"row {start + bad_row} of X holds NaN or infinity; "
-                "drop such rows, or pass nan_policy='propagate'"
-            )
+            raise _not_finite(start + bad_row)
         if staged:
             target[start:stop] = block
 
-    threads = _thread_count(workers, n_rows * row_work)
-    chunk = min(_CHUNK_WORK // row_work, -(-n_rows // threads))
-    if n_rows and (rows.copies or staged or dtype.hasobject):
-        chunk = min(chunk, _BUFFER_BYTES // threads // (8 * n_features + target[:1].nbytes))
-    if 0 < n_rows <= chunk:
-        process(0, n_rows)
-    else:
-        _spread(process, n_rows, max(chunk, 1), threads)
+    buffered = target[:1].nbytes if rows.copies or staged or dtype.hasobject else 0
+    _in_chunks(process, rows, row_work, buffered, _thread_count(workers, n_rows * row_work))
     return out
+
+
+def run_counts(
+    kernel: Callable[[NDArray[Any], NDArray[np.int64], int], int],
+    rows: Rows,
+    shape: tuple[int, ...],
+    row_work: int,
+    row_bytes: int,
+    workers: int | None,
+    out: NDArray[np.int64] | None,
+    nan_policy: NanPolicy,
+) -> NDArray[np.int64]:
+    """Like `run`, for a kernel that adds each finite row to one of the counts, which it sees flat.
+
+    The kernel is also told the number of its first row, and needs `row_bytes` of memory for each row.
+    """
+    n_counts = math.prod(shape)
+    if out is not None:
+        _check_out(out, shape, np.dtype(np.int64), rows)
+    threads = _thread_count(_checked_options(workers, nan_policy), rows.shape[0] * row_work)
+    # Each thread has counts of its own, and all but one set of them are extra memory.
+    threads = min(threads, 1 + _SPARE_COUNTS // n_counts)
+    counts = {threading.get_ident(): np.zeros(n_counts, np.int64)}
+
+    def process(start: int, stop: int) -> None:
+        if threading.get_ident() not in counts:
+            counts[threading.get_ident()] = np.zeros(n_counts, np.int64)
+        bad_row = kernel(rows.for_kernel(start, stop), counts[threading.get_ident()], start)
+        if bad_row >= 0 and nan_policy == "raise":
+            raise _not_finite(start + bad_row)
+
+    _in_chunks(process, rows, row_work, max(row_bytes, rows.copies), threads)
+    total, *others = counts.values()
+    for other in others:
+        total += other
+    if out is None:
+        return total.reshape(shape)
+    out[...] = total.reshape(shape)
+    return out
+
+
+def _checked_options(workers: int | None, nan_policy: NanPolicy) -> int | None:
+    if nan_policy not in ("raise", "propagate"):
+        raise ValueError(f"nan_policy is {nan_policy!r}; expected 'raise' or 'propagate'")
+    if workers is None or (type(workers) is int and workers > 0):
+        return workers
+    return whole_number(workers, "workers", 1)
+
+
+def _not_finite(row: int) -> ValueError:
+    return ValueError(f"row {row} of X holds NaN or infinity; drop such rows, or pass nan_policy='propagate'")
+
+
+def _in_chunks(
+    process: Callable[[int, int], None], rows: Rows, row_work: int, buffered: int, threads: int
+) -> None:
+    """Cover all rows. If `buffered` is not 0, each takes that many bytes beside a float64 copy of itself."""
+    n_rows, n_features = rows.shape
+    chunk = min(_CHUNK_WORK // row_work, -(-n_rows // threads))
+    if buffered:
+        chunk = min(chunk, _BUFFER_BYTES // threads // (8 * n_features + buffered))
+    with DefaultMode():
+        if 0 < n_rows <= chunk:
+            process(0, n_rows)
+        else:
+            _spread(process, n_rows, max(chunk, 1), threads)
 
 
 def _spread(process: Callable[[int, int], None], n_rows: int, chunk: int, threads: int) -> None:

@@ -48,7 +48,7 @@ static void check_project(const sepcore_primitives *set, int d, sepcore_type typ
             for (int j = 0; j < d; j++)
                 expected += fabs(a[j] * x[row * d + j]);
             CHECK(fabs(size[row] - expected) <= 1e-14 * expected);
-            CHECK(fabs(sepcore_exact_offset(&block, row, a, z[row], 0)) <= (d + 1) * DBL_EPSILON / 2 * expected);
+            CHECK(fabs(sepcore_exact_offset(&block, row, a, z[row], 0, 0)) <= (d + 1) * DBL_EPSILON / 2 * expected);
         }
         free((void *)block.data);
     }
@@ -110,7 +110,7 @@ static double offset(double a0, double x0, double a1, double x1, double first, d
 {
     const double a[] = {a0, a1}, x[] = {x0, x1};
     const sepcore_block block = {(const char *)x, 1, 2, sizeof x, sizeof x[0], SEPCORE_FLOAT64};
-    return sepcore_exact_offset(&block, 0, a, first, second);
+    return sepcore_exact_offset(&block, 0, a, first, second, 0);
 }
 
 static void check_exact(void)

@@ -1,0 +1,52 @@
+"""The true labels of a confusion matrix, as positions among the classes, a chunk at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepcore._base.labels import as_labels, distinct_labels, family
+
+# Integer classes that span no more than this are looked up in a table, which stays in cache. Sorting
+# them would take longer than deciding the rows does.
+_WIDEST_TABLE = 2**16
+
+
+class TrueLabels:
+    """The argument `y`, which is never converted whole if it is an array."""
+
+    def __init__(self, y: Any, classes: NDArray[Any], n_rows: int) -> None:
+        labels = y if isinstance(y, np.ndarray) else as_labels(y, "y")
+        if labels.shape not in ((n_rows,), (n_rows, 1)):
+            raise ValueError(f"y has shape {labels.shape}; expected ({n_rows},), one label for each row of X")
+        self._labels = labels if labels.ndim == 1 else labels[:, 0]
+        self._classes = classes
+        # Numbering a chunk copies its labels, and makes a few arrays of indices.
+        self.row_bytes = 2 * labels.itemsize + 24
+        # Python's numbers compare exactly whatever their types, which NumPy's do not.
+        self._position_of = {label: at for at, label in enumerate(classes.tolist())}
+
+    def positions(self, start: int, stop: int) -> NDArray[np.int32]:
+        labels = as_labels(self._labels[start:stop], f"y[{start}:]" if start else "y")
+        if (found := family(labels)) != family(self._classes):
+            raise TypeError(f"y holds {found}, but the partition's classes are {family(self._classes)}")
+        candidates, index = _indexed(labels)
+        positions = np.array([self._position_of.get(label, -1) for label in candidates], np.int32).take(index)
+        if positions.min() < 0:
+            at = int(positions.argmin())
+            raise ValueError(f"y[{start + at}] is {labels.item(at)!r:.60}, which is not among the classes")
+        return positions
+
+
+def _indexed(labels: NDArray[Any]) -> tuple[Sequence[Any], NDArray[np.intp]]:
+    """Values that include all `labels`, and the position among them of each."""
+    if labels.dtype.kind in "iu":
+        least = labels.min()
+        span = range(int(least), int(labels.max()) + 1)
+        if span.stop - span.start <= min(_WIDEST_TABLE, len(labels) // 8):
+            return span, np.subtract(labels, least, dtype=np.intp, casting="unsafe")
+    distinct, index = distinct_labels(labels)
+    return distinct.tolist(), index

@@ -1,0 +1,93 @@
+/* The baseline everywhere else: the compiler's vector operators alone, in either byte order. */
+#include "primitives.h"
+#if !SEPCORE_X86 && !SEPCORE_NEON
+
+#define LANES 2
+#define TARGET
+#include "types.h"
+
+INLINE vec select_where(bits mask, vec yes, vec no) { return (vec)((mask & (bits)yes) | (~mask & (bits)no)); }
+
+INLINE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
+INLINE vec at_least(vec v, vec low) { return select_where((bits)(v > low), v, low); }
+INLINE vec at_most(vec v, vec high) { return select_where((bits)(v < high), v, high); }
+INLINE vec load_floats(const char *at) { return (vec){((const float *)at)[0], ((const float *)at)[1]}; }
+
+INLINE ints low_halves(vec v) { return (ints){(int32_t)((bits)v)[0], (int32_t)((bits)v)[1]}; }
+
+/* As integers, because the places may hold other bits than a double's. */
+INLINE void unzip(vec u, vec v, vec *even, vec *odd)
+{
+    *even = (vec)(bits){((bits)u)[0], ((bits)v)[0]};
+    *odd = (vec)(bits){((bits)u)[1], ((bits)v)[1]};
+}
+
+INLINE void load_pairs(const char *const *at, vec *first, vec *second)
+{
+    vec u, v;
+    memcpy(&u, at[0], sizeof u);
+    memcpy(&v, at[1], sizeof v);
+    unzip(u, v, first, second);
+}
+
+INLINE void unzip_floats(vec v, vec *even, vec *odd)
+{
+    *even = (vec){((floats)v)[0], ((floats)v)[2]};
+    *odd = (vec){((floats)v)[1], ((floats)v)[3]};
+}
+
+INLINE floats multiply_add_floats(floats a, floats b, floats c) { return a * b + c; }
+INLINE shorts greater_shorts(shorts a, shorts b) { return a ^ ((a ^ b) & (b > a)); }
+
+INLINE floats load_doubles(const char *at)
+{
+    const double *x = (const double *)at;
+    return (floats){(float)x[0], (float)x[1], (float)x[2], (float)x[3]};
+}
+
+INLINE words load_integers(const char *at, sepcore_type type)
+{
+    words v = {0};
+    for (int lane = 0; lane < FLOAT_LANES; lane++)
+        v[lane] = (int32_t)sepcore_value(at + lane * sepcore_element_size(type), type);
+    return v;
+}
+
+INLINE void unzip_narrow(floats u, floats v, floats *even, floats *odd)
+{
+    *even = (floats){u[0], u[2], v[0], v[2]};
+    *odd = (floats){u[1], u[3], v[1], v[3]};
+}
+
+/* Adding 1.5 * 2^23 leaves a float no bits after the point. */
+INLINE int16_t round_to_short(float x)
+{
+    return x > INT16_MAX ? INT16_MAX : x > INT16_MIN ? (int16_t)((float)(x + 0x1.8p23f) - 0x1.8p23f) : INT16_MIN;
+}
+
+INLINE shorts round_to_shorts(floats u, floats v)
+{
+    shorts s = {0};
+    for (int lane = 0; lane < FLOAT_LANES; lane++)
+        s[lane] = round_to_short(u[lane]), s[FLOAT_LANES + lane] = round_to_short(v[lane]);
+    return s;
+}
+
+INLINE void widen_shorts(shorts s, words *u, words *v)
+{
+    *u = (words){s[0], s[1], s[2], s[3]};
+    *v = (words){s[4], s[5], s[6], s[7]};
+}
+
+INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
+{
+    (void)n_entries;
+    for (int lane = 0; lane < SHORT_LANES; lane++)
+        index[lane] = table[index[lane]];
+    return index;
+}
+
+#include "set.h"
+
+const sepcore_primitives sepcore_baseline = PRIMITIVES("baseline");
+#endif

@@ -1,0 +1,26 @@
+/* Every primitive, compiled for the processor whose file includes this one. */
+#include "vector.h"
+
+#include "locate.h"
+#include "project.h"
+#include "sigmoid.h"
+
+#include "clearance.h"
+#include "convert.h"
+#include "estimate.h"
+#include "rank.h"
+#include "step.h"
+
+#define PRIMITIVES(set_name) { \
+    .name = set_name, \
+    .project = project, \
+    .locate = locate, \
+    .clearance = clearance, \
+    .to_columns = to_columns, \
+    .estimate_columns = estimate_columns, \
+    .estimate_rows = estimate_rows, \
+    .rank = rank_estimates, \
+    .find_unsure = find_unsure, \
+    .step = step, \
+    .sigmoid_pair = sigmoid_pair, \
+}

@@ -1,0 +1,19 @@
+/* The vector types, all as wide as the LANES doubles that a processor's file names before it includes this. */
+#include <string.h>
+
+#include "primitives.h"
+
+#define INLINE TARGET static inline __attribute__((always_inline))
+#define VECTOR __attribute__((vector_size(8 * LANES)))
+
+enum { FLOAT_LANES = 2 * LANES, SHORT_LANES = 4 * LANES };
+
+typedef double vec VECTOR;
+typedef int64_t bits VECTOR;
+typedef uint64_t unsigned_bits VECTOR;
+typedef float floats VECTOR;
+typedef int32_t words VECTOR;
+typedef int16_t shorts VECTOR;
+typedef uint16_t unsigned_shorts VECTOR;
+/* One for each double of a `vec`. */
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
