@@ -7,13 +7,10 @@ Each command is a module with `register(subparsers)`. It imports anything heavie
 from __future__ import annotations
 
 import argparse
-import codecs
 import contextlib
-import io
 import os
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from types import ModuleType
@@ -22,26 +19,25 @@ from typing import Any, NoReturn
 import sepcore
 from sepcore._base.version import __version__
 from sepcore._cli import demo, export, fit, predict, reproduce, show
-from sepcore._cli._console import UsageError, say
+from sepcore._cli._console import UsageError, discard, say
+from sepcore._cli._process import (
+    cleanup_on_termination,
+    directed_output,
+    is_standard_output,
+    prepare_standard_streams,
+)
 
 COMMANDS: tuple[ModuleType, ...] = (demo, reproduce, fit, predict, show, export)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 0 on success, 1 on bad data, 2 on bad usage."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # ASCII here means that no locale is set, and predict writes UTF-8 whatever the locale.
-        unset = codecs.lookup(sys.stdout.encoding).name == "ascii"
-        sys.stdout.reconfigure(encoding="utf-8" if unset else None, errors="backslashreplace")
+    prepare_standard_streams()
     try:
-        with _plain_warnings(), _cleanup_on_termination():
+        with _plain_warnings(), cleanup_on_termination():
             arguments = _parser().parse_args(argv)
-            status = arguments.run(arguments)
-            sys.stdout.flush()
-        return status or 0
-    except BrokenPipeError:
-        _discard_standard_output()
-        return 0
+            with directed_output(arguments):
+                return arguments.run(arguments) or 0
     except KeyboardInterrupt:
         say("sepcore: interrupted")
         return 128 + signal.SIGINT
@@ -49,13 +45,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"sepcore: error: {error}")
         return 2
     except Exception as error:
+        if isinstance(error, BrokenPipeError) and (not error.filename or is_standard_output(error.filename)):
+            discard(sys.stdout)  # Its reader has had enough, as `head` does.
+            return 0
         if os.environ.get("SEPCORE_TRACEBACK") == "1":
             raise
         say(f"sepcore: error: {_explain(error)}")
         try:
-            sys.stdout.flush()
+            print(end="", flush=True)
         except OSError:
-            _discard_standard_output()
+            discard(sys.stdout)
         return 1
 
 
@@ -95,28 +94,9 @@ def _explain(error: Exception) -> str:
     return f"unexpected {error!r}; set SEPCORE_TRACEBACK=1 to see where"
 
 
-def _discard_standard_output() -> None:
-    """Python flushes standard output again as it exits, and would report the same failure there."""
-    with contextlib.suppress(OSError, ValueError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
 @contextlib.contextmanager
 def _plain_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = lambda message, *ignored, **unused: say(f"sepcore: warning: {message}")
         yield
-
-
-@contextlib.contextmanager
-def _cleanup_on_termination() -> Iterator[None]:
-    """Turn SIGTERM into an exception, so that unfinished output is removed."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from sepcore._base.text import printable
 
@@ -20,8 +21,18 @@ class UsageError(Exception):
 
 
 def say(message: str) -> None:
-    """Write one line to standard error."""
-    print(printable(message), file=sys.stderr)
+    """Write one line to standard error. The work goes on even if nobody is listening."""
+    try:
+        print(printable(message), file=sys.stderr)
+    except OSError:
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO | None) -> None:
+    """Give up on a standard stream. Python flushes it again as it exits, and would fail there too."""
+    if stream is not None:
+        with contextlib.suppress(OSError, ValueError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def write_line(line: str) -> None:

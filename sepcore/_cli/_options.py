@@ -8,11 +8,13 @@ import csv
 import math
 import os
 import stat
-import sys
 import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from sepcore._base.atomic import is_stream
+from sepcore._cli._console import UsageError
 
 if TYPE_CHECKING:
     from sepcore._tables.table import Hints
@@ -102,20 +104,24 @@ def positive_number(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
 
 
+def output_kind(output: str, kinds: Sequence[str], what: str = "output") -> str:
+    """The extension among `kinds` that `output` has. A pipe or a device that has none gets the first."""
+    kind = next((kind for kind in kinds if output.lower().endswith(kind)), None)
+    if kind is None and not is_stream(output):
+        raise UsageError(f"the name of the {what} must end in {', '.join(kinds)}, unlike {output!r}")
+    return kind or kinds[0]
+
+
 def refuse_overwriting(output: str | None, *inputs: str | None) -> None:
     """Refuse an output that is one of the inputs under any name, or lies in a folder that is one."""
     for source in inputs:
         if output is None or source is None:
             continue
         with contextlib.suppress(OSError):  # What does not exist cannot be overwritten.
-            if (
-                output != "-"
-                and os.path.isdir(source)
-                and Path(output).resolve().is_relative_to(Path(source).resolve())
-            ):
+            inside = Path(os.path.realpath(output)).is_relative_to(os.path.realpath(source))
+            if inside and os.path.isdir(source) and not is_stream(output):
                 raise ValueError(f"{output}: the output would become part of the input folder {source}")
-            read = os.stat(sys.stdin.fileno() if source == "-" else source)
-            written = os.stat(sys.stdout.fileno() if output == "-" else output)
+            read, written = os.stat(0 if source == "-" else source), os.stat(output)
             if stat.S_ISREG(read.st_mode) and os.path.samestat(read, written):
                 raise ValueError(f"{source}: the output would overwrite this input; choose another name")
 

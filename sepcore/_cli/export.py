@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 import sepcore
@@ -41,9 +40,7 @@ def register(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     _options.refuse_overwriting(arguments.output, arguments.model)
-    kind = Path(arguments.output).suffix.lower()
-    if kind not in (".onnx", ".h"):
-        raise UsageError(f"the name of the output must end in .onnx or .h, unlike {arguments.output!r}")
+    kind = _options.output_kind(arguments.output, (".h", ".onnx") if arguments.name else (".onnx", ".h"))
     if arguments.name and kind == ".onnx":
         raise UsageError("--name is for a C header")
 

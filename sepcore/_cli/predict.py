@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from sepcore._base.text import counted
 from sepcore._cli import _options
 from sepcore._cli._console import Report, UsageError, progress_bar, say
 from sepcore._cli._models import feature_columns, feature_names, network_of
+from sepcore._cli._process import STANDARD_OUTPUT, is_standard_output
 from sepcore._model.network import partition_of
 
 if TYPE_CHECKING:
@@ -55,9 +55,12 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    output = None if arguments.output == "-" else arguments.output
-    _options.refuse_overwriting(output or "-", arguments.data, arguments.model)
-    kind = _output_kind(output, arguments)
+    output = arguments.output
+    to_file = output is not None and not is_standard_output(output)
+    _options.refuse_overwriting(output or STANDARD_OUTPUT, arguments.data, arguments.model)
+    kind = _options.output_kind(output or STANDARD_OUTPUT, _KINDS)
+    if kind == ".npy" and arguments.keep:
+        raise UsageError("--keep needs CSV or Parquet output")
 
     from sepcore._cli.jobs.predictions import Predictor
     from sepcore._cli.jobs.writers import Layout, write_answers
@@ -81,11 +84,11 @@ def run(arguments: argparse.Namespace) -> None:
             batches = predictor.answers(table)
         stack.enter_context(contextlib.closing(batches))
         # A bar would be drawn through the rows themselves.
-        tally = _Tally(stack.enter_context(progress_bar(output is not None or not sys.stdout.isatty())))
+        tally = _Tally(stack.enter_context(progress_bar(to_file or not os.isatty(1))))
         write_answers(output, kind, Layout.of(predictor, table, arguments.keep), tally.counting(batches))
     if tally.skipped:
         say(f"{counted(tally.skipped, 'row')} with a missing value got an empty label")
-    if output is not None:
+    if to_file:
         say(f"wrote {counted(tally.rows, 'row')} to {output}")
 
 
@@ -100,14 +103,3 @@ class _Tally:
             self.skipped += answers.skipped
             self._report(answers.fraction_done, counted(self.rows, "row"))
             yield answers
-
-
-def _output_kind(output: str | None, arguments: argparse.Namespace) -> str:
-    if output is None or output == os.devnull:
-        return ".csv"
-    kind = next((kind for kind in _KINDS if output.lower().endswith(kind)), None)
-    if kind is None:
-        raise UsageError(f"the name of the output must end in {', '.join(_KINDS)}, unlike {output!r}")
-    if kind == ".npy" and arguments.keep:
-        raise UsageError("--keep needs CSV or Parquet output")
-    return kind

@@ -7,7 +7,6 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,10 +51,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.label and not arguments.data:
         raise UsageError("--label needs --data")
     _options.refuse_overwriting(arguments.plot, arguments.data, arguments.model)
-    if arguments.plot and not arguments.plot.lower().endswith(_PICTURES):
-        raise UsageError(
-            f"the name of the plot must end in {', '.join(_PICTURES)}, unlike {arguments.plot!r}"
-        )
+    if arguments.plot:
+        _options.output_kind(arguments.plot, _PICTURES, "plot")
     model = sepcore.load(arguments.model)
     partition, network = partition_of(model), network_of(model, arguments)
     lines = [*_rule(partition), "", *_guarantee(network)]
@@ -175,9 +172,10 @@ def _score(partition: Partition, matrix: np.ndarray, labels: np.ndarray) -> tupl
 def _draw(network: Network, matrix: np.ndarray | None, labels: np.ndarray | None, path: str) -> None:
     from sepcore.plot._overview import overview
 
+    kind = _options.output_kind(path, _PICTURES)
     with atomic_path(path) as temporary, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        overview(network, matrix, labels).savefig(temporary, format=Path(path).suffix[1:].lower(), dpi=150)
+        overview(network, matrix, labels).savefig(temporary, format=kind[1:], dpi=150)
     # Matplotlib warns once for each character that its font lacks.
     lacking = "the plot's font lacks some characters of the labels; name another in your matplotlibrc"
     for message in dict.fromkeys(lacking if "Glyph" in str(w.message) else str(w.message) for w in caught):

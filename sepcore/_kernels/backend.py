@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from sepcore._base.startup import startup_error
 from sepcore._kernels.axis import supported_backends
 
 
@@ -11,7 +12,7 @@ def _choose() -> str:
     supported = supported_backends()
     forced = os.environ.get("SEPCORE_BACKEND", "")
     if forced and forced not in supported:
-        raise ValueError(
+        raise startup_error(
             f"SEPCORE_BACKEND is {forced!r}, which is unknown or unsupported on this processor; "
             f"expected one of {', '.join(supported)}"
         )

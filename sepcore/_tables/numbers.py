@@ -44,6 +44,15 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING
 
 
+def trimmed(cells: pa.Array) -> pa.Array:
+    codes = np.frombuffer(arrays.text_bytes(cells), np.int8)
+    if codes.min(initial=127) > ord(" "):  # As signed bytes, all that is not ASCII is negative.
+        return cells
+    import pyarrow.compute as pc
+
+    return pc.utf8_trim(cells, BLANKS)
+
+
 def read_numbers(cells: pa.Array, decimal: str) -> Numbers:
     """Read trimmed text. Each number becomes the float64 nearest to it."""
     import pyarrow.compute as pc

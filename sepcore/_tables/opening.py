@@ -33,6 +33,8 @@ def open_table(path: str, hints: Hints) -> Iterator[Table]:
         yield _parquet(path, path)
         return
     name = "standard input" if path == "-" else path
+    if path == "-" and sys.stdin is None:
+        raise TableError("standard input is closed")
     with contextlib.ExitStack() as stack:
         file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
         stream = ByteStream(file, name)

@@ -89,18 +89,24 @@ def test_kept_columns_keep_their_type_and_name(run, model):
     assert pq.read_table("out.parquet").to_pylist() == [{"predicted_label": "A", "label": day, "x": 1}]
 
 
-def test_formulas_stay_text_and_negative_numbers_stay_numbers(predict):
+def test_formulas_stay_text_and_signed_numbers_stay_numbers(predict):
     sepcore.save(sepcore.Partition([1.0], [0, 1, 2], ["=1+1", 'a,"b"'], 0.1, feature_names=["x"]), "m.json")
     outcome = predict("x,@n\n0,+1\n2,@SUM(A1)\n0,-2+3\n0,-2.5\n0,a;=b\n", "--keep", "@n")
     assert outcome.rows == [
         ["label", "'@n"],
-        ["'=1+1", "'+1"],
+        ["'=1+1", "+1"],
         ['a,"b"', "'@SUM(A1)"],
         ["'=1+1", "'-2+3"],
         ["'=1+1", "-2.5"],
         ["'=1+1", "a;=b"],
     ]
     assert '"a;=b"' in outcome.out
+
+
+@pytest.mark.parametrize("label", ["+1", "-1", "+", "+0.5", "+1e-3", "-inf", "+1 000", "-5%", " -1"])
+def test_a_signed_number_is_no_formula(predict, label):
+    sepcore.save(sepcore.Partition([1.0], [0, 1], [label], 0.1), "m.json")
+    assert predict("x\n0\n").labels == [label]
 
 
 @pytest.mark.usefixtures("small_pieces")
@@ -170,7 +176,7 @@ class TestAsAProcess:
         assert Path(name).read_text() == "old"
         assert not list(Path().glob(".*"))
 
-    @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+    @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
     def test_a_signal_leaves_the_old_output(self, start, number):
         Path("out.csv").write_text("old")
         with subprocess.Popen(
@@ -178,7 +184,7 @@ class TestAsAProcess:
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
             # A shell starts background jobs with SIGINT ignored, and children inherit that.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
         ) as process:
             process.stdin.write(Path("big.csv").read_bytes())
             process.stdin.flush()

@@ -14,16 +14,18 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from sepcore._base.atomic import atomic_path
+from sepcore._base.atomic import atomic_file
 from sepcore._base.text import label_text, printable
 from sepcore._cli.jobs.predictions import Answers, Predictor
 from sepcore._model.partition import cell_classes
 from sepcore._tables import arrays
+from sepcore._tables.numbers import ANY_SPELLING, BLANKS, trimmed
 from sepcore._tables.table import Table
 
-# A spreadsheet runs a cell that starts with one of these as a formula. A negative number is none.
+# A spreadsheet runs a cell that starts with one of these as a formula. A signed number is none.
 _FORMULA = r"^[\s\x00]*[-=+@＝＋＠－]"
-_NEGATIVE_NUMBER = r"^-([0-9.,]+([eE][-+]?[0-9]+)?)?$"
+_SIGNED_NUMBER = rf"^[-+]([0-9.,]+([eE][-+]?[0-9]+)?%?)?$|{ANY_SPELLING}"
+_PADDED = f"|^[{BLANKS}]|[{BLANKS}]$"
 _ROW_GROUP_BYTES = 1 << 25
 _ROW_GROUP_ROWS = 1 << 19
 
@@ -77,12 +79,8 @@ class Layout:
 def write_answers(path: str | None, kind: str, layout: Layout, batches: Iterable[Answers]) -> None:
     """Write to `path`, which appears only when complete, or to standard output. `kind` is an extension."""
     with contextlib.ExitStack() as stack:
-        file: IO[bytes]
-        if path is None:
-            file = sys.stdout.buffer
-        else:
-            stack.enter_context(_naming_errors(path))
-            file = stack.enter_context(open(stack.enter_context(atomic_path(path)), "wb"))
+        # The header of a .npy file is written again at the end, with the number of rows.
+        file = sys.stdout.buffer if path is None else stack.enter_context(atomic_file(path, kind == ".npy"))
         if kind.endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", 4, file, mtime=0))  # type: ignore[arg-type]
         if kind == ".parquet":
@@ -91,16 +89,6 @@ def write_answers(path: str | None, kind: str, layout: Layout, batches: Iterable
             _write_npy(file, layout, batches)
         else:
             _write_text(file, layout, batches, "\t" if kind.startswith(".tsv") else ",")
-
-
-@contextlib.contextmanager
-def _naming_errors(path: str) -> Iterator[None]:
-    """A failed write, such as to a full disk, does not say which file it was."""
-    try:
-        yield
-    except OSError as error:
-        error.filename = error.filename or path
-        raise
 
 
 def _write_text(file: IO[bytes], layout: Layout, batches: Iterable[Answers], delimiter: str) -> None:
@@ -149,12 +137,12 @@ def _as_fields(cells: pa.Array, on_terminal: bool) -> pa.Array:
     present = bytes(arrays.text_bytes(texts))
     if any(mark in present for mark in (b"=", b"+", b"@", b"-", b"\xef\xbc")):
         signed = pc.match_substring_regex(texts, _FORMULA)
-        texts = enclosed(
-            pc.and_not(signed, pc.match_substring_regex(texts, _NEGATIVE_NUMBER)), "'", texts, ""
-        )
-    # A spreadsheet may split at any of these, whichever one the file uses.
-    if any(mark in present for mark in b',;\t"\r\n'):
-        special = pc.match_substring_regex(texts, '[,;\t"\r\n]')
+        numbers = pc.match_substring_regex(pc.utf8_trim(texts, " "), _SIGNED_NUMBER)
+        texts = enclosed(pc.and_not(signed, numbers), "'", texts, "")
+    # A spreadsheet may split at any of these, whichever one the file uses. Readers trim what is not quoted.
+    padded = len(arrays.text_bytes(trimmed(texts))) < len(arrays.text_bytes(texts))
+    if padded or any(mark in present for mark in b',;\t"\r\n'):
+        special = pc.match_substring_regex(texts, '[,;\t"\r\n]' + (_PADDED if padded else ""))
         texts = enclosed(special, '"', pc.replace_substring(texts, '"', '""'), '"')
     return texts
 

@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from sepcore._base.text import counted, shortened
 from sepcore._tables import arrays
-from sepcore._tables.numbers import BLANKS, decimal_evidence, is_missing, is_number, read_numbers
+from sepcore._tables.numbers import decimal_evidence, is_missing, is_number, read_numbers, trimmed
 from sepcore._tables.stream import ByteStream
 from sepcore._tables.table import Block, Hints, Numbers, Table, TableError
 from sepcore._tables.text.chunks import Chunk, Lines, whole_lines, whole_records
@@ -100,14 +100,14 @@ class DelimitedTable(Table):
         values = [arrays.to_numpy(columns[column]) for column in numbers]
         if any(np.isnan(column).any() for column in values):
             return None
-        texts = [_trimmed(columns[column]) for column in cells]
+        texts = [trimmed(columns[column]) for column in cells]
         return Block(len(values[0]), [*map(Numbers, values)], texts, self._locator(chunk))
 
     def _text_block(self, chunk: Chunk, numbers: Sequence[int], cells: Sequence[int]) -> Block:
         wanted = dict.fromkeys([*numbers, *cells], pa.string())
         columns = self._parse(chunk, wanted)
         if columns is not None:
-            columns = {column: _trimmed(columns[column]) for column in wanted}
+            columns = {column: trimmed(columns[column]) for column in wanted}
         if columns is None or _has_empty_row(columns.values()):
             rows = self._rows(chunk)
             columns = {column: arrays.from_texts([row.cells[column] for row in rows]) for column in wanted}
@@ -206,15 +206,6 @@ class DelimitedTable(Table):
 
 def _whole(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
-
-
-def _trimmed(cells: pa.Array) -> pa.Array:
-    codes = np.frombuffer(arrays.text_bytes(cells), np.int8)
-    if codes.min(initial=127) > ord(" "):  # As signed bytes, all that is not ASCII is negative.
-        return cells
-    import pyarrow.compute as pc
-
-    return pc.utf8_trim(cells, BLANKS)
 
 
 def _has_empty_row(columns: Iterable[pa.Array]) -> bool:
