@@ -10,6 +10,10 @@ _HIDDEN_CATEGORIES = frozenset({"Cc", "Cs", "Zl", "Zp"})
 _DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
 
+class Note(UserWarning):
+    """Something that the user is told, though it need not be a fault."""
+
+
 def printable(text: str) -> str:
     r"""Spell out every character that a terminal would obey instead of showing.
 

@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import sepcore
+from sepcore._base.text import Note
 from sepcore._base.version import __version__
 from sepcore._cli import demo, export, fit, predict, reproduce, show
 from sepcore._cli._console import UsageError, discard, say
@@ -96,7 +97,10 @@ def _explain(error: Exception) -> str:
 
 @contextlib.contextmanager
 def _plain_warnings() -> Iterator[None]:
+    def show(message: Warning | str, category: type[Warning], *ignored: Any, **unused: Any) -> None:
+        say(f"sepcore: {'note' if category is Note else 'warning'}: {message}")
+
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = lambda message, *ignored, **unused: say(f"sepcore: warning: {message}")
+        warnings.showwarning = show
         yield

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 
 from sepcore._tables.npy import NpyTable
@@ -15,6 +14,7 @@ from sepcore._tables.text.delimited import DelimitedTable
 
 _PARQUET = b"PAR1"
 _NPY = b"\x93NUMPY"
+_MATLAB = "a .mat file; save the table as CSV (writematrix) or Parquet (parquetwrite)"
 _UNREADABLE = {
     b"PK\x03\x04": "a ZIP archive, such as an .xlsx workbook or an .npz file; save the table as CSV or .npy",
     b"\xd0\xcf\x11\xe0": "an .xls workbook; save the table as CSV",
@@ -23,6 +23,10 @@ _UNREADABLE = {
     b"BZh91AY": "compressed with bzip2; decompress it, or use gzip",
     b"ARROW1\0": "an Arrow IPC file; save the table as Parquet",
     b"\x89HDF": "an HDF5 file; save the table as Parquet, CSV or .npy",
+    b"MATLAB 5.0 MAT": _MATLAB,
+    b"MATLAB 7.3 MAT": _MATLAB,
+    b"TDSm": "a TDMS file; save the table as Parquet, CSV or .npy",
+    b"SQLite format 3\0": "an SQLite database; save the table as Parquet or CSV",
 }
 
 
@@ -40,7 +44,7 @@ def open_table(path: str, hints: Hints) -> Iterator[Table]:
         stream = ByteStream(file, name)
         for signature, kind in _UNREADABLE.items():
             if stream.start.startswith(signature):
-                raise TableError(f"{name}: this is {kind}")
+                raise TableError(f"{name}: this is binary, {kind}")
         # A Parquet file goes on with a Thrift structure; a header that starts "PAR1," does not.
         is_parquet = stream.start.startswith(_PARQUET) and stream.start[4:5] in b"\x15\x26\0"
         if not is_parquet and not stream.start.startswith(_NPY):
@@ -49,7 +53,7 @@ def open_table(path: str, hints: Hints) -> Iterator[Table]:
             yield DelimitedTable(stream, hints)
             return
         if path == "-" or stream.compressed or not file.seekable():
-            path = stack.enter_context(_spooled(stream))
+            path = stack.enter_context(stream.spooled())
         yield _parquet(path, name) if is_parquet else NpyTable(path, name)
 
 
@@ -57,12 +61,3 @@ def _parquet(path: str, name: str) -> Table:
     from sepcore._tables.parquet import ParquetTable
 
     return ParquetTable(path, name)
-
-
-@contextlib.contextmanager
-def _spooled(stream: ByteStream) -> Iterator[str]:
-    """Copy a stream to a temporary file: the binary formats cannot be read in one pass."""
-    with tempfile.NamedTemporaryFile(prefix="sepcore-") as copy:
-        copy.writelines(stream)
-        copy.flush()
-        yield copy.name

@@ -4,29 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import os
-import re
-import urllib.parse
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sepcore._base.text import listed
 from sepcore._tables import arrays
+from sepcore._tables.folder import Part, list_folder
+from sepcore._tables.stream import ByteStream
 from sepcore._tables.table import MAX_COLUMNS, Block, Table, TableError, too_wide
 from sepcore._tables.typed import arrow_numbers, block_rows, is_numeric, row_namer
-
-
-class _Part(NamedTuple):
-    """A file, or some of its row groups, with the columns that its key=value folders stand for."""
-
-    path: str
-    name: str
-    keys: dict[str, str]
-    groups: range | None = None
-    first_row: int = 0
 
 
 class ParquetTable(Table):
@@ -35,25 +25,46 @@ class ParquetTable(Table):
 
     def __init__(self, path: str, name: str) -> None:
         self.name = name
-        self._parts = _list_folder(path) if os.path.isdir(path) else [_Part(os.path.abspath(path), name, {})]
+        self._parts = list_folder(path) if os.path.isdir(path) else [Part(os.path.abspath(path), name, {})]
         with _opened(self._parts[0]) as file:
-            schema = file.schema_arrow
-        keys = [key for key in self._parts[0].keys if key not in schema.names]
-        self.columns = schema.names + keys
-        self._types = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in schema.types]
-        self._types += [pa.string()] * len(keys)
+            self._first = _column_types(file, self._parts[0])
+            stored = file.schema_arrow.names
+        self.columns = stored + [key for key in self._parts[0].keys if key not in stored]
+        self._cell_types: dict[int, pa.DataType] = {}
         if len(self.columns) > MAX_COLUMNS:
             raise too_wide(name)
 
     def holds_numbers(self, column: int) -> bool:
-        return is_numeric(self._types[column])
+        kind = self._first[self.columns[column]]
+        return is_numeric(self.cell_type(column) if pa.types.is_null(kind) else kind)
 
     def cell_type(self, column: int) -> pa.DataType:
-        return self._types[column]
+        """A type that holds the column's values in every part unchanged. As a last resort, that is text."""
+        if column not in self._cell_types:
+            name = self.columns[column]
+            kinds = [(part, types[name]) for part, types in self._types_of_parts if name in types]
+            try:
+                schemas = [pa.schema([(name, kind)]) for _, kind in kinds]
+                common = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+                exact = all(_casts_exactly(part, name, common) for part, kind in kinds if kind != common)
+            except pa.ArrowException:
+                exact = False
+            self._cell_types[column] = common if exact else pa.string()
+        return self._cell_types[column]
+
+    @functools.cached_property
+    def _types_of_parts(self) -> list[tuple[Part, dict[str, pa.DataType]]]:
+        found = [(self._parts[0], self._first)]
+        for part in self._parts[1:]:
+            with _opened(part) as file:
+                types = _column_types(file, part)
+            found.append((part, self._first if types == self._first else types))
+        return found
 
     def blocks(self, numbers: Sequence[int], cells: Sequence[int]) -> Iterator[Block]:
         wanted = {column: self.columns[column] for column in [*numbers, *cells]}
         self.find(list(wanted.values()))  # Parquet is read by name, so no name may be repeated.
+        kinds = [self.cell_type(column) for column in cells]
         for done, part in enumerate(self._parts):
             with _opened(part) as file:
                 start = part.first_row
@@ -61,7 +72,9 @@ class ParquetTable(Table):
                     fraction = (done + (start + size) / file.metadata.num_rows) / len(self._parts)
                     block = Block(size, [], [], row_namer(part.name, start), fraction)
                     block.numbers = [arrow_numbers(stored[wanted[i]], self, block, i) for i in numbers]
-                    block.cells = [_as_type(stored[wanted[i]], self._types[i]) for i in cells]
+                    block.cells = [
+                        _as_type(stored[wanted[i]], kind) for i, kind in zip(cells, kinds, strict=True)
+                    ]
                     start += size
                     yield block
 
@@ -77,13 +90,41 @@ class ParquetTable(Table):
                 if size >= rows or group == len(sizes):
                     tables.append(copy.copy(self))
                     tables[-1]._use_threads = False
+                    vars(tables[-1]).pop("_types_of_parts", None)  # Too large to send with every task.
                     tables[-1]._parts = [part._replace(groups=range(first_group, group), first_row=first_row)]
                     first_group, first_row, size = group, first_row + size, 0
         return tables
 
 
+def _column_types(file: pq.ParquetFile, part: Part) -> dict[str, pa.DataType]:
+    return dict.fromkeys(part.keys, pa.string()) | {
+        field.name: _plain(field.type) for field in file.schema_arrow
+    }
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """The type without a dictionary or a view, which few of Arrow's functions take."""
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    return {"string_view": pa.string(), "binary_view": pa.binary()}.get(str(kind), kind)
+
+
+def _casts_exactly(part: Part, name: str, kind: pa.DataType) -> bool:
+    with _opened(part) as file:
+        for _, columns in _batches(file, part, [name], use_threads=False):
+            cells = columns[name]
+            if pa.types.is_floating(cells.type) or cells.null_count == len(cells):
+                continue  # Arrow only ever widens these.
+            try:
+                if not cells.cast(kind).cast(cells.type).equals(cells):
+                    return False
+            except pa.ArrowException:
+                return False
+    return True
+
+
 def _batches(
-    file: pq.ParquetFile, part: _Part, names: list[str], use_threads: bool
+    file: pq.ParquetFile, part: Part, names: list[str], use_threads: bool
 ) -> Iterator[tuple[int, dict[str, pa.Array]]]:
     present = set(file.schema_arrow.names)
     if absent := [name for name in names if name not in present and name not in part.keys]:
@@ -94,16 +135,16 @@ def _batches(
     for group in groups:
         for batch in file.iter_batches(block_rows(len(names)), [group], stored, use_threads):
             columns = {
-                name: batch.column(name)
+                name: _decoded(batch.column(name))
                 if name in present
                 else pa.repeat(arrays.text_scalar(part.keys[name]), batch.num_rows)
                 for name in names
             }
-            yield batch.num_rows, {name: _decoded(cells) for name, cells in columns.items()}
+            yield batch.num_rows, columns
 
 
 def _decoded(cells: pa.Array) -> pa.Array:
-    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    return cells if pa.types.is_primitive(cells.type) else _as_type(cells, _plain(cells.type))
 
 
 def _as_type(cells: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -111,41 +152,17 @@ def _as_type(cells: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 @contextlib.contextmanager
-def _opened(part: _Part) -> Iterator[pq.ParquetFile]:
+def _opened(part: Part) -> Iterator[pq.ParquetFile]:
     try:
-        with pa.OSFile(os.fsencode(part.path)) as source:
+        with contextlib.ExitStack() as stack:
+            path = part.path
+            if part.gzipped:
+                path = stack.enter_context(
+                    ByteStream(stack.enter_context(open(path, "rb")), part.name).spooled()
+                )
+            source = stack.enter_context(pa.OSFile(os.fsencode(path)))
             # With a buffer, Arrow reads page by page instead of a whole column of a row group at once.
             yield pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         reason = " ".join(str(error).split())
         raise TableError(f"{part.name}: this cannot be read as Parquet ({reason})") from None
-
-
-def _list_folder(folder: str) -> list[_Part]:
-    """The data files under `folder`, with part-2 before part-10. Names that start with _ or . are no data."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    parts = []
-    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(("_", "."))]
-        steps = [step.partition("=") for step in os.path.relpath(parent, folder).split(os.sep)]
-        keys = {key: urllib.parse.unquote(value) for key, equals, value in steps if equals}
-        keys = {key: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in keys.items()}
-        paths = [os.path.join(parent, name) for name in files if not name.startswith(("_", "."))]
-        parts += [_Part(os.path.abspath(path), path, keys) for path in paths if _is_parquet(path)]
-    if not parts:
-        raise TableError(f"{folder}: the folder holds no Parquet files")
-    return sorted(parts, key=lambda part: _natural_order(part.name))
-
-
-def _is_parquet(path: str) -> bool:
-    if path.lower().endswith((".parquet", ".pq", ".parq")):
-        return True
-    with open(path, "rb") as file:
-        return file.read(4) == b"PAR1"
-
-
-def _natural_order(name: str) -> tuple[list[str | int], str]:
-    return [int(piece) if odd % 2 else piece for odd, piece in enumerate(re.split("([0-9]+)", name))], name

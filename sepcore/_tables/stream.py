@@ -6,6 +6,7 @@ import contextlib
 import gzip
 import io
 import os
+import tempfile
 import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -13,6 +14,7 @@ from typing import Any, BinaryIO
 from sepcore._tables.table import TableError
 
 PIECE_BYTES = 1 << 21
+_LONGEST_SEARCH = 1 << 20
 
 
 class ByteStream:
@@ -36,12 +38,32 @@ class ByteStream:
             yield piece
             piece = self._read()
 
+    def with_whole_characters(self, piece: bytes) -> bytes:
+        """The latest piece, and as many more bytes as it takes to end between characters in any UTF."""
+        grown = bytearray(piece)
+        for _ in range(_LONGEST_SEARCH):
+            # A table is never far from two ASCII bytes. If one is a zero, a character may have four.
+            if grown[-2:].isascii() and len(grown) % (4 if 0 in grown[-2:] else 2) == 0:
+                break
+            if not (byte := self._read(1)):
+                break
+            grown += byte
+        return bytes(grown)
+
+    @contextlib.contextmanager
+    def spooled(self) -> Iterator[str]:
+        """Copy the bytes to a temporary file: the binary formats cannot be read in one pass."""
+        with tempfile.NamedTemporaryFile(prefix="sepcore-") as copy:
+            copy.writelines(self)
+            copy.flush()
+            yield copy.name
+
     def fraction_read(self) -> float | None:
         return min(1.0, self._file.tell() / self._size) if self._size else None
 
-    def _read(self) -> bytes:
+    def _read(self, size: int | None = None) -> bytes:
         try:
-            return self._source.read(self.piece_bytes)
+            return self._source.read(size or self.piece_bytes)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise TableError(f"{self.name}: the gzip data is cut short or damaged ({error})") from None
 

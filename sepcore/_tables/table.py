@@ -118,7 +118,10 @@ def name_key(name: str) -> str:
     >>> name_key(" Bill Length ") == name_key("bill_length")
     True
     """
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold().lstrip("# "))
+    # Models exist that call the parts of a complex column z_real and z_imag.
+    return re.sub(
+        r"[\s_]+|\.(?=real$|imag$)", "", unicodedata.normalize("NFKC", name).casefold().lstrip("# ")
+    )
 
 
 def numbered_columns(count: int) -> list[str]:

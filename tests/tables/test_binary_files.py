@@ -66,6 +66,71 @@ def test_a_folder_is_read_in_natural_order_with_its_keys(run, model):
     run("predict", "m.json", "d").fails_with("short.parquet", "no column 'y'")
 
 
+def test_every_file_of_a_folder_is_read_or_named(run, model):
+    for number, name in enumerate(["part-0.parquet", "part-1.parquet.gz", "part-2.gz", "_part-3.parquet"]):
+        write(f"d/{name}", x=[number], y=[0])
+        if name.endswith(".gz"):
+            Path("d", name).write_bytes(gzip.compress(Path("d", name).read_bytes()))
+    write("d/_temporary/part-4.parquet", x=[4], y=[0])
+    Path("d/loop").symlink_to(".")
+    for name in ("_SUCCESS", ".part-0.parquet.crc", "part-5.csv"):
+        Path("d", name).write_text("x,y")
+    outcome = run("predict", "m.json", "d", "--keep", "x")
+    assert [row[1] for row in outcome.rows[1:]] == ["0", "1", "2"]
+    assert outcome.err.endswith(
+        "4 names passed over: '_part-3.parquet', '_temporary/', 'loop/', 'part-5.csv'\n"
+    )
+
+
+@pytest.mark.parametrize("given", [".", "t", "t/data", "t/data/day=1"])
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [("_delta_log/0.json", "Delta"), (".hoodie/x", "Hudi"), ("metadata/v1.metadata.json", "Iceberg")],
+)
+def test_a_table_with_a_log_is_refused(run, model, given, log, kind):
+    write("t/data/day=1/part.parquet", x=[1], y=[2])
+    Path("t", log).parent.mkdir()
+    Path("t", log).touch()
+    run("predict", "m.json", given).fails_with(kind)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kept"),
+    [
+        (pa.array([0.5], pa.float32()), [1700000001.25], [0.5, 1700000001.25]),
+        (pa.nulls(1), ["a"], [None, "a"]),
+        (pa.array([1], pa.int8()), [2**40], [1, 2**40]),
+        ([1], [0.5], [1.0, 0.5]),
+        ([2**53 + 1], [0.5], ["9007199254740993", "0.5"]),
+        ([-1], pa.array([2**63], pa.uint64()), ["-1", "9223372036854775808"]),
+        ([7], ["007"], ["7", "007"]),
+        ([decimal.Decimal("1.5")], [decimal.Decimal("10.25")], [1.5, 10.25]),
+    ],
+)
+def test_parts_of_different_types_keep_their_values(run, model, first, second, kept):
+    write("d/0.parquet", x=[1], y=[2], t=first)
+    write("d/1.parquet", x=[3.0], y=[4], t=second)
+    assert run("predict", "m.json", "d", "--keep", "t", "-o", "out.parquet").status == 0
+    assert pq.read_table("out.parquet").to_pydict() == {"label": ["A", "B"], "t": kept}
+
+
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 21, reason="PyArrow cannot write views")
+def test_labels_may_be_string_views(run):
+    write("d.parquet", v=[0, 9] * 5, kind=pa.array(["a", "b"] * 5, pa.string_view()))
+    assert run("fit", "d.parquet", "--label", "kind", "-o", "m.json").status == 0
+    assert run("predict", "m.json", "d.parquet", "--keep", "kind").rows[1:3] == [["a", "a"], ["b", "b"]]
+
+
+def test_npy_records_of_any_make(run, model):
+    fields = [("day", "M8[D]"), ("z", "c8"), ("iq", "i2", 2), ("at", [("x", "f4")]), ("x", "f8"), ("y", "f8")]
+    records = np.zeros(3, fields + [(f"channel number {i}", "u1") for i in range(501)])
+    records["x"], records["y"], records["z"], records["iq"] = *X.T, X @ [1, 1j], X
+    np.save("d.npy", records)
+    assert run("predict", "m.json", "d.npy", "--keep", "day,at.x").rows[1] == ["A", "1970-01-01", "0"]
+    for features in ("x,y", "z.real,z.imag", "z_real,z_imag", "iq[0],iq[1]"):
+        assert run("predict", "m.json", "d.npy", "--features", features).labels == LABELS
+
+
 def test_columns_that_cannot_be_told_apart_or_written(run):
     sepcore.save(sepcore.Partition([1.0, 1.0], [0, 1], ["A"], 0.1), "m.json")
     pq.write_table(pa.table([[1], [2]], names=["a", "a"]), "d.parquet")

@@ -5,6 +5,7 @@ import io
 import warnings
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
@@ -60,6 +61,9 @@ def saved_tables(draw):
         line = io.StringIO()
         csv.writer(line, delimiter=delimiter, quoting=quoting).writerow(row + [""] * surplus)
         lines += [line.getvalue()[:-2], *draw(st.sampled_from([[], [], [], [""], [" "]]))]
+    # Only quotes keep the blanks around a cell.
+    quoted = [quoting == csv.QUOTE_ALL or bool({*note} & {delimiter, '"', "\n"}) for note in notes]
+    notes = [note if keeps else note.strip(BLANKS) for note, keeps in zip(notes, quoted, strict=True)]
     content = end.join(lines).encode(draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"])))
     # One form cannot be told from an ordinary file: 1.234 for 1234, between commas.
     hidden = (delimiter, group, places) == (",", ".", 0) or (group, places, len(rows[0]) + surplus) == (
@@ -81,7 +85,7 @@ def test_a_table_in_any_dialect_is_read_right_or_a_flag_is_named(table):
         assert any(flag in str(error) for flag in ("--decimal", "--delimiter", "--header")), error
         return
     assert len(numbers) == len(values)
-    assert cells == [note.strip(BLANKS) for note in notes]
+    assert cells == notes
     assert numbers == values or warned or hidden
 
 
@@ -109,6 +113,7 @@ def test_records_are_those_of_the_csv_module(rows):
 
 @FUZZ
 @given(st.lists(st.text('0123456789.,eE+- "xinf\t', min_size=1, max_size=5), min_size=1, max_size=3))
+@pytest.mark.filterwarnings("ignore:.*passed over")
 @example(["+-1", "1e+", "nan(1)", "-nan", "+inf", "1e5.0"])
 def test_the_quick_parser_and_the_careful_one_agree(cells):
     def attempt(suffix):

@@ -34,6 +34,7 @@ SAME = {
     "windows line ends": CLEAN.replace("\n", "\r\n"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "mixed line ends": "x,y\r\n1.5,2\n3,4.25\r1500.5,300",
+    "cells padded with zeros": CLEAN.replace(",", "\0\0\0,"),
     "end-of-file mark": CLEAN + "\x1a",
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "title": "Run 7; bench 2, cold\n\n" + CLEAN,
@@ -52,6 +53,24 @@ SAME = {
     "other columns": 'note,y,x,n\n"a, b",2,1.5,1\n"two\nlines",4.25,3,2\n5" pipe,300,1500.5,3\n',
     "all quoted": '"x","y"\n"1.5","2"\n"3","4.25"\n"1500.5","300"\n',
     "row numbers": ",x,y\n0,1.5,2\n1,3,4.25\n2,1500.5,300\n",
+    "spaces as delimiter": CLEAN.replace(",", " "),
+    "aligned": "     x     y\n   1.5     2  \n     3  4.25\n1500.5   300\n",
+    "aligned, no header": "   1.5     2\r\n     3  4.25\r\n  \r\n1500.5   300",
+    "aligned, with a title and quotes": 'Run 7, cold\n"n"  "y" "x"\n"a  b" 2  1.5\nc 4.25 3\n"" 300 1500.5\n',
+    "aligned, with a stray quote": 'n  y x\n5" 2  1.5 \n  "c d"  4.25 3\nd 300 1500.5\n',
+    "aligned, decimal commas": "1,5 2,0\n3,0 4,25\n1500,5 300,0\n",
+    "savetxt": "# y x\n2.0e+00 1.5e+00\n4.25e+00 3.0e+00\n3.0e+02 1.5005e+03\n",
+    "savetxt, commas in the header": "# run 7\n# y, x\n2 1.5\n4.25 3\n300 1500.5\n",
+    "savetxt, commas in the rows": "# y x\n2,1.5\n4.25,3\n300,1500.5\n",
+    "spaces in a text column": "1.5,2,room 1 2\n3,4.25,room 3 4\n1500.5,300,room 5 6\n",
+    "last column left off": CLEAN.replace("x,y", "x,y,Comment"),
+    "two columns left off": CLEAN.replace("x,y", "x,y,a,b").replace(",", "\t"),
+    "one comment": "x,y,Comment\n1.5,2,start\n3,4.25\n1500.5,300\n",
+    "units": CLEAN.replace("x,y", "x,y\n(mm),1/s\n"),
+    "two lines of units": CLEAN.replace("x,y", "x,y\n,mV\nAvg,Max"),
+    "units and settings": "x,y,Start,Step,\nSequence,Volt,-6e-3,1e-5\n1.5,2,\n3,4.25,\n1500.5,300,\n",
+    "utf-32 without a mark": CLEAN.encode("utf-32-be"),
+    "utf-16 without a mark, under a title": ("温度測定の結果一覧表\n" + CLEAN).encode("utf-16-le"),
     "no header": CLEAN[4:],
     "no header, decimal commas": "1,5;2\n3;4,25\n1500,5;300\n",
     "no header, a late thousands comma": "1;2\n3;4\n1,500.5;1,000,000\n",
@@ -73,7 +92,13 @@ REFUSED = {
     "superscript": ("x,y\n1,2\n10²,4\n", "line 3", "'10²'"),
     "spreadsheet error, no header": ("#DIV/0!,2\n3,4\n", "line 1", "#DIV/0!"),
     "line after a cell of two lines": ('x,y,n\n1,2,"a\nb"\n3,?!,c\n', "line 4, column 'y'"),
-    "units": ("x,y\nmm,kg\n1,2\n", "line 2", "units"),
+    "failed numbers under the header": ("x,y\n-1.#J,#DIV/0!\n1,2\n", "line 2", "'-1.#J'"),
+    "a gap in aligned columns": ("x  n  y  m\n1     2  3\n4     5  6\n", "--delimiter space"),
+    "raw samples": (np.random.default_rng(0).normal(size=999).astype("f4").tobytes(), "binary", ".npy"),
+    "raw counts": (np.random.default_rng(0).normal(0, 30, 998).astype("i2").tobytes(), "binary"),
+    "raw bytes": (np.random.default_rng(0).normal(127, 8, 998).astype("u1").tobytes(), "binary"),
+    "raw offset counts": (np.random.default_rng(0).normal(2048, 9, 998).astype("u2").tobytes(), "binary"),
+    "matlab": (b"MATLAB 5.0 MAT-file" + bytes(200), "binary", ".mat", "CSV"),
     "second header": ("x,y\n1,2\nx,y\n3,4\n", "line 3", "'x' is not a number"),
     "rows above the header": ("1,2\n3,4\nx,y\n5,6\n", "line 3"),
     "short row": ("x,y,n\n1,2,a\n3,4\n", "line 3", "2 fields where line 1 has 3"),
@@ -89,12 +114,11 @@ REFUSED = {
     "both decimal marks": ("x;y\n1,5;2,5\n3.5;4\n", "line 3, column 'x'", "--decimal"),
     "bad grouping": ('x,y\n1.5,2.5\n"12,34",4\n', "line 3", "--decimal"),
     "either delimiter": ("1,5;a\n2,5;b\n", "--delimiter"),
-    "spaces as delimiter": ("x y\n1 2\n", "'x y'", "--delimiter space"),
     "numbered header": ("0,1\n1.5,2.5\n", "--header"),
     "unclosed quote": ('x,y,n\n1,2,a\n3,4,"b\n5,6,c\n', "line 3, column 3", "quote"),
     "quote that swallows a row": ('x,y,n\n1,2,"a\n3,4,b\n5,6,"c\n', "line 2, column 3", "quote"),
     "japanese code page": ("x,y,n\n1,2,a\n3,4,データ\n".encode("shift-jis"), "line 3", "--encoding"),
-    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "line 4", "utf-16"),
+    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "utf-16", "--encoding"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-9], "gzip"),
     "workbook": (b"PK\x03\x04" + bytes(50), ".xlsx"),
     "zeros": (bytes(5000), "not a text file"),
@@ -125,6 +149,8 @@ def test_a_bad_file_gets_one_line_with_place_and_cause(predict, form):
         ("x;y\n2,234;0\n", ["--decimal", "."], ["C"]),
         ("x;y\n2.234;0\n", ["--decimal", ","], ["C"]),
         ("x y\n1 2\n", ["--delimiter", "space"], ["A"]),
+        ("x  y\n 1   2\n", ["--delimiter", "space"], ["A"]),
+        ("x n y\n1  2\n", ["--delimiter", "space"], ["A"]),
         ("x:y\n1:2\n", ["--delimiter", ":"], ["A"]),
         ("x,y,n\n3,4,Привет\n".encode("cp1251"), ["--encoding", "cp1251"], ["B"]),
         ("0,1\n1.5,20\n", ["--header", "no"], ["A", "B"]),
@@ -164,6 +190,26 @@ def test_missing_values_get_empty_labels_and_are_counted(predict):
     predict("x,y\nNA,2\nten,2\n", "--skip-missing").fails_with("line 3", "'ten'")
 
 
+def test_with_no_header_a_sparse_first_line_is_a_row(predict):
+    content = "2024-01-01,,\n,,\n2024-01-02,1,2\n2024-01-03,3,4\n"
+    assert predict(content, "--header", "no", "--skip-missing").labels == ["", "", "A", "B"]
+    predict("Readings\n1,2\n3,4\n", "--header", "no").fails_with("line 1: 1 field")
+
+
+@pytest.mark.parametrize("stray", ["", '5,6,5" pipe\n'])
+def test_quotes_keep_a_cell_unchanged(predict, stray):
+    outcome = predict('x,y,n\n1,2,"  a "\n1,2, b \n1,2," "\n1,2,"c\n"\n' + stray, "--keep", "n")
+    assert [row[1] for row in outcome.rows[1:5]] == ["  a ", "b", " ", "c\n"]
+    assert 'A,"  a "\n' in outcome.out
+
+
+def test_savetxt_with_its_defaults(run):
+    levels = np.repeat(np.arange(12), 3)
+    np.savetxt("d.txt", np.column_stack([levels + [0, 0.1, 0.2] * 12, levels]), header="i label")
+    assert run("fit", "d.txt", "--label", "label", "-o", "m.json").status == 0
+    assert run("predict", "m.json", "d.txt").labels == [f"{level:.18e}" for level in levels]
+
+
 class TestOneColumn:
     @pytest.fixture
     def model(self, run):
@@ -182,6 +228,22 @@ class TestOneColumn:
 
     def test_a_late_comma_is_no_decimal_mark(self, predict):
         predict("x\n" + "1\n" * 100 + "1,5\n" * 200).fails_with("line 102", "--decimal")
+
+    @pytest.mark.parametrize("content", ["1 120\n2 900\n", "1 120.5\n", "a b\n1 120\n"])
+    def test_a_space_may_group_digits_or_separate_columns(self, predict, content):
+        predict(content).fails_with("ambiguous", "--delimiter")
+        assert set(predict(content, "--delimiter", ",").labels) == {"C"}
+
+    @pytest.mark.parametrize("content", ["x\n1 120\n2 900\n", "1 120\n950\n", "1\xa0120\n2\xa0900\n"])
+    def test_the_file_may_show_that_it_groups_digits(self, predict, content):
+        assert predict(content).labels == ["C", "C"]
+
+    @pytest.mark.parametrize("first", ["-1.#J", "# note", "Readings", "```"])
+    def test_with_no_header_no_line_is_passed_over(self, predict, first):
+        content = f"{first}\n" * 5 + "1\n" * 95
+        predict(content, "--header", "no").fails_with("line 1,", first)
+        outcome = predict(f"{first}\n1\n")
+        assert outcome.labels == ["A"] and "line 1:" in outcome.err
 
     def test_a_quoted_empty_line_is_a_missing_value(self, predict):
         assert predict('x\n1\n""\n\n2\n', "--skip-missing").labels == ["A", "", "C"]

@@ -49,8 +49,16 @@ def looks_continuous(classes: list[object], rows: int) -> bool:
     if any(isinstance(label, float) and not label.is_integer() for label in classes):
         return True
     texts = [label for label in classes if isinstance(label, str) and not is_missing(label)]
-    has_fractions = any(re.search(r"[.,][0-9]*[1-9]", text) for text in texts)
+    has_fractions = any(map(_has_fraction, texts))
     return len(texts) > min(max(10, rows // 5), 1000) and has_fractions and all(map(is_number, texts))
+
+
+def _has_fraction(text: str) -> bool:
+    """False for 1.100000e+01, which is how numpy.savetxt writes 11."""
+    try:
+        return not float(text).is_integer()
+    except ValueError:
+        return re.search(r"[.,][0-9]*[1-9]", text) is not None
 
 
 def doubts_about(classes: list[object]) -> Iterator[str]:

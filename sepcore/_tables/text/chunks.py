@@ -6,19 +6,22 @@ import codecs
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from sepcore._tables.table import TableError
 from sepcore._tables.text.encoding import EncodingError
-from sepcore._tables.text.records import QuoteError, Record, count_lines, is_standard, split_records
+from sepcore._tables.text.records import SPACES, QuoteError, Record, count_lines, is_standard, split_records
 
 MAX_RECORD_BYTES = 16 << 20
 _LIMIT = f"{MAX_RECORD_BYTES >> 20} MiB"
 
 
 class Lines(NamedTuple):
-    """Whole lines of UTF-8, and the number of the first."""
+    """Whole lines of UTF-8, the number of the first, and the number of the line after them."""
 
     data: bytes
     line: int
+    stop: int
 
 
 class Chunk(NamedTuple):
@@ -26,6 +29,7 @@ class Chunk(NamedTuple):
 
     data: bytes
     line: int
+    stop: int
     records: list[Record] | None
 
 
@@ -45,24 +49,26 @@ def whole_lines(pieces: Iterator[bytes], name: str) -> Iterator[Lines]:
                 rest += piece
                 continue
             data, rest = rest + memoryview(piece)[:end], piece[end:]
-            yield Lines(data.removeprefix(codecs.BOM_UTF8) if line == 1 else data, line)
-            line += count_lines(data)
+            stop = line + count_lines(data)
+            yield Lines(data.removeprefix(codecs.BOM_UTF8) if line == 1 else data, line, stop)
+            line = stop
     except EncodingError as error:
         raise TableError(f"{name}, line {line + count_lines(rest):,}: {error}") from None
     if rest:
-        yield Lines(rest.removeprefix(codecs.BOM_UTF8), line)
+        rest = rest.removeprefix(codecs.BOM_UTF8) + b"\n" * (not rest.endswith(b"\r"))
+        yield Lines(rest, line, line + count_lines(rest))
 
 
 def whole_records(lines: Iterator[Lines], delimiter: str, name: str) -> Iterator[Chunk]:
     """Regroup lines so that no chunk ends inside a quoted cell."""
     rest, unfinished = b"", None
-    for data, line in lines:
+    for data, line, stop in lines:
         if unfinished:
             if len(rest) > MAX_RECORD_BYTES:
                 raise TableError(f"{unfinished} within the limit of {_LIMIT}")
             data, line, unfinished = rest + data, unfinished.record.line, None
-        if is_standard(data, delimiter):
-            yield Chunk(data, line, None)
+        if is_standard(data, delimiter[0]):
+            yield Chunk(_single_spaced(data) if delimiter == SPACES else data, line, stop, None)
             continue
         text, records = data.decode(), []
         try:
@@ -72,6 +78,40 @@ def whole_records(lines: Iterator[Lines], delimiter: str, name: str) -> Iterator
             if not error.is_open:
                 raise
             rest, unfinished = text[error.record.start :].encode(), error
-        yield Chunk(data, line, records)
+        yield Chunk(data, line, stop, records)
     if unfinished:
         raise unfinished
+
+
+# In what follows, the quotes are standard, so a byte is inside quotes if an odd number came before it.
+
+
+def empty_lines(chunk: Chunk) -> np.ndarray:
+    """The numbers of the chunk's empty lines, apart from those in a quoted cell."""
+    codes = np.frombuffer(b"\n" + chunk.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), np.uint8)
+    ends = np.flatnonzero(codes == ord("\n"))
+    return chunk.line + np.flatnonzero((np.diff(ends) == 1) & ~_in_quotes(codes)[ends[1:]])
+
+
+def without_quoted_text(chunk: Chunk) -> Chunk:
+    """The same rows and columns, with a quoted cell's every byte replaced by a letter."""
+    codes = np.frombuffer(chunk.data, np.uint8)
+    hidden = _in_quotes(codes) & (codes != ord('"'))
+    return chunk._replace(data=np.where(hidden, np.uint8(ord("x")), codes).tobytes())
+
+
+def _single_spaced(data: bytes) -> bytes:
+    """One space between cells, and none at the ends of a line."""
+    codes = np.frombuffer(b"\n" + data, np.uint8)
+    # First go the spaces that follow a space or a line end, then those that are left before a line end.
+    for side in (1, -1):
+        spaces = codes == ord(" ")
+        gaps = spaces | (codes == ord("\n")) | (codes == ord("\r"))
+        spare = spaces & np.roll(gaps, side)
+        if spare.any():
+            codes = codes[~spare | _in_quotes(codes) if b'"' in data else ~spare]
+    return codes[1:].tobytes()
+
+
+def _in_quotes(codes: np.ndarray) -> np.ndarray:
+    return np.logical_xor.accumulate(codes == ord('"'))

@@ -7,8 +7,11 @@ irregular quotes. All three give the same result.
 
 from __future__ import annotations
 
+import codecs
+import collections
 import functools
 import itertools
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -16,53 +19,89 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from sepcore._base.text import counted, shortened
+from sepcore._base.text import Note, counted, listed, shortened
 from sepcore._tables import arrays
 from sepcore._tables.numbers import decimal_evidence, is_missing, is_number, read_numbers, trimmed
 from sepcore._tables.stream import ByteStream
 from sepcore._tables.table import Block, Hints, Numbers, Table, TableError
-from sepcore._tables.text.chunks import Chunk, Lines, whole_lines, whole_records
+from sepcore._tables.text.chunks import (
+    Chunk,
+    Lines,
+    empty_lines,
+    whole_lines,
+    whole_records,
+    without_quoted_text,
+)
 from sepcore._tables.text.dialect import detect
 from sepcore._tables.text.encoding import utf8_pieces
+from sepcore._tables.text.passed import PassedLines
 from sepcore._tables.text.records import Record, count_lines, split_records
 
 _SAMPLE_LINES = 30
 _SAMPLE_BYTES = 8 << 20
 _WIDE_PIECE_BYTES = 8 << 20
 _EVIDENCE_ROWS = 1000
+# One in nine random bytes is a control code that text has no use for.
+_CONTROL_CODE = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f\x7f-\x9f]")
+_MOST_CONTROL_CODES = 0.04
 
 
 class DelimitedTable(Table):
     def __init__(self, stream: ByteStream, hints: Hints) -> None:
         self.name, self._stream, self._decimal = stream.name, stream, hints.decimal
-        lines = whole_lines(utf8_pieces(stream, hints.encoding), self.name)
-        sample = b""
-        for data, _ in lines:
-            sample += data
-            if count_lines(sample) > hints.skip_lines + _SAMPLE_LINES or len(sample) > _SAMPLE_BYTES:
-                break
-        if sample[:1024].count(0) > 256:
-            raise TableError(f"{self.name}: this is not a text file; if it is one, name its --encoding")
-        text = sample.decode()
+        self._hints, self._passed = hints, PassedLines()
+        self._assumptions: list[str] = []
+        lines = whole_lines(utf8_pieces(stream, hints.encoding, self._assumptions.append), self.name)
+        text = self._first_lines(lines)
         self._dialect = dialect = detect(text, hints, self.name)
         self.columns, self.has_header = dialect.columns, dialect.header is not None
-        start = dialect.header.end if dialect.header else dialect.rows[0].start
-        self._lines = itertools.chain([Lines(text[start:].encode(), 1 + count_lines(text[:start]))], lines)
-        self._stored_width = max(len(self.columns), len(dialect.rows[0].cells) if dialect.rows else 0)
+        top = dialect.header or dialect.rows[0]
+        start = [top, *dialect.units][-1].end if dialect.header else top.start
+        line, under_header = (1 + count_lines(text[:end]) for end in (start, top.end))
+        self._lines = itertools.chain([Lines(text[start:].encode(), line, 1 + count_lines(text))], lines)
+        self._passed.add("named by --skip-lines", range(1, hints.skip_lines + 1))
+        above = "above the header" if dialect.header else "above the first row"
+        self._passed.add(above, range(hints.skip_lines + 1, top.line))
+        if dialect.units:
+            self._passed.add(
+                f"taken for units ({listed(dialect.units[0].cells, 4)})", range(under_header, line)
+            )
         # Each column of a chunk has a fixed cost, so a wide file needs larger chunks to spread it over.
         stream.piece_bytes = max(stream.piece_bytes, min(1024 * len(self.columns), _WIDE_PIECE_BYTES))
-        self._first_bare_line: int | None = None
+
+    def _first_lines(self, lines: Iterator[Lines]) -> str:
+        sample = b""
+        try:
+            for data, _, stop in lines:
+                sample += data
+                if stop > self._hints.skip_lines + _SAMPLE_LINES or len(sample) > _SAMPLE_BYTES:
+                    break
+        except TableError:
+            if not self._stream.start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                self._refuse_binary(self._stream.start.decode("ascii", "replace"))
+            raise
+        text = sample.decode()
+        self._refuse_binary(text)
+        return text
+
+    def _refuse_binary(self, text: str) -> None:
+        start = text[:4096].replace(self._hints.delimiter or ",", ",")
+        # Zeros count apart, since some writers pad cells with them.
+        many_codes = len(_CONTROL_CODE.findall(start)) > max(3, _MOST_CONTROL_CODES * len(start))
+        no_table = len(start) > 256 and not start.isascii() and not re.search(r"[0-9,;\t]", start)
+        if many_codes or no_table or start[:1024].count("\0") > 256:
+            raise TableError(
+                f"{self.name}: this is binary data, not a text file; convert it to .npy, CSV or Parquet, "
+                "as numpy.save('samples.npy', numpy.fromfile(FILE, DTYPE)) does for raw samples"
+            )
 
     def holds_numbers(self, column: int) -> bool:
         cells = [row.cells[column] for row in self._dialect.rows if column < len(row.cells)]
-        return any(map(is_number, cells)) or all(map(is_missing, cells))
+        return column < self._dialect.fields and (any(map(is_number, cells)) or all(map(is_missing, cells)))
 
     def why_no_number(self, cell: str) -> str:
         if is_number(cell):
             return f"is not a number where the decimal mark is {self._decimal!r} (--decimal sets it)"
-        first = self._dialect.rows[0].cells if self._dialect.rows else []
-        if self.has_header and len(first) > 1 and cell in first and not any(map(is_number, first)):
-            return "is not a number; if this line holds units or a second header, delete it"
         return super().why_no_number(cell) + self.advice()
 
     def advice(self) -> str:
@@ -74,18 +113,25 @@ class DelimitedTable(Table):
         return ""
 
     def blocks(self, numbers: Sequence[int], cells: Sequence[int]) -> Iterator[Block]:
-        last = None
         for chunk in whole_records(self._lines, self._dialect.delimiter, self.name):
             block = self._plain_block(chunk, numbers, cells) or self._text_block(chunk, numbers, cells)
             if block.size:
-                block.fraction_read, last = self._stream.fraction_read(), chunk
+                block.fraction_read = self._stream.fraction_read()
                 yield block
-        # Between rows, bare separators may have been meant as a row of missing values.
-        if self._first_bare_line and last and self._first_bare_line < self._rows(last)[-1].line:
-            warnings.warn(
-                f"{self.name}, line {self._first_bare_line:,}: rows of nothing but separators are skipped",
-                stacklevel=1,
-            )
+        self._report()
+
+    def _report(self) -> None:
+        """Say what was assumed and passed over. This waits for the end, so that an error stands alone."""
+        for assumption in self._assumptions:
+            warnings.warn(assumption, stacklevel=1)
+        header, notes = self._dialect.header, []
+        if header and self._hints.header is None and not self._dialect.has_names(self._hints.names):
+            notes.append(f"taken for the header ({listed(self.columns, 4)}); --header yes or no settles it")
+        if left_off := self.columns[self._dialect.fields :]:
+            notes.append(f"rows end before {listed(left_off)}, which is taken to be empty")
+        for note in notes:
+            warnings.warn(f"{self.name}, line {header and header.line}: {note}", Note, stacklevel=1)
+        self._passed.report(self.name)
 
     def _plain_block(self, chunk: Chunk, numbers: Sequence[int], cells: Sequence[int]) -> Block | None:
         """The quick way, for numbers that are all present and plainly written."""
@@ -100,20 +146,41 @@ class DelimitedTable(Table):
         values = [arrays.to_numpy(columns[column]) for column in numbers]
         if any(np.isnan(column).any() for column in values):
             return None
-        texts = [trimmed(columns[column]) for column in cells]
-        return Block(len(values[0]), [*map(Numbers, values)], texts, self._locator(chunk))
+        return self._arrow_block(chunk, len(values[0]), [*map(Numbers, values)], columns, cells)
+
+    def _arrow_block(
+        self,
+        chunk: Chunk,
+        size: int,
+        numbers: list[Numbers],
+        parsed: dict[int, pa.Array],
+        cells: Sequence[int],
+    ) -> Block:
+        """The block for a chunk that Arrow parsed. Arrow skips empty lines, and forgets what was quoted."""
+        if size != chunk.stop - chunk.line:
+            self._passed.add("blank", empty_lines(chunk))
+        kept = {column: trimmed(parsed[column]) for column in cells}
+        padded = [column for column in cells if _size(kept[column]) < _size(parsed[column])]
+        if padded and b'"' in chunk.data:
+            import pyarrow.compute as pc
+
+            hidden = self._parse(without_quoted_text(chunk), dict.fromkeys(padded, pa.string())) or {}
+            for column in padded:
+                unquoted = pc.equal(hidden[column], parsed[column])
+                kept[column] = pc.if_else(unquoted, kept[column], parsed[column])
+        return Block(size, numbers, [kept[column] for column in cells], self._locator(chunk))
 
     def _text_block(self, chunk: Chunk, numbers: Sequence[int], cells: Sequence[int]) -> Block:
-        wanted = dict.fromkeys([*numbers, *cells], pa.string())
-        columns = self._parse(chunk, wanted)
-        if columns is not None:
-            columns = {column: trimmed(columns[column]) for column in wanted}
-        if columns is None or _has_empty_row(columns.values()):
-            rows = self._rows(chunk)
-            columns = {column: arrays.from_texts([row.cells[column] for row in rows]) for column in wanted}
-        size = len(next(iter(columns.values())))
-        block = Block(size, [], [columns[column] for column in cells], self._locator(chunk))
-        texts = [columns[column] for column in numbers]
+        parsed = self._parse(chunk, dict.fromkeys([*numbers, *cells], pa.string())) or {}
+        columns = {column: trimmed(parsed[column]) for column in parsed}
+        if columns and not _has_empty_row(columns.values()):
+            texts = [columns[column] for column in numbers]
+            block = self._arrow_block(chunk, len(next(iter(columns.values()))), [], parsed, cells)
+        else:
+            rows = self._rows(chunk, self._passed)
+            texts = [arrays.from_texts([row.cells[column] for row in rows]) for column in numbers]
+            kept = [arrays.from_texts([row.quoted.get(i) or row.cells[i] for row in rows]) for i in cells]
+            block = Block(len(rows), [], kept, self._locator(chunk))
         self._decimal = self._decimal or self._choose_decimal(block, numbers, texts)
         block.numbers = [read_numbers(text, self._decimal or ".") for text in texts]
         return block
@@ -122,20 +189,22 @@ class DelimitedTable(Table):
         """The chunk's columns as Arrow reads them, or None if it cannot or might read them differently."""
         if chunk.records is not None or not chunk.data:
             return None
-        surplus = range(len(self.columns), self._stored_width)
-        named = {str(column): kind for column, kind in (types | dict.fromkeys(surplus, pa.string())).items()}
+        fields = self._dialect.fields
+        surplus = dict.fromkeys(range(len(self.columns), fields), pa.string())
+        named = {str(column): kind for column, kind in (types | surplus).items()}
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(chunk.data),
                 pyarrow.csv.ReadOptions(
-                    column_names=[*map(str, range(self._stored_width))],
+                    column_names=[*map(str, range(fields))],
                     block_size=len(chunk.data) + 1,
                     use_threads=False,
                 ),
-                pyarrow.csv.ParseOptions(delimiter=self._dialect.delimiter, newlines_in_values=True),
+                pyarrow.csv.ParseOptions(delimiter=self._dialect.delimiter[0], newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(
                     column_types=named,
                     include_columns=list(named),
+                    include_missing_columns=True,
                     null_values=[],
                     decimal_point=self._decimal or ".",
                     check_utf8=False,
@@ -146,26 +215,39 @@ class DelimitedTable(Table):
         if not table.num_rows:
             return None
         columns = {int(name): _whole(column) for name, column in zip(named, table.columns, strict=True)}
-        return None if any(len(arrays.text_bytes(columns[column])) for column in surplus) else columns
+        for column in (column for column in types if column >= fields):
+            if types[column] != pa.string():
+                return None
+            columns[column] = pa.repeat(arrays.text_scalar(""), table.num_rows)
+        return None if sum(_size(columns.pop(column)) for column in surplus) else columns
 
-    def _rows(self, chunk: Chunk) -> list[Record]:
-        """The chunk's records, without rows of bare separators. One of another width is an error."""
+    def _rows(self, chunk: Chunk, passed: PassedLines) -> list[Record]:
+        """The chunk's rows. Any other record is entered in `passed`, or is an error."""
         records: Iterable[Record] | None = chunk.records
         if records is None:
             records = split_records(chunk.data.decode(), self._dialect.delimiter, self.name, chunk.line)
-        width, rows = len(self.columns), []
+        width, rows, others = len(self.columns), [], collections.defaultdict(list)
         for record in records:
-            if not any(record.cells) and (width > 1 or len(record.cells) > 1):
-                self._first_bare_line = self._first_bare_line or record.line
-            elif len(record.cells) == width or (len(record.cells) > width and not any(record.cells[width:])):
+            cells = record.cells
+            bare = not any(cells) and (width > 1 or len(cells) > 1)
+            if not cells:
+                others["blank"].append(record.line)
+            elif self._hints.header is not False and (bare or (cells == ["```"] and width > 1)):
+                reason = "rows of nothing but separators" if bare else "the end of a Markdown block"
+                breaks = sum(map(count_lines, record.quoted.values()))
+                others[reason] += range(record.line, record.line + breaks + 1)
+            elif len(cells) == width or self._dialect.fits(record):
+                cells += [""] * (width - len(cells))
                 rows.append(record)
-            elif record.cells != ["```"]:  # The end of a table that was copied from Markdown.
+            else:
                 raise self._wrong_width(record)
+        for reason, lines in others.items():
+            passed.add(reason, lines)
         return rows
 
     def _wrong_width(self, record: Record) -> TableError:
-        delimiter, width = self._dialect.delimiter, len(self.columns)
-        first = self._dialect.header or self._dialect.rows[0]
+        delimiter, width = self._dialect.delimiter[0], len(self.columns)
+        first = self._dialect.header or next(filter(self._dialect.fits, self._dialect.rows))
         advice = ""
         if delimiter == "," and len(record.cells) > width and all(map(is_number, record.cells[-2:])):
             advice = "; if commas are decimal marks, " + (
@@ -177,7 +259,7 @@ class DelimitedTable(Table):
         )
 
     def _locator(self, chunk: Chunk) -> Callable[[int], str]:
-        lines = functools.cache(lambda: [row.line for row in self._rows(chunk)])
+        lines = functools.cache(lambda: [row.line for row in self._rows(chunk, PassedLines())])
         return lambda row: f"{self.name}, line {lines()[row]:,}"
 
     def _may_hold_commas(self, chunk: Chunk) -> bool:
@@ -206,6 +288,10 @@ class DelimitedTable(Table):
 
 def _whole(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
+
+
+def _size(cells: pa.Array) -> int:
+    return len(arrays.text_bytes(cells))
 
 
 def _has_empty_row(columns: Iterable[pa.Array]) -> bool:

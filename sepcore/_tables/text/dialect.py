@@ -6,31 +6,45 @@ import collections
 import contextlib
 import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sepcore._base.text import shortened
 from sepcore._tables.numbers import is_missing, is_number
 from sepcore._tables.stream import PIECE_BYTES
 from sepcore._tables.table import Hints, TableError, name_key, numbered_columns
-from sepcore._tables.text.records import QuoteError, Record, split_records
+from sepcore._tables.text import header as headers
+from sepcore._tables.text.header import JUDGED_ROWS
+from sepcore._tables.text.records import SPACES, QuoteError, Record, split_records
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 _SAMPLE_RECORDS = 1000
 _SAMPLE_CELLS = 400_000
-_JUDGED_ROWS = 20
 _DECLARATION = re.compile(r'"?sep=([^\r\n\w"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
-_COMMENT = re.compile(r"#[\s#]|```")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)?")
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How to read a file. `rows` are its first few records of data, none if it has none."""
+    """How to read a file. `rows` are its first few records of data, none if it has none.
+
+    Most rows have `fields` cells: more than there are columns if they end in separators, and fewer if they
+    leave empty columns off.
+    """
 
     delimiter: str
     columns: list[str]
     header: Record | None
     rows: list[Record]
+    fields: int = 0
+    units: tuple[Record, ...] = ()
+
+    def fits(self, row: Record) -> bool:
+        return row.width <= len(self.columns) and len(row.cells) >= min(self.fields, len(self.columns))
+
+    def has_names(self, names: tuple[str, ...]) -> bool:
+        return bool(names and self.header) and {*map(name_key, names)} <= {*map(name_key, self.columns)}
 
 
 def detect(text: str, hints: Hints, name: str) -> Dialect:
@@ -45,13 +59,26 @@ def detect(text: str, hints: Hints, name: str) -> Dialect:
             raise TableError(f"{name}, line {line - 1}: {delimiter!r} cannot be the delimiter")
 
     def reading(delimiter: str) -> Dialect:
-        return _lay_out(_sample(text, offset, line, delimiter, name), delimiter, hints)
+        records = _sample(split_records(text, delimiter, name, line, offset), delimiter, hints)
+        return _lay_out(records, delimiter, hints)
 
     candidates = [delimiter] if delimiter else [mark for mark in DELIMITERS if mark in text] or [","]
-    readings = sorted(map(reading, candidates), key=lambda dialect: _merit(dialect, hints), reverse=True)
+    readings = [*map(reading, candidates)]
+    if len(readings) > 1:
+        readings.sort(key=lambda dialect: _merit(dialect, hints), reverse=True)
+    if not delimiter and readings[0].delimiter == "," and _is_one_column(single := reading(";"), hints):
+        readings = [single]
     best = readings[0]
-    if not delimiter and best.delimiter == "," and _is_one_column(single := reading(";"), hints):
-        return single
+    # Many cells have a space in them, so runs of spaces are only a second thought.
+    lines = [text[row.start : row.end] for row in best.rows]
+    if delimiter == " ":
+        may_be_aligned = any("  " in f" {line}" for line in lines)
+    else:
+        may_be_aligned = not delimiter and any(" " in line.strip() for line in lines)
+    if may_be_aligned:
+        spaced = reading(SPACES)
+        if _is_table(spaced) and (delimiter or _spaces_separate(spaced, best, hints, name)):
+            readings = [best := spaced]
     if not best.columns:
         for _ in split_records(text, best.delimiter, name, line, offset):
             pass  # Raises if a bad quote hid the records.
@@ -71,12 +98,14 @@ def detect(text: str, hints: Hints, name: str) -> Dialect:
     return best
 
 
-def _sample(text: str, offset: int, line: int, delimiter: str, name: str) -> list[Record]:
+def _sample(source: Iterator[Record], delimiter: str, hints: Hints) -> list[Record]:
     records, cells = [], 0
     # A bad quote may only mean the wrong delimiter. With the right one, the reader reports it.
     with contextlib.suppress(QuoteError):
-        for record in split_records(text, delimiter, name, line, offset):
-            if any(record.cells) or len(record.cells) == 1:
+        for record in source:
+            if delimiter == SPACES and record.cells[:1] in (["#"], ["##"]):
+                record = record._replace(cells=[" ".join(record.cells)])
+            if any(record.cells) or len(record.cells) == 1 or (record.cells and hints.header is False):
                 records.append(record)
                 cells += len(record.cells)
             if len(records) == _SAMPLE_RECORDS or cells > _SAMPLE_CELLS:
@@ -85,77 +114,87 @@ def _sample(text: str, offset: int, line: int, delimiter: str, name: str) -> lis
 
 
 def _lay_out(records: list[Record], delimiter: str, hints: Hints) -> Dialect:
-    """Split records into titles, a header and rows. Every record below a header is a row."""
+    """Split records into titles, a header, units and rows. With --header no, all are rows."""
     if not records:
         return Dialect(delimiter, [], None, [])
-    position = None
+    position, start = None, 0
     if hints.header is not False:
-        position = _header_by_names(records, hints.names)
+        fields = _usual_fields(records[-JUDGED_ROWS:])
+        records = [headers.with_names_apart(record, fields) for record in records]
+        position = headers.by_names(records, hints.names)
         if position is None:
-            position = _header_by_shape(records)
-    if position is None:
-        start = next((i for i, record in enumerate(records) if _is_data(record)), 0)
-        if hints.header:
-            position = start
-        else:
-            rows = records[start : start + _JUDGED_ROWS]
-            return Dialect(delimiter, numbered_columns(max(1, *map(_width, _like_first(rows)))), None, rows)
-    header, rows = records[position], records[position + 1 : position + 1 + _JUDGED_ROWS]
-    width = min(len(header.cells), max(map(_width, [header, *rows])))
+            position = headers.by_shape(records)
+        start = next((i for i, record in enumerate(records) if headers.is_data(record)), 0)
+    if position is None and not hints.header:
+        rows = records[start : start + JUDGED_ROWS]
+        fields = _usual_fields(rows)
+        width = max(1, *(row.width for row in rows if len(row.cells) == fields))
+        return Dialect(delimiter, numbered_columns(width), None, rows, fields)
+    header, *below = records[start if position is None else position :]
+    n_units = headers.count_units(below)
+    rows = below[n_units : n_units + JUDGED_ROWS]
+    width = min(len(header.cells), max(record.width for record in [header, *rows]))
     columns = [re.sub(r"^#\s+", "", header.cells[0]), *header.cells[1:width]]
-    return Dialect(delimiter, columns, header, rows)
+    fields = _usual_fields(rows) or width
+    # A short row has left off the last columns only if no row has a number there. Between runs of spaces,
+    # the empty cell could be any.
+    if delimiter == SPACES or any(is_number(cell) for row in rows for cell in row.cells[fields:]):
+        fields = max(fields, width)
+    return Dialect(delimiter, columns, header, rows, fields, tuple(below[:n_units]))
 
 
-def _header_by_names(records: list[Record], names: tuple[str, ...]) -> int | None:
-    """The fullest record that holds all the names, above the first that starts like a row."""
-    keys = set(map(name_key, names))
-    matches: list[int] = []
-    widest_row = 0
-    for position, record in enumerate(records if keys else []):
-        if keys <= set(map(name_key, record.cells)) and _filled(record) > widest_row:
-            matches.append(position)
-        elif matches and _has_number(record) and _width(record) >= _width(records[matches[-1]]):
-            break
-        if is_number(record.cells[0]):
-            widest_row = max(widest_row, _filled(record))
-    return max(matches, key=lambda i: (not _is_comment(records[i]), _filled(records[i])), default=None)
-
-
-def _header_by_shape(records: list[Record]) -> int | None:
-    """The fullest record of text above the first row of numbers, if it is as wide as that row."""
-    usual = collections.Counter(map(_filled, records[-_JUDGED_ROWS:])).most_common(1)[0][0]
-    rows = (
-        position
-        for position, record in enumerate(records)
-        if _is_data(record) and (is_number(record.cells[0]) or _filled(record) >= usual)
-    )
-    first_row = next(rows, len(records))
-    names = [i for i in range(first_row) if not _is_data(records[i]) and not _is_comment(records[i])]
-    if first_row < len(records):
-        row = records[first_row]
-        # A header that does not fit the rows is still a header, and the rows are then reported.
-        fitting = [i for i in names if _width(records[i]) <= len(row.cells) and _filled(records[i]) > 1]
-        names = fitting or [
-            i for i in names if _filled(records[i]) >= min(2, _width(row) - (not records[i].cells[0]))
-        ]
-    return max(names, key=lambda i: _filled(records[i]), default=None)
+def _usual_fields(rows: list[Record]) -> int:
+    counts = collections.Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda fields: (counts[fields], fields), default=0)
 
 
 def _merit(dialect: Dialect, hints: Hints) -> tuple[float, ...]:
     """Orders the readings of one file: the most convincing has the largest merit."""
     width = len(dialect.columns)
-    named = dialect.header is not None and {*map(name_key, hints.names)} <= {*map(name_key, dialect.columns)}
-    fitting = [row for row in dialect.rows if _width(row) <= width <= len(row.cells)]
-    cells = [cell for row in fitting for cell in row.cells[:width] if cell]
+    cells = _cells(dialect)
     numbers = sum(map(is_number, cells))
     return (
         width > 0,
-        bool(hints.names) and named,
+        dialect.has_names(hints.names),
         # A wrong delimiter may cut out some numbers too, but seldom a header that fits them.
         numbers * (3 if dialect.header and width > 1 else 1),
         numbers / max(1, len(cells)),
         width if not numbers else 0,
     )
+
+
+def _cells(dialect: Dialect) -> list[str]:
+    """The cells of the rows that fit, without the empty ones."""
+    return [cell for row in dialect.rows if dialect.fits(row) for cell in row.cells if cell]
+
+
+def _is_table(dialect: Dialect) -> bool:
+    """Whether most rows have the same several columns, with some numbers."""
+    regular = 2 * sum(map(dialect.fits, dialect.rows)) > len(dialect.rows)
+    return regular and min(len(dialect.columns), dialect.fields) > 1 and any(map(is_number, _cells(dialect)))
+
+
+def _spaces_separate(spaced: Dialect, other: Dialect, hints: Hints, name: str) -> bool:
+    """Whether to read a file as `spaced`, with runs of spaces between its columns, and not as `other`."""
+    all_numbers = all(is_number(cell) or is_missing(cell) for row in other.rows for cell in row.cells)
+    if other.fields > 1:
+        # Only decimal commas can make a table of aligned columns look like another.
+        commas = [cell for cell in _cells(spaced) if "," in cell]
+        decimal = all(is_number(cell) and not cell.endswith(",") for cell in commas)
+        return other.delimiter == "," and bool(commas) and decimal and not all_numbers
+    if spaced.has_names(hints.names):
+        return True
+    if other.has_names(hints.names) or (other.header and " " not in other.columns[0]):
+        return False
+    if not all_numbers or (hints.width or 1) > 1:
+        return True
+    if all(map(spaced.fits, spaced.rows)):
+        row = other.rows[0]
+        raise TableError(
+            f"{name}, line {row.line}: {shortened(row.cells[0], 40)!r} is ambiguous: it could be one number "
+            f"or {len(spaced.columns)} columns; pass --delimiter , for one, or else --delimiter space"
+        )
+    return False
 
 
 def _is_one_column(dialect: Dialect, hints: Hints) -> bool:
@@ -177,31 +216,3 @@ def _may_be_numbered_header(dialect: Dialect) -> bool:
     first = list(itertools.dropwhile(lambda cell: not cell, dialect.rows[0].cells))
     counts_up = len(first) > 1 and first == [str(number) for number in range(len(first))]
     return counts_up and any(not cell.lstrip("-").isdigit() for cell in dialect.rows[1].cells)
-
-
-def _like_first(rows: list[Record]) -> list[Record]:
-    return [row for row in rows if len(row.cells) == len(rows[0].cells)]
-
-
-def _is_data(record: Record) -> bool:
-    return not _is_comment(record) and (_has_number(record) or _filled(record) == 0)
-
-
-def _is_comment(record: Record) -> bool:
-    return _COMMENT.match(record.cells[0]) is not None
-
-
-def _has_number(record: Record) -> bool:
-    return any(map(is_number, record.cells))
-
-
-def _filled(record: Record) -> int:
-    return sum(not is_missing(cell) for cell in record.cells)
-
-
-def _width(record: Record) -> int:
-    """The number of cells, without empty ones at the end."""
-    width = len(record.cells)
-    while width and not record.cells[width - 1]:
-        width -= 1
-    return width

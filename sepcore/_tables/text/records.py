@@ -11,17 +11,32 @@ import numpy as np
 from sepcore._tables.numbers import BLANKS
 from sepcore._tables.table import MAX_COLUMNS, TableError, too_wide
 
+# The delimiter of aligned columns: any run of spaces, and none at either end of a line.
+SPACES = "  "
+
 _LINE_WITHOUT_QUOTES = re.compile(r'([^\r\n"]*)(?:\r\n?|\n|\Z)')
 _QUOTES = re.compile('"+')
 
 
 class Record(NamedTuple):
-    """The trimmed cells of `text[start:end]`, which begins on `line`."""
+    """The trimmed cells of `text[start:end]`, which begins on `line`. A blank line has none.
+
+    `quoted` has, by column, those cells whose quotes hold blanks that the trimming took away.
+    """
 
     line: int
     start: int
     end: int
     cells: list[str]
+    quoted: dict[int, str]
+
+    @property
+    def width(self) -> int:
+        """The number of cells, without empty ones at the end."""
+        width = len(self.cells)
+        while width and not self.cells[width - 1]:
+            width -= 1
+        return width
 
 
 class QuoteError(TableError):
@@ -36,27 +51,31 @@ class QuoteError(TableError):
 
 
 def split_records(text: str, delimiter: str, name: str, line: int = 1, position: int = 0) -> Iterator[Record]:
-    """Yield the records from `position` on, which lies on `line`. Blank lines are no records.
+    """Yield the records from `position` on, which lies on `line`.
 
     >>> [(record.line, record.cells) for record in split_records('a; "b;c"\\n\\n1;2', ";", "f.csv")]
-    [(1, ['a', 'b;c']), (3, ['1', '2'])]
+    [(1, ['a', 'b;c']), (2, []), (3, ['1', '2'])]
     """
-    padding = re.escape(" \t".replace(delimiter, ""))
-    ending = rf"({re.escape(delimiter)}|\r\n?|\n|\Z)"
-    opening = re.compile(rf'[{padding}]*"')
+    mark = re.escape(delimiter[0])
+    padding = re.escape(" \t".replace(delimiter[0], ""))
+    ending = (
+        r"(?:( +)(?![ \r\n]|\Z)| *(?:\r\n?|\n|\Z))" if delimiter == SPACES else rf"(?:({mark})|\r\n?|\n|\Z)"
+    )
+    indent = " *" * (delimiter == SPACES)
+    opening = re.compile(rf'{indent}[{padding}]*"')
     closing = re.compile(rf'"[{padding}]*{ending}')
-    unquoted = re.compile(rf"([^\r\n{re.escape(delimiter)}]*){ending}")
+    unquoted = re.compile(rf"{indent}([^\r\n{mark}]*){ending}")
     while position < len(text):
         if simple := _LINE_WITHOUT_QUOTES.match(text, position):
-            cells = [cell.strip(BLANKS) for cell in simple[1].split(delimiter, MAX_COLUMNS)]
+            plain = re.sub("  +", " ", simple[1].strip(" ")) if indent else simple[1]
+            cells = [cell.strip(BLANKS) for cell in plain.split(delimiter[0], MAX_COLUMNS)]
             if len(cells) > MAX_COLUMNS:
                 raise too_wide(f"{name}, line {line:,}")
-            if cells != [""]:
-                yield Record(line, position, simple.end(), cells)
+            yield Record(line, position, simple.end(), cells if cells != [""] else [], {})
             position, line = simple.end(), line + 1
             continue
-        record, end = Record(line, position, position, []), delimiter
-        while end == delimiter:
+        record, goes_on = Record(line, position, position, [], {}), True
+        while goes_on:
             if len(record.cells) == MAX_COLUMNS:
                 raise too_wide(f"{name}, line {record.line:,}")
             if opened := opening.match(text, position):
@@ -64,8 +83,11 @@ def split_records(text: str, delimiter: str, name: str, line: int = 1, position:
                 inside = text[opened.end() : stop]
                 breaks = count_lines(inside)
                 if closed := closing.match(text, stop):
-                    record.cells.append(inside.replace('""', '"').strip(BLANKS))
-                    position, end, line = closed.end(), closed[1], line + breaks
+                    inside = inside.replace('""', '"')
+                    if inside != inside.strip(BLANKS):
+                        record.quoted[len(record.cells)] = inside
+                    record.cells.append(inside.strip(BLANKS))
+                    position, goes_on, line = closed.end(), bool(closed[1]), line + breaks
                     continue
                 if breaks or stop == len(text):
                     raise QuoteError(name, record, is_open=stop == len(text))
@@ -73,7 +95,7 @@ def split_records(text: str, delimiter: str, name: str, line: int = 1, position:
             cell = unquoted.match(text, position)
             assert cell
             record.cells.append(cell[1].strip(BLANKS))
-            position, end = cell.end(), cell[2]
+            position, goes_on = cell.end(), bool(cell[2])
         yield record._replace(end=position)
         line += 1
 
