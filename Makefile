@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL_SOURCES := setup.py $(wildcard src_c/* sepcore/_kernels/*.p[xy][dx] sepcore/_kernels/*/*.p[xy][dx])
 
+.PHONY: test-firmware bench-firmware
 .PHONY: demo test lint docs bench bench-fit bench-files test-torch test-matrix test-aarch64 sanitize dist clean
 
 demo: $(VENV)/built
@@ -38,6 +39,15 @@ bench-files: $(VENV)/with-cli
 
 sanitize: $(VENV)/with-test
 	PYTHON=$(BIN)/python .ci/sanitize
+
+# These two need cross compilers and a simulator. Without them, `make test` skips the firmware's tests.
+test-firmware: $(VENV)/with-test
+	.ci/firmware-tools
+	$(BIN)/python -m pytest tests/export/test_export_firmware.py
+
+bench-firmware: $(VENV)/with-bench
+	.ci/firmware-tools
+	$(BIN)/python bench/firmware.py $(if $(DATA),--data "$(DATA)")
 
 test-aarch64:
 	.ci/aarch64

@@ -18,6 +18,7 @@ nav:
       - files.md
       - plots.md
       - exports.md
+      - firmware.md
       - dask.md
   - Background:
       - mathematics.md

@@ -1,4 +1,4 @@
-"""Models for other runtimes: ONNX, PyTorch, a C header, and benchmarks for verifiers.
+"""Models for other runtimes: ONNX, PyTorch, C headers for firmware, and benchmarks for verifiers.
 
 Each export proves its own precision. If the rounding of `dtype` cannot be proven to keep the guarantee, it
 gives a `UserWarning` that says what would, and exports all the same.
@@ -6,7 +6,8 @@ gives a `UserWarning` that says what would, and exports all the same.
 
 from sepcore.export._c import to_c
 from sepcore.export._onnx import to_onnx
+from sepcore.export._quantize import quantize
 from sepcore.export._torch import to_torch
 from sepcore.export._vnnlib import to_vnnlib
 
-__all__ = ["to_c", "to_onnx", "to_torch", "to_vnnlib"]
+__all__ = ["quantize", "to_c", "to_onnx", "to_torch", "to_vnnlib"]

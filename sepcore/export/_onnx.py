@@ -4,96 +4,95 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from sepcore._base.atomic import atomic_path
 from sepcore._base.extras import require
 from sepcore._base.version import __version__
 from sepcore._model.certificate import as_float_dtype
-from sepcore._model.network import Network
-from sepcore.export._precision import describe, keeps_epsilon, prove, rounded_layers
+from sepcore._model.network import Network, partition_of
+from sepcore._model.partition import Partition
+from sepcore.export._onnx_graphs import decision_graph, network_graph
+from sepcore.export._precision import (
+    describe,
+    describe_decision,
+    keeps_epsilon,
+    keeps_labels,
+    prove,
+    rounded_layers,
+)
 
 # Left alone, onnx writes its own newest versions, which older runtimes refuse. These date from 2020.
 OPSET, IR_VERSION = 13, 7
-INPUT, OUTPUT = "X", "Y"
+_OPENVINO = "Only a runtime that keeps float64 gains by it: ONNX Runtime does, and OpenVINO on a CPU does not"
 
 
 def to_onnx(
-    net: Network,
+    net: Network | Partition,
     path: str | os.PathLike[str],
     *,
     dtype: DTypeLike = "float32",
     max_abs: ArrayLike | None = None,
 ) -> None:
-    """Write the network as an ONNX model, with input ``X`` of shape (N, d) and output ``Y`` of shape (N, m).
+    """Write a network, or a partition's decision, as an ONNX model with input ``X`` of shape (N, d).
 
-    The metadata holds ``classes``, ``feature_names``, ``codes``, ``epsilon``, ``max_abs``, ``error_bound``
-    and ``holds``, each as JSON. The file appears whole or not at all. Needs the ``onnx`` extra.
+    For a Network, the output ``Y`` has shape (N, m). The metadata holds ``classes``, ``feature_names``,
+    ``codes``, ``epsilon``, ``max_abs``, ``error_bound`` and ``holds``, each as JSON.
+
+    For a Partition, ``Y`` is int64 of shape (N,): the position in ``classes``, or -1 for a row that holds NaN
+    or infinity, or whose projection overflows. In place of ``codes``, ``epsilon`` and ``error_bound``, the
+    metadata holds ``margin``, and how near a cut rounding may change the answer: ``cut_distance`` and
+    ``relative_cut_distance``.
+
+    The file appears whole or not at all. Needs the ``onnx`` extra.
 
     Parameters
     ----------
-    net : Network
-        Its dense form may have up to 2**27 weights.
+    net : Network or Partition
+        A network's dense form may have up to 2**27 weights.
     path : str or path
     dtype : "float32" or "float64"
+        OpenVINO on a CPU runs a float64 file in float32 at best, which voids what is proven for it.
     max_abs : float or array_like of shape (d,), optional
         The largest ``|x_j|`` that the model will see. By default, the largest that can be certified.
 
     Warns
     -----
     UserWarning
-        If `dtype` is not proven to keep ``net.epsilon`` up to `max_abs`; with no `max_abs`, as far as every
-        finite boundary.
+        If `dtype` is not proven to keep ``net.epsilon``, or a partition's labels on its support, up to
+        `max_abs`; with no `max_abs`, as far as every finite boundary.
 
     Examples
     --------
-    >>> import onnxruntime, sepcore
+    >>> import numpy as np, onnxruntime, sepcore
     >>> p = sepcore.Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1)
     >>> to_onnx(sepcore.build_network(p, 0.001), "model.onnx")
     >>> session = onnxruntime.InferenceSession("model.onnx")
     >>> session.run(None, {"X": np.float32([[0.5], [1.5]])})[0].argmax(axis=1).tolist()
     [0, 1]
+    >>> to_onnx(p, "decision.onnx")
+    >>> onnxruntime.InferenceSession("decision.onnx").run(None, {"X": np.float32([[0.99], [1]])})[0].tolist()
+    [0, 1]
     """
-    require("onnx", "onnx")
-    layers, checked = rounded_layers(net, dtype), as_float_dtype(dtype)
-    content = serialise(layers, describe(net, checked, prove(net, keeps_epsilon(net), checked, max_abs)))
+    p, checked = partition_of(net, "net"), as_float_dtype(dtype)
+    if isinstance(net, Network):
+        graph = network_graph(rounded_layers(net, checked))
+        guarantee = prove(net, checked, max_abs, keeps_epsilon(net), float64_caveat=_OPENVINO)
+        metadata = describe(net, checked, guarantee)
+    else:
+        graph = decision_graph(p, checked)
+        guarantee = prove(p, checked, max_abs, keeps_labels(p), float64_caveat=_OPENVINO)
+        metadata = describe_decision(p, checked, guarantee)
+    content = serialise(graph, metadata)
     with atomic_path(path) as temporary:
         temporary.write_bytes(content)
 
 
-def serialise(
-    layers: Sequence[tuple[Any, Any, str]], metadata: Mapping[str, Any], batch: int | str = "N"
-) -> bytes:
-    onnx = require("onnx", "onnx")
-    helper = onnx.helper
-    tensors: list[Any] = []
-    nodes, value = [], INPUT
-    for number, (weight, bias, activation) in enumerate(layers, 1):
-        names = [f"weight{number}", f"bias{number}"]
-        tensors += map(onnx.numpy_helper.from_array, (weight, bias), names)
-        inputs, value = [value, *names], OUTPUT if number == len(layers) else f"sum{number}"
-        if weight.dtype == np.float32:
-            nodes.append(helper.make_node("Gemm", inputs, [value], name=f"layer{number}"))
-        else:
-            # ONNX Runtime 1.17 fuses Gemm and Sigmoid into an operator that it has only for float32.
-            product = f"product{number}"
-            nodes.append(helper.make_node("MatMul", inputs[:2], [product], name=f"weigh{number}"))
-            nodes.append(helper.make_node("Add", [product, inputs[2]], [value], name=f"layer{number}"))
-        if activation == "sigmoid":
-            inputs, value = [value], f"units{number}"
-            nodes.append(helper.make_node("Sigmoid", inputs, [value], name=f"sigmoid{number}"))
-    element = onnx.TensorProto.FLOAT if layers[0][0].dtype == np.float32 else onnx.TensorProto.DOUBLE
-    graph = helper.make_graph(
-        nodes,
-        "sepcore",
-        [helper.make_tensor_value_info(INPUT, element, [batch, len(layers[0][0])])],
-        [helper.make_tensor_value_info(OUTPUT, element, [batch, len(layers[-1][1])])],
-        tensors,
-    )
+def serialise(graph: Any, metadata: Mapping[str, Any]) -> bytes:
+    helper = require("onnx", "onnx").helper
     model = helper.make_model(
         graph,
         opset_imports=[helper.make_opsetid("", OPSET)],

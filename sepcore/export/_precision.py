@@ -6,6 +6,7 @@ import decimal
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._model.certificate import as_float_dtype, as_max_abs, largest_where
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition
+from sepcore._model.stage_bounds import Precision, projection_error
 
 # Whether an export's promise is proven for a dtype and a max_abs.
 Check = Callable[[np.dtype[Any], Any], bool]
@@ -27,8 +29,19 @@ class Guarantee:
     holds: bool
 
 
-def prove(model: Partition | Network, check: Check, dtype: np.dtype[Any], max_abs: Any) -> Guarantee:
+def prove(
+    model: Partition | Network,
+    dtype: np.dtype[Any],
+    max_abs: Any,
+    *checks: Check,
+    float64_caveat: str = "",
+    stacklevel: int = 3,
+) -> Guarantee:
     """Check `max_abs`, or find the largest that passes. If that falls short, warn the exporter's caller."""
+
+    def check(dtype: np.dtype[Any], max_abs: Any) -> bool:
+        return all(each(dtype, max_abs) for each in checks)
+
     claim = "keep labels right on the support"
     if isinstance(model, Network):
         claim = f"keep the error within epsilon = {model.epsilon:g}"
@@ -51,7 +64,9 @@ def prove(model: Partition | Network, check: Check, dtype: np.dtype[Any], max_ab
         else:
             return guarantee
     advice = _advice(model, check, dtype, needed)
-    warnings.warn(f"this {dtype.name} export {shortfall}. {advice}", UserWarning, stacklevel=3)
+    if float64_caveat and "float64" in advice:
+        advice += f". {float64_caveat}"
+    warnings.warn(f"this {dtype.name} export {shortfall}. {advice}", UserWarning, stacklevel=stacklevel)
     return guarantee
 
 
@@ -90,6 +105,12 @@ def rounded(values: FloatArray, dtype: np.dtype[Any], name: str) -> Any:
     return result
 
 
+def rounded_up(values: FloatArray, dtype: np.dtype[Any], name: str) -> Any:
+    nearest = rounded(values, dtype, name)
+    with np.errstate(over="ignore", under="ignore"):
+        return np.where(nearest < values, np.nextafter(nearest, dtype.type(np.inf)), nearest)
+
+
 def rounded_layers(net: Network, dtype: Any) -> list[tuple[Any, Any, str]]:
     """`net.layers` in `dtype`. A form that is too large, or that overflows, is refused."""
     if not isinstance(net, Network):
@@ -101,19 +122,74 @@ def rounded_layers(net: Network, dtype: Any) -> list[tuple[Any, Any, str]]:
     ]
 
 
+def rounded_edges(p: Partition, dtype: np.dtype[Any], keep_first: bool = False) -> Any:
+    """The lower edge of each interval, axis after axis. The first of each is -inf, unless it is kept.
+
+    They are rounded up, so that ``z >= edge`` has the exact answer for every z of this type.
+    """
+    exact = np.concatenate([edges[:-1] for edges in p.boundaries])
+    if not keep_first:
+        exact[np.cumsum((0, *p.shape[:-1]))] = -np.inf
+    finite = np.isfinite(exact)
+    edges = np.full(len(exact), -np.inf, dtype)
+    edges[finite] = rounded_up(exact[finite], dtype, "boundaries")
+    return edges
+
+
+def cut_distances(p: Partition, dtype: np.dtype[Any], max_abs: Any) -> FloatArray:
+    """For each projection, how near a cut ``a·x`` must be for rounding to put it on the wrong side."""
+    sizes = np.full(p.projections.shape[1], max_abs)
+    return np.array([projection_error(a, sizes, 0.0, Precision.of(dtype)) for a in p.projections])
+
+
+def relative_cut_distance(p: Partition, dtype: np.dtype[Any]) -> float:
+    """The same for any row, as a multiple of the sum of ``|a_j x_j|``, underflow aside."""
+    return Precision.of(dtype).after(int(np.count_nonzero(p.projections, axis=1).max()) + 5)
+
+
+def bound_text(bound: float | Fraction) -> str:
+    """Three digits that are still a bound."""
+    context = decimal.Context(prec=3, rounding=decimal.ROUND_UP)
+    if isinstance(bound, Fraction):
+        return f"{float(context.divide(bound.numerator, bound.denominator)):.3g}"
+    return f"{float(context.create_decimal(bound)):.3g}"
+
+
+def keeps_labels(p: Partition) -> Check:
+    return lambda dtype, max_abs: bool((cut_distances(p, dtype, max_abs) < p.margin).all())
+
+
 def keeps_epsilon(net: Network) -> Check:
     return lambda dtype, max_abs: net.certify(dtype, max_abs).holds
+
+
+def names_of(p: Partition) -> dict[str, Any]:
+    return {"classes": p.classes.tolist(), "feature_names": p.feature_names and list(p.feature_names)}
 
 
 def describe(net: Network, dtype: np.dtype[Any], guarantee: Guarantee) -> dict[str, Any]:
     """What travels with the weights, in plain Python values."""
     bound = np.inf if guarantee.max_abs is None else net.certify(dtype, guarantee.max_abs).error_bound
     return {
-        "classes": net.partition.classes.tolist(),
-        "feature_names": net.partition.feature_names and list(net.partition.feature_names),
+        **names_of(net.partition),
         "codes": None if net.codes is None else net.codes.tolist(),
         "epsilon": net.epsilon,
         "max_abs": guarantee.max_abs,
         "error_bound": bound if np.isfinite(bound) else None,
+        "holds": guarantee.holds,
+    }
+
+
+def describe_decision(p: Partition, dtype: np.dtype[Any], guarantee: Guarantee) -> dict[str, Any]:
+    """The same for a partition."""
+    unknown = guarantee.max_abs is None
+    distances = np.array([np.inf]) if unknown else cut_distances(p, dtype, guarantee.max_abs)
+    relative = relative_cut_distance(p, dtype)
+    return {
+        **names_of(p),
+        "margin": p.margin.tolist(),
+        "max_abs": guarantee.max_abs,
+        "cut_distance": distances.tolist() if np.isfinite(distances).all() else None,
+        "relative_cut_distance": relative if np.isfinite(relative) else None,
         "holds": guarantee.holds,
     }

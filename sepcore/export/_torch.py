@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -18,6 +21,9 @@ def to_torch(net: Network, *, dtype: DTypeLike = "float32", max_abs: ArrayLike |
     The module has the attributes ``classes``, ``feature_names``, ``codes``, ``epsilon``, ``max_abs``,
     ``error_bound`` and ``holds``, as plain Python values. The last three speak of the weights as exported:
     training, half precision and TF32 void them. Needs the ``torch`` extra.
+
+    To save it, use ``torch.save(module.state_dict(), path)``. What a plain ``torch.load(path)`` returns has
+    the same attributes, and ``module.load_state_dict`` restores them with the weights.
 
     Parameters
     ----------
@@ -42,8 +48,8 @@ def to_torch(net: Network, *, dtype: DTypeLike = "float32", max_abs: ArrayLike |
     """
     torch = require("torch", "torch")
     layers, checked = rounded_layers(net, dtype), as_float_dtype(dtype)
-    description = describe(net, checked, prove(net, keeps_epsilon(net), checked, max_abs))
-    module = torch.nn.Sequential()
+    description = describe(net, checked, prove(net, checked, max_abs, keeps_epsilon(net)))
+    module = _sequential_class(tuple(description))()
     for weight, bias, activation in layers:
         # On the meta device no initial weights are drawn, so the user's random stream is left alone.
         linear = torch.nn.Linear(*weight.shape, device="meta")
@@ -55,3 +61,38 @@ def to_torch(net: Network, *, dtype: DTypeLike = "float32", max_abs: ArrayLike |
     for name, value in description.items():
         setattr(module, name, value)
     return module
+
+
+@cache
+def _sequential_class(attributes: tuple[str, ...]) -> Any:
+    """A Sequential whose state dict carries these attributes. Defined late, since PyTorch is an extra."""
+    import torch
+
+    def hand_over(source: Any, target: Any) -> None:
+        for name in attributes:
+            if hasattr(source, name):
+                setattr(target, name, copy.deepcopy(getattr(source, name)))
+
+    class Sequential(torch.nn.Sequential):
+        # They are attributes of the dict, not entries: a plain Sequential refuses an entry that it lacks.
+        def state_dict(self, *arguments: Any, **options: Any) -> Any:
+            state = super().state_dict(*arguments, **options)
+            if not arguments and options.get("destination") is None:
+                hand_over(self, state)
+            return state
+
+        def load_state_dict(self, state_dict: Mapping[str, Any], *arguments: Any, **options: Any) -> Any:
+            result = super().load_state_dict(state_dict, *arguments, **options)
+            hand_over(state_dict, self)
+            return result
+
+        def __reduce_ex__(self, protocol: Any) -> Any:
+            """Saved whole, it is PyTorch's own Sequential, so that it loads without sepcore."""
+            return torch.nn.Sequential, (), self.__getstate__()
+
+        def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+            twin = memo[id(self)] = type(self)()
+            twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+            return twin
+
+    return Sequential

@@ -8,22 +8,21 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sepcore._base.checks import whole_number
 from sepcore._base.extras import require
 from sepcore._base.limits import check_limit
 from sepcore._model.dense import run_layers
-from sepcore._model.network import Network, parts_of
-from sepcore.export._boxes import Box, BoxSearch, Runner, code_limits
-from sepcore.export._onnx import INPUT, serialise
-from sepcore.export._precision import rounded_layers
+from sepcore._model.network import Network
+from sepcore.export._boxes import Box, BoxSearch, Runner
+from sepcore.export._onnx import serialise
+from sepcore.export._onnx_graphs import INPUT, network_graph
+from sepcore.export._precision import names_of, rounded_layers
+from sepcore.export._vnnlib_syntax import SYNTAXES, Syntax
 
 MAX_PROPERTIES = 10_000
 _TIMEOUT_SECONDS = 60
@@ -34,7 +33,12 @@ _ENTRIES = ("onnx", "vnnlib", "counterexamples", "answers.csv", "instances.csv")
 
 
 def to_vnnlib(
-    net: Network, folder: str | os.PathLike[str], *, count: int, seed: int | np.random.Generator | None
+    net: Network,
+    folder: str | os.PathLike[str],
+    *,
+    count: int,
+    seed: int | np.random.Generator | None,
+    version: str = "1.0",
 ) -> None:
     """Write a benchmark for neural-network verifiers, whose answers are known.
 
@@ -53,6 +57,8 @@ def to_vnnlib(
     count : int
         The number of properties, up to 10,000. If it is odd, the extra one holds.
     seed : int or numpy.random.Generator
+    version : "1.0" or "2.0"
+        Of VNN-LIB, for the properties and the counterexamples. One seed gives the same boxes in both.
 
     Examples
     --------
@@ -62,11 +68,15 @@ def to_vnnlib(
     >>> Path("benchmark/instances.csv").read_text().splitlines()[0]
     'onnx/model.onnx,vnnlib/property_0.vnnlib,60'
     """
+    if not isinstance(version, str) or version not in SYNTAXES:
+        raise ValueError(f"version is {version!r:.60}; expected '1.0' or '2.0'")
     runtime = require("onnxruntime", "onnx")
     check_limit(whole_number(count, "count", 1), MAX_PROPERTIES, "properties")
     layers, rng = rounded_layers(net, "float32"), np.random.default_rng(seed)
     # Verifiers expect a batch of exactly one row, and the search wants many.
-    session = runtime.InferenceSession(serialise(layers, {}), providers=["CPUExecutionProvider"])
+    session = runtime.InferenceSession(
+        serialise(network_graph(layers), {}), providers=["CPUExecutionProvider"]
+    )
     runners: list[Runner] = [
         lambda points: session.run(None, {INPUT: points})[0],
         lambda points: run_layers(layers, points.astype(np.float64)),
@@ -75,9 +85,9 @@ def to_vnnlib(
     draws = [search.holding] * (count - count // 2)
     draws += [partial(_draw_violated, search, narrow=i % 3 != 1) for i in range(count // 2)]
     with _staged(Path(folder)) as staging:
-        names = {"classes": net.partition.classes.tolist(), "feature_names": net.partition.feature_names}
-        (staging / _NETWORK).write_bytes(serialise(layers, names, batch=1))
-        _write_properties(staging, net, [_insist(draws[i]) for i in rng.permutation(count)], runners[0])
+        (staging / _NETWORK).write_bytes(serialise(network_graph(layers, batch=1), names_of(net.partition)))
+        boxes = [_insist(draws[i]) for i in rng.permutation(count)]
+        _write_properties(staging, net, boxes, runners[0], SYNTAXES[version])
 
 
 def _draw_violated(search: BoxSearch, narrow: bool) -> Box | None:
@@ -101,50 +111,21 @@ def _insist(draw: Callable[[], Box | None]) -> Box:
     )
 
 
-def _write_properties(folder: Path, net: Network, boxes: Sequence[Box], run: Runner) -> None:
+def _write_properties(folder: Path, net: Network, boxes: Sequence[Box], run: Runner, syntax: Syntax) -> None:
     instances, answers = [], ["onnx,vnnlib,answer,counterexample,random_hits"]
     for number, box in enumerate(boxes):
         stem = f"property_{number:0{len(str(len(boxes) - 1))}}"
         files = f"{_NETWORK},vnnlib/{stem}.vnnlib"
-        _write_lines(folder / f"vnnlib/{stem}.vnnlib", _property(net, box))
+        _write_lines(folder / f"vnnlib/{stem}.vnnlib", syntax.property(net, box))
         instances.append(f"{files},{_TIMEOUT_SECONDS}")
         if box.counterexample is None:
             answers.append(f"{files},unsat,,")
         else:
-            witness = _witness(box.counterexample, run(box.counterexample[None])[0])
+            witness = syntax.witness(box.counterexample, run(box.counterexample[None])[0])
             _write_lines(folder / f"counterexamples/{stem}.counterexample", witness)
             answers.append(f"{files},sat,counterexamples/{stem}.counterexample,{box.random_hits}")
     _write_lines(folder / "instances.csv", instances)
     _write_lines(folder / "answers.csv", answers)
-
-
-def _property(net: Network, box: Box) -> list[str]:
-    outputs = range(parts_of(net).n_outputs)
-    lines = [f"; Unsafe if an input in the box is not given the class at position {box.target}.", ""]
-    lines += [f"(declare-const X_{j} Real)" for j in range(len(box.lower))]
-    lines += [f"(declare-const Y_{j} Real)" for j in outputs] + [""]
-    for j, (lower, upper) in enumerate(zip(box.lower, box.upper, strict=True)):
-        lines += [f"(assert (>= X_{j} {_exact(lower)}))", f"(assert (<= X_{j} {_exact(upper)}))"]
-    if (limits := code_limits(net, box.target)) is None:
-        unsafe = [f"(>= Y_{j} Y_{box.target})" for j in outputs if j != box.target]
-    else:
-        unsafe = [f"(<= Y_{j} {_exact(limits[0][j])})" for j in outputs]
-        unsafe += [f"(>= Y_{j} {_exact(limits[1][j])})" for j in outputs]
-    return [*lines, "", "(assert (or", *(f"    (and {clause})" for clause in unsafe), "))"]
-
-
-def _witness(x: NDArray[Any], y: NDArray[Any]) -> list[str]:
-    """The form in which VNN-COMP wants a verifier's own counterexample."""
-    pairs = [
-        f"({name}_{j} {_exact(value)})" for name, row in (("X", x), ("Y", y)) for j, value in enumerate(row)
-    ]
-    return ["(" + "\n ".join(pairs) + ")"]
-
-
-def _exact(value: Any) -> str:
-    """Every digit and no exponent, so that a reader in any precision gets the same number."""
-    text = f"{Decimal(float(value)):f}"
-    return text if "." in text else text + ".0"
 
 
 def _write_lines(path: Path, lines: Sequence[str]) -> None:

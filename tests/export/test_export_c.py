@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from compilers import compile_source
 from edge_cases import AWKWARD_TEXT, edge_rows, quietly, random_network, worst_error
 
 import sepcore
@@ -14,16 +15,7 @@ from sepcore import Partition, build_network
 from sepcore.export import _c, to_c
 
 ABC = Partition([1.0], [0, 1, 2, 3], ["A", "B", "C"], 0.1)
-STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wconversion", "-Wdouble-promotion"]
 DTYPES = pytest.mark.parametrize("dtype", ["float32", "float64"])
-
-
-def compile_source(folder, source, *options, compiler="cc"):
-    (folder / "main.c").write_text(source + "\n")
-    command = [compiler, *STRICT, *options, "main.c", "-o", "built", "-lm"]
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return folder / "built"
 
 
 class Compiled:
@@ -122,12 +114,14 @@ def test_labels_differ_only_as_near_a_boundary_as_the_comment_says(dtype, tmp_pa
 @pytest.mark.parametrize(
     "command", ["gcc -std=c99", "g++ -xc++ -std=c++11", "clang -std=c99", "clang -xc++ -std=c++20"]
 )
-def test_models_share_a_program_and_text_stays_text(command, tmp_path):
+@pytest.mark.parametrize("dtype", ["float64", "int16"])
+def test_models_share_a_program_and_text_stays_text(command, dtype, tmp_path):
     compiler, *options = command.split()
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
     p = Partition(np.ones(9), np.arange(10), AWKWARD_TEXT, 0.1, feature_names=AWKWARD_TEXT)
-    to_c(p, tmp_path / "a.h", name="text")
+    to_c(p, tmp_path / "a.h", name="text", dtype=dtype)
+    to_c(ABC, tmp_path / "unused_integers.h", name="whole", dtype="uint8")
     to_c(build_network(ABC), tmp_path / "b.h", name="Text", dtype="float32")
     to_c(build_network(sepcore.make_separable(0, shape=(2, 2), seed=0)[2]), tmp_path / "unused.h")
     source = """
@@ -135,6 +129,7 @@ def test_models_share_a_program_and_text_stays_text(command, tmp_path):
         #include "b.h"
         #include "a.h"
         #include "unused.h"
+        #include "unused_integers.h"
         #include <stdio.h>
         int main(void) {
             const float x[] = {2.5f};
@@ -150,9 +145,13 @@ def test_models_share_a_program_and_text_stays_text(command, tmp_path):
     assert printed == "".join(f"{label}|{name}|" for label, name in pairs) + "C"
 
 
-def test_two_models_of_one_name_do_not_compile(tmp_path):
-    to_c(ABC, tmp_path / "a.h")
-    to_c(Partition([1.0], [0, 1, 2], [0, 1], 0.1), tmp_path / "b.h")
+@pytest.mark.parametrize(
+    ("first", "other", "second"),
+    [("float64", Partition([1.0], [0, 1, 2], [0, 1], 0.1), "float64"), ("uint8", ABC, "int16")],
+)
+def test_two_models_of_one_name_do_not_compile(first, other, second, tmp_path):
+    to_c(ABC, tmp_path / "a.h", dtype=first)
+    to_c(other, tmp_path / "b.h", dtype=second)
     with pytest.raises(AssertionError, match="redefin"):
         compile_source(tmp_path, '#include "a.h"\n#include "b.h"\n', "-c")
 

@@ -1,5 +1,6 @@
 """ONNX and PyTorch, and what all the exports share."""
 
+import copy
 import json
 import subprocess
 import sys
@@ -83,13 +84,14 @@ def test_the_largest_certified_max_abs_is_recorded(tmp_path):
     [
         (build_network(TIMESTAMPS), None, r"takes 1.7e\+09 to reach every boundary.*float64, or centre"),
         (build_network(ABC), 1e8, "for the given max_abs.*float64, or centre"),
-        (build_network(ABC, 1e-9), None, "for any input. To mend that, export in float64$"),
+        (build_network(ABC, 1e-9), None, r"for any input. To mend that, export in float64($|\. Only)"),
     ],
 )
 def test_an_unproven_precision_warns_with_the_cure(export, net, max_abs, message, tmp_path):
     with pytest.warns(UserWarning, match=message) as caught:
         export(net, tmp_path / "model", dtype="float32", max_abs=max_abs)
     assert [warning.filename for warning in caught] == [__file__]
+    assert ("OpenVINO" in str(caught[0].message)) == (export is to_onnx)
     export(net, tmp_path / "model", dtype="float64", max_abs=max_abs)
 
 
@@ -113,9 +115,11 @@ def test_a_refused_export_leaves_the_old_file_alone(tmp_path):
         (to_onnx, wide, {}, ValueError, "134,217,728"),
         (to_onnx, huge, {}, ValueError, "overflow float32"),
         (to_c, huge, {"dtype": "float32"}, ValueError, "overflow float32"),
-        (to_onnx, ABC, {}, TypeError, "build_network"),
+        (to_onnx, "model.json", {}, TypeError, "expected a Partition or a Network"),
+        (to_onnx, huge.partition, {}, ValueError, "overflow float32"),
+        (to_onnx, ABC, {"dtype": "int16"}, ValueError, "float32"),
         (to_c, "model.json", {}, TypeError, "expected a Partition or a Network"),
-        (to_c, ABC, {"dtype": "int8"}, ValueError, "float32"),
+        (to_c, ABC, {"dtype": "int32"}, ValueError, "float32.*uint16"),
         (to_onnx, build_network(TIMESTAMPS), {}, UserWarning, "float64"),
     ]:
         with pytest.raises(error, match=message):
@@ -167,14 +171,43 @@ def test_torch_warns_too(torch):
         to_torch(build_network(TIMESTAMPS))
 
 
-def test_torch_module_loads_without_sepcore(torch, tmp_path):
-    torch.save(to_torch(build_network(ABC)), tmp_path / "model.pt")
-    script = (
-        "import sys, torch; sys.modules['sepcore'] = None; m = torch.load('model.pt', weights_only=False); "
-        "print(m.classes[m(torch.tensor([[1.5]])).argmax()])"
-    )
+def test_torch_files_load_without_sepcore(torch, tmp_path):
+    module = to_torch(build_network(ABC))
+    torch.save(module, tmp_path / "module.pt")
+    torch.save(module.state_dict(), tmp_path / "state.pt")
+    script = """if True:
+        import sys, torch
+        from torch.nn import Linear, Sequential, Sigmoid
+        sys.modules["sepcore"] = None
+        trusted = torch.load("module.pt", weights_only=False)
+        with torch.serialization.safe_globals([Sequential, Linear, Sigmoid]):
+            checked = torch.load("module.pt")
+        state, plain = torch.load("state.pt"), Sequential(Linear(1, 3), Sigmoid(), Linear(3, 3))
+        plain.load_state_dict(state)
+        for module, names in (trusted, trusted), (checked, checked), (plain, state):
+            print(names.classes[module(torch.tensor([[1.5]])).argmax()])
+    """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert result.stdout == "B\n", result.stderr
+    assert result.stdout == "B\nB\nB\n", result.stderr
+
+
+@pytest.mark.parametrize("labels", [AWKWARD_TEXT[:3], [2**62 + 1, -1, 0], [b"\xff", b"a", b"b"]])
+def test_torch_state_dict_restores_the_classes_with_the_weights(torch, labels, tmp_path):
+    p = Partition([1.0], [5, 6, 7, 8], labels, 0.1, feature_names=["volts"])
+    saved, module = to_torch(build_network(p, 0.01)), to_torch(build_network(ABC))
+    torch.save(copy.deepcopy(saved).state_dict(), tmp_path / "state.pt")
+    module.load_state_dict(torch.load(tmp_path / "state.pt"))
+    assert [module.classes[i] for i in module(torch.tensor([[5.5], [6.5], [7.5]])).argmax(dim=1)] == labels
+    assert (module.feature_names, module.epsilon, module.max_abs) == (["volts"], 0.01, saved.max_abs)
+
+
+def test_torch_module_still_acts_as_a_plain_sequential(torch):
+    module = to_torch(build_network(ABC))
+    module.load_state_dict(dict(module.state_dict()))
+    assert module.classes == ["A", "B", "C"]
+    assert list(module[:2].state_dict()) == ["0.weight", "0.bias"]
+    assert len(torch.nn.Sequential(module).state_dict(destination={})) == 4
+    assert copy.deepcopy(module)[0].weight is not module[0].weight
 
 
 @pytest.mark.parametrize("shape", [5, (3, 2)])

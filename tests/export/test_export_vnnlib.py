@@ -1,4 +1,4 @@
-"""The verifier benchmark, read back by a parser that shares nothing with the writer."""
+"""The verifier benchmark, read back by parsers that share nothing with the writer."""
 
 import csv
 import itertools
@@ -9,6 +9,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import vnnlib
+import vnnlib.compat
 from onnx.reference import ReferenceEvaluator
 
 import sepcore
@@ -129,6 +131,44 @@ def test_the_seed_fixes_every_byte(tmp_path):
     a, b, c = (contents(tmp_path / "new" / name) for name in "abc")
     assert a == b != c
     assert len(a) == 3 + 3 + 1
+
+
+@pytest.mark.parametrize("name", ["slabs", "grid", "codes", "one feature"])
+def test_the_official_parser_reads_the_same_properties_in_version_2(name, tmp_path):
+    net, old, new = NETWORKS[name], tmp_path / "1", tmp_path / "2"
+    to_vnnlib(net, old, count=4, seed=0)
+    to_vnnlib(net, new, count=4, seed=0, version="2.0")
+    for same in "answers.csv", "instances.csv", "onnx/model.onnx":
+        assert (old / same).read_bytes() == (new / same).read_bytes()
+    session = onnxruntime.InferenceSession(str(new / "onnx/model.onnx"))
+    for row in csv.DictReader((new / "answers.csv").read_text().splitlines()):
+        query, wanted = vnnlib.parse_query_file(str(new / row["vnnlib"])), Property(old / row["vnnlib"])
+        (network,), (case,) = query.networks, vnnlib.compat.transform(query)
+        assert [(end.name, end.shape, end.dtype) for end in (*network.inputs, *network.outputs)] == [
+            (end.name, end.shape, vnnlib.DType.F32) for end in (*session.get_inputs(), *session.get_outputs())
+        ]
+        assert case.input_box == list(zip(wanted.lower.tolist(), wanted.upper.tolist(), strict=True))
+
+        def is_unsafe(Y, polytopes=case.output_constraints):
+            return np.any([(Y @ np.transpose(each.coeff_matrix) <= each.rhs).all(1) for each in polytopes], 0)
+
+        X = wanted.samples(2000).astype(np.float32)
+        rng, codes = np.random.default_rng(0), np.eye(net(X).shape[1]) if net.codes is None else net.codes
+        Y = rng.normal(rng.choice(codes, len(X)), 0.5).astype(np.float32)
+        assert 0 < is_unsafe(Y).mean() < 1
+        np.testing.assert_array_equal(is_unsafe(Y), wanted.is_met(X, Y))
+        if row["answer"] == "sat":
+            first, *lines = (new / row["counterexample"]).read_text().splitlines()
+            second = lines.pop(X.shape[1])
+            assert (first, second) == (f"X float32 [1,{X.shape[1]}]", f"Y float32 [1,{Y.shape[1]}]")
+            assert lines == list(dict(parse(old / row["counterexample"])[0]).values())
+            assert is_unsafe(session.run(None, {"X": np.float32([lines[: X.shape[1]]])})[0]).all()
+
+
+@pytest.mark.parametrize("version", ["3.0", 2, None])
+def test_an_unknown_version_is_refused(version, tmp_path):
+    with pytest.raises(ValueError, match=r"expected '1\.0' or '2\.0'"):
+        to_vnnlib(build_network(ABC), tmp_path, count=2, seed=0, version=version)
 
 
 def test_nothing_is_overwritten(tmp_path):
