@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import pickle
 import sys
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sepcore._base.extras import require
+from sepcore._base.text import label_text
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition
 from sepcore._runner.run import NO_FILL, NanPolicy
@@ -63,7 +65,8 @@ def evaluate(net: Network, X: Any, *, nan_policy: NanPolicy = "raise") -> Any:
     Returns
     -------
     dask.array.Array of shape (N, m), or a dask.dataframe.DataFrame with the index of `X`
-        The data frame's columns are the classes for one-hot codes, and 0 to m - 1 otherwise.
+        The data frame's columns are the classes for one-hot codes, and 0 to m - 1 otherwise. Its
+        ``to_parquet`` writes them as text.
 
     Examples
     --------
@@ -122,7 +125,16 @@ def _apply(function: _RowFunction, partition: Partition, X: Any) -> Any:
         # Selecting here lets Dask read no other columns from the files.
         wanted = set(partition.feature_names)
         X = X[[column for column in X.columns if str(column) in wanted]]
-    return X.map_partitions(_on_partition, shared, meta=empty, enforce_metadata=False)
+    result = X.map_partitions(_on_partition, shared, meta=empty, enforce_metadata=False)
+    if result.ndim == 2:
+        result.to_parquet = functools.partial(_to_parquet, result)
+    return result
+
+
+def _to_parquet(frame: Any, *arguments: Any, **options: Any) -> Any:
+    """Dask writes only columns that are named by text, while programs select ours by class."""
+    names = {column: label_text(column) for column in frame.columns}
+    return frame.rename(columns=names).to_parquet(*arguments, **options)
 
 
 def _map_array(function: _RowFunction, shared: Any, X: Any) -> Any:

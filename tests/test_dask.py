@@ -182,3 +182,15 @@ def test_the_command_survives_the_death_of_the_worker_that_holds_the_model(clien
     kill_a_worker(client, holding="loads")
     cells += [answers.cells for answers in batches]
     np.testing.assert_array_equal(np.concatenate(cells), PARTITION.assign(X))
+
+
+@pytest.mark.parametrize("classes", [[3, 4], [False, True], [b"a", b"b"]])
+def test_outputs_are_selected_by_class_and_written_to_parquet(classes, tmp_path):
+    net = sepcore.build_network(sepcore.Partition([1.0], [0, 1, 2], classes, 0.1), 0.01)
+    outputs = sepcore.dask.evaluate(net, dd.from_pandas(pd.DataFrame({"v": [0.5, 1.5]}), npartitions=2))
+    assert outputs.columns.tolist() == classes
+    outputs["run"] = 7
+    outputs.to_parquet(tmp_path / "out")
+    written = pd.read_parquet(tmp_path / "out")
+    assert written.round().to_numpy().tolist() == [[1, 0, 7], [0, 1, 7]]
+    assert written.columns[0] in ("3", "False", "a")

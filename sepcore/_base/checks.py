@@ -2,28 +2,79 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import numbers
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sepcore._base.limits import MAX_CELLS, check_limit
+
 FloatArray = NDArray[np.float64]
 
 _EXACT_INTEGERS = 2.0**53
+# Items that can have neither a mask nor a unit. NumPy itself warns of a masked number in an inner list.
+_BARE = frozenset({bool, int, float, complex, str, bytes, list, tuple, np.ndarray, *np.sctypeDict.values()})
+
+
+def listed_out(values: Any, name: str) -> Any:
+    """An iterator, which can be read only once, as a list. Anything else is returned as it is."""
+    if not isinstance(values, Iterator):
+        return values
+    most = MAX_CELLS + 1  # The boundaries of as many cells as there may be.
+    items = list(itertools.islice(values, most + 1))
+    check_limit(len(items), most, f"items of {name}")
+    return items
+
+
+def computed(values: Any) -> Any:
+    """What a Dask collection stands for. Its own conversion to an array would drop masks and names."""
+    # Wrappers such as pint and xarray have the method too, and no graph unless they hold a Dask array.
+    lazy = hasattr(type(values), "__dask_graph__") and values.__dask_graph__() is not None
+    return values.compute() if lazy else values
+
+
+def plain_array(values: Any, name: str) -> NDArray[Any]:
+    """``np.asarray(values)``, except that masked cells are an error and physical units give a warning."""
+    values = computed(values)
+    unit = check_unmasked(values, name)
+    try:
+        array = np.asanyarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged; expected rows of equal length") from error
+    if array is not values and type(array) is not np.ndarray:  # A wrapper has handed over what it holds.
+        unit = check_unmasked(array, name) or unit
+    if unit:
+        advice = "convert it to the unit that the model is in, and pass the bare numbers"
+        warnings.warn(f"{name} has the unit {unit!r}, which is dropped; {advice}", stacklevel=2)
+    return np.asarray(array)
+
+
+def check_unmasked(values: Any, name: str) -> str:
+    """Refuse masked cells in `values` or in its items. Returns the physical unit that it saw, if any."""
+    if isinstance(values, (list, tuple)):
+        if _BARE.issuperset(map(type, values)):
+            return ""
+        return max(check_unmasked(item, name) for item in values if type(item) not in _BARE)
+    if hasattr(values, "iloc"):  # In pandas, any attribute may be a row or a column.
+        return ""
+    mask = getattr(values, "mask", None)
+    if isinstance(mask, (np.ndarray, np.bool_)) and mask.dtype == bool and mask.any():
+        raise ValueError(f"{name} has masked cells; expected plain values, such as {name}.filled(...) gives")
+    unit = getattr(values, "unit", None)
+    unit = getattr(values, "units", None) if unit is None else unit
+    return "" if unit is None or str(unit) == "dimensionless" else str(unit)
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
     """`values` as an array: not copied if it is one, and with no number rounded if it is not."""
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked cells; expected plain numbers, such as {name}.filled(np.nan)")
     if hasattr(values, "toarray") or hasattr(values, "todense"):
         raise TypeError(f"{name} is a sparse matrix; expected a dense array, such as {name}.toarray()")
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{name} is ragged; expected rows of equal length") from error
+    array = plain_array(values, name)
     # NumPy rounds the large integers of a list that also holds floats.
     if isinstance(values, (list, tuple)) and array.dtype == np.float64:
         return np.array(values, dtype=object) if (np.abs(array) >= _EXACT_INTEGERS).any() else array

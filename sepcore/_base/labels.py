@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import first_index, position
+from sepcore._base.checks import check_unmasked, first_index, listed_out, plain_array, position
 from sepcore._base.limits import MAX_CELLS, MAX_LABEL_BYTES, check_limit
 
 _FAMILIES = {
@@ -35,12 +35,12 @@ def _family_of(label: object) -> str | None:
 
 def as_labels(values: Any, name: str) -> NDArray[Any]:
     """Check `values` and return them as an array in native byte order. Object dtype is kept for strings."""
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked cells; {_EXPECTED}")
+    values = listed_out(values, name)
     if isinstance(values, (list, tuple)):
+        check_unmasked(values, name)
         labels = _from_sequence(values, name)
     else:
-        labels = np.asarray(values)
+        labels = plain_array(values, name)
         if labels.dtype.kind in "OT":
             labels = labels.astype(object, copy=False)
             if _common_family(labels, name) != "strings":

@@ -8,12 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from sepcore._base.checks import FloatArray, as_array, check_finite, exact_float64, frozen, positive_number
+from sepcore._base.checks import (
+    FloatArray,
+    as_array,
+    check_finite,
+    exact_float64,
+    frozen,
+    listed_out,
+    positive_number,
+)
 from sepcore._base.limits import MAX_CELLS, MAX_FEATURES, MAX_PROJECTIONS, check_limit
 
 
 def as_projections(values: Any) -> FloatArray:
-    given = as_array(values, "projections")
+    given = as_array(listed_out(values, "projections"), "projections")
     if given.ndim not in (1, 2) or not given.size:
         raise ValueError(f"projections has shape {given.shape}; expected (d,) or (n, d), not empty")
     check_limit(given.shape[-1], MAX_FEATURES, "features")
@@ -28,7 +36,7 @@ def as_projections(values: Any) -> FloatArray:
 
 
 def as_margin(values: Any, n_projections: int) -> FloatArray:
-    given = as_array(values, "margin")
+    given = as_array(listed_out(values, "margin"), "margin")
     if given.ndim == 0:
         return frozen(np.full(n_projections, positive_number(given, "margin")))
     if given.shape != (n_projections,):
@@ -39,8 +47,9 @@ def as_margin(values: Any, n_projections: int) -> FloatArray:
 def as_boundaries(values: Any, margin: FloatArray) -> tuple[FloatArray, ...]:
     if isinstance(values, (str, bytes)) or not np.iterable(values):
         raise TypeError(f"boundaries is {values!r:.60}; expected an increasing sequence for each projection")
-    if hasattr(next(iter(values), None), "__len__"):
-        named = {f"boundaries[{axis}]": sequence for axis, sequence in enumerate(values)}
+    values = listed_out(values, "boundaries")
+    if np.iterable(next(iter(values), None)):
+        named = {f"boundaries[{axis}]": listed_out(cuts, "boundaries") for axis, cuts in enumerate(values)}
     else:
         named = {"boundaries": values}
     if len(named) != len(margin):

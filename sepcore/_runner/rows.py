@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray, as_array, check_real, exact_float64
+from sepcore._base.checks import FloatArray, as_array, check_real, computed, exact_float64
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # The kernels read these where they lie.
@@ -123,12 +123,54 @@ def _column_values(column: Any, name: str, first_row: int) -> FloatArray:
 
 
 def _names_in(X: Any) -> list[str] | None:
+    """The names of the columns of anything that has them."""
+    if isinstance(X, (list, tuple)):
+        return None if not X or type(X[0]) is list else _names_in_rows(X)
     library = _library(X)
     if library == "pyarrow":
         return list(X.schema.names) if hasattr(X, "schema") else None
     if library == "polars" and hasattr(X, "collect"):
         raise TypeError("X is a lazy frame; expected a table, such as X.collect()")
-    return [str(name) for name in X.columns] if library and hasattr(X, "columns") else None
+    if library == "polars" and hasattr(fields := getattr(X, "dtype", None), "fields"):
+        raise TypeError(f"X is a series of {fields}; expected a table, such as X.struct.unnest()")
+    if library:
+        return [str(name) for name in X.columns] if hasattr(type(X), "columns") else None
+    if hasattr(X, "coords"):
+        return _text_coordinates(X, 2)
+    for attribute in ("column_names", "colnames", "columns"):
+        if (names := getattr(X, attribute, None)) is not None:
+            return [str(name) for name in (names() if callable(names) else names)]
+    if hasattr(X, "__dataframe__"):
+        return [str(name) for name in X.__dataframe__().column_names()]
+    return None
+
+
+def _names_in_rows(rows: Sequence[Any]) -> list[str] | None:
+    """The names that named tuples, or rows taken from a table, all give to their values."""
+
+    def names_of(row: Any) -> list[str] | None:
+        if isinstance(row, tuple):
+            return list(row._fields) if hasattr(row, "_fields") else None
+        if hasattr(row, "iloc"):
+            return list(row.index) if row.index.inferred_type == "string" else None
+        return _text_coordinates(row, 1) if hasattr(row, "coords") else None
+
+    names = names_of(rows[0])
+    if names is not None and any(names_of(row) != names for row in rows):
+        raise ValueError(f"the rows of X do not all have the names {names!r:.300}, in that order")
+    return names
+
+
+def _text_coordinates(array: Any, ndim: int) -> list[str] | None:
+    """The names along the last axis of an xarray. Numbers there, such as times, are no names."""
+    if (
+        getattr(array, "ndim", None) != ndim
+        or not hasattr(array, "dims")
+        or array.dims[-1] not in array.coords
+    ):
+        return None
+    names = array.coords[array.dims[-1]].values.tolist()
+    return names if all(isinstance(name, str) for name in names) else None
 
 
 def _features_in(table: Any, names: list[str]) -> list[tuple[str, int, str]]:
@@ -142,7 +184,7 @@ def _features_in(table: Any, names: list[str]) -> list[tuple[str, int, str]]:
 
 
 def column_names(X: Any) -> list[str] | None:
-    """The features of a pandas, Polars or Arrow table; None for anything else.
+    """The features of a table that names its columns; None for anything else.
 
     A complex column ``z`` is the two features ``z.real`` and ``z.imag``.
     """
@@ -163,6 +205,13 @@ def _table_rows(table: Any, columns: list[str], wanted: Sequence[str] | None) ->
     if not features:
         raise ValueError("X has no columns; expected one per feature")
     library = _library(table)
+    if library is None:
+        array = as_array(table, "X")
+        if array.shape[1:] != (len(columns),):
+            raise TypeError(
+                f"X is a {type(table).__name__}; expected an array, or a pandas, Polars or Arrow table"
+            )
+        table = array
 
     def values(at: int, part: str) -> Any:
         if library != "pandas":
@@ -207,9 +256,9 @@ def _is_real_column(X: Any) -> bool:
 def as_rows(X: Any, n_features: int | None = None, feature_names: Sequence[str] | None = None) -> Rows:
     """Check X's type and shape. Values are checked as they are read. With no `n_features`, any width goes."""
     rows: Rows
-    if isinstance(X, np.ndarray):
+    if type(X) is np.ndarray:
         rows = _array_rows(X, n_features)
-    elif (names := _names_in(X)) is not None:
+    elif (names := _names_in(X := computed(X))) is not None and (feature_names is not None or _library(X)):
         rows = _table_rows(X, names, feature_names)
     elif n_features in (1, None) and _is_real_column(X):
         rows = TableRows([X], ["X"])
