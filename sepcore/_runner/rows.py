@@ -150,7 +150,7 @@ def _names_in_rows(rows: Sequence[Any]) -> list[str] | None:
 
     def names_of(row: Any) -> list[str] | None:
         if isinstance(row, tuple):
-            return list(row._fields) if hasattr(row, "_fields") else None
+            return list(getattr(row, "_fields", ())) or None
         if hasattr(row, "iloc"):
             return list(row.index) if row.index.inferred_type == "string" else None
         return _text_coordinates(row, 1) if hasattr(row, "coords") else None
