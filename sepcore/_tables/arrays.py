@@ -13,6 +13,8 @@ import pyarrow as pa
 
 from sepcore._base.text import label_text
 
+_DTYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "?bBhHiIqQefd")}
+
 
 def from_texts(texts: Iterable[str]) -> pa.Array:
     encoded = [text.encode(errors="replace") for text in texts]
@@ -40,10 +42,9 @@ def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
 
 def to_numpy(array: pa.Array) -> np.ndarray:
     """A view of an array of numbers, or a copy of one of booleans. Null slots hold anything."""
-    if pa.types.is_boolean(array.type):
+    dtype = _DTYPES[array.type.id]
+    if dtype.kind == "b":
         return _bits(array, 1)
-    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
-    dtype = np.dtype(f"{kind}{array.type.bit_width // 8}")
     if len(array) == 0:
         return np.empty(0, dtype)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)

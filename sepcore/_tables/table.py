@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import collections
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -112,6 +113,7 @@ class Table(abc.ABC):
         return TableError(f"{block.place(row)}, column {name}: {cause}")
 
 
+@functools.lru_cache(2 * MAX_COLUMNS)
 def name_key(name: str) -> str:
     """A column's name without what varies as people retype it.
 

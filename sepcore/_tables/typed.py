@@ -12,13 +12,15 @@ from sepcore._tables import arrays
 from sepcore._tables.numbers import BLANKS, read_numbers
 from sepcore._tables.table import Block, Numbers, Table
 
-# Rows in a block: few enough that one stays in cache from reading to writing, however wide the file is.
+# Rows in a block: few enough that one stays in cache from reading to writing.
 _BLOCK_ROWS = 1 << 17
 _BLOCK_CELLS = 1 << 21
+# Each column of a block has a fixed cost, which is about that of this many cells.
+_FEWEST_ROWS = 512
 
 
 def block_rows(width: int) -> int:
-    return max(64, min(_BLOCK_ROWS, _BLOCK_CELLS // max(1, width)))
+    return max(_FEWEST_ROWS, min(_BLOCK_ROWS, _BLOCK_CELLS // max(1, width)))
 
 
 def is_numeric(kind: pa.DataType) -> bool:

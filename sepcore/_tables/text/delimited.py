@@ -39,7 +39,8 @@ from sepcore._tables.text.records import Record, count_lines, split_records
 
 _SAMPLE_LINES = 30
 _SAMPLE_BYTES = 8 << 20
-_WIDE_PIECE_BYTES = 8 << 20
+_PIECE_BYTES_A_COLUMN = 2048
+_WIDE_PIECE_BYTES = 32 << 20
 _EVIDENCE_ROWS = 1000
 # One in nine random bytes is a control code that text has no use for.
 _CONTROL_CODE = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f\x7f-\x9f]")
@@ -67,7 +68,9 @@ class DelimitedTable(Table):
                 f"taken for units ({listed(dialect.units[0].cells, 4)})", range(under_header, line)
             )
         # Each column of a chunk has a fixed cost, so a wide file needs larger chunks to spread it over.
-        stream.piece_bytes = max(stream.piece_bytes, min(1024 * len(self.columns), _WIDE_PIECE_BYTES))
+        stream.piece_bytes = max(
+            stream.piece_bytes, min(_PIECE_BYTES_A_COLUMN * len(self.columns), _WIDE_PIECE_BYTES)
+        )
 
     def _first_lines(self, lines: Iterator[Lines]) -> str:
         sample = b""
@@ -137,15 +140,23 @@ class DelimitedTable(Table):
         """The quick way, for numbers that are all present and plainly written."""
         if not numbers or set(numbers) & set(cells):
             return None
-        if self._decimal is None and (b"." in chunk.data or self._may_hold_commas(chunk)):
+        shows_point = self._decimal is None and b"." in chunk.data
+        # Only between commas can 1.234 be taken at its word.
+        if (shows_point and self._dialect.delimiter != ",") or (
+            not self._decimal and self._may_hold_commas(chunk)
+        ):
             return None
         types = dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(cells, pa.string())
         columns = self._parse(chunk, types)
         if columns is None:
             return None
         values = [arrays.to_numpy(columns[column]) for column in numbers]
-        if any(np.isnan(column).any() for column in values):
+        if np.isnan(np.concatenate(values)).any():
             return None
+        if shows_point:
+            if not any((column != np.floor(column)).any() for column in values):
+                return None
+            self._decimal = "."
         return self._arrow_block(chunk, len(values[0]), [*map(Numbers, values)], columns, cells)
 
     def _arrow_block(
