@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from sepcore._base.checks import FloatArray, frozen, whole_number
 from sepcore._base.labels import number_classes
+from sepcore._fit.blas import one_blas_thread
 from sepcore._fit.grids.grid import majority, tally
 from sepcore._fit.grids.sample import Sample, canonical, unit
 from sepcore._fit.inputs import as_limits, as_points, one_label_each, one_weight_each
@@ -48,6 +49,7 @@ class FitResult:
         return f"FitResult({self.partition}, {verdict})"
 
 
+@one_blas_thread()
 def fit(
     X: Any,
     y: ArrayLike,

@@ -7,6 +7,7 @@ import numpy as np
 from sepcore._fit.grids.costs import Cost
 from sepcore._fit.grids.grid import Grid, sides
 from sepcore._fit.grids.sample import Sample
+from sepcore._fit.progress import still_working
 from sepcore._kernels.fit.cutting import cheapest_cuts
 
 # The gaps tried on an axis. Time grows as their square, so rough cuts get fewer, and there is a ceiling.
@@ -39,6 +40,7 @@ def _gaps_to_try(z: np.ndarray, likely: np.ndarray, cuts: np.ndarray, count: int
 
 def recut(grid: Grid, axis: int, cost: Cost, max_cells: int, n_gaps: int = USUAL_GAPS) -> Grid:
     """Choose an axis's cuts afresh, given the cells of the other axes."""
+    still_working()
     projected = grid.project(cost.points)
     order = np.argsort(projected[axis])
     z = projected[axis][order]

@@ -7,6 +7,7 @@ import numpy as np
 from sepcore._fit.grids.coordinates import inlier_weights
 from sepcore._fit.grids.grid import Grid
 from sepcore._fit.grids.sample import Sample, group_means, scatter, unit
+from sepcore._fit.progress import still_working
 from sepcore._kernels.fit.density import log_density_slopes, log_likelihoods
 
 # Bandwidths, in standard deviations, and the steps at each. Wide ones reach far; narrow ones see thin gaps.
@@ -65,6 +66,7 @@ class Cloud:
         return self.points - group_means(groups, int(groups.max()) + 1, self.weights, self.points)[groups]
 
     def _project(self, directions: np.ndarray) -> np.ndarray:
+        still_working()
         return directions.astype(np.float32) @ self.points.T
 
     def mean_directions(self, count: int) -> np.ndarray:

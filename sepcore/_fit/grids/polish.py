@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from sepcore._fit.grids.grid import Grid, sides
 from sepcore._fit.grids.sample import Sample, group_sums
+from sepcore._fit.progress import still_working
 
 SHARPNESSES = 2.0 ** np.arange(1, 11)
 RIDGE = 1e-5  # keeps the sharpness finite where the classes are separable
@@ -67,6 +68,7 @@ class _SoftCuts:
     def fit(self, direction: np.ndarray, cuts: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
         logits, loss = self._evaluate(direction, cuts)
         for _ in range(steps):
+            still_working()
             turn, shift = self._newton_step(direction, len(cuts), logits)
             for length in (1.5, 0.6, 0.15):
                 trial = direction + length * turn, cuts + length * shift

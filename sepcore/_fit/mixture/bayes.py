@@ -9,12 +9,15 @@ from scipy.special import logsumexp, softmax
 
 from sepcore._fit.grids.sample import squared_distances, unit
 from sepcore._fit.mixture.components import Components
+from sepcore._fit.progress import still_working
 
 # Added to singular covariances, in units of the whole mixture's, so that they have a density.
 THICKNESS = 1e-13
 BLOCK_NUMBERS = 2**19
 N_RAYS = 192
 N_NEIGHBOURS = 6
+# Tens of thousands of points are drawn and judged, so a wider mixture is seen in this many dimensions.
+MOST_DIMENSIONS = 64
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,23 @@ def _informative_coordinates(means: np.ndarray, covariances: np.ndarray, weights
     return matrix @ axes[strengths > 1e-7].T
 
 
+def _most_telling(means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of `MOST_DIMENSIONS` in which whitened components differ most.
+
+    Up to half is for what parts their means. The rest is where one is far narrower or wider than the whole.
+    """
+    slopes, shapes = [], np.zeros_like(covariances[0])
+    for mean, covariance in zip(means, covariances, strict=True):
+        still_working()
+        variances, axes = np.linalg.eigh(covariance)
+        variances = np.maximum(variances, THICKNESS)
+        slopes.append(unit((mean - means[:MOST_DIMENSIONS]) @ axes / variances) @ axes.T)
+        shapes += (axes * np.log(variances) ** 2) @ axes.T
+    parting = [np.linalg.svd(rows, full_matrices=False)[2] for rows in (means, np.vstack(slopes))]
+    leading = [rows[: MOST_DIMENSIONS // 4] for rows in parting]
+    return np.linalg.qr(np.vstack([*leading, np.linalg.eigh(shapes)[1].T[::-1]])[:MOST_DIMENSIONS].T)[0]
+
+
 class BayesRule:
     """Works in the coordinates `(x − centre) @ matrix`. The components come sorted by class number."""
 
@@ -50,6 +70,10 @@ class BayesRule:
         self.matrix = _informative_coordinates(mixture.means - self.centre, mixture.covariances, self.weights)
         self.means = (mixture.means - self.centre) @ self.matrix
         self.covariances = self.matrix.T @ mixture.covariances @ self.matrix
+        if self.matrix.shape[1] > MOST_DIMENSIONS:
+            basis = _most_telling(self.means, self.covariances)
+            self.matrix, self.means = self.matrix @ basis, self.means @ basis
+            self.covariances = basis.T @ self.covariances @ basis
         variances, axes = np.linalg.eigh(self.covariances)
         spreads = np.sqrt(np.maximum(variances, THICKNESS))[:, None]
         self.roots, self.inverse_roots = axes * spreads, axes / spreads
@@ -58,6 +82,7 @@ class BayesRule:
 
     def _standardised(self, points: np.ndarray) -> np.ndarray:
         """Each point in the standard coordinates of each component, shape (q, count, rank)."""
+        still_working()
         return (points - self.means[:, None]) @ self.inverse_roots
 
     def _blocks(self, points: np.ndarray) -> list[np.ndarray]:
@@ -82,8 +107,15 @@ class BayesRule:
         """Points from the mixture with its components made wider; every component has its share."""
         shares = np.cumsum(self.weights + 0.1 / len(self.weights))
         chosen = rng.permutation(np.searchsorted(shares, (np.arange(count) + 0.5) / count * shares[-1]))
-        moves = np.einsum("nij,nj->ni", self.roots[chosen], rng.standard_normal((count, self.means.shape[1])))
-        return self.means[chosen] + widening * moves
+        return self._away(chosen, widening * rng.standard_normal((count, self.means.shape[1])))
+
+    def _away(self, chosen: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """The points at `steps`, each in the standard coordinates of its `chosen` component."""
+        points = self.means[chosen]
+        for component in np.unique(chosen):
+            rows = chosen == component
+            points[rows] += steps[rows] @ self.roots[component].T
+        return points
 
     def judge(self, points: np.ndarray, widenings: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
         """The class probabilities of points drawn equally at `widenings`, and weights that undo those."""
@@ -129,8 +161,7 @@ class BayesRule:
     def _rays(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         chosen = np.resize(rng.permutation(len(self.means)), N_RAYS)
         headings = unit(rng.standard_normal((N_RAYS, self.means.shape[1])))
-        moves = np.einsum("nij,nj->ni", self.roots[chosen], headings)
-        return self.means[chosen], self.means[chosen] + 12 * moves
+        return self.means[chosen], self._away(chosen, 12 * headings)
 
     def _changes(self, starts: np.ndarray, ends: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
         points = np.linspace(starts, ends, steps + 1)

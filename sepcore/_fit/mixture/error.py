@@ -13,6 +13,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._fit.error_bound import check_comparable
 from sepcore._fit.mixture.components import as_components
 from sepcore._fit.mixture.integrals import correlated_mass, interval_masses
+from sepcore._fit.progress import still_working
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition
 
@@ -108,6 +109,7 @@ class Projected:
         self.independent = (np.abs(self.correlations - np.eye(len(self.spreads))) < UNCORRELATED).all()
 
     def error(self, label: Any) -> float:
+        still_working()
         place: list[Any] = [slice(None)] * len(self.partition.shape)
         for axis in self.constant:
             place[axis] = self._alone(axis).assign([self.mean])[0]

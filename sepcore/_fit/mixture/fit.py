@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 
 from sepcore._base.labels import number_classes
 from sepcore._base.limits import check_limit
+from sepcore._fit.blas import one_blas_thread
 from sepcore._fit.grids.grid import Grid
 from sepcore._fit.grids.sample import Sample
 from sepcore._fit.inputs import as_limits
@@ -18,6 +19,7 @@ from sepcore._fit.mixture.bayes import BayesRule
 from sepcore._fit.mixture.bayes_grids import N_POINTS, BayesGrids
 from sepcore._fit.mixture.components import Components, as_components
 from sepcore._fit.mixture.error import Projected
+from sepcore._fit.progress import Report, reporting
 from sepcore._model.partition import Partition
 
 MAX_COMPONENTS = 4096
@@ -25,6 +27,7 @@ MAX_COMPONENTS = 4096
 DESCENT_BUDGET = 1500
 
 
+@one_blas_thread()
 def fit_mixture(
     means: ArrayLike,
     covariances: ArrayLike,
@@ -33,6 +36,7 @@ def fit_mixture(
     *,
     max_projections: int = 4,
     max_cells: int = 4096,
+    progress: bool | Report = False,
 ) -> Partition:
     """Find the partition with the least `mixture_error`.
 
@@ -46,6 +50,8 @@ def fit_mixture(
         As for `mixture_error`.
     max_projections : int
     max_cells : int
+    progress : bool or callable
+        As for `fit`.
 
     Returns
     -------
@@ -65,16 +71,21 @@ def fit_mixture(
     order = np.argsort(positions, kind="stable")
     order = order[given.weights[order] > 0]
     present, numbers = np.unique(positions[order], return_inverse=True)
-    rule = BayesRule(Components(given.means[order], given.covariances[order], numbers, given.weights[order]))
-    rng = np.random.default_rng(0)
+    mixture = Components(given.means[order], given.covariances[order], numbers, given.weights[order])
+    with reporting(progress) as report:
+        report(0.0, "finding the Bayes rule's borders")
+        rule, rng = BayesRule(mixture), np.random.default_rng(0)
+        likeliest = np.bincount(numbers, rule.weights).argmax()
+        best = Grid(np.empty((0, rule.means.shape[1])), (), np.array(likeliest))
+        if len(present) > 1 and rule.means.size:
+            best = _least_error(best, BayesGrids(rule, limits, rng), rule, report)
+        partition = _as_partition(best, rule, classes[present], classes, rng)
+        report(1.0, "done")
+    return partition
 
-    best = Grid(np.empty((0, rule.means.shape[1])), (), np.array(np.bincount(numbers, rule.weights).argmax()))
-    if len(present) > 1 and rule.means.size:
-        best = _least_error(best, BayesGrids(rule, limits, rng), rule)
-    return _as_partition(best, rule, classes[present], classes, rng)
 
-
-def _least_error(constant: Grid, bayes: BayesGrids, rule: BayesRule) -> Grid:
+def _least_error(constant: Grid, bayes: BayesGrids, rule: BayesRule, report: Report) -> Grid:
+    report(0.1, "following flat borders")
     grids = [constant]
     for grid in bayes.flat():
         if bayes.is_bayes(grid):
@@ -85,7 +96,10 @@ def _least_error(constant: Grid, bayes: BayesGrids, rule: BayesRule) -> Grid:
         """A larger grid has to earn its cells, or the integral's own error would choose it."""
         return (_error(grid, rule) + 1e-300) * grid.n_cells**3e-4
 
-    flat, curved = min(grids, key=cost), bayes.curved()
+    flat = min(grids, key=cost)
+    report(0.4, "following curved borders")
+    curved = bayes.curved()
+    report(0.7, "integrating the errors")
     return min(constant, _descended(flat, rule), _descended(curved, rule), key=cost)
 
 

@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -119,3 +120,16 @@ def test_degenerate_mixtures():
 def test_the_margin_leaves_about_one_percent_outside():
     mixture = [0, 6], [1, 1], [0, 1]
     assert 0.004 < mixture_error(fit_mixture(*mixture), *mixture).outside_support < 0.015
+
+
+def test_a_wide_mixture_needs_little_memory_and_keeps_the_direction_that_matters():
+    rng = np.random.default_rng(0)
+    means = np.outer([0, 3], np.linalg.qr(rng.standard_normal((300, 1)))[0])
+    covariances = [np.diag(rng.uniform(0.95, 1.05, 300)) for _ in means]
+    tracemalloc.start()
+    try:
+        error = fitted(means, covariances, [0, 1])[1]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 300e6 and error < 1.02 * ndtr(-1.5)
