@@ -13,12 +13,12 @@ from sepcore._base.checks import FloatArray, frozen, whole_number
 from sepcore._base.labels import number_classes
 from sepcore._fit.blas import one_blas_thread
 from sepcore._fit.grids.grid import majority, tally
-from sepcore._fit.grids.sample import Sample, canonical, unit
-from sepcore._fit.inputs import as_limits, as_points, one_label_each, one_weight_each
+from sepcore._fit.grids.sample import Sample, canonical
+from sepcore._fit.inputs import as_limits, as_points, one_label_each, one_weight_each, unit_projections
 from sepcore._fit.margins.placing import as_boundaries
 from sepcore._fit.pipeline import find_grid
 from sepcore._fit.progress import Report, as_report
-from sepcore._model.geometry import as_feature_names, as_projections
+from sepcore._model.geometry import as_feature_names
 from sepcore._model.partition import Partition
 from sepcore._runner.rows import column_names
 
@@ -104,7 +104,7 @@ def fit(
     names = as_feature_names(column_names(X), points.shape[1])
     classes, labels = number_classes(one_label_each(y, "y", len(points), "row of X"))
     weights = one_weight_each(sample_weight, "sample_weight", len(points), "row of X")
-    directions = None if projections is None else _unit_projections(projections, points.shape[1])
+    directions = None if projections is None else unit_projections(projections, points.shape[1])
     limits = as_limits(max_projections, max_cells, len(classes))
     rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0))
     report = as_report(progress)
@@ -131,16 +131,6 @@ def fit(
         result = with_labels(majority(result.counts))
     report(1.0, "done")
     return result
-
-
-def _unit_projections(projections: ArrayLike, n_features: int) -> FloatArray:
-    directions = as_projections(projections)
-    if directions.shape[1] != n_features:
-        raise ValueError(
-            f"projections has shape {np.shape(projections)}; expected (n, {n_features}) to match X"
-        )
-    is_unit = np.abs(np.hypot.reduce(directions, axis=1, keepdims=True) - 1) < 1e-15
-    return np.where(is_unit, directions, unit(directions / np.abs(directions).max(axis=1, keepdims=True)))
 
 
 def _verified(partition: Partition, cell_classes: np.ndarray, rows: Sample) -> FitResult:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sepcore._base.checks import FloatArray, as_array, check_finite, exact_float64, first_index, whole_number
 from sepcore._base.labels import as_labels
 from sepcore._base.limits import MAX_CELLS, MAX_PROJECTIONS, check_limit
 from sepcore._fit.grids.grid import Limits
-from sepcore._runner.rows import as_rows
+from sepcore._fit.grids.sample import unit
+from sepcore._model.geometry import as_projections
+from sepcore._runner.rows import Rows, as_rows
 
 MAX_FIT_FEATURES = 4096
 MAX_FIT_CLASSES = 4096
@@ -24,14 +26,29 @@ def as_limits(max_projections: int, max_cells: int, n_classes: int) -> Limits:
     return Limits(axes, min(whole_number(max_cells, "max_cells", 1), MAX_CELLS, MAX_COUNTS // n_classes))
 
 
-def as_points(X: Any) -> FloatArray:
+def rows_to_fit(X: Any) -> Rows:
     rows = as_rows(X)
     if 0 in rows.shape:
         raise ValueError(f"X has shape {rows.shape}; expected at least one row and one feature")
     check_limit(rows.shape[1], MAX_FIT_FEATURES, "features to fit")
+    return rows
+
+
+def as_points(X: Any) -> FloatArray:
+    rows = rows_to_fit(X)
     points = np.ascontiguousarray(rows.read(0, rows.shape[0]), np.float64)
     check_finite(points, "X")
     return points
+
+
+def unit_projections(projections: ArrayLike, n_features: int) -> FloatArray:
+    directions = as_projections(projections)
+    if directions.shape[1] != n_features:
+        raise ValueError(
+            f"projections has shape {np.shape(projections)}; expected (n, {n_features}) to match X"
+        )
+    is_unit = np.abs(np.hypot.reduce(directions, axis=1, keepdims=True) - 1) < 1e-15
+    return np.where(is_unit, directions, unit(directions / np.abs(directions).max(axis=1, keepdims=True)))
 
 
 def one_label_each(values: Any, name: str, count: int, of: str) -> NDArray[Any]:

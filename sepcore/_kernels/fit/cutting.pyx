@@ -21,9 +21,6 @@ cdef class IntervalCost:
     A start that trails the best by two penalties and `slack` is dropped for good; infinity keeps them all.
     """
 
-    cdef Py_ssize_t n_bins
-    cdef double slack
-
     def __init__(self, Py_ssize_t n_bins, double slack=INFINITY):
         self.n_bins, self.slack = n_bins, slack
 
