@@ -1,6 +1,7 @@
 """Delimited text as people save it: the clean file's result, or a message with the place and the cause."""
 
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -63,6 +64,8 @@ SAME = {
     "savetxt, commas in the header": "# run 7\n# y, x\n2 1.5\n4.25 3\n300 1500.5\n",
     "savetxt, commas in the rows": "# y x\n2,1.5\n4.25,3\n300,1500.5\n",
     "spaces in a text column": "1.5,2,room 1 2\n3,4.25,room 3 4\n1500.5,300,room 5 6\n",
+    "what could be decimal commas and spaces": "x,y,my note\n1.5,2,5 mm\n3,4.25,5 mm\n1500.5,300,6 mm\n",
+    "no header, a separator too many": "1.5,2,a\n3,4.25,,\n1500.5,300,,\n",
     "last column left off": CLEAN.replace("x,y", "x,y,Comment"),
     "two columns left off": CLEAN.replace("x,y", "x,y,a,b").replace(",", "\t"),
     "one comment": "x,y,Comment\n1.5,2,start\n3,4.25\n1500.5,300\n",
@@ -93,6 +96,7 @@ REFUSED = {
     "spreadsheet error, no header": ("#DIV/0!,2\n3,4\n", "line 1", "#DIV/0!"),
     "line after a cell of two lines": ('x,y,n\n1,2,"a\nb"\n3,?!,c\n', "line 4, column 'y'"),
     "failed numbers under the header": ("x,y\n-1.#J,#DIV/0!\n1,2\n", "line 2", "'-1.#J'"),
+    "a gap under the header": ("x,y\nNA,V\n1,2\n", "line 2", "--skip-missing"),
     "a gap in aligned columns": ("x  n  y  m\n1     2  3\n4     5  6\n", "--delimiter space"),
     "raw samples": (np.random.default_rng(0).normal(size=999).astype("f4").tobytes(), "binary", ".npy"),
     "raw counts": (np.random.default_rng(0).normal(0, 30, 998).astype("i2").tobytes(), "binary"),
@@ -151,6 +155,7 @@ def test_a_bad_file_gets_one_line_with_place_and_cause(predict, form):
         ("x y\n1 2\n", ["--delimiter", "space"], ["A"]),
         ("x  y\n 1   2\n", ["--delimiter", "space"], ["A"]),
         ("x n y\n1  2\n", ["--delimiter", "space"], ["A"]),
+        ("n x y\na 1 2\nb 1 2\n 3 4\n", ["--delimiter", "space"], ["A", "A", "B"]),
         ("x:y\n1:2\n", ["--delimiter", ":"], ["A"]),
         ("x,y,n\n3,4,Привет\n".encode("cp1251"), ["--encoding", "cp1251"], ["B"]),
         ("0,1\n1.5,20\n", ["--header", "no"], ["A", "B"]),
@@ -201,6 +206,12 @@ def test_quotes_keep_a_cell_unchanged(predict, stray):
     outcome = predict('x,y,n\n1,2,"  a "\n1,2, b \n1,2," "\n1,2,"c\n"\n' + stray, "--keep", "n")
     assert [row[1] for row in outcome.rows[1:5]] == ["  a ", "b", " ", "c\n"]
     assert 'A,"  a "\n' in outcome.out
+
+
+def test_a_header_under_a_title_is_no_line_of_units(run):
+    Path("d.csv").write_text("Readings\nv,kind\n" + "1,0\n9,1\n" * 5)
+    assert run("fit", "d.csv", "--label", "kind", "-o", "m.json").status == 0
+    assert run("predict", "m.json", "d.csv").labels == ["0", "1"] * 5
 
 
 def test_savetxt_with_its_defaults(run):

@@ -77,7 +77,9 @@ def detect(text: str, hints: Hints, name: str) -> Dialect:
         may_be_aligned = not delimiter and any(" " in line.strip() for line in lines)
     if may_be_aligned:
         spaced = reading(SPACES)
-        if _is_table(spaced) and (delimiter or _spaces_separate(spaced, best, hints, name)):
+        if _is_table(spaced) and (
+            all(map(spaced.fits, spaced.rows)) if delimiter else _spaces_separate(spaced, best, hints, name)
+        ):
             readings = [best := spaced]
     if not best.columns:
         for _ in split_records(text, best.delimiter, name, line, offset):
@@ -119,15 +121,15 @@ def _lay_out(records: list[Record], delimiter: str, hints: Hints) -> Dialect:
         return Dialect(delimiter, [], None, [])
     position, start = None, 0
     if hints.header is not False:
-        fields = _usual_fields(records[-JUDGED_ROWS:])
-        records = [headers.with_names_apart(record, fields) for record in records]
+        records = [*map(headers.with_names_apart, records, records[1:]), records[-1]]
         position = headers.by_names(records, hints.names)
         if position is None:
             position = headers.by_shape(records)
         start = next((i for i, record in enumerate(records) if headers.is_data(record)), 0)
     if position is None and not hints.header:
         rows = records[start : start + JUDGED_ROWS]
-        fields = _usual_fields(rows)
+        # With --header no, a title comes first, and is the one line that does not fit.
+        fields = _usual_fields(rows) if hints.header is False else len(rows[0].cells)
         width = max(1, *(row.width for row in rows if len(row.cells) == fields))
         return Dialect(delimiter, numbered_columns(width), None, rows, fields)
     header, *below = records[start if position is None else position :]
@@ -168,6 +170,10 @@ def _cells(dialect: Dialect) -> list[str]:
     return [cell for row in dialect.rows if dialect.fits(row) for cell in row.cells if cell]
 
 
+def _only_numbers(dialect: Dialect) -> bool:
+    return all(is_number(cell) or is_missing(cell) for row in dialect.rows for cell in row.cells)
+
+
 def _is_table(dialect: Dialect) -> bool:
     """Whether most rows have the same several columns, with some numbers."""
     regular = 2 * sum(map(dialect.fits, dialect.rows)) > len(dialect.rows)
@@ -176,12 +182,12 @@ def _is_table(dialect: Dialect) -> bool:
 
 def _spaces_separate(spaced: Dialect, other: Dialect, hints: Hints, name: str) -> bool:
     """Whether to read a file as `spaced`, with runs of spaces between its columns, and not as `other`."""
-    all_numbers = all(is_number(cell) or is_missing(cell) for row in other.rows for cell in row.cells)
+    all_numbers = _only_numbers(other)
     if other.fields > 1:
         # Only decimal commas can make a table of aligned columns look like another.
-        commas = [cell for cell in _cells(spaced) if "," in cell]
-        decimal = all(is_number(cell) and not cell.endswith(",") for cell in commas)
-        return other.delimiter == "," and bool(commas) and decimal and not all_numbers
+        split_names = other.header is not None and len(other.header.cells) == other.fields
+        marks = other.delimiter == "," and not any(cell.endswith(",") for cell in _cells(spaced))
+        return marks and _only_numbers(spaced) and not all_numbers and not split_names
     if spaced.has_names(hints.names):
         return True
     if other.has_names(hints.names) or (other.header and " " not in other.columns[0]):
@@ -205,7 +211,7 @@ def _is_one_column(dialect: Dialect, hints: Hints) -> bool:
     if hints.decimal == ",":
         return hints.width in (None, 1)
     header = dialect.header
-    has_one_name = header is not None and "," not in header.cells[0]
+    has_one_name = header is not None and not any("," in line.cells[0] for line in [header, *dialect.units])
     return has_one_name and hints.width in (None, 1) and 2 * sum("," in cell for cell in cells) > len(cells)
 
 

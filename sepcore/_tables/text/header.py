@@ -60,21 +60,24 @@ def count_units(below: list[Record]) -> int:
         cells = [
             cell
             for column, cell in enumerate(record.cells)
-            if any(is_number(row.cells[column]) for row in later if column < len(row.cells))
+            if cell and any(is_number(row.cells[column]) for row in later if column < len(row.cells))
         ]
-        if all(map(is_missing, cells)) or any(
-            is_number(cell) or _FAILED_NUMBER.match(cell) for cell in cells
-        ):
+        if not cells or not all(map(_may_be_unit, cells)):
             return count
     return 0
 
 
-def with_names_apart(record: Record, count: int) -> Record:
+def _may_be_unit(cell: str) -> bool:
+    return cell == "nA" or not (is_missing(cell) or is_number(cell) or _FAILED_NUMBER.match(cell))
+
+
+def with_names_apart(record: Record, following: Record) -> Record:
     """numpy.savetxt writes its `header` as a comment, without a thought for the delimiter."""
-    if len(record.cells) > 1 or not _is_comment(record):
+    if len(record.cells) > 1 or not _is_comment(record) or not is_data(following):
         return record
-    first, *others = re.split(r"[,;\s]+", record.cells[0].lstrip("# "))
-    return record._replace(cells=[f"# {first}", *others]) if 1 + len(others) == count else record
+    first, *others = re.split("[, ]+", record.cells[0].lstrip("# "))
+    fits = 1 + len(others) == len(following.cells)
+    return record._replace(cells=[f"# {first}", *others]) if fits else record
 
 
 def is_data(record: Record) -> bool:
