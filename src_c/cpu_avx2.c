@@ -43,7 +43,11 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
 }
 
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }
-INLINE shorts greater_shorts(shorts a, shorts b) { return (shorts)_mm256_max_epi16((__m256i)a, (__m256i)b); }
+
+INLINE unsigned_shorts greater_shorts(unsigned_shorts a, unsigned_shorts b)
+{
+    return (unsigned_shorts)_mm256_max_epu16((__m256i)a, (__m256i)b);
+}
 
 INLINE floats load_doubles(const char *at)
 {
@@ -60,33 +64,49 @@ INLINE words load_integers(const char *at, sepcore_type type)
                                            : _mm256_cvtepu16_epi32(_mm_loadu_si128(from)));
 }
 
+/* Packing two vectors takes from each by turns, 8 bytes at a time. */
+INLINE __m256i in_order(__m256i packed) { return _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0)); }
+
 INLINE void unzip_narrow(floats u, floats v, floats *even, floats *odd)
 {
-    *even = (floats)_mm256_permute4x64_pd((vec)_mm256_shuffle_ps(u, v, 0x88), _MM_SHUFFLE(3, 1, 2, 0));
-    *odd = (floats)_mm256_permute4x64_pd((vec)_mm256_shuffle_ps(u, v, 0xdd), _MM_SHUFFLE(3, 1, 2, 0));
+    *even = (floats)in_order((__m256i)_mm256_shuffle_ps(u, v, 0x88));
+    *odd = (floats)in_order((__m256i)_mm256_shuffle_ps(u, v, 0xdd));
 }
 
 INLINE shorts round_to_shorts(floats u, floats v)
 {
-    return (shorts)_mm256_packs_epi32(_mm256_cvtps_epi32(u), _mm256_cvtps_epi32(v));
+    return (shorts)in_order(_mm256_packs_epi32(_mm256_cvtps_epi32(u), _mm256_cvtps_epi32(v)));
 }
 
-INLINE void widen_shorts(shorts s, words *u, words *v)
-{
-    *u = (words)_mm256_unpacklo_epi16((__m256i)s, (__m256i)(s >> 15));
-    *v = (words)_mm256_unpackhi_epi16((__m256i)s, (__m256i)(s >> 15));
-}
+/* An index is kept in both bytes of its lane, as the place of the entry's first byte. */
+enum { INDEX_STEP = 0x0202 };
 
 /* A byte shuffle reaches eight entries. */
 INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
 {
-    __m256i bytes = (__m256i)(index * 0x0202 + 0x0100), found = {0};
+    __m256i bytes = (__m256i)(index | 0x0100), found = {0};
     for (int16_t first = 0; first < n_entries; first += 8) {
         __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + first)));
         __m256i part = _mm256_shuffle_epi8(entries, bytes);
-        found = first ? _mm256_blendv_epi8(found, part, (__m256i)(index > (int16_t)(first - 1))) : part;
+        found = first ? _mm256_blendv_epi8(found, part, (__m256i)(index > (int16_t)(first * INDEX_STEP - 1))) : part;
     }
     return (shorts)found;
+}
+
+/* The low four bits of an index pick from each 16 entries, and each further bit halves what is left. */
+#define HAS_LOOK_UP_BYTES
+INLINE vec look_up_bytes(const uint8_t *table, int n_entries, shorts u, shorts v)
+{
+    const __m256i index = in_order(_mm256_packus_epi16((__m256i)u, (__m256i)v));
+    __m256i found[16];
+    UNROLLED for (int i = 0; i < n_entries / 16; i++) {
+        __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 16 * i)));
+        found[i] = _mm256_shuffle_epi8(entries, index & _mm256_set1_epi8(15));
+        UNROLLED for (int bit = 0; bit < 4; bit++)
+            if ((i + 1) % (2 << bit) == 0)
+                found[i] = _mm256_blendv_epi8(found[i - (1 << bit)], found[i], _mm256_slli_epi16(index, 3 - bit));
+    }
+    return (vec)found[n_entries / 16 - 1];
 }
 
 #include "set.h"

@@ -1,10 +1,10 @@
-/* AVX-512 F, DQ, BW and VL. */
+/* AVX-512 F, DQ, BW, VL and VBMI. */
 #include "primitives.h"
 #if SEPCORE_X86
 #include <immintrin.h>
 
 #define LANES 8
-#define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma")))
+#define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx512vbmi,avx2,fma")))
 #include "types.h"
 
 INLINE vec multiply_add(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); }
@@ -45,7 +45,11 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
 }
 
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
-INLINE shorts greater_shorts(shorts a, shorts b) { return (shorts)_mm512_max_epi16((__m512i)a, (__m512i)b); }
+
+INLINE unsigned_shorts greater_shorts(unsigned_shorts a, unsigned_shorts b)
+{
+    return (unsigned_shorts)_mm512_max_epu16((__m512i)a, (__m512i)b);
+}
 
 INLINE floats load_doubles(const char *at)
 {
@@ -69,21 +73,31 @@ INLINE void unzip_narrow(floats u, floats v, floats *even, floats *odd)
     *odd = _mm512_permutex2var_ps(u, (__m512i)(evens + 1), v);
 }
 
+/* Packing two vectors takes from each by turns, 8 bytes at a time. */
+INLINE __m512i in_order(__m512i packed) { return _mm512_permutexvar_epi64((__m512i){0, 2, 4, 6, 1, 3, 5, 7}, packed); }
+
 INLINE shorts round_to_shorts(floats u, floats v)
 {
-    return (shorts)_mm512_packs_epi32(_mm512_cvtps_epi32(u), _mm512_cvtps_epi32(v));
+    return (shorts)in_order(_mm512_packs_epi32(_mm512_cvtps_epi32(u), _mm512_cvtps_epi32(v)));
 }
 
-INLINE void widen_shorts(shorts s, words *u, words *v)
-{
-    *u = (words)_mm512_unpacklo_epi16((__m512i)s, (__m512i)(s >> 15));
-    *v = (words)_mm512_unpackhi_epi16((__m512i)s, (__m512i)(s >> 15));
-}
+enum { INDEX_STEP = 1 };
 
 INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
 {
     (void)n_entries;
     return (shorts)_mm512_permutexvar_epi16((__m512i)index, _mm512_loadu_si512(table));
+}
+
+#define HAS_LOOK_UP_BYTES
+INLINE vec look_up_bytes(const uint8_t *table, int n_entries, shorts u, shorts v)
+{
+    const __m512i index = in_order(_mm512_packus_epi16((__m512i)u, (__m512i)v));
+    if (n_entries <= 64)
+        return (vec)_mm512_permutexvar_epi8(index, _mm512_loadu_si512(table));
+    __m512i low = _mm512_permutex2var_epi8(_mm512_loadu_si512(table), index, _mm512_loadu_si512(table + 64));
+    __m512i high = _mm512_permutex2var_epi8(_mm512_loadu_si512(table + 128), index, _mm512_loadu_si512(table + 192));
+    return (vec)_mm512_mask_blend_epi8(_mm512_movepi8_mask(index), low, high);
 }
 
 #include "set.h"

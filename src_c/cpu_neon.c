@@ -35,7 +35,11 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
 }
 
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return vfmaq_f32(c, a, b); }
-INLINE shorts greater_shorts(shorts a, shorts b) { return vmaxq_s16(a, b); }
+
+INLINE unsigned_shorts greater_shorts(unsigned_shorts a, unsigned_shorts b)
+{
+    return vmaxq_u16(a, b);
+}
 INLINE floats load_doubles(const char *at) { return vcvt_high_f32_f64(vcvt_f32_f64(load_pair(at)), load_pair(at + 16)); }
 
 INLINE words load_integers(const char *at, sepcore_type type)
@@ -61,16 +65,13 @@ INLINE shorts round_to_shorts(floats u, floats v)
     return vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(u)), vcvtnq_s32_f32(v));
 }
 
-INLINE void widen_shorts(shorts s, words *u, words *v)
-{
-    *u = vmovl_s16(vget_low_s16(s));
-    *v = vmovl_high_s16(s);
-}
+/* An index is kept in both bytes of its lane, as the place of the entry's first byte. */
+enum { INDEX_STEP = 0x0202 };
 
 /* A table look-up reaches eight entries, and leaves the lanes that point outside them as they are. */
 INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
 {
-    uint8x16_t bytes = (uint8x16_t)(index * 0x0202 + 0x0100), found = {0};
+    uint8x16_t bytes = (uint8x16_t)(index | 0x0100), found = {0};
     for (int first = 0; first < n_entries; first += 8, bytes -= 16)
         found = vqtbx1q_u8(found, vld1q_u8((const void *)(table + first)), bytes);
     return (shorts)found;

@@ -37,7 +37,11 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
 }
 
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return a * b + c; }
-INLINE shorts greater_shorts(shorts a, shorts b) { return a ^ ((a ^ b) & (b > a)); }
+
+INLINE unsigned_shorts greater_shorts(unsigned_shorts a, unsigned_shorts b)
+{
+    return a ^ ((a ^ b) & (unsigned_shorts)(b > a));
+}
 
 INLINE floats load_doubles(const char *at)
 {
@@ -73,11 +77,7 @@ INLINE shorts round_to_shorts(floats u, floats v)
     return s;
 }
 
-INLINE void widen_shorts(shorts s, words *u, words *v)
-{
-    *u = (words){s[0], s[1], s[2], s[3]};
-    *v = (words){s[4], s[5], s[6], s[7]};
-}
+enum { INDEX_STEP = 1 };
 
 INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
 {

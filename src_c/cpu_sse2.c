@@ -32,7 +32,11 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
 }
 
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return a * b + c; }
-INLINE shorts greater_shorts(shorts a, shorts b) { return (shorts)_mm_max_epi16((__m128i)a, (__m128i)b); }
+
+INLINE unsigned_shorts greater_shorts(unsigned_shorts a, unsigned_shorts b)
+{
+    return b + (unsigned_shorts)_mm_subs_epu16((__m128i)a, (__m128i)b);
+}
 
 INLINE floats load_doubles(const char *at)
 {
@@ -64,11 +68,7 @@ INLINE shorts round_to_shorts(floats u, floats v)
     return (shorts)_mm_packs_epi32(_mm_cvtps_epi32(u), _mm_cvtps_epi32(v));
 }
 
-INLINE void widen_shorts(shorts s, words *u, words *v)
-{
-    *u = (words)_mm_unpacklo_epi16((__m128i)s, (__m128i)(s >> 15));
-    *v = (words)_mm_unpackhi_epi16((__m128i)s, (__m128i)(s >> 15));
-}
+enum { INDEX_STEP = 1 };
 
 /* SSE2 has no shuffle by a variable, so a few entries are selected and more are loaded one by one. */
 INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)

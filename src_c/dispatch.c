@@ -11,7 +11,8 @@ const sepcore_primitives *sepcore_supported(int position)
     /* These checks also ask whether the operating system saves the wide registers. */
     const int has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     const int has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+                           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+                           __builtin_cpu_supports("avx512vbmi");
     /* VBMI2 is not used. It rules out Intel's cores before Ice Lake, whose clock drops sharply for AVX-512. */
     if (has_avx2 && has_avx512 && __builtin_cpu_supports("avx512vbmi2"))
         sets[count++] = &sepcore_avx512;

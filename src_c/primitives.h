@@ -28,6 +28,8 @@ enum {
     SEPCORE_MAX_LEVELS = 6,
     /* Past this many steps a search is faster than comparing with each. */
     SEPCORE_MAX_STEPS = 15,
+    /* This is -3 as an unsigned short; rank.h says why. */
+    SEPCORE_IN_DOUBT = 0xfffd,
 };
 
 typedef enum {
@@ -89,7 +91,7 @@ typedef struct {
 typedef struct {
     float cuts[1 << SEPCORE_MAX_LEVELS], reach;
     int n_levels;
-    int16_t lowest_rank, factor, mask;
+    int16_t n_ranks, lowest_rank;
 } sepcore_tree;
 
 /* The function that is values[i] where x exceeds i of the increasing `after`, which its type holds exactly. The
@@ -128,10 +130,12 @@ typedef struct {
     int (*locate)(const sepcore_locator *locator, ptrdiff_t n_rows, const double *z, const double *size,
                   double relative, double absolute, int32_t *rank);
 
-    /* Lowers `least` to a bound from below on the distance to the nearest cut. A row for which that bound would
-     * be too poor, or that is not finite, is left alone and gets sure = 0. Returns whether any row did. */
+    /* after = the lesser of `before`, or DBL_MAX if that is NULL, and a bound from below on the distance to the
+     * nearest cut. Where that bound would be too poor, or z is not finite, it is left out and `unsure` is not 0.
+     * Returns whether any row is so. `index` is working memory. No z - cut may overflow. */
     int (*clearance)(const sepcore_locator *locator, const sepcore_ruler *ruler, ptrdiff_t n_rows, const double *z,
-                     const double *size, int32_t *sure, double *least);
+                     const double *size, int32_t *index, const double *before, double *after, int64_t *unsure,
+                     sepcore_stream output);
 
     /* Copies feature j, as floats, to columns + j * pitch. Returns a bound on the size of every copy, or NaN if
      * one is not finite. Unless they are integers, it may clear SEPCORE_LONG_ROW floats after each column. */
@@ -142,20 +146,27 @@ typedef struct {
     void (*estimate_columns)(const sepcore_axes *axes, ptrdiff_t n_rows, const float *columns,
                              const int32_t *starts, float *z, ptrdiff_t pitch);
 
+    /* The same for packed rows of two features, read where they lie, with a row count that is a multiple of
+     * SEPCORE_LONG_ROW. Returns what `to_columns` would, and prefetches half as many rows at `ahead`. */
+    float (*estimate_pairs)(const sepcore_axes *axes, const sepcore_block *block, float *z, ptrdiff_t pitch,
+                            uintptr_t ahead);
+
     /* The same for rows of SEPCORE_LONG_ROW or more adjacent features, read where they lie. A term is rounded at
-     * most n_features / 4 + 6 times. Returns what `to_columns` would, and prefetches as many rows at `ahead`. */
+     * most n_features / 16 + 12 times. Returns what `to_columns` would, and prefetches as many rows at `ahead`. */
     float (*estimate_rows)(const sepcore_axes *axes, const sepcore_block *block, float *z, ptrdiff_t pitch,
                            uintptr_t ahead);
 
-    /* before * factor + ((lowest_rank + the number of cuts below z) & mask), or -1 if `before` is, or if a cut may be within
-     * `error` of z. |z| is at most 2^24 * error, and 1 / error is finite. NULL for `before` counts as zeros. The
-     * result goes to `picks`, or if that is NULL to `so_far`, in an order of its own, for the next axis's call.
-     * Returns whether any is -1. */
-    int (*rank)(const sepcore_tree *tree, float error, ptrdiff_t n_rows, const float *z, const int16_t *before,
-                int16_t *so_far, int32_t *picks, sepcore_stream ahead);
+    /* pick = pick * n_ranks + the number of cuts below z; but if n_ranks is 0, pick += the parity of lowest_rank +
+     * that number. If a cut may be within `error` of z, `doubts` rises to SEPCORE_IN_DOUBT or more. For the first
+     * axis, both count as 0 before. |z| is at most 2^24 * error, and 1 / error is finite. */
+    void (*rank)(const sepcore_tree *tree, float error, ptrdiff_t n_rows, const float *z, int is_first,
+                 int16_t *picks, uint16_t *doubts, sepcore_stream ahead);
 
-    /* Lists the rows whose pick is negative, and returns their number; -1 if there are more than `most`. */
-    ptrdiff_t (*find_unsure)(ptrdiff_t n_rows, const int32_t *picks, int32_t *rows, ptrdiff_t most);
+    /* Lists the rows that are in doubt, and returns their number; -1 if there are more than `most`. */
+    ptrdiff_t (*find_unsure)(ptrdiff_t n_rows, const uint16_t *doubts, int32_t *rows, ptrdiff_t most);
+
+    /* out = table[pick], for picks under n_entries. The table has room for 256. Writes no more than n_rows. */
+    void (*write_bytes)(const uint8_t *table, int n_entries, ptrdiff_t n_rows, const int16_t *picks, uint8_t *out);
 
     /* For one feature of adjacent elements, other than doubles. Returns whether all are finite. */
     int (*step)(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out,

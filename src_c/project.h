@@ -10,7 +10,7 @@ typedef struct {
 INLINE void add_term(partial_sums *sums, int parity, double weight, vec x)
 {
     sums->z[parity] = multiply_add(splat(weight), x, sums->z[parity]);
-    sums->size[parity] += absolute_value(splat(weight) * x);
+    sums->size[parity] = multiply_add(absolute_value(splat(weight)), absolute_value(x), sums->size[parity]);
 }
 
 /* One feature of LANES rows. */

@@ -11,86 +11,134 @@ static const float CUT_RANGE = 30000;
 /* The share of one unit that the estimate's error may take. The rest covers the rounding of the scaling. */
 static const float ERROR_SHARE = 0.95f;
 
-INLINE int rank_in_levels(const sepcore_tree *given, float scale, ptrdiff_t n_rows, const float *z,
-                          const int16_t *before, int16_t *so_far, int32_t *picks, sepcore_stream ahead,
-                          const int n_levels)
+INLINE shorts twice_the_entry(shorts index) { return INDEX_STEP == 1 ? index + index : index >> 8; }
+
+/* Scales the tree's cuts. Its padding is infinite, and becomes 32767, which no q + 2 exceeds. */
+INLINE void round_cuts(const sepcore_tree *tree, float scale, int16_t *cuts)
 {
-    const sepcore_tree tree = *given;
-    int16_t cuts[2 * (1 << SEPCORE_MAX_LEVELS)] = {0};
-    for (int node = 0; node < 1 << n_levels; node += FLOAT_LANES) {
-        /* The padding is infinite. It becomes 32767, which no q exceeds. */
-        floats scaled = (floats)load(tree.cuts + node) * scale;
-        words real = scaled < INT16_MAX, rounded, unused;
-        scaled = (floats)(((words)scaled & real) | ((words)splat_float(INT16_MAX) & ~real));
-        widen_shorts(round_to_shorts(scaled, scaled), &rounded, &unused);
-        for (int lane = 0; lane < FLOAT_LANES; lane++)
-            cuts[node + lane] = (int16_t)rounded[lane];
-    }
-    shorts any_unsure = {0};
-    for (ptrdiff_t row = 0; row < n_rows; row += SHORT_LANES) {
-        sepcore_prefetch(&ahead, SHORT_LANES);
-        const floats factor = splat_float(scale), two = splat_float(2);
-        const shorts raised = round_to_shorts(multiply_add_floats((floats)load(z + row), factor, two),
-                                              multiply_add_floats((floats)load(z + row + FLOAT_LANES), factor, two));
-        /* With this wrap-around, c - shifted is 32767, 32766 or 32765 just when c is q + 1, q or q - 1. */
-        const unsigned_shorts shifted = (unsigned_shorts)raised ^ 0x8000;
-        shorts rank = {0}, nearness = {0};
-        for (int level = 0; level < n_levels; level++) {
-            shorts cut = level ? look_up(cuts + (1 << level), 1 << level, rank) : cuts[1] + (shorts){0};
-            shorts near = (shorts)((unsigned_shorts)cut - shifted);
-            nearness = level ? greater_shorts(nearness, near) : near;
-            /* A comparison that holds is -1. */
-            rank = rank + rank - (raised > cut);
+    for (int node = 0; node < 1 << SEPCORE_MAX_LEVELS; node += SHORT_LANES) {
+        floats scaled[2];
+        for (int i = 0; i < 2; i++) {
+            scaled[i] = (floats)load(tree->cuts + node + i * FLOAT_LANES) * scale;
+            const words real = scaled[i] < INT16_MAX;
+            scaled[i] = (floats)(((words)scaled[i] & real) | ((words)splat_float(INT16_MAX) & ~real));
         }
-        shorts unsure = nearness > INT16_MAX - 3;
-        rank = (rank + tree.lowest_rank) & tree.mask;
-        if (before) {
-            const shorts earlier = (shorts)load(before + row);
-            rank = (shorts)((unsigned_shorts)rank + (unsigned_shorts)earlier * (uint16_t)tree.factor);
-            unsure |= earlier >> 15;
-        }
-        any_unsure |= unsure;
-        if (picks) {
-            words first, second;
-            widen_shorts(rank | unsure, &first, &second);
-            store(picks + row, (vec)first);
-            store(picks + row + FLOAT_LANES, (vec)second);
-        } else
-            store(so_far + row, (vec)(rank | unsure));
+        store(cuts + node, (vec)round_to_shorts(scaled[0], scaled[1]));
     }
-    return any_set((bits)any_unsure);
 }
 
-TARGET static int rank_estimates(const sepcore_tree *tree, float error, ptrdiff_t n_rows, const float *z,
-                                 const int16_t *before, int16_t *so_far, int32_t *picks, sepcore_stream ahead)
+INLINE void rank_in_levels(const sepcore_tree *tree, float scale, ptrdiff_t n_rows, const float *z, int is_first,
+                           int16_t *picks, uint16_t *doubts, sepcore_stream ahead, const int n_levels)
 {
-    const float scale = CUT_RANGE * error < ERROR_SHARE * tree->reach ? CUT_RANGE / tree->reach : ERROR_SHARE / error;
+    /* Each level waits for the one before, so several vectors go through the levels side by side. */
+    enum { N_VECTORS = SHORT_LANES < 32 ? 4 : 2 };
+    const floats factor = splat_float(scale), two = splat_float(2);
+    const int16_t n_ranks = tree->n_ranks, lowest_rank = tree->lowest_rank;
+    int16_t cuts[1 << SEPCORE_MAX_LEVELS];
+    round_cuts(tree, scale, cuts);
+    const shorts root = cuts[1] + (shorts){0};
+    for (ptrdiff_t start = 0; start < n_rows; start += N_VECTORS * SHORT_LANES) {
+        sepcore_prefetch(&ahead, N_VECTORS * SHORT_LANES);
+        shorts raised[N_VECTORS], rank[N_VECTORS] = {{0}};
+        /* The greatest c - (q + 2) without its sign, which is -1, -2 or -3 just when c is q + 1, q or q - 1. */
+        unsigned_shorts doubt[N_VECTORS];
+        UNROLLED for (int i = 0; i < N_VECTORS; i++) {
+            const float *at = z + start + i * SHORT_LANES;
+            raised[i] = round_to_shorts(multiply_add_floats((floats)load(at), factor, two),
+                                        multiply_add_floats((floats)load(at + FLOAT_LANES), factor, two));
+        }
+        UNROLLED for (int level = 0; level < n_levels; level++)
+            UNROLLED for (int i = 0; i < N_VECTORS; i++) {
+                const shorts cut = level ? look_up(cuts + (1 << level), 1 << level, rank[i]) : root;
+                const unsigned_shorts near = (unsigned_shorts)cut - (unsigned_shorts)raised[i];
+                doubt[i] = level ? greater_shorts(doubt[i], near) : near;
+                /* A comparison that holds is -1. Until the last level, the rank is kept as `look_up` wants it. */
+                if (level < n_levels - 1)
+                    rank[i] += rank[i] + ((raised[i] > cut) & (int16_t)INDEX_STEP);
+                else
+                    rank[i] = twice_the_entry(rank[i]) - (raised[i] > cut);
+            }
+        if (!n_ranks)
+            UNROLLED for (int i = 0; i < N_VECTORS; i++)
+                rank[i] = (rank[i] + lowest_rank) & 1;
+        if (!is_first)
+            UNROLLED for (int i = 0; i < N_VECTORS; i++) {
+                const ptrdiff_t row = start + i * SHORT_LANES;
+                rank[i] += (shorts)load(picks + row) * (int16_t)(n_ranks ? n_ranks : 1);
+                doubt[i] = greater_shorts(doubt[i], (unsigned_shorts)load(doubts + row));
+            }
+        UNROLLED for (int i = 0; i < N_VECTORS; i++) {
+            store(picks + start + i * SHORT_LANES, (vec)rank[i]);
+            store(doubts + start + i * SHORT_LANES, (vec)doubt[i]);
+        }
+    }
+}
+
+TARGET static void rank_estimates(const sepcore_tree *tree, float error, ptrdiff_t n_rows, const float *z,
+                                  int is_first, int16_t *picks, uint16_t *doubts, sepcore_stream ahead)
+{
+    const int cuts_fill_the_range = CUT_RANGE * error < ERROR_SHARE * tree->reach;
+    const float scale = cuts_fill_the_range ? CUT_RANGE / tree->reach : ERROR_SHARE / error;
     switch (tree->n_levels) {
-    case 1: return rank_in_levels(tree, scale, n_rows, z, before, so_far, picks, ahead, 1);
-    case 2: return rank_in_levels(tree, scale, n_rows, z, before, so_far, picks, ahead, 2);
-    case 3: return rank_in_levels(tree, scale, n_rows, z, before, so_far, picks, ahead, 3);
-    case 4: return rank_in_levels(tree, scale, n_rows, z, before, so_far, picks, ahead, 4);
-    case 5: return rank_in_levels(tree, scale, n_rows, z, before, so_far, picks, ahead, 5);
-    default: return rank_in_levels(tree, scale, n_rows, z, before, so_far, picks, ahead, SEPCORE_MAX_LEVELS);
+    case 1: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, 1); break;
+    case 2: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, 2); break;
+    case 3: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, 3); break;
+    case 4: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, 4); break;
+    case 5: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, 5); break;
+    default: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, SEPCORE_MAX_LEVELS);
     }
 }
 
-TARGET static ptrdiff_t find_unsure(ptrdiff_t n_rows, const int32_t *picks, int32_t *rows, ptrdiff_t most)
+INLINE int any_in_doubt(const uint16_t *doubts, ptrdiff_t count)
 {
-    enum { GROUP = 32 };
+    unsigned_shorts greatest = {0};
+    for (ptrdiff_t i = 0; i < count; i += SHORT_LANES)
+        greatest = greater_shorts(greatest, (unsigned_shorts)load(doubts + i));
+    return any_set((bits)(greatest >= (uint16_t)SEPCORE_IN_DOUBT));
+}
+
+/* Most blocks have no row in doubt, and most of the others only one. */
+TARGET static ptrdiff_t find_unsure(ptrdiff_t n_rows, const uint16_t *doubts, int32_t *rows, ptrdiff_t most)
+{
     ptrdiff_t count = 0;
-    for (ptrdiff_t start = 0; start < n_rows; start += GROUP) {
-        words any = {0};
-        for (int i = 0; i < GROUP; i += FLOAT_LANES)
-            any |= (words)load(picks + start + i);
-        if (!any_set((bits)(any >> 31)))
+    if (!any_in_doubt(doubts, n_rows))
+        return 0;
+    for (ptrdiff_t start = 0; start < n_rows; start += SEPCORE_NARROW_ROWS) {
+        if (!any_in_doubt(doubts + start, SEPCORE_NARROW_ROWS))
             continue;
-        for (ptrdiff_t row = start; row < start + GROUP && row < n_rows; row++)
-            if (picks[row] < 0) {
+        for (ptrdiff_t row = start; row < start + SEPCORE_NARROW_ROWS && row < n_rows; row++)
+            if (doubts[row] >= SEPCORE_IN_DOUBT) {
                 if (count == most)
                     return -1;
                 rows[count++] = (int32_t)row;
             }
     }
     return count;
+}
+
+INLINE void bytes_from(const uint8_t *restrict table, ptrdiff_t n_rows, const int16_t *picks, uint8_t *restrict out,
+                       const int n_entries)
+{
+    ptrdiff_t row = 0;
+#ifdef HAS_LOOK_UP_BYTES
+    for (; row + 2 * SHORT_LANES <= n_rows; row += 2 * SHORT_LANES) {
+        const shorts u = (shorts)load(picks + row), v = (shorts)load(picks + row + SHORT_LANES);
+        store(out + row, look_up_bytes(table, n_entries, u, v));
+    }
+#endif
+    (void)n_entries;
+#pragma GCC unroll 4
+    for (; row < n_rows; row++)
+        out[row] = table[picks[row]];
+}
+
+TARGET static void write_bytes(const uint8_t *table, int n_entries, ptrdiff_t n_rows, const int16_t *picks,
+                               uint8_t *out)
+{
+    if (n_entries <= 16)
+        bytes_from(table, n_rows, picks, out, 16);
+    else if (n_entries <= 64)
+        bytes_from(table, n_rows, picks, out, 64);
+    else
+        bytes_from(table, n_rows, picks, out, 256);
 }

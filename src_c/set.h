@@ -18,9 +18,11 @@
     .clearance = clearance, \
     .to_columns = to_columns, \
     .estimate_columns = estimate_columns, \
+    .estimate_pairs = estimate_pairs, \
     .estimate_rows = estimate_rows, \
     .rank = rank_estimates, \
     .find_unsure = find_unsure, \
+    .write_bytes = write_bytes, \
     .step = step, \
     .sigmoid_pair = sigmoid_pair, \
 }

@@ -21,7 +21,7 @@ enum { STEP_ROWS = 128 };
             const ptrdiff_t stop = start + STEP_ROWS < n_rows ? start + STEP_ROWS : n_rows; \
             for (ptrdiff_t row = start; row < stop; row++) { \
                 lane value = first; \
-                _Pragma("GCC unroll 16") for (int i = 0; i < n_steps; i++) \
+                UNROLLED for (int i = 0; i < n_steps; i++) \
                     value ^= x[row] > at[i] ? change[i] : 0; \
                 out[row] = (uint8_t)value; \
             } \
@@ -47,6 +47,18 @@ INLINE void step_typed(const sepcore_steps *steps, const sepcore_block *block, u
     }
 }
 
+/* Adding 1 to the exponent carries into the sign bit only for infinity and NaN. */
+INLINE int are_finite(const char *floats_at, ptrdiff_t count)
+{
+    uint32_t carries = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        uint32_t x;
+        memcpy(&x, floats_at + 4 * i, sizeof x);
+        carries |= (x & 0x7f800000) + 0x00800000;
+    }
+    return !(carries >> 31);
+}
+
 TARGET static int step(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out,
                        const sepcore_stream streams[2])
 {
@@ -56,12 +68,5 @@ TARGET static int step(const sepcore_steps *steps, const sepcore_block *block, u
         step_typed(steps, block, out, streams, 7);
     else
         step_typed(steps, block, out, streams, SEPCORE_MAX_STEPS);
-    int32_t largest = 0;
-    for (ptrdiff_t row = 0; block->type == SEPCORE_FLOAT32 && row < block->n_rows; row++) {
-        int32_t size;
-        memcpy(&size, block->data + row * 4, sizeof size);
-        size &= INT32_MAX;
-        largest = size > largest ? size : largest;
-    }
-    return largest < 0x7f800000;
+    return block->type != SEPCORE_FLOAT32 || are_finite(block->data, block->n_rows);
 }

@@ -4,6 +4,7 @@
 #include "primitives.h"
 
 #define INLINE TARGET static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
 #define VECTOR __attribute__((vector_size(8 * LANES)))
 
 enum { FLOAT_LANES = 2 * LANES, SHORT_LANES = 4 * LANES };
@@ -13,6 +14,7 @@ typedef int64_t bits VECTOR;
 typedef uint64_t unsigned_bits VECTOR;
 typedef float floats VECTOR;
 typedef int32_t words VECTOR;
+typedef uint32_t unsigned_words VECTOR;
 typedef int16_t shorts VECTOR;
 typedef uint16_t unsigned_shorts VECTOR;
 /* One for each double of a `vec`. */

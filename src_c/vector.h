@@ -12,12 +12,14 @@
  *
  * and, for the narrow filter's floats and 16-bit lanes:
  *
- *   multiply_add_floats(a, b, c), greater_shorts(a, b)
+ *   multiply_add_floats(a, b, c), greater_shorts(a, b)   the second for unsigned lanes
  *   load_doubles(p), load_integers(p, type)   FLOAT_LANES elements, rounded to floats or widened to words
  *   unzip_narrow(u, v, &a, &b)   like unzip, for floats
- *   round_to_shorts(u, v)        the nearest shorts, saturated, in any order; each float is within ±2^30
- *   widen_shorts(s, &u, &v)      the shorts as words, back in the order of round_to_shorts's arguments
- *   look_up(table, n, index)     table[index] for index < n <= 32; 32 entries may be read
+ *   round_to_shorts(u, v)        the nearest shorts, saturated; each float is within ±2^30
+ *   look_up(table, n, index)     table[i] for i < n <= 32, where index = i * INDEX_STEP, which is 1 or 0x0202;
+ *                                32 entries may be read
+ *   look_up_bytes(table, n, u, v)   only with HAS_LOOK_UP_BYTES: the bytes at the indices u and then v, each
+ *                                under n, which is 16, 64 or 256; 256 entries may be read
  */
 enum { CACHE_LINE = SEPCORE_CACHE_LINE };
 

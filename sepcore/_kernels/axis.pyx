@@ -80,7 +80,9 @@ cdef class Locator:
         """The two of `open_boundaries` around each bucket's centre, if the buckets are spread out and few."""
         if self.tables.buckets == NULL or self.tables.last_bucket > SPARE_BUCKETS or len(open_boundaries) < 3:
             return None
-        positions = (open_boundaries[1:len(open_boundaries) - 1] - self.tables.origin) * self.tables.density
+        cuts = open_boundaries[1:len(open_boundaries) - 1]
+        with np.errstate(under="ignore"):
+            positions = (cuts - self.tables.origin) * self.tables.density
         below = positions.searchsorted(np.arange(0.5, self.tables.last_bucket + 1))
         return open_boundaries[below[:, None] + [0, 1]]
 

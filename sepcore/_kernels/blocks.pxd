@@ -25,7 +25,7 @@ cdef class Job:
     cdef Py_ssize_t passes
     # Unless a job sets this, `compute` is given 8- and 16-bit integers as float32.
     cdef bint reads_integers
-    cdef float* converted
+    cdef Block converted
     # What `write_labels` copies from. With no labels it writes the positions.
     cdef const char* labels
     # An item of the output is as large as the `fill` that stands for it in a bad row.
@@ -37,7 +37,7 @@ cdef class Job:
         self, object X, Py_ssize_t n_features, Py_ssize_t passes, const Primitives* primitives
     ) except *
     cdef void* allocate(self, Py_ssize_t n_bytes) except NULL
-    cdef Block as_floats(self, const Block* block) noexcept nogil
+    cdef const Block* as_floats(self, const Block* block) noexcept nogil
     cdef bint compute(self, const Block* block, char* out) noexcept nogil
     cdef void discard(self, Py_ssize_t row, char* out) noexcept nogil
     cdef void write_labels(self, const int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil

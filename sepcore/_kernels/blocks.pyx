@@ -67,7 +67,8 @@ cdef class Job:
 
     cdef Py_ssize_t run(self, object out, bytes fill, object labels=None) except -2:
         """Fill the contiguous `out`, with copies of `fill` in each bad row. Return the first such, or -1."""
-        cdef Block floats, block = self.rows
+        cdef Block block = self.rows
+        cdef const Block* given
         cdef char* results = NULL
         cdef Py_ssize_t row, ahead, start = 0, first_bad_row = -1, float_bytes = 4 * block.n_features
         self.fill, self.item_size = fill, len(fill)
@@ -76,15 +77,15 @@ cdef class Job:
         self.take_output(0 if out is None else memory_of(out, PyBUF_CONTIG, &results) // block.n_rows)
         if is_integer(block.type):
             self.block_rows = min(self.block_rows, max(MOST_CONVERTED_BYTES // float_bytes, 1))
-            self.converted = <float*>self.allocate(min(self.block_rows, block.n_rows) * float_bytes)
+            self.converted.data = <char*>self.allocate(min(self.block_rows, block.n_rows) * float_bytes)
         self.most_block_rows = self.block_rows
         with nogil:
             while start < self.rows.n_rows:
                 block.n_rows = min(self.block_rows, self.rows.n_rows - start)
                 ahead = max(block.n_rows * block.row_stride, PAGE_BYTES)
                 self.streams[0].next, self.streams[1].next = <uintptr_t>block.data + ahead, <uintptr_t>results
-                floats = block if self.reads_integers else self.as_floats(&block)
-                for row in range(block.n_rows if self.compute(&floats, results) else 0):
+                given = &block if self.reads_integers else self.as_floats(&block)
+                for row in range(block.n_rows if self.compute(given, results) else 0):
                     if not row_is_finite(&block, row):
                         first_bad_row = start + row if first_bad_row < 0 else first_bad_row
                         self.discard(row, results)
@@ -93,24 +94,27 @@ cdef class Job:
                 results = <char*>(<uintptr_t>results + block.n_rows * self.row_bytes)
         return first_bad_row
 
-    cdef Block as_floats(self, const Block* block) noexcept nogil:
+    cdef const Block* as_floats(self, const Block* block) noexcept nogil:
         """The block itself, or for integers a float32 copy, which lasts until the next call."""
-        cdef Py_ssize_t row, n_rows = block.n_rows, d = block.n_features, item = element_size(block.type)
-        cdef Block run = Block(block.data, d, 1, item, item, block.type)
         if not is_integer(block.type):
-            return block[0]
+            return block
+        cdef Py_ssize_t row, n_rows = block.n_rows, d = block.n_features, item = element_size(block.type)
+        cdef float* floats = <float*>self.converted.data
+        cdef Block run = Block(block.data, d, 1, item, item, block.type)
+        self.converted = Block(<char*>floats, n_rows, d, 4 * d, 4, FLOAT32)
         if block.feature_stride != item or d <= 2:
-            self.primitives.to_columns(block, self.converted, n_rows)
-            return Block(<char*>self.converted, n_rows, d, 4, 4 * n_rows, FLOAT32)
-        if 0 < block.row_stride <= d * item:
+            self.primitives.to_columns(block, floats, n_rows)
+            self.converted.row_stride, self.converted.feature_stride = 4, 4 * n_rows
+        elif 0 < block.row_stride <= d * item:
             # Packed or overlapping rows are one run of elements.
             run.n_rows += (n_rows - 1) * block.row_stride // item
-            self.primitives.to_columns(&run, self.converted, 0)
-            return Block(<char*>self.converted, n_rows, d, 4 * block.row_stride // item, 4, FLOAT32)
-        for row in range(n_rows):
-            run.data = block.data + row * block.row_stride
-            self.primitives.to_columns(&run, self.converted + row * d, 0)
-        return Block(<char*>self.converted, n_rows, d, 4 * d, 4, FLOAT32)
+            self.primitives.to_columns(&run, floats, 0)
+            self.converted.row_stride = 4 * block.row_stride // item
+        else:
+            for row in range(n_rows):
+                run.data = block.data + row * block.row_stride
+                self.primitives.to_columns(&run, floats + row * d, 0)
+        return &self.converted
 
     cdef void write_labels(self, const int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil:
         if self.labels == NULL:

@@ -7,14 +7,14 @@ arithmetic what is left. Each call returns the first row that is not finite, or 
 cimport cython
 from cpython.ref cimport PyObject
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from .blocks cimport Job, tuple_items
 from .intervals cimport Axis, Located
 from .narrow cimport NarrowFilter, NarrowModel, narrow_filter
 from .primitives cimport (
-    FLOAT64, MAX_STEPS, NARROW_ROWS, Block, Primitives, Steps, Stream, element, element_size,
+    FLOAT64, MAX_LANES, MAX_STEPS, NARROW_ROWS, Block, Primitives, Steps, Stream, element, element_size,
 )
 
 import numpy as np
@@ -103,6 +103,8 @@ cdef class Classify(CellJob):
     cdef int32_t* unsure
     cdef Block copied
     cdef int32_t* redone
+    # The result for each of its picks, or NULL unless those are bytes.
+    cdef uint8_t* byte_of
     # One feature with few edges needs no filter: comparing it with the last value before each edge is exact.
     cdef bint has_steps
     cdef Steps steps
@@ -143,11 +145,12 @@ cdef class Classify(CellJob):
         cdef Cells cells = self.cells
         key = self.has_margins()
         if key not in cells.tables:
-            # Along each axis the support starts and stops by turns, so only the last bit of a rank counts.
-            mask = 1 if key else -1
-            lowest = [key and boundaries[0] > -INFINITY for boundaries in cells.boundaries]
-            cells.tables[key] = NarrowModel(cells.projections, self.edges(), lowest, mask, cells.backend)
-        self.narrow = narrow_filter(cells.tables[key], self)
+            # The support starts and stops by turns. Below a finite first boundary, rank 0 is outside it.
+            lowest = [int(boundaries[0] > -INFINITY) for boundaries in cells.boundaries] if key else None
+            with np.errstate(all="ignore"):
+                cells.tables[key] = NarrowModel(cells.projections, self.edges(), lowest, cells.backend)
+        # In float64 the margins take several times as long as the cells.
+        self.narrow = narrow_filter(cells.tables[key], self, key)
         if self.narrow is not None:
             self.reads_integers, self.block_rows = True, self.narrow.block_rows
             self.copied = Block(NULL, 0, cells.n_features, 8 * cells.n_features, 8, FLOAT64)
@@ -156,60 +159,83 @@ cdef class Classify(CellJob):
             )
 
     cdef void take_output(self, Py_ssize_t row_bytes) except *:
-        cdef int32_t picks[MAX_STEPS + 1]
+        """Where a row's result is one byte and the picks are few, write each pick's byte down once."""
+        cdef int32_t picks[256]
         cdef Py_ssize_t i
         CellJob.take_output(self, row_bytes)
-        if self.has_steps and row_bytes == 1:
+        if row_bytes != 1:
+            return
+        if self.has_steps:
             for i in range(MAX_STEPS + 1):
                 picks[i] = self.steps.values[i]
             self.write(picks, MAX_STEPS + 1, <char*>self.steps.values)
+        elif self.narrow is not None and self.narrow.model.in_lanes and self.narrow.model.n_picks <= 256:
+            for i in range(self.narrow.model.n_picks):
+                picks[i] = i
+            self.byte_of = <uint8_t*>self.allocate(256)
+            self.write(picks, self.narrow.model.n_picks, <char*>self.byte_of)
 
     cdef bint compute(self, const Block* block, char* out) noexcept nogil:
-        cdef Py_ssize_t row
-        cdef bint has_bad_row = False
-        cdef Block wide
-        cdef int32_t* picks = self.picks
-        cdef uint8_t* small_picks = <uint8_t*>self.redone
-        if self.has_steps and self.row_bytes == 1:
-            return not self.primitives.step(&self.steps, block, <uint8_t*>out, self.streams)
         if self.has_steps:
-            has_bad_row = not self.primitives.step(&self.steps, block, small_picks, self.streams)
-            for row in range(block.n_rows):
-                picks[row] = small_picks[row]
-        elif self.narrow is None or not self.pick_narrowly(block):
-            wide = self.as_floats(block)
-            has_bad_row = self.pick_exactly(&wide, picks, self.streams)
-        self.write(picks, block.n_rows, out)
+            return not self.by_steps(block, out)
+        if self.narrow is not None and self.by_filter(block, out):
+            return False
+        cdef bint has_bad_row = self.pick_exactly(self.as_floats(block), self.picks, self.streams)
+        self.write(self.picks, block.n_rows, out)
         return has_bad_row
 
-    cdef bint pick_narrowly(self, const Block* block) noexcept nogil:
-        """Fill `picks` through the narrow filter, unless it is resting or fails. Return whether it did."""
-        cdef Py_ssize_t i, feature, n_unsure
-        cdef Stream ahead = self.streams[0], nothing = Stream(0, 0)
-        cdef double* copy = <double*>self.copied.data
+    cdef bint by_steps(self, const Block* block, char* out) noexcept nogil:
+        """Write a block's results, and return whether all its rows are finite."""
+        cdef Py_ssize_t row, n_rows = block.n_rows
+        cdef int32_t* picks = self.picks
+        cdef uint8_t* byte_picks = <uint8_t*>(out if self.row_bytes == 1 else <char*>self.redone)
+        cdef bint all_finite = self.primitives.step(&self.steps, block, byte_picks, self.streams)
+        if self.row_bytes != 1:
+            for row in range(n_rows):
+                picks[row] = byte_picks[row]
+            self.write(picks, n_rows, out)
+        return all_finite
+
+    cdef bint by_filter(self, const Block* block, char* out) noexcept nogil:
+        """Write a block's results, unless the narrow filter is resting or fails. Return whether it did."""
+        cdef Py_ssize_t i, n_unsure, n_rows = block.n_rows
+        cdef const int16_t* short_picks = self.narrow.short_picks
+        cdef int32_t* picks = self.picks
         if self.rest:
             self.rest -= 1
             return False
-        ahead.bytes_per_row *= self.passes
-        n_unsure = self.narrow.decide(block, self.picks, ahead)
-        if n_unsure > 0:
-            n_unsure = self.primitives.find_unsure(
-                block.n_rows, self.picks, self.unsure, block.n_rows // ROWS_PER_UNSURE
-            )
+        n_unsure = self.narrow.decide(block, picks, self.unsure, n_rows // ROWS_PER_UNSURE, self.streams)
         if n_unsure < 0:
             self.rest = self.last_rest = min(2 * self.last_rest + 1, LONGEST_REST)
             self.block_rows = min(self.wide_block_rows, self.block_rows)
             return False
         self.last_rest, self.block_rows = 0, self.most_block_rows
         if n_unsure:
+            self.redo(block, n_unsure)
+        if self.byte_of != NULL:
+            self.primitives.write_bytes(
+                self.byte_of, self.narrow.model.n_picks, n_rows, short_picks, <uint8_t*>out
+            )
             for i in range(n_unsure):
-                for feature in range(block.n_features):
-                    copy[i * block.n_features + feature] = element(block, self.unsure[i], feature)
-            self.copied.n_rows = n_unsure
-            self.pick_exactly(&self.copied, self.redone, &nothing)
-            for i in range(n_unsure):
-                self.picks[self.unsure[i]] = self.redone[i]
+                self.write(self.redone + i, 1, out + self.unsure[i])
+            return True
+        for i in range(n_rows if short_picks != NULL else 0):
+            picks[i] = short_picks[i]
+        for i in range(n_unsure):
+            picks[self.unsure[i]] = self.redone[i]
+        self.write(picks, n_rows, out)
         return True
+
+    cdef void redo(self, const Block* block, Py_ssize_t n_unsure) noexcept nogil:
+        """Find the exact picks of the rows that the narrow filter left unsure."""
+        cdef Py_ssize_t i, feature
+        cdef Stream nothing = Stream(0, 0)
+        cdef double* copy = <double*>self.copied.data
+        for i in range(n_unsure):
+            for feature in range(block.n_features):
+                copy[i * block.n_features + feature] = element(block, self.unsure[i], feature)
+        self.copied.n_rows = n_unsure
+        self.pick_exactly(&self.copied, self.redone, &nothing)
 
     def picks_of(self, X):
         """The picks of a few rows, for `steps_in`."""
@@ -297,23 +323,42 @@ cdef class Contains(Classify):
 @cython.final
 cdef class Clearance(CellJob):
     cdef double* least
-    cdef int32_t* sure
+    cdef int64_t* unsure
+    # The last axis that has a cut, or -1.
+    cdef Py_ssize_t last
 
     def __init__(self, Cells cells, X):
         self.take_cells(cells, X)
+        # This job has few arrays, so short rows can come in larger blocks.
+        self.block_rows *= 2 if cells.n_features <= 4 else 1
         cdef Py_ssize_t room = self.padded(self.block_rows)
-        self.sure = self.make_room(room, 3)
-        self.least = <double*>(self.sure + room)
+        self.least = <double*>self.make_room(room, 4)
+        self.unsure = <int64_t*>(self.least + room)
+        self.last = cells.n_axes - 1
+        while self.last >= 0 and (<Axis>cells.axes[self.last]).n_intervals == 1:
+            self.last -= 1
 
     cdef bint compute(self, const Block* block, char* out) noexcept nogil:
         cdef Py_ssize_t axis, row
+        cdef const double* before = NULL
         cdef double* least = self.least
         cdef bint has_bad_row = False
-        for row in range(block.n_rows):
-            least[row] = INFINITY
-        for axis in range(self.cells.n_axes):
+        if self.last < 0:
+            for row in range(block.n_rows):
+                (<double*>out)[row] = INFINITY
+            return True
+        # The output is written too soon to wait for, so fetch the next block's.
+        self.streams[1].next += block.n_rows * sizeof(double)
+        for axis in range(self.last + 1):
+            if (<Axis>self.cells.axes[axis]).n_intervals == 1:
+                continue
+            # The primitive writes whole vectors.
+            if axis == self.last and block.n_rows % MAX_LANES == 0:
+                least = <double*>out
             has_bad_row |= (<Axis>self.cells.axes[axis]).lower_clearance(
-                block, &self.at, self.streams, self.sure, least
+                block, &self.at, self.streams, before, least, self.unsure
             )
-        memcpy(out, least, block.n_rows * sizeof(double))
+            before = least
+        if least == self.least:
+            memcpy(out, least, block.n_rows * sizeof(double))
         return has_bad_row

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from .axis cimport Locator, Projection
 from .primitives cimport Block, Ruler, Stream
@@ -35,5 +35,6 @@ cdef class Axis:
     cdef bint locate(self, const Block* block, Located* at, Stream* ahead) noexcept nogil
     cdef void mark_outside(self, const Block* block, const Located* at, int32_t* outside) noexcept nogil
     cdef bint lower_clearance(
-        self, const Block* block, Located* at, Stream* ahead, int32_t* sure, double* least
+        self, const Block* block, Located* at, Stream* streams, const double* before, double* least,
+        int64_t* unsure,
     ) noexcept nogil

@@ -6,7 +6,7 @@ float64 decides a row when its proven error is too small to matter, and exact ar
 cimport cython
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, fabs, isfinite, ldexp
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from .axis cimport Locator, Projection
 from .blocks cimport row_is_finite
@@ -20,6 +20,8 @@ import numpy as np
 cdef double CLEARANCE_TOLERANCE = 1e-10
 # With weights beyond 2 to this power, either way, 1 / ‖a‖ could leave the range of normal numbers.
 cdef int EXTREME_SHIFT = 1000
+# The distance from a cut beyond this to a finite z could overflow.
+cdef double EXTREME_CUT = 2.0 ** 960
 
 
 @cython.final
@@ -37,7 +39,7 @@ cdef class Axis:
             self.projection.relative, self.projection.absolute, CLEARANCE_TOLERANCE,
             ldexp(1 / self.norm, self.shift), &self.open_boundaries[0], NULL,
         )
-        if abs(self.shift) > EXTREME_SHIFT:
+        if abs(self.shift) > EXTREME_SHIFT or (len(cuts) and max(-cuts[0], cuts.max()) > EXTREME_CUT):
             # No estimate is then good enough.
             self.ruler.absolute = INFINITY
         self.bucket_ends = self.locator.bucket_ends(open_boundaries)
@@ -110,24 +112,29 @@ cdef class Axis:
             )
 
     cdef bint lower_clearance(
-        self, const Block* block, Located* at, Stream* ahead, int32_t* sure, double* least
+        self, const Block* block, Located* at, Stream* streams, const double* before, double* least,
+        int64_t* unsure,
     ) noexcept nogil:
-        """Lower `least` to each row's distance from this axis's cuts. Return whether there is a bad row."""
+        """Set `least` to each row's distance from this axis's cuts, or to `before` if that is given and less.
+
+        Return whether there is a bad row.
+        """
         cdef Py_ssize_t row
         cdef Stream nothing = Stream(0, 0)
         cdef const double* ends
         cdef double along
         cdef int side
-        cdef bint all_finite = self.projection.project(block, at.z, at.size, ahead)
-        if self.n_intervals == 1:
-            return not all_finite
+        cdef bint all_finite = self.projection.project(block, at.z, at.size, streams)
+        cdef Stream output = streams[1]
+        streams[1].next += block.n_rows * output.bytes_per_row
         if not self.locator.primitives.clearance(
-            &self.locator.tables, &self.ruler, block.n_rows, at.z, at.size, sure, least
+            &self.locator.tables, &self.ruler, block.n_rows, at.z, at.size, at.interval, before, least,
+            unsure, output,
         ):
             return False
         self.locate(block, at, &nothing)
         for row in range(block.n_rows):
-            if sure[row] or not (all_finite or row_is_finite(block, row)):
+            if not unsure[row] or not (all_finite or row_is_finite(block, row)):
                 continue
             ends, along = &self.open_boundaries[at.interval[row]], DBL_MAX
             for side in range(2):

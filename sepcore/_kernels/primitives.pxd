@@ -1,5 +1,5 @@
 # src_c/primitives.h, which documents each of these.
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uintptr_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uintptr_t
 
 
 cdef extern from "primitives.h" nogil:
@@ -9,6 +9,7 @@ cdef extern from "primitives.h" nogil:
         LONG_ROW "SEPCORE_LONG_ROW"
         MAX_LEVELS "SEPCORE_MAX_LEVELS"
         MAX_STEPS "SEPCORE_MAX_STEPS"
+        IN_DOUBT "SEPCORE_IN_DOUBT"
 
     ctypedef enum ElementType "sepcore_type":
         FLOAT32 "SEPCORE_FLOAT32"
@@ -48,7 +49,7 @@ cdef extern from "primitives.h" nogil:
         float* cuts
         float reach
         int n_levels
-        int16_t lowest_rank, factor, mask
+        int16_t n_ranks, lowest_rank
 
     ctypedef struct Steps "sepcore_steps":
         int n_steps
@@ -66,17 +67,20 @@ cdef extern from "primitives.h" nogil:
             const LocatorTables*, Py_ssize_t, const double*, const double*, double, double, int32_t*
         ) noexcept nogil
         bint clearance(
-            const LocatorTables*, const Ruler*, Py_ssize_t, const double*, const double*, int32_t*, double*
+            const LocatorTables*, const Ruler*, Py_ssize_t, const double*, const double*, int32_t*,
+            const double*, double*, int64_t*, Stream,
         ) noexcept nogil
         float to_columns(const Block*, float*, Py_ssize_t) noexcept nogil
         void estimate_columns(
             const Axes*, Py_ssize_t, const float*, const int32_t*, float*, Py_ssize_t
         ) noexcept nogil
         float estimate_rows(const Axes*, const Block*, float*, Py_ssize_t, uintptr_t) noexcept nogil
-        bint rank(
-            const Tree*, float, Py_ssize_t, const float*, const int16_t*, int16_t*, int32_t*, Stream
+        float estimate_pairs(const Axes*, const Block*, float*, Py_ssize_t, uintptr_t) noexcept nogil
+        void rank(
+            const Tree*, float, Py_ssize_t, const float*, bint, int16_t*, uint16_t*, Stream
         ) noexcept nogil
-        Py_ssize_t find_unsure(Py_ssize_t, const int32_t*, int32_t*, Py_ssize_t) noexcept nogil
+        Py_ssize_t find_unsure(Py_ssize_t, const uint16_t*, int32_t*, Py_ssize_t) noexcept nogil
+        void write_bytes(const uint8_t*, int, Py_ssize_t, const int16_t*, uint8_t*) noexcept nogil
         bint step(const Steps*, const Block*, uint8_t*, const Stream*) noexcept nogil
         void sigmoid_pair(
             Py_ssize_t, const double*, const int32_t*, const double*, double,

@@ -25,6 +25,8 @@ Kernel = Callable[[NDArray[Any], NDArray[Any]], int]
 # every row needs exact arithmetic, and long enough that threads seldom meet on a page or on the GIL.
 _CHUNK_WORK = 2**22
 _LEAST_WORK_PER_THREAD = 2**19
+# Planning chunks and threads would be a large part of a call with less work than this.
+_SMALL_WORK = 2**14
 # Converted input and staged output, over all threads. Checking a conversion briefly triples it.
 _BUFFER_BYTES = 2**22
 # The counts of all threads but the first take at most 16 MB.
@@ -84,6 +86,13 @@ def run(
         _check_out(out, (n_rows, *row_shape), dtype, rows)
         target = np.asarray(out)
         staged = not target.flags.carray
+
+    if 0 < n_rows * row_work < _SMALL_WORK and not staged:
+        with DefaultMode():
+            bad_row = kernel(rows.for_kernel(0, n_rows), target)
+        if bad_row >= 0 and nan_policy == "raise":
+            raise _not_finite(bad_row)
+        return out
 
     def process(start: int, stop: int) -> None:
         block = np.empty((stop - start, *row_shape), dtype) if staged else target[start:stop]
