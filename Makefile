@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 KERNEL_SOURCES := setup.py $(wildcard src_c/* sepcore/_kernels/*.p[xy][dx] sepcore/_kernels/*/*.p[xy][dx])
 
 .PHONY: test-firmware bench-firmware
-.PHONY: demo test lint docs bench bench-fit bench-files test-torch test-matrix test-aarch64 sanitize dist clean
+.PHONY: demo test lint docs bench bench-fit bench-files test-torch test-matrix test-aarch64 test-s390x sanitize dist clean
 
 demo: $(VENV)/built
 	$(BIN)/sepcore demo
@@ -50,7 +50,11 @@ bench-firmware: $(VENV)/with-bench
 	$(BIN)/python bench/firmware.py $(if $(DATA),--data "$(DATA)")
 
 test-aarch64:
-	.ci/aarch64
+	.ci/cross aarch64
+
+# It has the portable kernel set, and the other byte order.
+test-s390x:
+	.ci/cross s390x
 
 test-matrix:
 	.ci/matrix

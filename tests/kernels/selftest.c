@@ -125,12 +125,15 @@ static void check_exact(void)
     CHECK(offset(least, 2.75, 0, 0, 0, 0) == 2 * least);
 }
 
+#include "selftest_narrow.h"
+
 int main(void)
 {
     const sepcore_primitives *set;
     check_exact();
     for (int position = 0; (set = sepcore_supported(position)); position++) {
         printf("%s\n", set->name);
+        check_narrow(set);
         for (int round = 0; round < 2000; round++) {
             check_project(set, 1 + round % MOST_FEATURES, round % 2 ? SEPCORE_FLOAT32 : SEPCORE_FLOAT64);
             check_locate(set);

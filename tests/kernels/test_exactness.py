@@ -29,9 +29,8 @@ def check_against_fractions(p, X):
             assert found == math.inf
             continue
         assert found >= 0 and Fraction(found) ** 2 <= true_square
-        sizes = np.abs(p.projections).max(axis=1)
-        if 1e-200 < true_square < 1e200 and sizes.min() > 1e-100 and sizes.max() < 1e100:
-            assert found == pytest.approx(math.sqrt(true_square), rel=1e-9, abs=0)
+        if Fraction(1e-290) ** 2 < true_square < Fraction(1e300) ** 2:
+            assert Fraction(found) ** 2 >= true_square * Fraction(1 - 1e-9) ** 2
 
 
 def with_neighbours(values):
@@ -137,6 +136,13 @@ def test_overflow_and_underflow_of_the_products():
 def test_clearance_ignores_outer_boundaries(abc):
     assert abc.clearance([-4, 0.25, 1, 1.75, 10]) == pytest.approx([5, 0.75, 0, 0.25, 8])
     assert Partition([1.0], [0, 1], [7], 0.1).clearance([0.5]).tolist() == [math.inf]
+
+
+@pytest.mark.parametrize("weight", [5e-324, 2.0**-1000, 2.0**-990, 2.0**990, 2.0**1000, 2.0**1021])
+def test_clearance_at_extreme_weights(weight):
+    p = Partition([3 * weight, 4 * weight], [-np.inf, 0, np.inf], [0, 1], 1)
+    sizes = np.array([1e-250, 1e-20, 1, 1e20, 1e250])
+    assert p.clearance(np.outer(sizes, [3, 4])) == pytest.approx(5 * sizes, rel=1e-9, abs=0)
 
 
 def test_quantised_rows_on_a_grid():

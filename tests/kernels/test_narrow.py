@@ -84,7 +84,7 @@ def scattered(dtype, d, n_axes, n_cuts):
 @pytest.mark.parametrize(
     ("d", "n_axes", "n_cuts"),
     [(1, 1, 3), (1, 1, 7), (1, 1, 15), (1, 1, 40), (2, 1, 1), (2, 2, 15), (3, 3, 4), (2, 1, 63), (9, 2, 70),
-     (16, 1, 15), (37, 3, 5), (150, 1, 2)],
+     (16, 1, 15), (17, 2, 70), (37, 3, 5), (150, 1, 2)],
 )  # fmt: skip
 def test_rows_on_and_beside_cuts_in_every_layout(dtype, d, n_axes, n_cuts):
     p, X, *answers = scattered(dtype, d, n_axes, n_cuts)
