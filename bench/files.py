@@ -14,6 +14,8 @@ import time
 from pathlib import Path
 
 TIME_RATIO, START_RATIO, PEAK_MB, GROWTH = 1.5, 1.5, 500, 1.1
+# The number of cells as a share of --rows, the width, and the end of each row.
+UNUSUAL = ((1, 500, ""), (1, 20_000, ""), (0.2, 2, ',5" pipe'))
 SEPCORE = [sys.executable, "-m", "sepcore"]
 
 # The data is made in a child too: a process's peak memory starts from that of its parent.
@@ -51,6 +53,16 @@ else:
 with Writer(target, result.schema) as writer:
     for batch in batches:
         writer.write_batch(result[: batch.num_rows])
+"""
+
+# Any shape, with a note at the end of each row. A stray quote in that rules out Arrow's parser.
+MAKE_UNUSUAL = """
+import sys, numpy as np, sepcore
+rows, width, note = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+sepcore.save(sepcore.Partition(np.ones(width), [-np.inf, 0, np.inf], [0, 1], 0.1), "model.json")
+lines = np.random.default_rng(0).normal(size=(50, width)).round(3).tolist()
+with open("data.csv", "w") as file:
+    file.write("".join(",".join(map(str, line)) + note + "\\n" for line in lines) * (rows // 50))
 """
 
 
@@ -103,6 +115,12 @@ def run(options, folder):
             line = f"{kind}, {options.rows:,} x {width}: {ours:.2f} s, PyArrow {theirs:.2f} s"
             line += f", ratio {ours / theirs:.2f}, peak {peak:.0f} MB"
             yield report(line, ours <= TIME_RATIO * theirs and peak < PEAK_MB)
+    for cells, width, note in UNUSUAL:
+        rows = int(cells * options.rows) // width
+        measure([sys.executable, "-c", MAKE_UNUSUAL, str(rows), str(width), note], folder)
+        predict = [*SEPCORE, "predict", "model.json", "data.csv", "-o", "out.csv"]
+        seconds, peak = min(measure(predict, folder) for _ in range(options.repeats))
+        print(f"csv, {rows:,} x {width:,}{note and ', stray quotes'}: {seconds:.2f} s, peak {peak:.0f} MB")
     for kind in () if options.no_large else ("csv", "parquet", "npy"):
         small, large = (
             measure(make(f"data.{kind}", rows, 2, folder), folder)[1]
