@@ -1,13 +1,15 @@
-"""Collects each benchmark's best time per row, and prints the ratios at the end of the run."""
+"""Collects each benchmark's times, and prints them at the end of the run."""
 
 import contextlib
 import os
 
 import pytest
 from report import tables
+from turns import in_turns
 
 ALL_CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-NANOSECONDS = {}
+COMPARISONS = []
+COSTS = {}
 
 # Before any runtime starts its threads: JAX has no other dependable way to stay on one core.
 if ALL_CORES:
@@ -25,17 +27,29 @@ def seed(request):
 
 @pytest.fixture
 def measure(benchmark):
-    """`measure(key, function, n_rows)` times the function and returns its result."""
+    """`measure((series, point), function, n_rows)` keeps the best time, and returns the result."""
     from threadpoolctl import threadpool_limits
 
     def timed(key, function, n_rows, rounds=15):
         benchmark.group = key[0]
         with threadpool_limits(1):
             result = benchmark.pedantic(function, rounds=rounds, warmup_rounds=1)
-        NANOSECONDS[key] = benchmark.stats.stats.min / n_rows * 1e9
+        COSTS[key] = benchmark.stats.stats.min / n_rows * 1e9
         return result
 
     return timed
+
+
+@pytest.fixture
+def compare():
+    """`compare(title, case, calls, limits)` times `calls` in turns; `limits` are for the rivals' ratios."""
+    from threadpoolctl import threadpool_limits
+
+    def compared(title, case, calls, limits=(), **options):
+        with threadpool_limits(1):
+            COMPARISONS.append((title, case, in_turns(calls, **options), limits))
+
+    return compared
 
 
 @pytest.fixture
@@ -48,4 +62,4 @@ def all_cores():
 
 
 def pytest_terminal_summary(terminalreporter):
-    terminalreporter.write_line(tables(NANOSECONDS))
+    terminalreporter.write_line(tables(COMPARISONS, COSTS))

@@ -1,75 +1,32 @@
-"""Turns nanoseconds a row into the ratios that the project aims at."""
+"""Prints what a run has measured."""
 
-import math
+import itertools
 from collections import defaultdict
 
 import sepcore
 
-PEERS = ("NumPy", "ONNX Runtime", "JAX")
-# Times faster than the best peer, at least; times the floor, at most.
-NETWORK_TARGETS = {
-    ("slabs-20", "float64"): (5, 2),
-    ("slabs-20", "float32"): (3, 2),
-    ("slabs-1024", "float64"): (100, 2),
-    ("slabs-1024", "float32"): (50, 2.5),
-    ("grid-16x16", "float64"): (40, 3),
-    ("grid-16x16", "float32"): (12, 4.5),
-}
-# A name, two measurements, and the limit on the first over the second.
-OTHER_TARGETS = [
-    (
-        "assign, slabs-20: NumPy / ours",
-        ("assign", "slabs-20", "NumPy"),
-        ("assign", "slabs-20", "ours"),
-        "≥",
-        10,
-    ),
-    *(
-        (
-            f"assign, slabs-1024: {a} / {b}",
-            ("assign", "slabs-1024", a),
-            ("assign", "slabs-1024", b),
-            sign,
-            limit,
-        )
-        for a, b, sign, limit in [("NumPy", "ours", "≥", 6), ("ours", "floor", "≤", 1.5)]
-    ),
-    ("256-QAM: komm / ours", ("qam", "komm"), ("qam", "even"), "≥", 3),
-    ("256-QAM: komm / ours on an uneven grid", ("qam", "komm"), ("qam", "uneven"), "≥", 3),
-    ("grid-16x16: one thread / two", ("threads", 1), ("threads", 2), "≥", 1.6),
-    ("one row: ONNX Runtime / ours", ("one row", "ONNX Runtime"), ("one row", "ours"), "≥", 1),
-]
+
+def _verdict(ratio, name, limit):
+    sign, met = ("≤", ratio <= limit) if name == "floor" else ("≥", ratio >= limit)
+    return f" ({sign} {limit}{'' if met else ', MISSED'})"
 
 
-def verdict(ratio, sign, limit):
-    met = ratio >= limit if sign == "≥" else ratio <= limit
-    return f"{ratio:7.2f} ({sign} {limit}{'' if met or math.isnan(ratio) else ', MISSED'})"
+def _line(case, comparison, limits):
+    parts = [f"  {case:34}{comparison.nanoseconds('ours'):8.2f} ns"]
+    for name in [name for name in comparison.times if name != "ours"]:
+        ratio = comparison.ratio(name)
+        words = f"{ratio:.2f} x the floor" if name == "floor" else f"{ratio:.1f} x faster than {name}"
+        verdict = _verdict(ratio, name, limits[name]) if name in limits else ""
+        parts.append(f"{words} at {comparison.nanoseconds(name):.2f}{verdict}")
+    return "; ".join(parts)
 
 
-def tables(measured):
-    ns = defaultdict(lambda: math.nan, measured)
-    lines = [f"Kernels: {sepcore.backend()}. Best round, in nanoseconds a row, on one thread.", ""]
-    columns = (*PEERS, "ours", "floor")
-    lines.append(
-        f"{'net(X)':20}{''.join(f'{name:>13}' for name in columns)}   best peer / ours         ours / floor"
-    )
-    for (name, dtype), (speedup, over_floor) in NETWORK_TARGETS.items():
-        row = {column: ns["net", name, dtype, column] for column in columns}
-        lines.append(
-            f"{name + ' ' + dtype:20}{''.join(f'{value:13.1f}' for value in row.values())}"
-            f"{verdict(min(row[peer] for peer in PEERS) / row['ours'], '≥', speedup):25}"
-            f"{verdict(row['ours'] / row['floor'], '≤', over_floor)}"
-        )
-    lines.append("")
-    for name, first, second, sign, limit in OTHER_TARGETS:
-        lines.append(
-            f"{name:42}{ns[first]:9.1f} /{ns[second]:8.1f} ={verdict(ns[first] / ns[second], sign, limit)}"
-        )
+def tables(comparisons, costs):
+    lines = [f"Kernels: {sepcore.backend()}. Nanoseconds a row on one thread, and ratios taken in turns."]
+    for title, group in itertools.groupby(comparisons, lambda entry: entry[0]):
+        lines += ["", title, *(_line(*entry[1:]) for entry in group)]
     series = defaultdict(list)
-    for key, value in measured.items():
-        if key[0] == "cost":
-            series[key[1]].append(
-                f"{key[2]:,}: {value:.1f}" if isinstance(key[2], int) else f"{key[2]}: {value:.1f}"
-            )
+    for (name, point), value in costs.items():
+        series[name].append(f"{point:,}: {value:.1f}" if isinstance(point, int) else f"{point}: {value:.1f}")
     lines += ["", *(f"{name:30}{'   '.join(points)}" for name, points in series.items())]
     return "\n".join(lines)

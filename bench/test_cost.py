@@ -15,17 +15,17 @@ def time_network(measure, key, n_rows=N_ROWS // 2, shape=64, n_features=8, seed=
 
 @pytest.mark.parametrize("k", [16, 256, 4096, 65536, 1_000_000])
 def test_intervals(measure, seed, k):
-    time_network(measure, ("cost", "net(X) against k", k), shape=k, seed=seed)
+    time_network(measure, ("net(X) against k", k), shape=k, seed=seed)
 
 
 @pytest.mark.parametrize("d", [1, 2, 3, 8, 32, 128])
 def test_features(measure, seed, d):
-    time_network(measure, ("cost", "net(X) against d", d), n_features=d, seed=seed)
+    time_network(measure, ("net(X) against d", d), n_features=d, seed=seed)
 
 
 @pytest.mark.parametrize("n", [100, 10_000, 1_000_000, 10_000_000])
 def test_rows(measure, seed, n):
-    time_network(measure, ("cost", "net(X) against N", n), n_rows=n, seed=seed)
+    time_network(measure, ("net(X) against N", n), n_rows=n, seed=seed)
 
 
 @pytest.mark.parametrize("k", [10_000, 100_000, 1_000_000])
@@ -34,14 +34,14 @@ def test_build(measure, k):
         net = sepcore.build_network(sepcore.Partition([1.0], np.arange(k + 1), np.arange(k), 0.1))
         return net.predict([k - 0.5])
 
-    assert measure(("cost", "build, ns an interval", k), build, k, rounds=3) == k - 1
+    assert measure(("build, ns an interval", k), build, k, rounds=3) == k - 1
 
 
 @pytest.mark.parametrize("call", ["assign", "predict", "contains", "clearance", "net.predict"])
 def test_calls(measure, seed, call):
     X, net = workload("slabs-20", "float64", seed)
     function = net.predict if call == "net.predict" else getattr(net.partition, call)
-    result = measure(("cost", "calls on slabs-20", call), lambda: function(X, workers=1), N_ROWS, rounds=5)
+    result = measure(("calls on slabs-20", call), lambda: function(X, workers=1), N_ROWS, rounds=5)
     assert np.array_equal(result[:1000], function(X[:1000]))
 
 
@@ -54,7 +54,5 @@ def test_awkward_assign(measure, seed, case):
     if case == "clustered cuts":
         cuts = np.sort(rng.uniform(0, 1000, 1001))
     p = sepcore.Partition([1.0, 1.0], cuts, np.arange(1000), np.diff(cuts).min() / 4)
-    result = measure(
-        ("cost", "assign, d = 2, k = 1000", case), lambda: p.assign(X, workers=1), N_ROWS, rounds=5
-    )
+    result = measure(("assign, d = 2, k = 1000", case), lambda: p.assign(X, workers=1), N_ROWS, rounds=5)
     assert np.array_equal(result, np.searchsorted(cuts[1:-1], X.sum(axis=1), "right"))

@@ -21,6 +21,11 @@ def workload(name, dtype, seed):
     return X.astype(dtype), sepcore.build_network(partition)
 
 
+def binary_codes(n_classes):
+    """Each class's number in binary."""
+    return np.arange(n_classes)[:, None] >> np.arange((n_classes - 1).bit_length()) & 1
+
+
 def qam_receiver(levels):
     """Minimum-distance decisions for the square constellation with these levels on each axis."""
     boundaries = np.concatenate([[-np.inf], (levels[1:] + levels[:-1]) / 2, [np.inf]])

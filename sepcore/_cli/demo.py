@@ -1,8 +1,9 @@
-"""`sepcore demo`: build both networks, run millions of rows, and report error and speed."""
+"""`sepcore demo`: decide raw samples, build both networks, and report error and speed."""
 
 from __future__ import annotations
 
 import argparse
+import functools
 import timeit
 from collections.abc import Callable
 from typing import Any
@@ -18,17 +19,46 @@ _EPSILON = 0.01
 
 
 def register(subparsers: Any) -> None:
-    summary = "build both networks, run millions of rows, and report error and speed"
+    summary = "decide raw samples, build both networks, and report error and speed"
     add_command(subparsers, "demo", run, summary, "sepcore demo\nSEPCORE_BACKEND=baseline sepcore demo")
 
 
 def run(arguments: argparse.Namespace) -> int:
     print(f"sepcore {sepcore.__version__}, kernel set: {sepcore.backend()}")
+    exact = _decide()
     within = [
         _show("Theorem 1: 20 slabs in 2 dimensions, 20 classes", (20,), 2, 20),
         _show("Theorem 2: a 16 x 16 grid in 8 dimensions, 10 classes", (16, 16), 8, 10),
     ]
-    return 0 if all(within) else 1
+    return 0 if exact and all(within) else 1
+
+
+def _decide() -> bool:
+    """Show the speed of exact decisions, and return whether they are those of the slow reference."""
+    from sepcore._cli import _instruments as instruments
+
+    workloads = {
+        "4 levels, int8": lambda: instruments.pam(16 * _ROWS, "int8", 0),
+        "16-QAM, int16 pairs": lambda: instruments.qam(4 * _ROWS, "int16", 0, side=4),
+        "256-QAM, complex64": lambda: instruments.qam(2 * _ROWS, "complex64", 0, side=16),
+        "traces of 256 int16": lambda: instruments.traces(_ROWS // 30, "int16", 0),
+        "21-tap equaliser": lambda: instruments.window(_ROWS // 3, 0),
+    }
+    print("\nExact decisions on noisy samples, on one thread", flush=True)
+    exact = True
+    for name, make in workloads.items():
+        p, X, y, samples = make()
+        labels = p.predict(X)
+        some = slice(_NUMPY_ROWS // 10)
+        exact &= np.array_equal(labels[some], p.labels.ravel()[sepcore.reference.assign(p, X[some])])
+        rate = _rate(functools.partial(p.predict, X, workers=1, out=labels), len(X))
+        gigabytes = rate * samples.nbytes / len(X) / 1e3
+        print(
+            f"  {name:21}{rate:8,.0f} million rows/s, {gigabytes:4.1f} GB/s of input; "
+            f"the noise makes {np.mean(labels != y):.1%} wrong"
+        )
+    print(f"  against the exact reference in NumPy: {'the same' if exact else 'DIFFERENT'}")
+    return exact
 
 
 def _show(title: str, shape: tuple[int, ...], n_features: int, n_classes: int) -> bool:

@@ -14,7 +14,8 @@ from libc.string cimport memset
 from .axis cimport Locator
 from .blocks cimport Job, tuple_items
 from .primitives cimport (
-    IN_DOUBT, LONG_ROW, MAX_LEVELS, NARROW_ROWS, Axes, Block, Stream, Tree, element_size, is_integer, prefetch,
+    IN_DOUBT, LONG_ROW, MAX_LEVELS, NARROW_ROWS, Axes, Block, Stream, Tree, element_size, is_integer,
+    prefetch,
 )
 
 import math
@@ -123,7 +124,7 @@ cdef NarrowFilter narrow_filter(NarrowModel model, Job job, bint any_layout):
     # Overlapping windows of one series: feature j + step of a row is feature j of the next.
     cdef bint is_window = adjacent and 0 < step < min(d, LONG_ROW)
     cdef bint in_place = adjacent and d >= LONG_ROW and not is_window
-    cdef bint in_columns = job.rows.row_stride == item and (d == 1 or d >= LONG_ROW or is_integer(job.rows.type))
+    cdef bint in_columns = step == 1 and (d == 1 or d >= LONG_ROW or is_integer(job.rows.type))
     cdef bint is_pairs = adjacent and d == step == 2
     cdef bint pays = in_place or is_window or is_pairs or ((in_columns or any_layout) and d <= MOST_COLUMNS)
     if not (model.usable and pays and d <= BLOCK_NUMBERS):

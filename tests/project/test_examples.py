@@ -41,6 +41,8 @@ def test_demo(monkeypatch, capsys):
     assert re.findall(r"(\d) layers, (\S+) parameters", printed) == [("2", "422"), ("4", "2,898")]
     errors = [float(error) for error in re.findall(r"worst error +(\S+)", printed)]
     assert len(errors) == 2 and all(0 < error <= 0.01 for error in errors)
+    noise = [float(share) for share in re.findall(r"noise makes (\S+)% wrong", printed)]
+    assert len(noise) == 5 and all(0.2 < share < 3 for share in noise) and "NumPy: the same" in printed
     assert sepcore.backend() in printed and "NumPy" in printed
 
 
