@@ -20,6 +20,8 @@ from sepcore._model.synthetic import make_separable
 if _typing.TYPE_CHECKING:
     from sepcore._fit import FitResult, fit
     from sepcore._fit.error_bound import error_bound
+    from sepcore._fit.levels.find import find_levels
+    from sepcore._fit.levels.refit import refit
     from sepcore._fit.mixture.error import MixtureError, mixture_error
     from sepcore._fit.mixture.fit import fit_mixture
 
@@ -33,12 +35,14 @@ __all__ = [
     "backend",
     "build_network",
     "error_bound",
+    "find_levels",
     "fit",
     "fit_mixture",
     "load",
     "make_separable",
     "mixture_error",
     "reference",
+    "refit",
     "save",
 ]
 
@@ -47,9 +51,11 @@ _LAZY_NAMES: dict[str, str] = {
     "FitResult": "._fit",
     "MixtureError": "._fit.mixture.error",
     "error_bound": "._fit.error_bound",
+    "find_levels": "._fit.levels.find",
     "fit": "._fit",
     "fit_mixture": "._fit.mixture.fit",
     "mixture_error": "._fit.mixture.error",
+    "refit": "._fit.levels.refit",
 }
 _LAZY_MODULES = ("baselines", "dask", "export", "plot", "sklearn")
 

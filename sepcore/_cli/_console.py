@@ -40,6 +40,12 @@ def write_line(line: str) -> None:
     print(printable(line))
 
 
+def write_fields(*fields: tuple[str, str]) -> None:
+    """Write a result as headings and texts, in two columns."""
+    for heading, text in fields:
+        write_line(f"{heading + ':':16}{text}")
+
+
 @contextlib.contextmanager
 def progress_bar(wanted: bool = True) -> Iterator[Report]:
     """Yield `report(fraction_done, message)`, which draws a bar if standard error is a terminal.

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 import sepcore
-from sepcore._base.text import counted
+from sepcore._base.text import counted, formula
 from sepcore._cli._console import UsageError
 from sepcore._model.network import partition_of
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
     from sepcore import Network, Partition
     from sepcore._tables.table import Table
@@ -50,6 +53,21 @@ def describe_shape(partition: Partition) -> str:
     projections = counted(len(partition.shape), "projection")
     cells = counted(partition.labels.size, "cell")
     return f"{' x '.join(map(str, partition.shape))} ({cells} along {projections})"
+
+
+def describe_cuts(partition: Partition) -> Iterator[tuple[str, str]]:
+    """Headings and texts for each projection and its first cuts."""
+    for axis, (boundaries, margin) in enumerate(zip(partition.boundaries, partition.margin, strict=True)):
+        digits, cuts = digits_for(boundaries, margin), boundaries[1:-1]
+        yield f"z{axis + 1}", formula(partition.projections[axis].tolist(), partition.feature_names, 4, 6)
+        shown = ", ".join(f"{cut:.{digits}g}" for cut in cuts[:64])
+        yield "  cuts", f"{shown}, ... {len(cuts):,} in all" if len(cuts) > 64 else shown or "none"
+
+
+def digits_for(boundaries: np.ndarray, margin: float) -> int:
+    """Enough significant digits that rounding a cut moves it by a small part of the margin."""
+    largest = np.abs(boundaries[np.isfinite(boundaries)]).max(initial=margin)
+    return min(17, max(6, math.ceil(math.log10(largest) - math.log10(margin)) + 3))
 
 
 def describe_network(network: Network) -> str:

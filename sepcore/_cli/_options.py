@@ -70,6 +70,28 @@ def add_features_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_fitting_options(parser: argparse.ArgumentParser, max_projections: int) -> None:
+    parser.add_argument(
+        "--features",
+        type=column_list,
+        metavar="COLUMNS",
+        help="comma-separated columns to use (default: every other column of numbers)",
+    )
+    parser.add_argument(
+        "--weights", metavar="COLUMN", help="a column that says how many times each row counts"
+    )
+    parser.add_argument("--skip-missing", action="store_true", help="drop rows that have a missing value")
+    search = parser.add_argument_group("the search")
+    for flag, default, meaning in (
+        ("--max-projections", max_projections, "the most projections"),
+        ("--max-cells", 4096, "the most cells"),
+        ("--seed", 0, "for its random starts"),
+    ):
+        search.add_argument(
+            flag, type=count, default=default, metavar="N", help=f"{meaning} (default {default})"
+        )
+
+
 def add_network_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the network that is built from the model")
     group.add_argument(

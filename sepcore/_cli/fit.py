@@ -11,10 +11,11 @@ import numpy as np
 import sepcore
 from sepcore._base.atomic import atomic_path
 from sepcore._base.labels import distinct_labels, number_classes
-from sepcore._base.text import counted, listed
+from sepcore._base.text import listed
 from sepcore._cli import _options
-from sepcore._cli._console import Report, UsageError, progress_bar, say, write_line
+from sepcore._cli._console import Report, UsageError, progress_bar, say, write_fields
 from sepcore._cli._models import describe_network, describe_shape
+from sepcore._cli._rows import features_to_fit, read_to_fit
 from sepcore._model.partition import replaced
 
 if TYPE_CHECKING:
@@ -37,25 +38,7 @@ def register(subparsers: Any) -> None:
     parser.add_argument("data", metavar="DATA", help=_options.DATA_HELP)
     parser.add_argument("--label", required=True, metavar="COLUMN", help="the column of classes")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL.json", help="where to save the model")
-    parser.add_argument(
-        "--features",
-        type=_options.column_list,
-        metavar="COLUMNS",
-        help="comma-separated columns to use (default: every other column of numbers)",
-    )
-    parser.add_argument(
-        "--weights", metavar="COLUMN", help="a column that says how many times each row counts"
-    )
-    parser.add_argument("--skip-missing", action="store_true", help="drop rows that have a missing value")
-    search = parser.add_argument_group("the search")
-    for flag, default, meaning in (
-        ("--max-projections", 4, "the most projections"),
-        ("--max-cells", 4096, "the most cells"),
-        ("--seed", 0, "for its random starts"),
-    ):
-        search.add_argument(
-            flag, type=_options.count, default=default, metavar="N", help=f"{meaning} (default {default})"
-        )
+    _options.add_fitting_options(parser, max_projections=4)
     _options.add_reading_options(parser)
 
 
@@ -70,50 +53,22 @@ def run(arguments: argparse.Namespace) -> None:
     # Opened first, so that a folder which cannot be written is reported before a long search.
     with atomic_path(arguments.output) as temporary, progress_bar() as report:
         with open_table(arguments.data, _options.reading_hints(arguments, named)) as table:
-            complete = _read(table, named, arguments, report)
+            complete = read_to_fit(table, arguments.label, arguments, report)
         partition, result = _fit(table, complete, arguments, report)
         sepcore.save(partition, temporary)
     _summarise(partition, result, len(complete.matrix))
     say(f"saved {arguments.output}")
 
 
-def _read(table: Table, named: list[str], arguments: argparse.Namespace, report: Report) -> CompleteRows:
-    from sepcore._cli.jobs.complete_rows import read_complete_rows
-    from sepcore._cli.jobs.features import is_named
-
-    label, *required = table.find(named)
-    others = [] if arguments.features else sorted(set(range(len(table.columns))) - {label, *required})
-    optional = [column for column in others if is_named(table, column)]
-    complete = read_complete_rows(
-        table, required, optional, label, arguments.skip_missing, report, bool(arguments.weights)
-    )
-    if text := sorted(set(optional) - set(complete.columns)):
-        say(f"left out, as text or empty: {listed((table.columns[column] for column in text), 100)}")
-    if unnamed := sorted(set(others) - set(optional)):
-        say(f"left out, with no name: column {', '.join(str(column + 1) for column in unnamed[:100])}")
-    if complete.skipped:
-        say(f"skipped {counted(complete.skipped, 'row')} with a missing value")
-    return complete
-
-
 def _fit(
     table: Table, complete: CompleteRows, arguments: argparse.Namespace, report: Report
 ) -> tuple[Partition, FitResult]:
     from sepcore._fit import fit
-    from sepcore._tables.table import name_key
 
-    first = 1 if arguments.weights else 0
-    names = [table.columns[column] for column in complete.columns[first:]]
-    if not names:
-        raise ValueError(f"{table.name}: no column of numbers is left to use as a feature")
-    table.find(names)  # Refuses two features of one name, which a later file could not tell apart.
+    X, names, order = features_to_fit(table, complete, arguments)
     classes, positions = _classes(table, complete, arguments.label)
-    # The search has random starts. In the order of their names, columns give one model however they lie.
-    order = np.arange(len(names))
-    if table.has_header and not arguments.features:
-        order = np.argsort([name_key(name) for name in names], kind="stable")
     result = fit(
-        complete.matrix[:, first + order],
+        X,
         positions,
         sample_weight=complete.matrix[:, 0] if arguments.weights else None,
         max_projections=arguments.max_projections,
@@ -147,7 +102,7 @@ def _classes(table: Table, complete: CompleteRows, column: str) -> tuple[np.ndar
 
 def _summarise(partition: Partition, result: FitResult, rows: int) -> None:
     verdict = "yes: every row is in the support, with its own label" if result.separable else "no"
-    for heading, text in (
+    write_fields(
         ("rows", f"{rows:,}"),
         ("features", listed(partition.feature_names or ())),
         ("classes", listed(partition.classes.tolist())),
@@ -156,5 +111,4 @@ def _summarise(partition: Partition, result: FitResult, rows: int) -> None:
         ("network", describe_network(sepcore.build_network(partition))),
         ("training error", f"{100 * result.training_error:.4g}%"),
         ("separable", verdict),
-    ):
-        write_line(f"{heading + ':':16}{text}")
+    )

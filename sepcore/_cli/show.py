@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import math
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -15,14 +14,19 @@ import sepcore
 from sepcore._base.atomic import atomic_path
 from sepcore._base.text import counted, formula, label_text, listed, shortened
 from sepcore._cli import _options
-from sepcore._cli._console import UsageError, progress_bar, say, write_line
-from sepcore._cli._models import describe_network, describe_shape, feature_columns, feature_names, network_of
+from sepcore._cli._console import UsageError, say, write_line
+from sepcore._cli._models import (
+    describe_network,
+    describe_shape,
+    digits_for,
+    network_of,
+)
+from sepcore._cli._rows import read_for_model
 from sepcore._model.network import partition_of
 from sepcore._model.partition import cell_classes, replaced
 
 if TYPE_CHECKING:
     from sepcore import Network, Partition
-    from sepcore._cli.jobs.complete_rows import CompleteRows
 
 _EXAMPLES = """
 sepcore show model.json
@@ -58,7 +62,7 @@ def run(arguments: argparse.Namespace) -> None:
     lines = [*_rule(partition), "", *_guarantee(network)]
     matrix = labels = None
     if arguments.data:
-        complete = _read(partition, arguments)
+        complete = read_for_model(partition, arguments)
         matrix = complete.matrix
         inside = int(np.count_nonzero(partition.contains(matrix)))
         lines += ["", f"data: {counted(len(matrix), 'row')}, {inside:,} in the support"]
@@ -78,7 +82,7 @@ def _rule(partition: Partition) -> Iterator[str]:
     for axis, (weights, boundaries, margin) in enumerate(
         zip(partition.projections, partition.boundaries, partition.margin, strict=True), 1
     ):
-        digits = _digits(boundaries, margin)
+        digits = digits_for(boundaries, margin)
         edges = [f"{edge:.{digits}g}" for edge in boundaries]
         yield ""
         yield f"z{axis} = {formula(weights.tolist(), partition.feature_names, digits)}"
@@ -94,12 +98,6 @@ def _rule(partition: Partition) -> Iterator[str]:
         yield f"  {conditions}  ->  {shortened(label_text(partition.labels[cell]), 200)}"
     if partition.labels.size > _MOST_CELLS:
         yield f"  and {partition.labels.size - _MOST_CELLS:,} more cells"
-
-
-def _digits(boundaries: np.ndarray, margin: float) -> int:
-    """Enough significant digits that rounding a cut moves it by a small part of the margin."""
-    largest = np.abs(boundaries[np.isfinite(boundaries)]).max(initial=margin)
-    return min(17, max(6, math.ceil(math.log10(largest) - math.log10(margin)) + 3))
 
 
 def _intervals(name: str, cuts: list[str]) -> list[str]:
@@ -126,28 +124,6 @@ def _rounded_up(bound: float) -> str:
     import decimal
 
     return f"{decimal.Context(prec=4, rounding=decimal.ROUND_UP).create_decimal(bound):g}"
-
-
-def _read(partition: Partition, arguments: argparse.Namespace) -> CompleteRows:
-    from sepcore._cli.jobs.complete_rows import read_complete_rows
-    from sepcore._tables.opening import open_table
-
-    names, count = feature_names(partition, arguments.features), partition.projections.shape[1]
-    named = [arguments.label] if arguments.label else []
-    hints = _options.reading_hints(arguments, [*(names or ()), *named], count + len(named))
-    with open_table(arguments.data, hints) as table, progress_bar() as report:
-        label = table.find(named)
-        features = feature_columns(table, partition, arguments.features, label)
-        if set(label) & set(features):
-            raise ValueError(
-                f"{table.name}: column {arguments.label!r} cannot be both the label and a feature"
-            )
-        complete = read_complete_rows(
-            table, features, [], label[0] if label else None, arguments.skip_missing, report
-        )
-    if complete.skipped:
-        say(f"skipped {counted(complete.skipped, 'row')} with a missing value")
-    return complete
 
 
 def _score(partition: Partition, matrix: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, list[str]]:

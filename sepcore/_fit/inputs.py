@@ -13,6 +13,7 @@ from sepcore._base.limits import MAX_CELLS, MAX_PROJECTIONS, check_limit
 from sepcore._fit.grids.grid import Limits
 from sepcore._fit.grids.sample import unit
 from sepcore._model.geometry import as_projections
+from sepcore._model.partition import Partition, rows_for
 from sepcore._runner.rows import Rows, as_rows
 
 MAX_FIT_FEATURES = 4096
@@ -26,16 +27,17 @@ def as_limits(max_projections: int, max_cells: int, n_classes: int) -> Limits:
     return Limits(axes, min(whole_number(max_cells, "max_cells", 1), MAX_CELLS, MAX_COUNTS // n_classes))
 
 
-def rows_to_fit(X: Any) -> Rows:
-    rows = as_rows(X)
+def rows_to_fit(X: Any, model: Partition | None = None) -> Rows:
+    """X, checked against the features of `model` if there is one."""
+    rows = as_rows(X) if model is None else rows_for(model, X)
     if 0 in rows.shape:
         raise ValueError(f"X has shape {rows.shape}; expected at least one row and one feature")
     check_limit(rows.shape[1], MAX_FIT_FEATURES, "features to fit")
     return rows
 
 
-def as_points(X: Any) -> FloatArray:
-    rows = rows_to_fit(X)
+def as_points(X: Any, model: Partition | None = None) -> FloatArray:
+    rows = rows_to_fit(X, model)
     points = np.ascontiguousarray(rows.read(0, rows.shape[0]), np.float64)
     check_finite(points, "X")
     return points

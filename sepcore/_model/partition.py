@@ -360,3 +360,24 @@ def replaced(p: Partition, **changes: Any) -> Partition:
     """A partition like `p`, but for the given arguments. It is checked like any other."""
     names = ("projections", "boundaries", "labels", "margin", "classes", "feature_names")
     return Partition(**{name: getattr(p, name) for name in names} | changes)
+
+
+def moved_to(
+    p: Partition, projections: FloatArray, boundaries: list[FloatArray], margin: FloatArray
+) -> Partition:
+    """`p` with other numbers in arrays of the same shapes. For a tracker's loop: the labels are shared."""
+    pairs = zip(boundaries, margin.tolist(), strict=True)
+    roomy = all((edges[1:] - edges[:-1]).min() > 2 * delta > 0 for edges, delta in pairs)
+    if not (roomy and np.isfinite(projections).all() and projections.any(axis=1).all()):
+        return replaced(p, projections=projections, boundaries=boundaries, margin=margin)
+    moved = Partition.__new__(Partition)
+    moved._set(
+        projections=frozen(projections.copy()),
+        boundaries=tuple(frozen(edges.copy()) for edges in boundaries),
+        margin=frozen(margin.copy()),
+        **{
+            name: getattr(p, name)
+            for name in ("labels", "shape", "classes", "feature_names", "_cell_classes")
+        },
+    )
+    return moved

@@ -1,0 +1,76 @@
+"""`sepcore refit`: moves a model to where the levels of a new file lie."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import sepcore
+from sepcore._base.atomic import atomic_path
+from sepcore._base.text import listed
+from sepcore._cli import _options
+from sepcore._cli._console import say, write_fields
+from sepcore._cli._models import describe_cuts, describe_shape
+from sepcore._cli._rows import read_for_model
+from sepcore._model.network import partition_of
+
+if TYPE_CHECKING:
+    from sepcore import Partition
+
+_EXAMPLES = """
+sepcore refit model.json today.csv -o today.json
+sepcore refit model.json pilots.csv --label symbol -o locked.json
+"""
+
+
+def register(subparsers: Any) -> None:
+    parser = _options.add_command(
+        subparsers, "refit", run, "follow a model's levels as they drift", _EXAMPLES
+    )
+    parser.add_argument("model", metavar="MODEL.json", help="a saved partition or network")
+    parser.add_argument("data", metavar="DATA", help=_options.DATA_HELP)
+    parser.add_argument("-o", "--output", required=True, metavar="NEW.json", help="where to save the result")
+    parser.add_argument("--label", metavar="COLUMN", help="the data's column of true classes, if it has one")
+    parser.add_argument("--keep-projections", action="store_true", help="move only the cuts")
+    _options.add_features_option(parser)
+    parser.add_argument("--skip-missing", action="store_true", help="drop rows that have a missing value")
+    _options.add_reading_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    _options.refuse_overwriting(arguments.output, arguments.data, arguments.model)
+    model = sepcore.load(arguments.model)
+    old = partition_of(model)
+    with atomic_path(arguments.output) as temporary:
+        complete = read_for_model(old, arguments)
+        X, y = (
+            complete.matrix,
+            None if complete.labels is None else _as_classes(old, complete.labels, arguments),
+        )
+        new = sepcore.refit(old, X, y, keep_projections=arguments.keep_projections)
+        if new is not old:
+            is_network = isinstance(model, sepcore.Network)
+            model = sepcore.build_network(new, model.epsilon, codes=model.codes) if is_network else new
+        sepcore.save(model, temporary)
+    before, after = old.predict(X), new.predict(X)
+    fields = [("rows", f"{len(X):,}"), ("shape", describe_shape(new)), *describe_cuts(new)]
+    fields.append(("relabelled", f"{np.count_nonzero(before != after):,}"))
+    if y is not None:
+        fields.append(("errors", f"{np.count_nonzero(after != y):,}, from {np.count_nonzero(before != y):,}"))
+    write_fields(*fields)
+    say(f"saved {arguments.output}")
+
+
+def _as_classes(partition: Partition, labels: np.ndarray, arguments: argparse.Namespace) -> np.ndarray:
+    """The labels as the model spells them."""
+    from sepcore._cli.jobs.labels import class_positions
+
+    positions, unknown = class_positions(labels, partition.classes)
+    if unknown:
+        raise ValueError(
+            f"column {arguments.label!r}: the model has no class {listed(unknown)}; "
+            f"its classes are {listed(partition.classes.tolist())}"
+        )
+    return partition.classes[positions]

@@ -1,0 +1,180 @@
+"""The directions along which unlabelled rows have valleys, and the grid that they make together."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sepcore._fit.grids.coordinates import inlier_weights, whitening
+from sepcore._fit.grids.directions import COARSE, Cloud, distinct, mixtures_of
+from sepcore._fit.grids.grid import Grid, Limits
+from sepcore._fit.grids.problem import SEARCHED_ROWS
+from sepcore._fit.grids.sample import Sample, group_means, scatter, unit
+from sepcore._fit.levels.axes import Axis, Scatter
+from sepcore._fit.levels.valleys import CUT_EVIDENCE
+from sepcore._fit.pipeline import prepare
+from sepcore._fit.progress import Report
+from sepcore._kernels.fit.cutting import locate
+
+# Each free weight of a direction can turn a few rows out of a chance valley, and so costs this many nats.
+PRICE_PER_WEIGHT = 3.0
+# Directions are compared on at most this many rows.
+COMPARED_ROWS = 2**17
+# How many of the best directions are polished, and tried as a grid's first axis.
+FINALISTS = 5
+# Directions with a larger cosine are one axis found twice.
+SAME_AXIS = 0.9995
+MOST_FEATURES_TRIED = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    axis: Axis
+    whitened: np.ndarray  # its direction among the whitened rows
+    price: float
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Axes in the order of their choosing, each with its cuts and its place in `shape`."""
+
+    options: tuple[Option, ...] = ()
+    cuts: tuple[np.ndarray, ...] = ()
+    places: tuple[int, ...] = ()
+    gain: float = 0.0
+
+
+class Search:
+    def __init__(
+        self, rows: Scatter, shape: tuple[int, ...] | None, limits: Limits, rng: np.random.Generator
+    ) -> None:
+        self.rows, self.shape, self.limits, self.rng = rows, shape, limits, rng
+        standard, self.standardiser = prepare(rows.dithered.take(slice(COMPARED_ROWS)))
+        self.matrix = whitening(standard.head(SEARCHED_ROWS))
+        self.whitened = standard.at(standard.points @ self.matrix)
+        self.rank = self.matrix.shape[1]
+        self.cloud = Cloud.of(self.whitened.head(SEARCHED_ROWS), Grid.uncut(np.empty((0, self.rank))))
+
+    def run(self, report: Report) -> Choice:
+        options = self._features()
+        if self.rank > 1:
+            for done, starts in enumerate(self._starts(), 1):
+                options += map(self._option, starts)
+                report(0.1 + 0.12 * done, "looking for valleys")
+            options += [self._polished(option) for option in self._finalists(options)]
+            if self.limits.axes > 1:
+                options += map(self._polished, map(self._option, self._across(self._finalists(options)[0])))
+        report(0.8, "choosing the projections")
+        grids = [
+            self._completed(self._extended(Choice(), [first]), options) for first in self._finalists(options)
+        ]
+        return max(grids, key=lambda choice: choice.gain, default=Choice())
+
+    def _features(self) -> list[Option]:
+        """The features are few and were not sought, so each pays only for being one of them."""
+        varying = np.flatnonzero(np.isfinite(self.standardiser.spread))
+        whitened = unit(np.linalg.pinv(self.matrix).T[varying])
+        tried = np.argsort(-self.cloud.likelihoods(whitened, 0.05), kind="stable")[:MOST_FEATURES_TRIED]
+        axes = [self.rows.along(np.eye(1, len(self.matrix), varying[at])[0]) for at in np.sort(tried)]
+        return [
+            Option(*pair, math.log(len(varying))) for pair in zip(axes, whitened[np.sort(tried)], strict=True)
+        ]
+
+    def _starts(self) -> Iterator[np.ndarray]:
+        cloud, rank, rng = self.cloud, self.rank, self.rng
+        # Levels shorten the tails along their axis.
+        yield self._climbed(cloud.low_kurtosis_directions(min(3 * rank + 6, 48), 6, rng), 3)
+        yield self._climbed(
+            cloud.independent_components(np.linalg.qr(rng.normal(size=(rank, rank)))[0], 40), 4
+        )
+        # Levels whose weights form a bell do not. Then they may still spread the features most.
+        spread = np.linalg.eigh(self.matrix.T @ self.matrix)[1].T[:2]
+        anywhere = cloud.ranked(mixtures_of(np.eye(rank), 128, rng), 16)
+        yield np.vstack([spread, self._climbed(np.vstack([spread, cloud.climb(anywhere, COARSE[1:])]), 4)])
+        yield self._towards_outskirts()
+
+    def _climbed(self, starts: np.ndarray, count: int) -> np.ndarray:
+        return self.cloud.ranked(self.cloud.local_maxima(starts), count)
+
+    def _towards_outskirts(self) -> np.ndarray:
+        """Light clusters lie out of the climb's sight. Start at far rows, and move to the far rows' means."""
+        points = self.whitened.points
+        lengths = np.linalg.norm(points, axis=1)
+        far = np.argsort(-lengths, kind="stable")[: min(len(points) // 20 + 1, 1000)]
+        rays = unit(points[far])
+        starts = distinct(rays[:256], 8, 0.9)
+        for _ in range(3):
+            starts = unit(((starts @ rays.T > 0.8) * lengths[far].clip(max=8) ** 4) @ rays)
+        return distinct(starts, 6)
+
+    def _across(self, first: Option) -> np.ndarray:
+        """Whitening sets the axes of a full grid at right angles, so look for a second one there."""
+        others = np.linalg.svd(first.whitened[None])[2][1:]
+        starts = mixtures_of(others, min(4 * len(others), 24), self.rng)
+        return self._climbed(np.vstack([starts, self.cloud.descend_kurtosis(starts, 12)]), 2)
+
+    def _option(self, whitened: np.ndarray) -> Option:
+        direction = self.standardiser.restore(Grid.uncut(whitened[None] @ self.matrix.T)).directions[0]
+        return Option(self.rows.along(direction, COMPARED_ROWS), whitened, PRICE_PER_WEIGHT * (self.rank - 1))
+
+    def _polished(self, option: Option) -> Option:
+        """Turn to where the levels are narrowest, for as long as that clears the valleys."""
+        rows, best = self.whitened, self._extended(Choice(), [option])
+        weights = inlier_weights(rows.points / 4, rows.weights)
+        while best.cuts and len(best.cuts[0]):
+            z = self.rows.dithered.points[:COMPARED_ROWS] @ option.axis.direction
+            levels = locate(best.cuts[0], z)
+            turned = self._option(unit(_discriminant(rows, weights, levels, option.whitened)))
+            earlier, trial = best.gain, self._extended(Choice(), [turned])
+            if trial.gain > earlier:
+                option, best = turned, trial
+            if trial.gain < earlier + max(0.01 * abs(earlier), 1):
+                break
+        return option
+
+    def _finalists(self, options: list[Option]) -> list[Option]:
+        finalists: list[Option] = []
+        for option in sorted(options, key=lambda option: -self._extended(Choice(), [option]).gain):
+            if len(finalists) < FINALISTS and _is_new(option, finalists):
+                finalists.append(option)
+        return finalists
+
+    def _completed(self, choice: Choice, options: list[Option]) -> Choice:
+        for _ in range(len(choice.options), self.limits.axes):
+            choice = self._extended(choice, [option for option in options if _is_new(option, choice.options)])
+        return choice
+
+    def _extended(self, choice: Choice, options: list[Option]) -> Choice:
+        """With the axis that adds most evidence. Unless a shape calls for it, that must exceed its price."""
+        earlier = [
+            (option.axis.direction, cuts) for option, cuts in zip(choice.options, choice.cuts, strict=True)
+        ]
+        if self.shape is None:
+            room = self.limits.cells // math.prod(len(cuts) + 1 for cuts in choice.cuts)
+            sizes, least, choices = {room: len(earlier)}, CUT_EVIDENCE, [choice]
+        else:
+            places = reversed(range(len(self.shape)))
+            sizes, least, choices = {self.shape[at]: at for at in places if at not in choice.places}, 0, []
+        for option in options:
+            for size, place in sizes.items():
+                axis = option.axis
+                valleys = axis.adding_to(earlier, axis.valleys(size - 1, doubtful_too=self.shape is not None))
+                gain = choice.gain + sum(valley.evidence - least for valley in valleys) - option.price
+                if not choices or gain > choices[-1].gain:
+                    cuts = (*choice.cuts, axis.cuts(valleys))
+                    choices.append(Choice((*choice.options, option), cuts, (*choice.places, place), gain))
+        return choices[-1] if choices else choice
+
+
+def _is_new(option: Option, others: list[Option] | tuple[Option, ...]) -> bool:
+    return all(abs(option.whitened @ other.whitened) < SAME_AXIS for other in others)
+
+
+def _discriminant(rows: Sample, weights: np.ndarray, levels: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """The direction along which the rows lie closest to their levels' places along `direction`."""
+    points = rows.points - np.average(rows.points, axis=0, weights=weights)
+    places = (group_means(levels, levels.max() + 1, weights, points) @ direction)[levels]
+    return np.linalg.lstsq(scatter(points, weights), (weights * places) @ points, rcond=None)[0]
