@@ -12,6 +12,7 @@ from sepcore._base.moved import answer_for_moved_modules as _answer_for_moved_mo
 from sepcore._base.version import __version__
 from sepcore._kernels.backend import backend
 from sepcore._model.certificate import Certificate
+from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, build_network
 from sepcore._model.partition import Partition
 from sepcore._model.storage import load, save
@@ -28,6 +29,7 @@ if _typing.TYPE_CHECKING:
 __all__ = [
     "Certificate",
     "FitResult",
+    "Mixture",
     "MixtureError",
     "Network",
     "Partition",

@@ -42,6 +42,8 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
     *odd = _mm256_cvtps_pd(_mm256_extractf128_ps(sorted, 1));
 }
 
+INLINE floats floats_at_least(floats v, floats low) { return _mm256_max_ps(v, low); }
+INLINE floats floats_at_most(floats v, floats high) { return _mm256_min_ps(v, high); }
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }
 
 INLINE unsigned_shorts greater_shorts(unsigned_shorts a, unsigned_shorts b)
@@ -108,6 +110,9 @@ INLINE vec look_up_bytes(const uint8_t *table, int n_entries, shorts u, shorts v
     }
     return (vec)found[n_entries / 16 - 1];
 }
+
+#define multiply_add_piece_double _mm256_fmadd_pd
+#define multiply_add_piece_float _mm_fmadd_ps
 
 #include "set.h"
 

@@ -44,6 +44,8 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
     *odd = _mm512_cvtps_pd(_mm512_extractf32x8_ps(sorted, 1));
 }
 
+INLINE floats floats_at_least(floats v, floats low) { return _mm512_max_ps(v, low); }
+INLINE floats floats_at_most(floats v, floats high) { return _mm512_min_ps(v, high); }
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
 
 INLINE unsigned_shorts greater_shorts(unsigned_shorts a, unsigned_shorts b)
@@ -99,6 +101,9 @@ INLINE vec look_up_bytes(const uint8_t *table, int n_entries, shorts u, shorts v
     __m512i high = _mm512_permutex2var_epi8(_mm512_loadu_si512(table + 128), index, _mm512_loadu_si512(table + 192));
     return (vec)_mm512_mask_blend_epi8(_mm512_movepi8_mask(index), low, high);
 }
+
+#define multiply_add_piece_double _mm256_fmadd_pd
+#define multiply_add_piece_float _mm_fmadd_ps
 
 #include "set.h"
 

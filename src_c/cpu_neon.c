@@ -34,6 +34,8 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
     *odd = vcvt_f64_f32(vget_low_f32(vuzp2q_f32((floats)v, (floats)v)));
 }
 
+INLINE floats floats_at_least(floats v, floats low) { return vmaxnmq_f32(v, low); }
+INLINE floats floats_at_most(floats v, floats high) { return vminnmq_f32(v, high); }
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return vfmaq_f32(c, a, b); }
 
 INLINE unsigned_shorts greater_shorts(unsigned_shorts a, unsigned_shorts b)

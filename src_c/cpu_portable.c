@@ -36,6 +36,13 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
     *odd = (vec){((floats)v)[1], ((floats)v)[3]};
 }
 
+INLINE floats select_floats(words mask, floats yes, floats no)
+{
+    return (floats)select_where((bits)mask, (vec)yes, (vec)no);
+}
+
+INLINE floats floats_at_least(floats v, floats low) { return select_floats(v > low, v, low); }
+INLINE floats floats_at_most(floats v, floats high) { return select_floats(v < high, v, high); }
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return a * b + c; }
 
 INLINE unsigned_shorts greater_shorts(unsigned_shorts a, unsigned_shorts b)

@@ -31,6 +31,8 @@ INLINE void unzip_floats(vec v, vec *even, vec *odd)
     *odd = _mm_cvtps_pd(_mm_shuffle_ps((__m128)v, (__m128)v, _MM_SHUFFLE(3, 1, 3, 1)));
 }
 
+INLINE floats floats_at_least(floats v, floats low) { return _mm_max_ps(v, low); }
+INLINE floats floats_at_most(floats v, floats high) { return _mm_min_ps(v, high); }
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return a * b + c; }
 
 INLINE unsigned_shorts greater_shorts(unsigned_shorts a, unsigned_shorts b)

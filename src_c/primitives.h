@@ -118,6 +118,8 @@ static inline __attribute__((always_inline)) void sepcore_prefetch(sepcore_strea
     stream->next = stop;
 }
 
+#include "soft_types.h"
+
 typedef struct {
     const char *name;
 
@@ -179,6 +181,30 @@ typedef struct {
     void (*sigmoid_pair)(ptrdiff_t n_rows, const double *z, const int32_t *start, const double *knots,
                          double scale, double *before, double *first, double *second,
                          sepcore_stream streams[2]);
+
+    /* `project` for `n_dims` rows of weights, and then the size alone for one row more, which goes to `error`.
+     * That is NaN if a z is not finite. */
+    void (*project_with_error)(const sepcore_block *block, ptrdiff_t n_dims, const double *weights, double *z,
+                               double *error, ptrdiff_t pitch);
+
+    /* These three return whether any row is unsure, and advance two streams. */
+
+    /* A column of `values` for each class: its share of Σ 2^score. Class i has the components from ends[i - 1] up to
+     * ends[i]. Sets `unsure`; a row that is sure has scores within the tolerance, or one far in the lead. */
+    int (*posteriors)(const sepcore_factor *factor, ptrdiff_t n_classes, const int32_t *ends,
+                      const sepcore_soft_block *block, sepcore_stream streams[2]);
+
+    /* A column of `values` for each bit: ln(Σ 2^score where it is 0 / the same where it is 1), or with `max_log` the
+     * largest terms alone. A row is unsure if its scores may be off by tolerance * (1 + |result|). The first
+     * factor sets `unsure`, and the others add to it. */
+    int (*log_ratios)(const sepcore_factor *factor, const sepcore_bits *bits, const sepcore_soft_block *block,
+                      sepcore_stream streams[2]);
+
+    /* Fills `values` with packed rows of floats or doubles: the sum of the tables, one for each of the coordinates,
+     * which have the same type. It writes whole pieces, and rows up to a multiple of SEPCORE_MAX_LANES. An unsure row
+     * has a piece of NaN. */
+    int (*interpolate)(const sepcore_table *tables, ptrdiff_t n_columns, const sepcore_block *coordinates,
+                       const sepcore_soft_block *block, sepcore_stream streams[2]);
 } sepcore_primitives;
 
 /* The sets that this processor can run, best first; NULL past the last. */

@@ -11,6 +11,8 @@
 #include "rank.h"
 #include "step.h"
 
+#include "soft.h"
+
 #define PRIMITIVES(set_name) { \
     .name = set_name, \
     .project = project, \
@@ -25,4 +27,8 @@
     .write_bytes = write_bytes, \
     .step = step, \
     .sigmoid_pair = sigmoid_pair, \
+    .project_with_error = project_with_error, \
+    .posteriors = posteriors, \
+    .log_ratios = log_ratios, \
+    .interpolate = interpolate, \
 }

@@ -13,6 +13,7 @@
  * and, for the narrow filter's floats and 16-bit lanes:
  *
  *   multiply_add_floats(a, b, c), greater_shorts(a, b)   the second for unsigned lanes
+ *   floats_at_least(v, low), floats_at_most(v, high)
  *   load_doubles(p), load_integers(p, type)   FLOAT_LANES elements, rounded to floats or widened to words
  *   unzip_narrow(u, v, &a, &b)   like unzip, for floats
  *   round_to_shorts(u, v)        the nearest shorts, saturated; each float is within ±2^30

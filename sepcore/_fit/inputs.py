@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from sepcore._base.checks import FloatArray, as_array, check_finite, exact_float64, first_index, whole_number
-from sepcore._base.labels import as_labels
+from sepcore._base.checks import FloatArray, check_finite, whole_number
 from sepcore._base.limits import MAX_CELLS, MAX_PROJECTIONS, check_limit
+from sepcore._base.one_each import one_label_each as one_label_each
+from sepcore._base.one_each import one_weight_each as one_weight_each
 from sepcore._fit.grids.grid import Limits
 from sepcore._fit.grids.sample import unit
 from sepcore._model.geometry import as_projections
@@ -51,28 +52,3 @@ def unit_projections(projections: ArrayLike, n_features: int) -> FloatArray:
         )
     is_unit = np.abs(np.hypot.reduce(directions, axis=1, keepdims=True) - 1) < 1e-15
     return np.where(is_unit, directions, unit(directions / np.abs(directions).max(axis=1, keepdims=True)))
-
-
-def one_label_each(values: Any, name: str, count: int, of: str) -> NDArray[Any]:
-    labels = as_labels(values, name)
-    if labels.shape not in ((count,), (count, 1)):
-        raise ValueError(f"{name} has shape {labels.shape}; expected ({count},), one label for each {of}")
-    return labels.ravel()
-
-
-def one_weight_each(values: Any, name: str, count: int, of: str) -> FloatArray:
-    if values is None:
-        return np.ones(count)
-    weights = exact_float64(as_array(values, name), name)
-    if weights.shape != (count,):
-        raise ValueError(f"{name} has shape {weights.shape}; expected ({count},), one weight for each {of}")
-    check_finite(weights, name)
-    if (weights < 0).any():
-        (at,) = first_index(weights < 0)
-        raise ValueError(f"{name}[{at}] is {weights[at]}; a weight cannot be negative")
-    if not weights.any():
-        raise ValueError(f"{name} is zero at every position; at least one weight must be positive")
-    with np.errstate(over="ignore"):
-        if np.isinf(weights.sum()):
-            raise ValueError(f"{name} adds up to more than float64 holds; divide it by a constant")
-    return weights

@@ -1,1 +1,6 @@
+from typing import Any
+
 def supported_backends() -> list[str]: ...
+
+class Locator:
+    def __init__(self, cuts: Any, backend: str) -> None: ...

@@ -10,6 +10,11 @@ cdef extern from "primitives.h" nogil:
         MAX_LEVELS "SEPCORE_MAX_LEVELS"
         MAX_STEPS "SEPCORE_MAX_STEPS"
         IN_DOUBT "SEPCORE_IN_DOUBT"
+        SOFT_ROWS "SEPCORE_SOFT_ROWS"
+        GROUP_BYTES "SEPCORE_GROUP_BYTES"
+        PIECE_COLUMNS "SEPCORE_PIECE_COLUMNS"
+        FLOAT_DEGREE "SEPCORE_FLOAT_DEGREE"
+        DOUBLE_DEGREE "SEPCORE_DOUBLE_DEGREE"
 
     ctypedef enum ElementType "sepcore_type":
         FLOAT32 "SEPCORE_FLOAT32"
@@ -60,6 +65,35 @@ cdef extern from "primitives.h" nogil:
         uintptr_t next
         Py_ssize_t bytes_per_row
 
+    ctypedef struct Factor "sepcore_factor":
+        Py_ssize_t n_components, first_dim, n_dims
+        bint is_quadratic
+        const void* parameters
+        double error
+
+    ctypedef struct Bits "sepcore_bits":
+        Py_ssize_t n_bits
+        const int32_t* columns
+        const int32_t* n_zeros
+        const int32_t* components
+        bint max_log
+        double largest
+
+    ctypedef struct Table "sepcore_table":
+        const char** middle_cells
+        const double* weights
+        double origin, reach
+
+    ctypedef struct SoftBlock "sepcore_soft_block":
+        Py_ssize_t n_rows, pitch
+        const double* z
+        const double* error
+        void* scratch
+        void* values
+        int32_t* unsure
+        double tolerance
+        bint precise
+
     ctypedef struct Primitives "sepcore_primitives":
         const char* name
         bint project(const Block*, const double*, double*, double*, Stream) noexcept nogil
@@ -86,6 +120,12 @@ cdef extern from "primitives.h" nogil:
             Py_ssize_t, const double*, const int32_t*, const double*, double,
             double*, double*, double*, Stream*,
         ) noexcept nogil
+        void project_with_error(
+            const Block*, Py_ssize_t, const double*, double*, double*, Py_ssize_t
+        ) noexcept nogil
+        bint posteriors(const Factor*, Py_ssize_t, const int32_t*, const SoftBlock*, Stream*) noexcept nogil
+        bint log_ratios(const Factor*, const Bits*, const SoftBlock*, Stream*) noexcept nogil
+        bint interpolate(const Table*, Py_ssize_t, const Block*, const SoftBlock*, Stream*) noexcept nogil
 
     const Primitives* supported "sepcore_supported"(int position)
     double exact_offset "sepcore_exact_offset"(const Block*, Py_ssize_t, const double*, double, double, int)

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from sepcore._base.checks import FloatArray
 from sepcore._fit.error_bound import check_comparable
-from sepcore._fit.mixture.components import as_components
+from sepcore._fit.mixture.given import as_given
 from sepcore._fit.mixture.integrals import correlated_mass, interval_masses
 from sepcore._fit.progress import still_working
+from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition
 
@@ -41,9 +42,9 @@ class MixtureError:
 
 def mixture_error(
     p: Partition | Network,
-    means: ArrayLike,
-    covariances: ArrayLike,
-    labels: ArrayLike,
+    means: Mixture | ArrayLike,
+    covariances: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> MixtureError:
     """Compute a partition's error rate on a labelled Gaussian mixture.
@@ -56,13 +57,11 @@ def mixture_error(
     ----------
     p : Partition or Network
         A network classifies with its partition.
-    means : array_like of shape (q, d)
-    covariances : array_like of shape (q, d, d)
-        Positive semi-definite; they may be singular. If d = 1, both arguments may have shape (q,).
-    labels : array_like of shape (q,)
-        The label of each component. Labels may repeat.
-    weights : array_like of shape (q,), optional
-        Scaled to add up to 1. Equal by default.
+    means : Mixture, or array_like of shape (q, d)
+        A `Mixture` stands for all four arguments. If it has projections, those of `p` must be combinations
+        of them.
+    covariances, labels, weights
+        As for `Mixture`. Covariances may be singular.
 
     Returns
     -------
@@ -78,11 +77,8 @@ def mixture_error(
     >>> round(sepcore.mixture_error(p, [-3, 3], [1, 1], ["low", "high"]).error, 9)
     0.001349898
     """
-    partition = partition_of(p, "p")
-    mixture = as_components(means, covariances, labels, weights)
-    if mixture.means.shape[1] != partition.projections.shape[1]:
-        expected = f"expected (q, {partition.projections.shape[1]}), one column per feature of p"
-        raise ValueError(f"means has shape {mixture.means.shape}; {expected}")
+    given = as_given(means, covariances, labels, weights)
+    partition, mixture = given.from_features(partition_of(p, "p")), given.components
     check_comparable(mixture.labels, "labels", partition)
     totals = np.zeros(2)
     for at in np.flatnonzero(mixture.weights):

@@ -17,9 +17,11 @@ from sepcore._fit.inputs import as_limits
 from sepcore._fit.margins.placing import as_boundaries, margins
 from sepcore._fit.mixture.bayes import BayesRule
 from sepcore._fit.mixture.bayes_grids import N_POINTS, BayesGrids
-from sepcore._fit.mixture.components import Components, as_components
 from sepcore._fit.mixture.error import Projected
+from sepcore._fit.mixture.given import as_given
 from sepcore._fit.progress import Report, reporting
+from sepcore._model.components import Components
+from sepcore._model.mixture import Mixture
 from sepcore._model.partition import Partition
 
 MAX_COMPONENTS = 4096
@@ -29,9 +31,9 @@ DESCENT_BUDGET = 1500
 
 @one_blas_thread()
 def fit_mixture(
-    means: ArrayLike,
-    covariances: ArrayLike,
-    labels: ArrayLike,
+    means: Mixture | ArrayLike,
+    covariances: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     *,
     max_projections: int = 4,
@@ -47,7 +49,7 @@ def fit_mixture(
     Parameters
     ----------
     means, covariances, labels, weights
-        As for `mixture_error`.
+        As for `mixture_error`: a `Mixture`, or its arrays.
     max_projections : int
     max_cells : int
     progress : bool or callable
@@ -64,7 +66,8 @@ def fit_mixture(
     >>> p.labels.tolist(), p.boundaries[0].round(3).tolist()
     (['a', 'b', 'a'], [-inf, 1.0, 3.0, inf])
     """
-    given = as_components(means, covariances, labels, weights)
+    source = as_given(means, covariances, labels, weights)
+    given = source.components
     check_limit(len(given.means), MAX_COMPONENTS, "components")
     classes, positions = number_classes(given.labels)
     limits = as_limits(max_projections, max_cells, len(classes))
@@ -81,7 +84,7 @@ def fit_mixture(
             best = _least_error(best, BayesGrids(rule, limits, rng), rule, report)
         partition = _as_partition(best, rule, classes[present], classes, rng)
         report(1.0, "done")
-    return partition
+    return source.to_features(partition)
 
 
 def _least_error(constant: Grid, bayes: BayesGrids, rule: BayesRule, report: Report) -> Grid:

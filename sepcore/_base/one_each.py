@@ -1,0 +1,36 @@
+"""Checks on arguments that give a label or a weight to each row, or to each component of a mixture."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepcore._base.checks import FloatArray, as_array, check_finite, exact_float64, first_index
+from sepcore._base.labels import as_labels
+
+
+def one_label_each(values: Any, name: str, count: int, of: str) -> NDArray[Any]:
+    labels = as_labels(values, name)
+    if labels.shape not in ((count,), (count, 1)):
+        raise ValueError(f"{name} has shape {labels.shape}; expected ({count},), one label for each {of}")
+    return labels.ravel()
+
+
+def one_weight_each(values: Any, name: str, count: int, of: str) -> FloatArray:
+    if values is None:
+        return np.ones(count)
+    weights = exact_float64(as_array(values, name), name)
+    if weights.shape != (count,):
+        raise ValueError(f"{name} has shape {weights.shape}; expected ({count},), one weight for each {of}")
+    check_finite(weights, name)
+    if (weights < 0).any():
+        (at,) = first_index(weights < 0)
+        raise ValueError(f"{name}[{at}] is {weights[at]}; a weight cannot be negative")
+    if not weights.any():
+        raise ValueError(f"{name} is zero at every position; at least one weight must be positive")
+    with np.errstate(over="ignore"):
+        if np.isinf(weights.sum()):
+            raise ValueError(f"{name} adds up to more than float64 holds; divide it by a constant")
+    return weights

@@ -1,0 +1,105 @@
+"""Checks on the description of a mixture. Each message names the argument and the position."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sepcore._base.checks import FloatArray, as_array, check_finite, exact_float64, first_index, position
+from sepcore._base.limits import MAX_COVARIANCE_ENTRIES, check_limit
+from sepcore._base.one_each import one_label_each, one_weight_each
+
+# How far a correlation matrix may be from symmetric, or from semi-definite, through rounding in float32.
+ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Components:
+    """Means (q, d), covariances (q, d, d), labels (q,), and weights (q,) that add up to 1."""
+
+    means: FloatArray
+    covariances: FloatArray
+    labels: NDArray[Any]
+    weights: FloatArray
+
+
+def as_components(
+    means: ArrayLike, covariances: ArrayLike, labels: ArrayLike, weights: ArrayLike | None
+) -> Components:
+    centres = _as_means(means)
+    count, width = centres.shape
+    shares = one_weight_each(weights, "weights", count, "mean")
+    # Shares that already add up to 1 keep their bits, so that a mixture can be rebuilt from its attributes.
+    total = shares.sum() if weights is None or abs(shares.sum() - 1) > 1e-14 else 1
+    return Components(
+        centres,
+        _as_covariances(covariances, count, width),
+        one_label_each(labels, "labels", count, "mean"),
+        shares / total,
+    )
+
+
+def _as_means(values: ArrayLike) -> FloatArray:
+    given = as_array(values, "means")
+    if given.ndim not in (1, 2) or not given.size:
+        raise ValueError(f"means has shape {given.shape}; expected (q, d), one row for each component")
+    if given.dtype.kind == "c":
+        check_finite(given, "means")
+        given = np.stack([given.real, given.imag], axis=-1)
+    means = exact_float64(given, "means")
+    check_finite(means, "means")
+    return means.reshape(len(means), -1)
+
+
+def _as_covariances(values: ArrayLike, count: int, width: int) -> FloatArray:
+    given = exact_float64(as_array(values, "covariances"), "covariances")
+    check_finite(given, "covariances")
+    if given.ndim == 0:
+        if given < 0:
+            raise ValueError(f"covariances is {given}; a variance is positive semi-definite, never negative")
+        check_limit(count * width**2, MAX_COVARIANCE_ENTRIES, "numbers in covariances")
+        return np.tile(given * np.eye(width), (count, 1, 1))
+    if given.shape != (count, width, width) and (width, given.shape) != (1, (count,)):
+        raise ValueError(
+            f"covariances has shape {given.shape}; expected {(count, width, width)}, one for each mean, "
+            "or one number"
+        )
+    given = given.reshape(count, width, width)
+    _check_covariances(given)
+    mirrored = given.transpose(0, 2, 1)
+    return np.where(given == mirrored, given, given / 2 + mirrored / 2)
+
+
+def _check_covariances(covariances: FloatArray) -> None:
+    variances = np.diagonal(covariances, axis1=1, axis2=2)
+    # Judged as correlations, so that a fault among small features cannot hide behind a large one.
+    floors = np.maximum(np.abs(covariances).max(axis=(1, 2)) * 1e-9, 1e-300)
+    sizes = np.sqrt(np.where(variances > 0, variances, floors[:, None]))
+    with np.errstate(over="ignore"):
+        correlations = np.clip(covariances / sizes[:, :, None] / sizes[:, None, :], -1e300, 1e300)
+    skewed = np.abs(correlations - correlations.transpose(0, 2, 1)).max(axis=(1, 2)) > ROUNDING
+    faulty = skewed | (np.linalg.eigvalsh(correlations)[:, 0] < -ROUNDING)
+    if faulty.any():
+        at = int(faulty.argmax())
+        if skewed[at]:
+            raise ValueError(
+                f"covariances[{at}] is not symmetric, and so not a positive semi-definite covariance"
+            )
+        least = np.linalg.eigvalsh(covariances[at])[0]
+        raise ValueError(
+            f"covariances[{at}] is not positive semi-definite: it has an eigenvalue of {least:.3g}"
+        )
+
+
+def as_bits(values: ArrayLike, n_classes: int) -> NDArray[np.bool_]:
+    given = as_array(values, "bits")
+    if given.ndim != 2 or len(given) != n_classes or not given.size:
+        raise ValueError(f"bits has shape {given.shape}; expected ({n_classes}, b), one row for each class")
+    bits = exact_float64(given, "bits")
+    if (other := (bits != 0) & (bits != 1)).any():
+        index = first_index(other)
+        raise ValueError(f"{position('bits', index)} is {given[index]}; expected 0 or 1")
+    return bits == 1

@@ -1,0 +1,236 @@
+"""A labelled Gaussian mixture, as a model that gives soft decisions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sepcore._base.checks import FloatArray, frozen
+from sepcore._base.immutable import Immutable
+from sepcore._base.labels import family, number_classes
+from sepcore._base.limits import MAX_COMPONENTS, MAX_MIXTURE_DIMENSIONS, check_limit
+from sepcore._model.components import Components, as_bits, as_components
+from sepcore._model.geometry import as_feature_names, as_projections
+from sepcore._model.soft.gaussians import as_gaussians
+from sepcore._model.soft.methods import Methods
+from sepcore._runner.rows import Rows, as_rows
+from sepcore._runner.run import NO_FILL, NanPolicy, run, run_for_labels
+
+
+class Mixture(Immutable):
+    """Labelled Gaussians: a model of the noise, which gives probabilities and log-likelihood ratios.
+
+    A mixture is immutable, picklable and comparable with ``==``. `calibrate` fits one to data.
+
+    Parameters
+    ----------
+    means : array_like of shape (q, r)
+        Also shape (q,) if r = 1, or complex of shape (q,) if r = 2.
+    covariances : array_like of shape (q, r, r), or float
+        Positive semi-definite; shape (q,) will do if r = 1. One number is the variance of each real
+        coordinate, and so half of a complex noise power.
+    labels : array_like of shape (q,)
+        The label of each component. Labels may repeat.
+    weights : array_like of shape (q,), optional
+        Scaled to add up to 1. Equal by default.
+    projections : array_like of shape (d,) or (r, d), optional
+        If given, the mixture describes ``X @ projections.T`` rather than X. They may be dependent.
+    feature_names : sequence of d str, optional
+        If given, the columns of a table are matched by name.
+
+    Attributes
+    ----------
+    means : ndarray of shape (q, r)
+    covariances : ndarray of shape (q, r, r)
+    labels, weights : ndarray of shape (q,)
+    projections : ndarray of shape (r, d), or None
+    feature_names : tuple of d str, or None
+    classes : ndarray of shape (c,)
+        The distinct labels, sorted.
+
+    Examples
+    --------
+    >>> m = Mixture([-1, 1], 0.5, ["low", "high"])
+    >>> m.classes.tolist(), m.predict_proba([0.25]).round(3).tolist()
+    (['high', 'low'], [[0.731, 0.269]])
+    """
+
+    means: FloatArray
+    covariances: FloatArray
+    labels: NDArray[Any]
+    weights: FloatArray
+    projections: FloatArray | None
+    feature_names: tuple[str, ...] | None
+    classes: NDArray[Any]
+    # The position in `classes` of each component's label.
+    _positions: NDArray[np.int32]
+
+    def __init__(
+        self,
+        means: ArrayLike,
+        covariances: ArrayLike,
+        labels: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        projections: ArrayLike | None = None,
+        feature_names: Iterable[str] | None = None,
+    ) -> None:
+        given = as_components(means, covariances, labels, weights)
+        count, width = given.means.shape
+        check_limit(count, MAX_COMPONENTS, "components")
+        check_limit(width, MAX_MIXTURE_DIMENSIONS, "dimensions of a mixture (it may have projections)")
+        if projections is not None:
+            projections = as_projections(projections)
+            if len(projections) != width:
+                raise ValueError(
+                    f"projections has shape {projections.shape}; expected ({width}, d), "
+                    "one row for each coordinate of the means"
+                )
+        classes, positions = number_classes(given.labels)
+        self._set(
+            means=frozen(given.means),
+            covariances=frozen(given.covariances),
+            labels=frozen(given.labels.copy()),
+            weights=frozen(given.weights),
+            projections=projections,
+            classes=frozen(classes),
+            _positions=positions,
+        )
+        self._set(feature_names=as_feature_names(feature_names, feature_count(self)))
+
+    def predict_proba(
+        self,
+        X: Any,
+        *,
+        workers: int | None = None,
+        out: NDArray[Any] | None = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> NDArray[Any]:
+        """Give the posterior probability of each class. The arguments are those of `Partition.assign`.
+
+        Returns
+        -------
+        ndarray of shape (N, c)
+            In the order of `classes`. For float32 or complex64 input it is float32, and within 1e-5 of the
+            truth; otherwise float64, and within 1e-9. NaN for a row with NaN or infinity under
+            ``nan_policy="propagate"``.
+
+        Examples
+        --------
+        >>> Mixture([0, 2], 1, [0, 1], weights=[3, 1]).predict_proba([1.0]).round(9).tolist()
+        [[0.75, 0.25]]
+        """
+        rows = self._rows(X)
+        chain = self._methods.posteriors(rows.dtype)
+        return run(chain, rows, self.classes.shape, rows.dtype, chain.work, workers, out, nan_policy)
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        workers: int | None = None,
+        out: NDArray[Any] | None = None,
+        nan_policy: NanPolicy = "raise",
+        fill_value: Any = NO_FILL,
+    ) -> NDArray[Any]:
+        """Give each row its most probable label. The arguments are those of `Partition.predict`.
+
+        Of classes whose probabilities differ by less than 1e-9, any may be chosen.
+
+        Returns
+        -------
+        ndarray of shape (N,), in the dtype of `labels`
+
+        Examples
+        --------
+        >>> Mixture([0, 0], [1, 100], ["quiet", "loud"]).predict([-9, 0.5, 9]).tolist()
+        ['loud', 'quiet', 'loud']
+        """
+        rows, chain = self._rows(X), self._methods.most_probable
+        return run_for_labels(chain, rows, self.classes, chain.work, workers, out, nan_policy, fill_value)
+
+    def llr(
+        self,
+        X: Any,
+        bits: ArrayLike,
+        *,
+        method: Literal["exact", "max-log"] = "exact",
+        workers: int | None = None,
+        out: NDArray[Any] | None = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> NDArray[Any]:
+        """Give each bit's log-likelihood ratio, ln P(bit = 0) − ln P(bit = 1). So positive means 0.
+
+        The arguments are those of `Partition.assign`, and:
+
+        Parameters
+        ----------
+        bits : array_like of shape (c, b)
+            The 0s and 1s that each of `classes` stands for. No bit may be the same in all classes.
+        method : {"exact", "max-log"}
+            "max-log" keeps only the most probable component on each side.
+
+        Returns
+        -------
+        ndarray of shape (N, b)
+            For float32 or complex64 input it is float32, and within 1e-3 × (1 + its size) of the truth;
+            otherwise float64, and within 1e-9 times that. It is finite for every finite row: a ratio beyond
+            the type's range becomes the type's largest number. NaN for a row with NaN or infinity under
+            ``nan_policy="propagate"``.
+
+        Examples
+        --------
+        QPSK with a complex noise power of 1:
+
+        >>> m = Mixture([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j], 1 / 2, [0, 1, 2, 3])
+        >>> m.llr([0.5 - 2j], bits=[[0, 0], [0, 1], [1, 0], [1, 1]]).round(6).tolist()
+        [[2.0, -8.0]]
+        """
+        if not isinstance(method, str) or method not in ("exact", "max-log"):
+            raise ValueError(f"method is {method!r:.60}; expected 'exact' or 'max-log'")
+        rows, ones = self._rows(X), as_bits(bits, len(self.classes))
+        chain = self._methods.log_ratios(ones.tobytes(), method == "max-log", rows.dtype)
+        return run(chain, rows, ones.shape[1:], rows.dtype, chain.work, workers, out, nan_policy)
+
+    def _rows(self, X: Any) -> Rows:
+        return as_rows(X, feature_count(self), self.feature_names)
+
+    @cached_property
+    def _methods(self) -> Methods:
+        given = Components(self.means, self.covariances, self.labels, self.weights)
+        return Methods(as_gaussians(given, self.projections, self._positions, len(self.classes)))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mixture):
+            return NotImplemented
+        return (self.feature_names, family(self.labels)) == (
+            other.feature_names,
+            family(other.labels),
+        ) and all(map(np.array_equal, self._arrays(), other._arrays()))
+
+    def _arrays(self) -> tuple[Any, ...]:
+        return (self.means, self.covariances, self.labels, self.weights, self.projections)
+
+    def __hash__(self) -> int:
+        return hash((self.means.shape, self.feature_names, self._positions.tobytes()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rebuild = partial(Mixture, projections=self.projections, feature_names=self.feature_names)
+        return rebuild, (self.means, self.covariances, self.labels, self.weights)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{label!r:.24}" for label in self.classes[:6].tolist())
+        more = f", ... {len(self.classes)} in all" if len(self.classes) > 6 else ""
+        return (
+            f"Mixture(n_components={len(self.means)}, n_features={feature_count(self)}, "
+            f"classes=[{shown}{more}])"
+        )
+
+
+def feature_count(m: Mixture) -> int:
+    """How many features a row of X has."""
+    return (m.means if m.projections is None else m.projections).shape[1]

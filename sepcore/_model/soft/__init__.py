@@ -1,0 +1,1 @@
+"""How a Mixture's soft decisions are computed. `methods.py` puts the other modules together."""

@@ -1,0 +1,213 @@
+"""predict_proba, predict and llr against the oracle, on mixtures that reach every method."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pytest
+import soft_oracle as oracle
+from soft_oracle import gray, psk, qam
+
+from sepcore import Mixture
+from sepcore._model.soft import methods
+
+pytestmark = pytest.mark.kernels
+RATIO_ERROR, PROBABILITY_ERROR = {"float32": 1e-3, "float64": 1e-9}, {"float32": 1e-5, "float64": 1e-9}
+
+
+def shuffled_uneven_grid(rng):
+    """4 x 3 x 2 with product weights, under a skew that correlates the noise; the bits are in no order."""
+    axes = [[-3, -2.5, 0, 4], [0, 1, 5], [-1, 1]]
+    places = rng.permutation(np.indices((4, 3, 2)).reshape(3, -1).T)
+    points = np.column_stack([np.take(levels, at) for levels, at in zip(axes, places.T, strict=True)])
+    skew = rng.normal(size=(3, 3)) + 2 * np.eye(3)
+    bits = np.column_stack([places[:, 0] % 2, places[:, 1] == 1, places[:, 0] > 0, places[:, 2]])
+    weights = (1 + places).prod(axis=1)
+    return Mixture(points @ skew.T + 7, [0.2 * skew @ skew.T] * 24, np.arange(24), weights), bits
+
+
+def general(rng, r, d=None, spread=1.0):
+    roots = rng.normal(size=(7, r, r)) * spread
+    covariances = roots @ roots.transpose(0, 2, 1) + 0.01 * spread**2 * np.eye(r)
+    projections = None if d is None else rng.normal(size=(r, d))
+    weights = [1, 2, 0, 1e-9, 3, 1, 1]
+    m = Mixture(rng.normal(size=(7, r)) * 3, covariances, list("cabbcda"), weights, projections=projections)
+    return m, gray(4)
+
+
+def moved(m, bits, change):
+    return Mixture(change(m.means), m.covariances, m.labels), bits
+
+
+CASES = {
+    "16-QAM": lambda rng: qam(4, 0.1),
+    "16-QAM, drowned": lambda rng: qam(4, 1e3, 1.0),
+    "64-QAM, turned": lambda rng: qam(8, 0.03, 0.3),
+    "16-QAM, little noise": lambda rng: qam(4, 1e-6, 2.0),
+    "16-QAM, tiny noise": lambda rng: qam(4, 1e-30, 0.7),
+    "16-QAM, float32 means": lambda rng: moved(*qam(4, 0.05, 0.3), np.float32),
+    "16-QAM, nearly a grid": lambda rng: moved(*qam(4, 0.05), lambda z: z + 2e-6 * rng.normal(size=z.shape)),
+    "16-QAM, far from zero": lambda rng: moved(*qam(4, 0.2), lambda z: z + 1e6),
+    "16-QAM, any bits": lambda rng: (qam(4, 0.2, 0.1)[0], rng.permutation(gray(16))),
+    "16-QAM, one axis's bits": lambda rng: (qam(4, 0.2, 0.1)[0], qam(4, 1)[1][:, 3:]),
+    "16-QAM, any weights": lambda rng: qam(4, 0.3, weights=rng.uniform(size=16)),
+    "16-QAM, projected": lambda rng: qam(4, 0.1, 0.2, projections=rng.normal(size=(2, 9))),
+    "uneven grid": shuffled_uneven_grid,
+    "PAM in the plane": lambda rng: (Mixture(np.arange(8) * np.exp(1j), 0.04, np.arange(8)), gray(8)),
+    "PAM, a level that never wins": lambda rng: (Mixture([0, 1, 2, 3], 1, range(4), [9, 1, 9, 9]), gray(4)),
+    "PAM, many bits": lambda rng: (Mixture(np.arange(20), 0.1, np.arange(20)), np.eye(20)),
+    "slabs": lambda rng: (Mixture(np.arange(6), 0.3, [0, 1] * 3), [[0], [1]]),
+    "8-PSK": lambda rng: psk(8, 0.02),
+    "8-PSK, tiny noise": lambda rng: psk(8, 1e-12),
+    "one dimension": lambda rng: general(rng, 1),
+    "two dimensions": lambda rng: general(rng, 2),
+    "projected, tiny noise": lambda rng: general(rng, 3, 5, 1e-7),
+    "dependent projections": lambda rng: general(rng, 4, 2),
+    "ill-conditioned": lambda rng: (
+        Mixture([[0, 0], [1, 1]], [[[1, 1], [1, 1 + 1e-6]]] * 2, [0, 1]),
+        gray(2),
+    ),
+}
+
+
+def typical_rows(m, rng, n):
+    picks = rng.integers(len(m.means), size=n)
+    noise = np.linalg.cholesky(m.covariances)[picks] @ rng.normal(size=(n, m.means.shape[1], 1))
+    return features(m, m.means[picks] + noise[:, :, 0])
+
+
+def features(m, z):
+    return z if m.projections is None else z @ np.linalg.pinv(m.projections).T
+
+
+def hard_rows(m, rng):
+    """Typical rows, rows between means and halfway, and far ones: in any direction, and along a feature."""
+    first, second = m.means[rng.integers(len(m.means), size=(2, 60))]
+    shares = np.r_[rng.uniform(-0.5, 1.5, 40), [0.5] * 20][:, None]
+    X = np.vstack([typical_rows(m, rng, 40), features(m, first + shares * (second - first))])
+    far = X[:24] * 10.0 ** np.array([1, 2, 4, 7, 12, 30]).repeat(4)[:, None]
+    far[::2, 1:] = X[:12, 1:]
+    return np.vstack([X, far])
+
+
+@cache
+def case(name, dtype):
+    rng = np.random.default_rng(list(name.encode()))
+    m, bits = CASES[name](rng)
+    X = hard_rows(m, rng).astype(dtype)
+    return m, bits, X, oracle.log_densities(m, X, 160)
+
+
+def fresh(m):
+    """A copy that compiles its tables anew, for the kernel set now in use."""
+    return pickle.loads(pickle.dumps(m))
+
+
+def check(m, bits, X, logs):
+    dtype = X.dtype.name
+    expected = oracle.posteriors(m, logs)
+    found = m.predict_proba(X)
+    assert found.dtype == dtype and np.abs(found - expected).max() <= PROBABILITY_ERROR[dtype]
+    chosen = expected[np.arange(len(X)), np.searchsorted(m.classes, m.predict(X))]
+    assert (chosen >= expected.max(axis=1) - 1e-9).all()
+    for method in ("exact", "max-log"):
+        largest = float(np.finfo(dtype).max)
+        expected = np.clip(oracle.log_ratios(m, logs, bits, method), -largest, largest)
+        found = m.llr(X, bits, method=method)
+        assert found.dtype == dtype
+        assert (np.abs(found - expected) / (1 + np.abs(expected))).max() <= RATIO_ERROR[dtype]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", CASES)
+def test_against_the_oracle(each_backend, name, dtype):
+    m, bits, X, logs = case(name, dtype)
+    check(fresh(m), bits, X, logs)
+
+
+@pytest.mark.parametrize("variance", [5e-324, 1e-300, 1, 1e300])
+def test_the_ends_of_float64(each_backend, variance):
+    X = np.array([[1.7e308, 0.3], [-1.7e308, 1.7e308], [1e150, -1e-150], [0, 5e-324], [1e-300, 2]])
+    uneven = Mixture([[0, 0], [1, 0]], [np.eye(2) * variance, np.diag([2, 1]) * variance], [0, 1])
+    for m, bits in (qam(2, variance), qam(2, variance, projections=[[1e9, 1], [0, 3]]), (uneven, gray(2))):
+        check(m, bits, X, oracle.log_densities(m, X, 1000))
+
+
+@pytest.mark.parametrize("method", ["exact", "max-log"])
+@pytest.mark.parametrize("variance", [3, 0.1, 3e-3, 1e-4])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_tables_hold_everywhere(dtype, variance, method):
+    """Finer than any cell, against the formula in long doubles."""
+    levels, bits = np.array([-7, -5.5, -3, -1, 0.5, 3, 5, 8]), gray(8)
+    x = np.linspace(-14, 14, 20_001).astype(dtype)
+    logs = -((x.astype(np.longdouble)[:, None] - levels) ** 2) / (2 * variance)
+    add = np.logaddexp.reduce if method == "exact" else np.max
+    expected = np.column_stack([add(logs[:, one == 0], 1) - add(logs[:, one == 1], 1) for one in bits.T])
+    found = Mixture(levels, variance, np.arange(8)).llr(x, bits, method=method)
+    assert (np.abs(found - expected) / (1 + np.abs(expected))).max() <= RATIO_ERROR[dtype]
+
+
+def calls(m, bits):
+    return m.predict_proba, m.predict, lambda X, **options: m.llr(X, bits, **options)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["64-QAM, turned", "16-QAM, projected", "8-PSK", "dependent projections"])
+def test_a_row_has_the_same_bits_in_any_batch_or_layout(each_backend, name, dtype):
+    m, bits, X, _ = case(name, dtype)
+    picks = np.random.default_rng(0).integers(100, size=70_001)
+    picks[5 : 5 + len(X)] = np.arange(len(X))
+    for call in calls(fresh(m), bits):
+        alone = np.concatenate([call(row[None]) for row in X])
+        assert call(X[picks], workers=2).tobytes() == alone[picks].tobytes()
+        for layout in (np.asfortranarray(X), X[::-1].copy()[::-1], X.repeat(2, axis=1)[:, ::2]):
+            assert call(layout).tobytes() == alone.tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int64", "float16"])
+def test_other_types_count_as_float64(each_backend, dtype):
+    X = np.random.default_rng(0).integers(0, 6, (300, 2)).astype(dtype)
+    for call in (*calls(*qam(4, 0.3)), *calls(*qam(4, 1e-20))):
+        assert call(X).tobytes() == call(X.astype(float)).tobytes()
+
+
+@pytest.mark.parametrize("name", ["16-QAM", "16-QAM, projected", "8-PSK", "two dimensions"])
+def test_bad_rows(each_backend, name):
+    m, bits, good, _ = case(name, "float32")
+    m, X = fresh(m), good.copy()
+    X[[3, 70, 123], [0, 1, 1]] = np.nan, np.inf, -np.inf
+    bad = ~np.isfinite(X).all(axis=1)
+    for call in calls(m, bits):
+        with pytest.raises(ValueError, match="row 3 of X holds NaN"):
+            call(X)
+        fill = {"fill_value": m.classes[-1]} if call == m.predict else {}
+        expected = call(good)
+        expected[bad] = fill.get("fill_value", np.nan)
+        np.testing.assert_array_equal(call(X, nan_policy="propagate", **fill), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", CASES)
+def test_typical_rows_need_no_exact_arithmetic(monkeypatch, name, dtype):
+    m, bits, _, _ = case(name, dtype)
+    monkeypatch.setattr(methods, "Exact", None)
+    X = typical_rows(m, np.random.default_rng(0), 500).astype(dtype)
+    for call in calls(fresh(m), bits):
+        assert len(call(X)) == 500
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["16-QAM", "64-QAM, turned", "uneven grid", "PAM in the plane"])
+def test_a_grid_is_answered_from_its_tables(monkeypatch, name, dtype):
+    m, bits, _, _ = case(name, dtype)
+    m, X = fresh(m), typical_rows(m, np.random.default_rng(0), 2000).astype(dtype)
+    left = []
+
+    def count(scorer, sides, max_log, tolerance, X, out):
+        left.append(len(X))
+        return -1, ()
+
+    monkeypatch.setattr(methods.soft, "log_ratios", count)
+    monkeypatch.setattr(methods.soft, "most_probable", pytest.fail)
+    m.llr(X, bits), m.predict(X)
+    assert sum(left) < 0.02 * len(X)
