@@ -11,13 +11,29 @@ import numpy as np
 import sepcore
 from sepcore._base.text import counted, formula
 from sepcore._cli._console import UsageError
+from sepcore._model.mixture import n_features
 from sepcore._model.network import partition_of
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-    from sepcore import Network, Partition
+    from sepcore import Mixture, Network, Partition
     from sepcore._tables.table import Table
+
+
+def load_rule(path: str) -> Partition | Network:
+    """For a command that needs cells."""
+    model = sepcore.load(path)
+    if isinstance(model, sepcore.Mixture):
+        raise ValueError(
+            f"{path} holds a mixture, which only `sepcore predict` takes; "
+            "give this command the partition or network that it was calibrated from"
+        )
+    return model
+
+
+def feature_count(model: Partition | Mixture) -> int:
+    return n_features(model) if isinstance(model, sepcore.Mixture) else model.projections.shape[1]
 
 
 def network_of(model: Partition | Network, arguments: argparse.Namespace) -> Network:
@@ -30,23 +46,23 @@ def network_of(model: Partition | Network, arguments: argparse.Namespace) -> Net
     return sepcore.build_network(partition_of(model), epsilon, codes=codes, scale=arguments.scale or "paper")
 
 
-def feature_names(partition: Partition, chosen: list[str] | None) -> Sequence[str] | None:
+def feature_names(model: Partition | Mixture, chosen: list[str] | None) -> Sequence[str] | None:
     """The columns to read: those of --features, or else the model's own, if it has names."""
-    count = partition.projections.shape[1]
+    count = feature_count(model)
     if chosen and len(chosen) != count:
         raise UsageError(f"--features names {counted(len(chosen), 'column')}, and the model takes {count:,}")
-    return chosen or partition.feature_names
+    return chosen or model.feature_names
 
 
 def feature_columns(
-    table: Table, partition: Partition, chosen: list[str] | None, spare: list[int]
+    table: Table, model: Partition | Mixture, chosen: list[str] | None, spare: list[int]
 ) -> list[int]:
     """Where the features stand in `table`. The command uses the columns `spare` for something else."""
     from sepcore._cli.jobs.features import match_features
 
     if chosen:
         return table.find(chosen)
-    return match_features(table, partition.feature_names, partition.projections.shape[1], spare)
+    return match_features(table, model.feature_names, feature_count(model), spare)
 
 
 def describe_shape(partition: Partition) -> str:

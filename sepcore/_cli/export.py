@@ -8,7 +8,7 @@ from typing import Any
 import sepcore
 from sepcore._cli import _options
 from sepcore._cli._console import UsageError, say
-from sepcore._cli._models import network_of
+from sepcore._cli._models import load_rule, network_of
 from sepcore._model.network import partition_of
 
 _EXAMPLES = """
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     given = {name: getattr(arguments, name) for name in ("dtype", "max_abs", "name")}
     options = {name: value for name, value in given.items() if value is not None}
-    saved = sepcore.load(arguments.model)
+    saved = load_rule(arguments.model)
     model = partition_of(saved) if decision else network_of(saved, arguments)
     (to_onnx if kind == ".onnx" else to_c)(model, arguments.output, **options)
     say(f"wrote {arguments.output}")

@@ -12,7 +12,7 @@ from sepcore._base.atomic import atomic_path
 from sepcore._base.text import listed
 from sepcore._cli import _options
 from sepcore._cli._console import say, write_fields
-from sepcore._cli._models import describe_cuts, describe_shape
+from sepcore._cli._models import describe_cuts, describe_shape, load_rule
 from sepcore._cli._rows import read_for_model
 from sepcore._model.network import partition_of
 
@@ -41,7 +41,7 @@ def register(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     _options.refuse_overwriting(arguments.output, arguments.data, arguments.model)
-    model = sepcore.load(arguments.model)
+    model = load_rule(arguments.model)
     old = partition_of(model)
     with atomic_path(arguments.output) as temporary:
         complete = read_for_model(old, arguments)

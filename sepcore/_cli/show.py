@@ -15,7 +15,7 @@ from sepcore._base.atomic import atomic_path
 from sepcore._base.text import counted, formula, label_text, listed, shortened
 from sepcore._cli import _options
 from sepcore._cli._console import UsageError, say, write_line
-from sepcore._cli._models import (
+from sepcore._cli._models import load_rule, (
     describe_network,
     describe_shape,
     digits_for,
@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
     _options.refuse_overwriting(arguments.plot, arguments.data, arguments.model)
     if arguments.plot:
         _options.output_kind(arguments.plot, _PICTURES, "plot")
-    model = sepcore.load(arguments.model)
+    model = load_rule(arguments.model)
     partition, network = partition_of(model), network_of(model, arguments)
     lines = [*_rule(partition), "", *_guarantee(network)]
     matrix = labels = None

@@ -100,7 +100,7 @@ class Mixture(Immutable):
             classes=frozen(classes),
             _positions=positions,
         )
-        self._set(feature_names=as_feature_names(feature_names, feature_count(self)))
+        self._set(feature_names=as_feature_names(feature_names, n_features(self)))
 
     def predict_proba(
         self,
@@ -197,7 +197,7 @@ class Mixture(Immutable):
         return run(chain, rows, ones.shape[1:], rows.dtype, chain.work, workers, out, nan_policy)
 
     def _rows(self, X: Any) -> Rows:
-        return as_rows(X, feature_count(self), self.feature_names)
+        return as_rows(X, n_features(self), self.feature_names)
 
     @cached_property
     def _methods(self) -> Methods:
@@ -226,11 +226,15 @@ class Mixture(Immutable):
         shown = ", ".join(f"{label!r:.24}" for label in self.classes[:6].tolist())
         more = f", ... {len(self.classes)} in all" if len(self.classes) > 6 else ""
         return (
-            f"Mixture(n_components={len(self.means)}, n_features={feature_count(self)}, "
-            f"classes=[{shown}{more}])"
+            f"Mixture(n_components={len(self.means)}, n_features={n_features(self)}, classes=[{shown}{more}])"
         )
 
 
-def feature_count(m: Mixture) -> int:
+def n_features(m: Mixture) -> int:
     """How many features a row of X has."""
     return (m.means if m.projections is None else m.projections).shape[1]
+
+
+def numbered(m: Mixture) -> Mixture:
+    """The same mixture, with each label replaced by its position in ``m.classes``."""
+    return Mixture(m.means, m.covariances, m._positions, m.weights, projections=m.projections)

@@ -14,10 +14,13 @@ from numpy.typing import NDArray
 
 from sepcore._base.atomic import atomic_path
 from sepcore._base.limits import MAX_LABEL_BYTES, MAX_MODEL_FILE_BYTES, MAX_PROJECTIONS, check_limit
+from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, assemble, partition_of, recipe
 from sepcore._model.partition import Partition
 
-FORMAT_VERSION = 1
+# The version that brought each kind of model. A file has that version, so that the most releases can read it.
+_VERSIONS = {"partition": 1, "network": 1, "mixture": 2}
+FORMAT_VERSION = max(_VERSIONS.values())
 
 _INFINITIES = {"-inf": -math.inf, "inf": math.inf}
 _LABEL_DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|object|[US]\d{1,8}")
@@ -33,12 +36,12 @@ _LABEL_TYPES: dict[str, set[type]] = {
 }
 
 
-def save(model: Partition | Network, path: str | os.PathLike[str]) -> None:
+def save(model: Partition | Network | Mixture, path: str | os.PathLike[str]) -> None:
     """Write a model as readable JSON, exact to the bit. The file appears whole or not at all.
 
     Parameters
     ----------
-    model : Partition or Network
+    model : Partition, Network or Mixture
     path : str or path
 
     Examples
@@ -48,23 +51,41 @@ def save(model: Partition | Network, path: str | os.PathLike[str]) -> None:
     >>> load("model.json") == p
     True
     """
-    partition = partition_of(model)
-    document: dict[str, Any] = {"format": "sepcore", "version": FORMAT_VERSION}
-    if isinstance(model, Partition):
-        document |= {"kind": "partition", "partition": _describe_partition(partition)}
-    else:
-        _, epsilon, codes, axis_scales, scale = recipe(model)
-        network = {
-            "epsilon": epsilon,
-            "scale": scale,
-            "axis_scales": axis_scales,
-            "codes": None if codes is None else codes.tolist(),
-        }
-        document |= {"kind": "network", "network": network, "partition": _describe_partition(partition)}
+    sections = _describe(model)
+    kind = next(iter(sections))
+    document = {"format": "sepcore", "version": _VERSIONS[kind], "kind": kind, **sections}
     content = (_to_json(document) + "\n").encode("ascii")
     check_limit(len(content), MAX_MODEL_FILE_BYTES, "bytes in a model file")
     with atomic_path(path) as temporary:
         temporary.write_bytes(content)
+
+
+def _describe(model: Partition | Network | Mixture) -> dict[str, dict[str, Any]]:
+    """The sections of the file. The first gives the kind."""
+    if isinstance(model, Mixture):
+        return {"mixture": _describe_mixture(model)}
+    partition = _describe_partition(partition_of(model))
+    if isinstance(model, Partition):
+        return {"partition": partition}
+    _, epsilon, codes, axis_scales, scale = recipe(model)
+    network = {
+        "epsilon": epsilon,
+        "scale": scale,
+        "axis_scales": axis_scales,
+        "codes": None if codes is None else codes.tolist(),
+    }
+    return {"network": network, "partition": partition}
+
+
+def _describe_mixture(m: Mixture) -> dict[str, Any]:
+    return {
+        "feature_names": m.feature_names,
+        "projections": None if m.projections is None else m.projections.tolist(),
+        "means": m.means.tolist(),
+        "covariances": m.covariances.tolist(),
+        "weights": m.weights.tolist(),
+        "labels": _describe_labels(m.labels),
+    }
 
 
 def _describe_partition(p: Partition) -> dict[str, Any]:
@@ -92,7 +113,7 @@ def _to_json(value: Any, indent: str = "") -> str:
     return "{\n" + ",\n".join(fields) + f"\n{indent}}}"
 
 
-def load(path: str | os.PathLike[str]) -> Partition | Network:
+def load(path: str | os.PathLike[str]) -> Partition | Network | Mixture:
     """Read a model that `save` wrote. Nothing in the file is ever run.
 
     Parameters
@@ -101,7 +122,7 @@ def load(path: str | os.PathLike[str]) -> Partition | Network:
 
     Returns
     -------
-    Partition or Network
+    Partition, Network or Mixture
 
     Raises
     ------
@@ -210,11 +231,14 @@ def _numbers(values: list[Any] | None, name: str) -> Any:
     return values
 
 
-def _build(document: dict[str, Any]) -> Partition | Network:
+def _build(document: dict[str, Any]) -> Partition | Network | Mixture:
     kind = _field(document, "kind", str)
+    if kind == "mixture" and document["version"] >= _VERSIONS[kind]:
+        return _build_mixture(_field(document, "mixture", dict))
     if kind != ("network" if "network" in document else "partition"):
         raise ValueError(
-            f"kind is {kind!r:.60}; expected 'network' with a network field, or 'partition' without"
+            f"kind is {kind!r:.60}; expected 'network' with a network field, 'partition' without, "
+            "or from version 2 on 'mixture'"
         )
     section = _field(document, "partition", dict)
     boundaries = [
@@ -241,8 +265,19 @@ def _build(document: dict[str, Any]) -> Partition | Network:
     )
 
 
-def _labels(partition: dict[str, Any], name: str) -> NDArray[Any]:
-    section = _field(partition, name, dict)
+def _build_mixture(section: dict[str, Any]) -> Mixture:
+    return Mixture(
+        _numbers(_field(section, "means", list), "means"),
+        _numbers(_field(section, "covariances", list), "covariances"),
+        _labels(section, "labels"),
+        _numbers(_field(section, "weights", list), "weights"),
+        projections=_numbers(_field(section, "projections", list, type(None)), "projections"),
+        feature_names=_field(section, "feature_names", list, type(None)),
+    )
+
+
+def _labels(model: dict[str, Any], name: str) -> NDArray[Any]:
+    section = _field(model, name, dict)
     dtype_name = _field(section, "dtype", str)
     if not _LABEL_DTYPE.fullmatch(dtype_name):
         raise ValueError(f"{name} has the unknown dtype {dtype_name!r:.60}")

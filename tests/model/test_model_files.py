@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sepcore import Network, Partition, build_network, load, save
+from sepcore import Mixture, Network, Partition, build_network, load, save
 
 MODELS = Path(__file__).parent / "saved"
 GRID_TEXT = (MODELS / "version1-network.json").read_text()
@@ -34,6 +34,28 @@ def test_files_of_format_version_1_still_open():
     assert (net.epsilon, net.scale, net.codes.tolist()) == (0.01, 40.0, [[0, 0], [0, 1], [1, 0], [1, 1]])
     assert net.layers[0][0][0].tolist() == pytest.approx([0, 35.24627, 0, 0, 0])
     assert net.predict([[-1, 0.25], [-1, 1.5], [1, 0.25]]).tolist() == ["é", 'c"', "b"]
+
+
+def test_files_of_format_version_2_still_open():
+    m = load(MODELS / "version2-mixture.json")
+    assert m == Mixture(
+        [[0, 0], [2, 0], [2, 0.1]],
+        [np.eye(2), np.eye(2), [[4, 1], [1, 9]]],
+        ["ground", "é", "é"],
+        [0.5, 0.375, 0.125],
+        projections=[[1, 1, 0], [0, 0, 0.5]],
+        feature_names=["i", "q", "µ"],
+    )
+    assert m.predict([[0.25, 0.25, 0], [1, 1, 0]]).tolist() == ["ground", "é"]
+
+
+def test_a_file_has_the_oldest_version_that_can_hold_it(path, abc):
+    for model, version in ((abc, 1), (build_network(abc), 1), (Mixture([0, 1], 0, [0, 1]), 2)):
+        save(model, path)
+        assert json.loads(path.read_text())["version"] == version and load(path) == model
+    path.write_text(path.read_text().replace('"version": 2', '"version": 1'))
+    with pytest.raises(ValueError, match="inconsistent: kind is 'mixture'"):
+        load(path)
 
 
 @pytest.mark.parametrize(
@@ -62,6 +84,9 @@ def test_round_trip_is_exact(path, labels, n):
         assert load(path) == model
         back = getattr(load(path), "partition", load(path))
         assert back.labels.dtype == labels.dtype and back.projections.tobytes() == p.projections.tobytes()
+    m = Mixture(np.eye(2, n) / 3, 5e-324, labels, [0.1, 0.7], projections=projections)
+    save(m, path)
+    assert load(path) == m and load(path).labels.dtype == labels.dtype
 
 
 def test_scales_are_read_not_derived(path):
@@ -88,7 +113,7 @@ def test_every_truncation_says_so(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "version 2, newer"),
+        ('"version": 1', '"version": 3', "version 3, newer"),
         ('"version": 1', '"version": "1"', "inconsistent: version"),
         ('"format": "sepcore"', '"format": "other"', "not a sepcore model"),
         ('"kind": "network"', '"kind": "partition"', "inconsistent: kind"),
@@ -151,8 +176,15 @@ def load_or_explain(path):
         assert str(error).startswith(f"{path}: ")
         return
     p = model.partition if isinstance(model, Network) else model
-    assert p.labels.tolist() == json.loads(path.read_bytes())["partition"]["labels"]["values"]
-    assert model.predict(np.ones((1, p.projections.shape[1])))[0] in p.classes
+    section = json.loads(path.read_bytes())["mixture" if isinstance(p, Mixture) else "partition"]
+    assert p.labels.tolist() == section["labels"]["values"]
+    try:
+        assert (
+            model.predict(np.ones((1, (p.means if p.projections is None else p.projections).shape[1])))
+            in p.classes
+        )
+    except ValueError as error:
+        assert "has no density" in str(error)
     save(model, path)
     assert load(path) == model
 
