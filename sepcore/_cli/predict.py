@@ -12,17 +12,19 @@ import sepcore
 from sepcore._base.text import counted
 from sepcore._cli import _options
 from sepcore._cli._console import Report, UsageError, progress_bar, say
-from sepcore._cli._models import feature_columns, feature_names, network_of
+from sepcore._cli._models import feature_columns, feature_count, feature_names, network_of
 from sepcore._cli._process import STANDARD_OUTPUT, is_standard_output
 from sepcore._model.network import partition_of
 
 if TYPE_CHECKING:
+    from sepcore import Mixture, Network, Partition
     from sepcore._cli.jobs.predictions import Answers
 
 _EXAMPLES = """
 sepcore predict model.json new.csv | head
 sepcore predict model.json huge.csv.gz -o labels.parquet --keep id,time
 sepcore predict model.json samples.npy -o outputs.npy --outputs --epsilon 0.01
+sepcore predict mixture.json shots.csv -o states.csv --probabilities
 sepcore predict model.json dataset/ -o labels.parquet --scheduler tcp://127.0.0.1:8786
 """
 _KINDS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".npy")
@@ -32,12 +34,17 @@ def register(subparsers: Any) -> None:
     parser = _options.add_command(
         subparsers, "predict", run, "label every row of a file, in order", _EXAMPLES
     )
-    parser.add_argument("model", metavar="MODEL.json", help="a saved partition or network")
+    parser.add_argument("model", metavar="MODEL.json", help="a saved partition, network or mixture")
     parser.add_argument("data", metavar="DATA", help=_options.DATA_HELP)
     parser.add_argument(
         "-o", "--output", metavar="OUT", help=f"a {', '.join(_KINDS)} file (default: CSV on standard output)"
     )
     parser.add_argument("--outputs", action="store_true", help="write the network's outputs after the label")
+    parser.add_argument(
+        "--probabilities",
+        action="store_true",
+        help="write a mixture's probability for each class after the label",
+    )
     parser.add_argument(
         "--keep",
         type=_options.column_list,
@@ -66,16 +73,14 @@ def run(arguments: argparse.Namespace) -> None:
     from sepcore._cli.jobs.writers import Layout, write_answers
     from sepcore._tables.opening import open_table
 
-    model = sepcore.load(arguments.model)
-    partition = partition_of(model)
-    network = network_of(model, arguments) if arguments.outputs else None
-    names, count = feature_names(partition, arguments.features), partition.projections.shape[1]
+    model, outputs = _models(arguments)
+    names, count = feature_names(model, arguments.features), feature_count(model)
     with contextlib.ExitStack() as stack:
         hints = _options.reading_hints(arguments, names or arguments.keep, count)
         table = stack.enter_context(open_table(arguments.data, hints))
         keep = table.find(arguments.keep)
-        features = feature_columns(table, partition, arguments.features, keep)
-        predictor = Predictor(partition, network, features, keep, arguments.skip_missing)
+        features = feature_columns(table, model, arguments.features, keep)
+        predictor = Predictor(model, outputs, features, keep, arguments.skip_missing)
         if arguments.scheduler:
             from sepcore._cli.jobs.cluster import answers_from_cluster
 
@@ -90,6 +95,20 @@ def run(arguments: argparse.Namespace) -> None:
         say(f"{counted(tally.skipped, 'row')} with a missing value got an empty label")
     if to_file:
         say(f"wrote {counted(tally.rows, 'row')} to {output}")
+
+
+def _models(arguments: argparse.Namespace) -> tuple[Partition | Mixture, Network | Mixture | None]:
+    """What gives the labels, and what gives the columns after them."""
+    model = sepcore.load(arguments.model)
+    if isinstance(model, sepcore.Mixture):
+        if arguments.outputs:
+            raise UsageError(f"{arguments.model} holds a mixture, which has --probabilities and no --outputs")
+        return model, model if arguments.probabilities else None
+    if arguments.probabilities:
+        raise UsageError(
+            f"--probabilities needs a mixture; make one from {arguments.model} with `sepcore calibrate`"
+        )
+    return partition_of(model), network_of(model, arguments) if arguments.outputs else None
 
 
 class _Tally:

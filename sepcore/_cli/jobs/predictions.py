@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Generator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,9 @@ import pyarrow as pa
 
 from sepcore._base.text import label_text
 from sepcore._cli.jobs.features import infinite_fault, missing_fault, stack, text_fault
+from sepcore._model.mixture import Mixture, numbered
 from sepcore._model.network import parts_of
+from sepcore._model.partition import cell_classes
 from sepcore._tables.table import Block, Table
 
 if TYPE_CHECKING:
@@ -34,31 +37,47 @@ class Answers:
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
-    """Labels come from `partition`. With a `network`, its outputs come too."""
+    """Labels come from `model`. The outputs of a network, or a mixture's probabilities, may come too."""
 
-    partition: Partition
-    network: Network | None
+    model: Partition | Mixture
+    outputs: Network | Mixture | None
     features: list[int]
     keep: list[int]
     skip_missing: bool
 
     @property
     def n_outputs(self) -> int:
-        return 0 if self.network is None else parts_of(self.network).n_outputs
+        if isinstance(self.outputs, Mixture):
+            return len(self.outputs.classes)
+        return 0 if self.outputs is None else parts_of(self.outputs).n_outputs
+
+    @property
+    def class_of_cell(self) -> np.ndarray:
+        """Positions in the model's classes. A mixture's cells are its classes."""
+        return (
+            np.arange(len(self.model.classes))
+            if isinstance(self.model, Mixture)
+            else cell_classes(self.model)
+        )
 
     def answers(self, table: Table, workers: int | None = None) -> Generator[Answers, None, None]:
-        longest = max(len(label_text(label)) for label in self.partition.classes.tolist())
+        longest = max(len(label_text(label)) for label in self.model.classes.tolist())
         step = max(1, _BATCH_BYTES // (4 * longest + 16 * self.n_outputs + 4))
+        model = self.model
+        assign = (
+            partial(numbered(model).predict, fill_value=-1) if isinstance(model, Mixture) else model.assign
+        )
+        evaluate = self.outputs.predict_proba if isinstance(self.outputs, Mixture) else self.outputs
         for block in table.blocks(self.features, self.keep):
             matrix = stack(block.numbers, block.size)
-            cells = self.partition.assign(matrix, nan_policy="propagate", workers=workers)
+            cells = assign(matrix, nan_policy="propagate", workers=workers)
             if cells.min(initial=0) < 0:
                 self._check_gaps(table, block, matrix)
             for start in range(0, block.size, step):
                 rows = slice(start, start + step)
                 outputs = None
-                if self.network is not None:
-                    outputs = self.network(matrix[rows], nan_policy="propagate", workers=workers)
+                if evaluate is not None:
+                    outputs = evaluate(matrix[rows], nan_policy="propagate", workers=workers)
                 skipped = int(np.count_nonzero(cells[rows] < 0))
                 kept = [column[rows] for column in block.cells]
                 yield Answers(cells[rows], outputs, kept, skipped, block.fraction_read)

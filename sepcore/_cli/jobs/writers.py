@@ -17,7 +17,7 @@ import pyarrow as pa
 from sepcore._base.atomic import atomic_file
 from sepcore._base.text import label_text, printable
 from sepcore._cli.jobs.predictions import Answers, Predictor
-from sepcore._model.partition import cell_classes
+from sepcore._model.mixture import Mixture
 from sepcore._tables import arrays
 from sepcore._tables.numbers import ANY_SPELLING, BLANKS, trimmed
 from sepcore._tables.table import Table
@@ -32,26 +32,30 @@ _ROW_GROUP_ROWS = 1 << 19
 
 @dataclasses.dataclass
 class Layout:
-    """The columns of the output: the label, then the network's outputs, then the kept columns."""
+    """The columns of the output: the label, then any outputs or probabilities, then the kept columns."""
 
     classes: np.ndarray
     class_of_cell: np.ndarray
     names: list[str]
     n_outputs: int
+    # What the outputs are called in a .npy record.
+    outputs_field: str
     kept_types: list[pa.DataType]
     may_be_missing: bool
 
     @classmethod
     def of(cls, predictor: Predictor, table: Table, kept: list[str]) -> Layout:
-        partition, network = predictor.partition, predictor.network
-        classes = partition.classes
+        classes, outputs = predictor.model.classes, predictor.outputs
+        stem, field = (
+            ("probability", "probabilities") if isinstance(outputs, Mixture) else ("output", "outputs")
+        )
         # The cell -1 of a row with a missing value gets the position after the last class.
-        positions = np.append(cell_classes(partition), len(classes))
+        positions = np.append(predictor.class_of_cell, len(classes))
         suffixes: Iterable[object] = range(1, predictor.n_outputs + 1)
-        if network is not None and network.codes is None:
+        if isinstance(outputs, Mixture) or (outputs is not None and outputs.codes is None):
             suffixes = map(label_text, classes.tolist())
         names = []
-        for name in ["label", *(f"output_{suffix}" for suffix in suffixes)]:
+        for name in ["label", *(f"{stem}_{suffix}" for suffix in suffixes)]:
             while name in kept:
                 name = f"predicted_{name}"
             names.append(name)
@@ -61,6 +65,7 @@ class Layout:
             positions.astype(np.int32),
             names + kept,
             predictor.n_outputs,
+            field,
             types,
             predictor.skip_missing,
         )
@@ -214,14 +219,14 @@ def _write_npy(file: IO[bytes], layout: Layout, batches: Iterable[Answers]) -> N
     classes = np.array(layout.label_texts()) if as_text else layout.classes
     dtype = classes.dtype
     if layout.n_outputs:
-        dtype = np.dtype([("label", dtype), ("outputs", np.float64, (layout.n_outputs,))])
+        dtype = np.dtype([("label", dtype), (layout.outputs_field, np.float64, (layout.n_outputs,))])
     file.write(_npy_header(dtype, 0))
     total = 0
     for answers in batches:
         rows = classes.take(layout.class_of_cell.take(answers.cells))
         if layout.n_outputs:
             labels, rows = rows, np.empty(len(rows), dtype)
-            rows["label"], rows["outputs"] = labels, answers.outputs
+            rows["label"], rows[layout.outputs_field] = labels, answers.outputs
         file.write(rows.tobytes())
         total += len(rows)
     file.seek(0)
