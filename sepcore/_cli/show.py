@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import sepcore
 from sepcore._base.atomic import atomic_path
 from sepcore._base.text import counted, formula, label_text, listed, shortened
 from sepcore._cli import _options
 from sepcore._cli._console import UsageError, say, write_line
-from sepcore._cli._models import load_rule, (
+from sepcore._cli._models import (
     describe_network,
     describe_shape,
     digits_for,
+    load_rule,
     network_of,
 )
 from sepcore._cli._rows import read_for_model
