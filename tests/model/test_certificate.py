@@ -3,6 +3,7 @@ import math
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 from edge_cases import (
     edge_rows,
@@ -168,7 +169,6 @@ def test_a_feature_with_no_weight_may_be_large():
     net = build_network(Partition([1.0, 0.0], [0, 1, 2], [0, 1], 0.1, feature_names=["level", "time"]))
     assert net.certify("float32", [2, 1e12]).holds
     assert not net.certify("float32", [1e12, 2]).holds
-    pd = pytest.importorskip("pandas")
     assert net.certify("float32", pd.Series({"time": 1e12, "level": 2})).max_abs == (2, 1e12)
 
 
