@@ -20,7 +20,7 @@
  *   look_up(table, n, index)     table[i] for i < n <= 32, where index = i * INDEX_STEP, which is 1 or 0x0202;
  *                                32 entries may be read
  *   look_up_bytes(table, n, u, v)   only with HAS_LOOK_UP_BYTES: the bytes at the indices u and then v, each
- *                                under n, which is 16, 64 or 256; 256 entries may be read
+ *                                under n, which is 16, 64 or 256; at least 64 entries are read
  */
 enum { CACHE_LINE = SEPCORE_CACHE_LINE };
 

@@ -14,7 +14,8 @@ from .blocks cimport Job, tuple_items
 from .intervals cimport Axis, Located
 from .narrow cimport NarrowFilter, NarrowModel, narrow_filter
 from .primitives cimport (
-    FLOAT64, MAX_LANES, MAX_STEPS, NARROW_ROWS, Block, Primitives, Steps, Stream, element, element_size,
+    FLOAT32, FLOAT64, MAX_LANES, MAX_STEPS, NARROW_ROWS, Block, Primitives, Steps, Stream, element,
+    element_size,
 )
 
 import numpy as np
@@ -29,8 +30,9 @@ cdef Py_ssize_t ROWS_PER_UNSURE = 16
 # After failing, the narrow filter rests for twice as many blocks as last time, up to this many. On data that
 # defeats it, it then wastes about 1% of the time.
 cdef Py_ssize_t LONGEST_REST = 256
-# A step function needs no memory of its own if it writes the output directly, so its blocks can be long.
-cdef Py_ssize_t STEP_BLOCK_ROWS = 2048
+# A step function has so little to do for each row that its blocks must be long. Integers that go straight to
+# the output need neither working memory nor prefetching, and take several such blocks at once.
+cdef Py_ssize_t STEP_BLOCK_ROWS = 2048, DIRECT_STEP_BLOCKS = 16
 
 
 @cython.final
@@ -108,14 +110,16 @@ cdef class Classify(CellJob):
     # One feature with few edges needs no filter: comparing it with the last value before each edge is exact.
     cdef bint has_steps
     cdef Steps steps
+    cdef uint8_t* byte_picks
 
     def __init__(self, Cells cells, X):
         self.take_cells(cells, X)
         self.wide_block_rows = self.block_rows
         if self.rows.n_rows * cells.n_features >= FEWEST_NARROW_NUMBERS:
             self.take_steps(X.dtype)
-            if not self.has_steps:
-                self.take_filter()
+            if self.has_steps:
+                return
+            self.take_filter()
         cdef Py_ssize_t room = self.padded(self.block_rows)
         self.picks = self.make_room(room, 3)
         self.unsure, self.redone = self.picks + room, self.picks + 2 * room
@@ -164,8 +168,11 @@ cdef class Classify(CellJob):
         cdef Py_ssize_t i
         CellJob.take_output(self, row_bytes)
         if row_bytes != 1:
-            return
-        if self.has_steps:
+            if self.has_steps:
+                self.picks = <int32_t*>self.allocate(self.block_rows * (sizeof(int32_t) + 1))
+                self.byte_picks = <uint8_t*>(self.picks + self.block_rows)
+        elif self.has_steps:
+            self.block_rows *= 1 if self.rows.type == FLOAT32 else DIRECT_STEP_BLOCKS
             for i in range(MAX_STEPS + 1):
                 picks[i] = self.steps.values[i]
             self.write(picks, MAX_STEPS + 1, <char*>self.steps.values)
@@ -188,7 +195,7 @@ cdef class Classify(CellJob):
         """Write a block's results, and return whether all its rows are finite."""
         cdef Py_ssize_t row, n_rows = block.n_rows
         cdef int32_t* picks = self.picks
-        cdef uint8_t* byte_picks = <uint8_t*>(out if self.row_bytes == 1 else <char*>self.redone)
+        cdef uint8_t* byte_picks = <uint8_t*>out if self.row_bytes == 1 else self.byte_picks
         cdef bint all_finite = self.primitives.step(&self.steps, block, byte_picks, self.streams)
         if self.row_bytes != 1:
             for row in range(n_rows):
