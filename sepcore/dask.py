@@ -6,7 +6,7 @@ import functools
 import hashlib
 import pickle
 import sys
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from sepcore._runner.run import NO_FILL, NanPolicy
 _array = require("dask.array", "dask")
 _dask = require("dask", "dask")
 
-__all__ = ["evaluate", "predict"]
+__all__ = ["count", "evaluate", "predict"]
 
 
 def predict(
@@ -83,17 +83,54 @@ def evaluate(net: Network, X: Any, *, nan_policy: NanPolicy = "raise") -> Any:
     return _apply(_RowFunction(net, {"nan_policy": nan_policy}), net.partition, X)
 
 
+def count(
+    model: Partition | Network,
+    X: Any,
+    *,
+    by: Literal["cell", "class"] = "cell",
+    nan_policy: NanPolicy = "raise",
+) -> Any:
+    """The rows in each cell, or of each class, lazily. A Network counts with its partition.
+
+    Parameters
+    ----------
+    model, X
+        As for `predict`.
+    by, nan_policy
+        As for `Partition.count`.
+
+    Returns
+    -------
+    dask.array.Array of int64, in the partition's shape or of shape (c,)
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> p = Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1)
+    >>> count(p, da.from_array([0.5, 1.5, 0.2], chunks=2)).compute().tolist()
+    [2, 1]
+    """
+    partition = partition_of(model)
+    counts = _apply(_Counter(partition, {"by": by, "nan_policy": nan_policy}), partition, X)
+    return counts.sum(axis=0).reshape(partition.shape if by == "cell" else partition.classes.shape)
+
+
 class _RowFunction:
     """A partition's labels or a network's outputs, for one chunk."""
 
     def __init__(self, model: Partition | Network, options: dict[str, Any]) -> None:
         self._model, self._options = model, options
 
+    def chunks_for(self, row_chunks: tuple[int, ...]) -> tuple[int, ...]:
+        return row_chunks
+
+    def _function(self) -> Any:
+        return self._model if isinstance(self._model, Network) else self._model.predict
+
     def on_array(self, rows: Any, chunk: int | None = None) -> np.ndarray:
-        function = self._model if isinstance(self._model, Network) else self._model.predict
         try:
             # Dask already runs one task to a core.
-            return function(rows, workers=1, **self._options)
+            return self._function()(rows, workers=1, **self._options)
         except ValueError as error:
             if chunk is None:
                 raise
@@ -111,6 +148,19 @@ class _RowFunction:
         return pd.DataFrame(result, rows.index, columns, copy=False)
 
 
+class _Counter(_RowFunction):
+    """One row of flat counts for each chunk."""
+
+    def chunks_for(self, row_chunks: tuple[int, ...]) -> tuple[int, ...]:
+        return (1,) * len(row_chunks)
+
+    def _function(self) -> Any:
+        return lambda rows, **options: partition_of(self._model).count(rows, **options).reshape(1, -1)
+
+    def on_frame(self, rows: Any, chunk: int | None = None) -> Any:
+        return self.on_array(rows, chunk)
+
+
 def _apply(function: _RowFunction, partition: Partition, X: Any) -> Any:
     """Each branch starts with a trial run, which gives the result's type and finds a wrong X at once."""
     name = f"sepcore-model-{hashlib.sha256(pickle.dumps(function)).hexdigest()[:32]}"
@@ -126,7 +176,7 @@ def _apply(function: _RowFunction, partition: Partition, X: Any) -> Any:
         wanted = set(partition.feature_names)
         X = X[[column for column in X.columns if str(column) in wanted]]
     result = X.map_partitions(_on_partition, shared, meta=empty, enforce_metadata=False)
-    if result.ndim == 2:
+    if isinstance(result, frames.DataFrame):
         result.to_parquet = functools.partial(_to_parquet, result)
     return result
 
@@ -151,7 +201,7 @@ def _map_array(function: _RowFunction, shared: Any, X: Any) -> Any:
         *(shared, None),
         *(_array.arange(X.numblocks[0], chunks=1), "i"),
         new_axes={"m": sample.shape[1]} if sample.ndim == 2 else None,
-        adjust_chunks={"i": X.chunks[0]},
+        adjust_chunks={"i": function.chunks_for(X.chunks[0])},
         align_arrays=False,
         concatenate=True,
         meta=sample[:0],

@@ -37,6 +37,22 @@ def test_any_chunks_give_the_eager_result(chunks):
     np.testing.assert_array_equal(outputs[5:, 2].compute(), outputs.compute()[5:, 2])
 
 
+@pytest.mark.parametrize("by", ["cell", "class"])
+def test_counts_are_summed_over_chunks(by):
+    expected = np.bincount(PARTITION.assign(X)).reshape(4, 3) if by == "cell" else np.bincount(Y)
+    gaps = np.vstack([X, np.full((5, 3), np.nan)])
+    array = da.from_array(gaps, chunks=((1000, 0, 3005), (1, 2)))
+    frame = dd.from_pandas(pd.DataFrame(gaps), npartitions=7)
+    for rows in (array, array[~(array[:, 0] > 1e9)], frame):
+        lazy = sepcore.dask.count(NETWORK, rows, by=by, nan_policy="propagate")
+        assert (lazy.shape, lazy.dtype) == (expected.shape, np.int64)
+        np.testing.assert_array_equal(lazy.compute(), expected)
+    with pytest.raises(ValueError, match="in chunk 2, row 3000 of X"):
+        sepcore.dask.count(PARTITION, array).compute()
+    with pytest.raises(ValueError, match="by is 'row'"):
+        sepcore.dask.count(PARTITION, array, by="row")
+
+
 def test_complex_rows_in_chunks_of_unknown_size(model):
     rows = da.from_array(np.array([1 + 2j, -1, 3 + 4j]), chunks=2)
     assert sepcore.dask.predict(model, rows[rows.real > 0]).compute().tolist() == ["A", "B"]
