@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,8 +38,7 @@ def read_to_fit(
         say(f"left out, as text or empty: {listed((table.columns[column] for column in text), 100)}")
     if unnamed := sorted(set(others) - set(optional)):
         say(f"left out, with no name: column {', '.join(str(column + 1) for column in unnamed[:100])}")
-    if complete.skipped:
-        say(f"skipped {counted(complete.skipped, 'row')} with a missing value")
+    say_skipped(complete.skipped)
     return complete
 
 
@@ -59,9 +60,11 @@ def features_to_fit(
     return complete.matrix[:, first + order], names, order
 
 
-def read_for_model(partition: Partition, arguments: argparse.Namespace) -> CompleteRows:
-    """The model's features from the file `arguments.data`, and the labels if --label names a column."""
-    from sepcore._cli.jobs.complete_rows import read_complete_rows
+@contextlib.contextmanager
+def opened_for_model(
+    partition: Partition, arguments: argparse.Namespace
+) -> Iterator[tuple[Table, list[int], list[int], Report]]:
+    """The file `arguments.data`, the columns of the features, that of --label if any, and a progress bar."""
     from sepcore._tables.opening import open_table
 
     names, count = feature_names(partition, arguments.features), partition.projections.shape[1]
@@ -74,9 +77,21 @@ def read_for_model(partition: Partition, arguments: argparse.Namespace) -> Compl
             raise ValueError(
                 f"{table.name}: column {arguments.label!r} cannot be both the label and a feature"
             )
+        yield table, features, label, report
+
+
+def read_for_model(partition: Partition, arguments: argparse.Namespace) -> CompleteRows:
+    """The model's features from the file `arguments.data`, and the labels if --label names a column."""
+    from sepcore._cli.jobs.complete_rows import read_complete_rows
+
+    with opened_for_model(partition, arguments) as (table, features, label, report):
         complete = read_complete_rows(
             table, features, [], label[0] if label else None, arguments.skip_missing, report
         )
-    if complete.skipped:
-        say(f"skipped {counted(complete.skipped, 'row')} with a missing value")
+    say_skipped(complete.skipped)
     return complete
+
+
+def say_skipped(n_rows: int) -> None:
+    if n_rows:
+        say(f"skipped {counted(n_rows, 'row')} with a missing value")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -11,29 +10,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sepcore._base.atomic import atomic_path
-from sepcore._base.text import counted, formula, label_text, listed, shortened
+from sepcore._base.text import counted, listed
 from sepcore._cli import _options
 from sepcore._cli._console import UsageError, say, write_line
-from sepcore._cli._models import (
-    describe_network,
-    describe_shape,
-    digits_for,
-    load_rule,
-    network_of,
-)
-from sepcore._cli._rows import read_for_model
+from sepcore._cli._findings import findings, rounded_up
+from sepcore._cli._models import describe_network, load_rule, network_of
+from sepcore._cli._rows import opened_for_model, say_skipped
+from sepcore._cli._rule import rule_in_words
 from sepcore._model.network import partition_of
-from sepcore._model.partition import cell_classes, replaced
 
 if TYPE_CHECKING:
     from sepcore import Network, Partition
+    from sepcore._cli.jobs.summary import Summary
 
 _EXAMPLES = """
 sepcore show model.json
 sepcore show model.json --data held_out.csv --label state
 sepcore show model.json --data readings.csv --label state --plot model.png
 """
-_MOST_CELLS = 1 << 16
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
@@ -59,93 +53,46 @@ def run(arguments: argparse.Namespace) -> None:
         _options.output_kind(arguments.plot, _PICTURES, "plot")
     model = load_rule(arguments.model)
     partition, network = partition_of(model), network_of(model, arguments)
-    lines = [*_rule(partition), "", *_guarantee(network)]
-    matrix = labels = None
+    lines = [*rule_in_words(partition), "", *_guarantee(network)]
+    plotted: list[np.ndarray] = []
     if arguments.data:
-        complete = read_for_model(partition, arguments)
-        matrix = complete.matrix
-        inside = int(np.count_nonzero(partition.contains(matrix)))
-        lines += ["", f"data: {counted(len(matrix), 'row')}, {inside:,} in the support"]
-        if complete.labels is not None:
-            labels, score = _score(partition, matrix, complete.labels)
-            lines += score
+        summary = _summarise(partition, arguments)
+        lines += ["", *findings(partition, summary)]
+        if summary.plotted:
+            plotted = summary.plotted.columns()
+            if len(plotted[0]) < summary.predicted.sum():
+                say(f"the plot shows {counted(len(plotted[0]), 'row')}, drawn at random")
     if arguments.plot:  # Before the text, which a closed pipe may cut short.
-        _draw(network, matrix, labels, arguments.plot)
+        _draw(arguments.plot, network, *plotted)
     for line in lines:
         write_line(line)
-
-
-def _rule(partition: Partition) -> Iterator[str]:
-    yield f"shape: {describe_shape(partition)}"
-    yield f"classes: {listed(partition.classes.tolist(), 100)}"
-    intervals = []
-    for axis, (weights, boundaries, margin) in enumerate(
-        zip(partition.projections, partition.boundaries, partition.margin, strict=True), 1
-    ):
-        digits = digits_for(boundaries, margin)
-        edges = [f"{edge:.{digits}g}" for edge in boundaries]
-        yield ""
-        yield f"z{axis} = {formula(weights.tolist(), partition.feature_names, digits)}"
-        yield f"  cuts: {', '.join(edges[1:-1]) or 'none'}"
-        yield f"  margin: {margin:.4g}"
-        if np.isfinite(boundaries[[0, -1]]).any():
-            yield f"  the support ends a margin inside {edges[0]} and {edges[-1]}"
-        intervals.append(_intervals(f"z{axis}", edges[1:-1]))
-    yield ""
-    yield "labels:"
-    for cell in itertools.islice(np.ndindex(partition.shape), _MOST_CELLS):
-        conditions = "  and  ".join(texts[index] for texts, index in zip(intervals, cell, strict=True))
-        yield f"  {conditions}  ->  {shortened(label_text(partition.labels[cell]), 200)}"
-    if partition.labels.size > _MOST_CELLS:
-        yield f"  and {partition.labels.size - _MOST_CELLS:,} more cells"
-
-
-def _intervals(name: str, cuts: list[str]) -> list[str]:
-    """Each interval as a condition, padded so that the conditions line up."""
-    if not cuts:
-        return [f"any {name}"]
-    width = max(map(len, cuts))
-    lower = ["", *(f"{cut} <= " for cut in cuts)]
-    upper = [*(f" < {cut}" for cut in cuts), ""]
-    return [f"{low:>{width + 4}}{name}{high:<{width + 3}}" for low, high in zip(lower, upper, strict=True)]
 
 
 def _guarantee(network: Network) -> Iterator[str]:
     certificate = network.certify()
     yield f"network: {describe_network(network)}, scale {network.scale:.6g}"
-    bound = _rounded_up(certificate.error_bound)
+    bound = rounded_up(certificate.error_bound)
     yield f"certificate: on the whole support, no output is off by more than {bound}"
     yield f"  within epsilon = {network.epsilon:g}: {'yes' if certificate.holds else 'not proven'}"
     yield f"  same labels as the partition: {'yes' if certificate.labels_correct else 'not proven'}"
 
 
-def _rounded_up(bound: float) -> str:
-    """A bound stays one when it is printed."""
-    import decimal
+def _summarise(partition: Partition, arguments: argparse.Namespace) -> Summary:
+    from sepcore._cli.jobs.summary import Summary
 
-    return f"{decimal.Context(prec=4, rounding=decimal.ROUND_UP).create_decimal(bound):g}"
-
-
-def _score(partition: Partition, matrix: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """The labels as the model spells them, and its error in words."""
-    from sepcore._cli.jobs.labels import class_positions
-    from sepcore._fit.error_bound import error_bound
-
-    classes = partition.classes
-    positions, unknown = class_positions(labels, classes)
-    if unknown:
-        warnings.warn(f"the model has no class {listed(unknown)}; such rows count as errors", stacklevel=1)
-    numbered = replaced(partition, labels=cell_classes(partition).reshape(partition.shape), classes=None)
-    wrong = int(np.count_nonzero(numbered.predict(matrix) != positions))
-    bound = error_bound(numbered, matrix, positions)
-    return np.array([*classes.tolist(), *unknown], dtype=object)[positions], [
-        f"error: {100 * wrong / len(matrix):.4g}% ({wrong:,} of {len(matrix):,})",
-        f"true error: at most {_rounded_up(100 * bound)}% with 95% confidence, "
-        "if the model was not fitted to these rows",
-    ]
+    summary = Summary(partition, bool(arguments.label), bool(arguments.plot))
+    with opened_for_model(partition, arguments) as (table, features, label, report):
+        summary.read(table, features, label, arguments.skip_missing, report)
+    say_skipped(summary.skipped)
+    if summary.score and summary.score.unknown:
+        unknown = listed(summary.score.unknown)
+        warnings.warn(f"the model has no class {unknown}; such rows count as errors", stacklevel=1)
+    return summary
 
 
-def _draw(network: Network, matrix: np.ndarray | None, labels: np.ndarray | None, path: str) -> None:
+def _draw(
+    path: str, network: Network, matrix: np.ndarray | None = None, labels: np.ndarray | None = None
+) -> None:
     from sepcore.plot._overview import overview
 
     kind = _options.output_kind(path, _PICTURES)

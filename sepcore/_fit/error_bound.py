@@ -54,8 +54,11 @@ def error_bound(
         return 1.0
     labels = one_label_each(y_test, "y_test", len(predicted), "row of X_test")
     check_comparable(labels, "y_test", partition)
-    errors = np.count_nonzero(predicted != labels)
-    return 1.0 if errors == len(labels) else float(betaincinv(errors + 1, len(labels) - errors, confidence))
+    return clopper_pearson(int(np.count_nonzero(predicted != labels)), len(labels), confidence)
+
+
+def clopper_pearson(errors: int, n_rows: int, confidence: float) -> float:
+    return 1.0 if errors == n_rows else float(betaincinv(errors + 1, n_rows - errors, confidence))
 
 
 def check_comparable(labels: np.ndarray, name: str, partition: Partition) -> None:

@@ -55,6 +55,25 @@ def stack(numbers: Sequence[Numbers], size: int) -> np.ndarray:
     return columns.T
 
 
+def check_gaps(
+    table: Table, block: Block, features: list[int], matrix: np.ndarray, skip_missing: bool
+) -> None:
+    """Raise for the first cell that is no finite number, unless it is missing and may be."""
+    bad = np.isinf(matrix) if skip_missing else ~np.isfinite(matrix)
+    for feature, numbers in enumerate(block.numbers):
+        if numbers.first_text:
+            bad[numbers.first_text[0], feature] = True
+    if not bad.any():
+        return
+    row = int(bad.any(axis=1).argmax())
+    feature = int(bad[row].argmax())
+    numbers, column = block.numbers[feature], features[feature]
+    if numbers.first_text and numbers.first_text[0] == row:
+        raise text_fault(table, block, column, numbers)
+    fault = infinite_fault if np.isinf(matrix[row, feature]) else missing_fault
+    raise fault(table, block, row, column)
+
+
 def text_fault(table: Table, block: Block, column: int, numbers: Numbers, advice: str = "") -> TableError:
     assert numbers.first_text
     row, cell = numbers.first_text

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from sepcore._base.text import label_text
-from sepcore._cli.jobs.features import infinite_fault, missing_fault, stack, text_fault
+from sepcore._cli.jobs.features import check_gaps, stack
 from sepcore._model.mixture import Mixture, numbered
 from sepcore._model.network import parts_of
 from sepcore._model.partition import cell_classes
-from sepcore._tables.table import Block, Table
+from sepcore._tables.table import Table
 
 if TYPE_CHECKING:
     from sepcore import Network, Partition
@@ -72,7 +72,7 @@ class Predictor:
             matrix = stack(block.numbers, block.size)
             cells = assign(matrix, nan_policy="propagate", workers=workers)
             if cells.min(initial=0) < 0:
-                self._check_gaps(table, block, matrix)
+                check_gaps(table, block, self.features, matrix, self.skip_missing)
             for start in range(0, block.size, step):
                 rows = slice(start, start + step)
                 outputs = None
@@ -81,19 +81,3 @@ class Predictor:
                 skipped = int(np.count_nonzero(cells[rows] < 0))
                 kept = [column[rows] for column in block.cells]
                 yield Answers(cells[rows], outputs, kept, skipped, block.fraction_read)
-
-    def _check_gaps(self, table: Table, block: Block, matrix: np.ndarray) -> None:
-        """Raise for the first cell that is no finite number, unless it is missing and may be."""
-        bad = np.isinf(matrix) if self.skip_missing else ~np.isfinite(matrix)
-        for feature, numbers in enumerate(block.numbers):
-            if numbers.first_text:
-                bad[numbers.first_text[0], feature] = True
-        if not bad.any():
-            return
-        row = int(bad.any(axis=1).argmax())
-        feature = int(bad[row].argmax())
-        numbers, column = block.numbers[feature], self.features[feature]
-        if numbers.first_text and numbers.first_text[0] == row:
-            raise text_fault(table, block, column, numbers)
-        fault = infinite_fault if np.isinf(matrix[row, feature]) else missing_fault
-        raise fault(table, block, row, column)
