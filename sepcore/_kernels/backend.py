@@ -31,7 +31,8 @@ def backend() -> str:
     Returns
     -------
     str
-        ``"avx512"``, ``"avx2"`` (with FMA) or ``"baseline"`` (SSE2 on x86-64, NEON on aarch64).
+        ``"avx512"``, ``"avx2"`` (with FMA) or ``"baseline"`` (SSE2 on x86-64, NEON on aarch64, and
+        portable C elsewhere).
 
     Examples
     --------

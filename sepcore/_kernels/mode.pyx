@@ -2,6 +2,10 @@
 
 cimport cython
 
+import functools
+
+import numpy as np
+
 
 cdef extern from *:
     """
@@ -39,3 +43,17 @@ cdef class DefaultMode:
     def __exit__(self, kind, error, traceback):
         if self.changed:
             fesetenv(&self.callers)
+
+
+def in_default_mode(function):
+    """Make a function run in `DefaultMode`, and with NumPy's default handling of floating-point errors.
+
+    The wrapper is compiled, so it adds no frame between a warning and the line that it points to.
+    """
+
+    @functools.wraps(function)
+    def wrapper(*arguments, **options):
+        with DefaultMode(), np.errstate(all="warn", under="ignore"):
+            return function(*arguments, **options)
+
+    return wrapper
