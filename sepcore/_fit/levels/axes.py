@@ -58,7 +58,8 @@ class Axis:
         self.unit = 2.0 ** min(np.frexp(np.abs(values[len(values) * np.arange(1, 4) // 4]).max())[1], 1023)
         with np.errstate(over="ignore"):
             self.profile = Profile(
-                Readings.of((values / self.unit).clip(-1e100, 1e100), weights), blur / self.unit
+                Readings.of((values / self.unit).clip(-1e100, 1e100), weights, 1 / self.unit),
+                blur / self.unit,
             )
 
     @cached_property
@@ -113,23 +114,26 @@ class Axis:
         below = below.reshape(-1, len(edges) + 1).cumsum(axis=1)
         rows, widths = np.diff(below[:, places.reshape(windows.shape)])[..., 0], np.diff(windows)[..., 0]
 
-        def evidence(before: int, at: int, after: int) -> float:
+        def within_cells(before: int, at: int, after: int) -> Valley:
             """In each cell, the peak on either side is the best as far as the next valley that is kept."""
-            sides = (slice(before + 1, at + 1), 0), (slice(at, after), 2)
             valley = rows[:, at, 1, None], widths[at, 1]
-            left, right = (
-                _contrasts(rows[:, s, end], widths[s, end], *valley).max(axis=1) for s, end in sides
-            )
-            return min(float(np.minimum(left, right).sum()), valleys[at].evidence)
+            left = _contrasts(rows[:, before + 1 : at + 1, 0], widths[before + 1 : at + 1, 0], *valley)
+            right = _contrasts(rows[:, at:after, 2], widths[at:after, 2], *valley)
+            each = np.minimum(left.max(axis=1), right.max(axis=1))
+            n_parted = max(int(np.sum(each > CUT_EVIDENCE)), 1)
+            return Valley(min(each.sum(), valleys[at].evidence), valleys[at].windows, n_parted)
 
         kept = [-1, *range(len(valleys)), len(valleys)]
-        found = [evidence(*kept[at : at + 3]) for at in range(len(valleys))]
-        while found and min(found) < min(CUT_EVIDENCE, valleys[kept[np.argmin(found) + 1]].evidence / 2):
-            weakest = int(np.argmin(found))
+        found = [within_cells(*kept[at : at + 3]) for at in range(len(valleys))]
+        while found:
+            weakest = int(np.argmin([valley.evidence for valley in found]))
+            # A doubtful valley, which a given shape lets in, need only keep half of its evidence.
+            if found[weakest].evidence >= min(CUT_EVIDENCE, valleys[kept[weakest + 1]].evidence / 2):
+                break
             del kept[weakest + 1], found[weakest]
             for at in range(max(weakest - 1, 0), min(weakest + 1, len(found))):
-                found[at] = evidence(*kept[at : at + 3])
-        return [Valley(value, valleys[at].windows) for value, at in zip(found, kept[1:-1], strict=True)]
+                found[at] = within_cells(*kept[at : at + 3])
+        return found
 
 
 _contrasts = np.vectorize(contrast, otypes=[float])

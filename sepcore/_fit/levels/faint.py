@@ -29,6 +29,8 @@ CENTRES = np.linspace(0.7, 1.3, 13)[:, None]
 
 def with_faint_levels(profile: Profile) -> list[Valley]:
     """The profile's valleys, and those that part a bell from the tail of a lump."""
+    if len(profile.x) <= LEAST_KNOTS:
+        return profile.valleys
     valleys, rows = list(profile.valleys), np.diff(profile.edge_rows)
     heights = rows / np.diff(profile.edges) * (rows >= LEAST_BELL)
     bounds = np.r_[profile.x[0], profile.cuts(valleys), profile.x[-1]]

@@ -14,12 +14,14 @@ from scipy.ndimage import median_filter
 ROUNDING = 1e-12
 # So few distinct values are no continuum with repeats.
 FEW_VALUES = 32
+# Where fewer of the values are tied, any step is too fine to matter.
+FEW_TIES = 0.05
 # Noise reaches a quantiser's outer codes rarely. Up to this many values with no rare one are exact levels.
 MOST_EXACT_LEVELS = 8
 # A gap of up to this many steps is a converter's missing code, and no valley.
 MISSING_CODE = 2.5
 # A converter's codes differ in width: each edge may be off by this share of a step.
-CODE_EDGE_ERROR = 1 / 8
+CODE_EDGE_ERROR = 0.2
 # A value between two codes with less than this share of their rows was put there, as a mean for a gap is.
 STRAY_SHARE = 0.1
 
@@ -36,8 +38,8 @@ class Readings:
     continuous: bool
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray) -> Readings:
-        """From increasing values and their weights."""
+    def of(cls, values: np.ndarray, weights: np.ndarray, one: float = 1.0) -> Readings:
+        """From increasing values and their weights. `one` is what the user's 1 has become in their units."""
         if len(values) > 2:
             low, middle, high = values[len(values) * np.arange(1, 4) // 4]
             tolerance = min(ROUNDING * max(abs(low), abs(middle), abs(high)), 1e-6 * (high - low))
@@ -46,14 +48,17 @@ class Readings:
         if len(values) == 1 or (weights == 1).all():
             return cls(values, weights, values, values, none, len(values) > 1)
         gaps = np.diff(values)
-        if _are_exact_levels(gaps, weights):
+        # Neighbouring whole numbers always count as a quantiser's codes.
+        if len(values) <= FEW_VALUES and gaps.min() != one and _are_exact_levels(gaps, weights):
             reach = gaps.min() / 16
             return cls(values, weights, values - reach, values + reach, none, False)
-        steps = _steps(gaps, weights)
+        steps = _steps(gaps, weights) if np.mean(weights != 1) > FEW_TIES else None
         if steps is None:
             counts = weights / sighting(weights)
             # Only a value that many rows share needs a width, and it takes up no more than is free.
             reach = np.where(counts > 4, np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]) / 4, 0)
+            if not reach.any():
+                return cls(values, counts, values, values, none, True)
             return cls(
                 values, counts, *_beyond_rails(values, counts, values - reach, values + reach), none, True
             )
@@ -96,7 +101,8 @@ def sighting(weights: np.ndarray) -> float:
 
     The heaviest few are left out. They are rails or levels with no noise, and really were seen so often.
     """
-    usual = np.sort(weights)[: len(weights) - min(len(weights) // 8, FEW_VALUES)]
+    count = len(weights) - min(len(weights) // 8, FEW_VALUES)
+    usual = np.partition(weights, count - 1)[:count]
     return float(usual @ usual / usual.sum())
 
 
@@ -111,12 +117,9 @@ def _merged(values: np.ndarray, weights: np.ndarray, joined: np.ndarray) -> tupl
 
 
 def _are_exact_levels(gaps: np.ndarray, weights: np.ndarray) -> bool:
-    """Neighbouring whole numbers always count as a quantiser's codes."""
-    if len(weights) > FEW_VALUES or gaps.min() == 1:
-        return False
-    if len(weights) == 2 or (len(weights) <= MOST_EXACT_LEVELS and 2 * weights.min() > weights.max()):
-        return True
-    return _steps(gaps, weights) is None
+    """Do a few values lack the marks of a quantiser: a step that recurs, and rare codes?"""
+    has_no_rare_code = len(weights) <= MOST_EXACT_LEVELS and 2 * weights.min() > weights.max()
+    return has_no_rare_code or np.sum(gaps < 1.6 * gaps.min()) < 2 or _steps(gaps, weights) is None
 
 
 def _steps(gaps: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
@@ -127,7 +130,7 @@ def _steps(gaps: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
     least = np.partition(gaps, len(gaps) // 8)[len(gaps) // 8]
     multiples = gaps / least
     whole = np.abs(multiples - np.rint(multiples).clip(1)) < 0.02
-    if say @ whole > 0.9:
+    if say @ whole > 0.9 and say @ (multiples < MISSING_CODE) > 1 / 3:
         return np.full(len(gaps), least)
     # A curved scale, such as the logarithm of whole numbers, has a step that changes slowly.
     local = median_filter(gaps, 3, mode="mirror")

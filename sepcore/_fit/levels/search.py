@@ -20,13 +20,16 @@ from sepcore._fit.progress import Report
 from sepcore._kernels.fit.cutting import locate
 
 # Each free weight of a direction can turn a few rows out of a chance valley, and so costs this many nats.
-PRICE_PER_WEIGHT = 3.0
+PRICE_PER_WEIGHT = 2.0
 # Directions are compared on at most this many rows.
 COMPARED_ROWS = 2**17
 # How many of the best directions are polished, and tried as a grid's first axis.
 FINALISTS = 5
 # Directions with a larger cosine are one axis found twice.
 SAME_AXIS = 0.9995
+# One axis replaces a grid that is mostly empty if it parts this share of the grid's lumps.
+NEARLY_ALL_LUMPS = 0.9
+# Of more features than this, only those with the least bell-like densities are tried as they are.
 MOST_FEATURES_TRIED = 24
 
 
@@ -45,6 +48,11 @@ class Choice:
     cuts: tuple[np.ndarray, ...] = ()
     places: tuple[int, ...] = ()
     gain: float = 0.0
+    n_lumps: int = 1
+
+    @property
+    def n_cells(self) -> int:
+        return math.prod(len(cuts) + 1 for cuts in self.cuts)
 
 
 class Search:
@@ -59,7 +67,8 @@ class Search:
         self.cloud = Cloud.of(self.whitened.head(SEARCHED_ROWS), Grid.uncut(np.empty((0, self.rank))))
 
     def run(self, report: Report) -> Choice:
-        options = self._features()
+        features = self._features()
+        options = list(features)
         if self.rank > 1:
             for done, starts in enumerate(self._starts(), 1):
                 options += map(self._option, starts)
@@ -68,10 +77,14 @@ class Search:
             if self.limits.axes > 1:
                 options += map(self._polished, map(self._option, self._across(self._finalists(options)[0])))
         report(0.8, "choosing the projections")
-        grids = [
-            self._completed(self._extended(Choice(), [first]), options) for first in self._finalists(options)
-        ]
-        return max(grids, key=lambda choice: choice.gain, default=Choice())
+        singles = [self._extended(Choice(), [option]) for option in self._finalists(options) + features]
+        grids = [self._completed(single, options) for single in singles[:FINALISTS]]
+        best = max(grids, key=lambda choice: choice.gain, default=Choice())
+        # Lumps along a curve are clearest from two sides, but they are one row of levels.
+        if self.shape is None and best.n_cells > 2 * best.n_lumps:
+            simpler = [single for single in singles if single.n_lumps >= NEARLY_ALL_LUMPS * best.n_lumps]
+            best = max(simpler, key=lambda single: (single.n_lumps, single.gain), default=best)
+        return best
 
     def _features(self) -> list[Option]:
         """The features are few and were not sought, so each pays only for being one of them."""
@@ -153,7 +166,7 @@ class Search:
             (option.axis.direction, cuts) for option, cuts in zip(choice.options, choice.cuts, strict=True)
         ]
         if self.shape is None:
-            room = self.limits.cells // math.prod(len(cuts) + 1 for cuts in choice.cuts)
+            room = self.limits.cells // choice.n_cells
             sizes, least, choices = {room: len(earlier)}, CUT_EVIDENCE, [choice]
         else:
             places = reversed(range(len(self.shape)))
@@ -165,7 +178,10 @@ class Search:
                 gain = choice.gain + sum(valley.evidence - least for valley in valleys) - option.price
                 if not choices or gain > choices[-1].gain:
                     cuts = (*choice.cuts, axis.cuts(valleys))
-                    choices.append(Choice((*choice.options, option), cuts, (*choice.places, place), gain))
+                    n_lumps = choice.n_lumps + sum(valley.n_parted for valley in valleys)
+                    choices.append(
+                        Choice((*choice.options, option), cuts, (*choice.places, place), gain, n_lumps)
+                    )
         return choices[-1] if choices else choice
 
 

@@ -21,6 +21,8 @@ def unlabelled(points: np.ndarray, weights: np.ndarray) -> Sample:
 
 def distinct_values(values: np.ndarray, weights: np.ndarray) -> Tally:
     """The distinct values in order, and the weight of each."""
+    if (values[1:] > values[:-1]).all():
+        return values, weights
     if (weights == 1).all():
         values = np.sort(values)
     else:

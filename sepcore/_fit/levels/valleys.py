@@ -18,8 +18,10 @@ from sepcore._kernels.fit.cutting import cheapest_cuts
 from sepcore._kernels.fit.valleys import Density, Histogram, StepCost
 
 # The evidence that a cut needs, in nats. A flat density is the lump most prone to chance valleys, and it
-# shows this much in about one sample of 300, whatever its size. bench/levels.py measures that.
-CUT_EVIDENCE = 6.0
+# shows this much in about one sample of 500, whatever its size. bench/levels.py measures that.
+CUT_EVIDENCE = 7.0
+# The widest of n gaps is about log n mean gaps wide, and this many more in one case of twenty.
+PLAIN_GAP = 3.0
 # The price of an edge in the histogram. It is low, so that every valley that could pass is among its dips.
 EDGE_PRICE = 1.5
 # The search for those edges takes time as the square of the places tried, and so has a ceiling.
@@ -30,6 +32,7 @@ MOST_PLACES, PLACES_PER_VALLEY = 2**16, 12
 class Valley:
     evidence: float
     windows: np.ndarray  # (3, 2): where the left peak, the valley and the right peak start and end
+    n_parted: int = 1  # in how many cells of the other axes it lies between two lumps
 
 
 class Profile:
@@ -80,8 +83,18 @@ class Profile:
     def cuts(self, valleys: list[Valley]) -> np.ndarray:
         """A cut in the gap between values that holds each valley's lowest point."""
         values = self.readings.values
-        lowest = [self.density.lowest_point(*valley.windows[1]) for valley in valleys]
-        return between(values, np.unique(np.searchsorted(values, lowest).clip(1, len(values) - 1)))
+        above = np.array([self._first_above(*valley.windows[1]) for valley in valleys], np.intp)
+        return between(values, np.unique(above.clip(1, len(values) - 1)))
+
+    def _first_above(self, low: float, high: float) -> int:
+        values, steps = self.readings.values, self.readings.steps
+        first, last = np.searchsorted(values, [low, high])
+        # A gap that is too wide for the window's own density is plainly the lowest place in it.
+        gaps = np.diff(np.r_[low, values[first:last], high]) - steps[min(first, len(steps) - 1)]
+        rows = self.readings.counts[first:last].sum()
+        if not rows or rows * gaps.max() / (high - low) > math.log(rows + 1) + PLAIN_GAP:
+            return int(first + gaps.argmax())
+        return int(np.searchsorted(values, self.density.lowest_point(low, high)))
 
 
 def between(values: np.ndarray, above: np.ndarray) -> np.ndarray:
@@ -100,7 +113,7 @@ def _places_to_try(x: np.ndarray, below: np.ndarray, count: int) -> np.ndarray:
         return np.arange(len(x))
     sizes = np.sqrt(np.diff(x) * np.diff(below).clip(1))
     # One outlier's gap may be wider than all the rest together.
-    sizes = np.minimum(sizes, np.median(sizes[:: len(x) // 1024 + 1]) * len(x) / count)
+    sizes = np.minimum(sizes, 3 * np.median(sizes[:: len(x) // 1024 + 1]) * len(x) / count)
     through = np.cumsum(sizes)
     gaps = np.searchsorted(through, through[-1] * (np.arange(count) + 0.5) / count)
     return np.unique(np.r_[0, gaps, gaps + 1, len(x) - 1])
