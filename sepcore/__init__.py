@@ -20,6 +20,7 @@ from sepcore._model.synthetic import make_separable
 
 if _typing.TYPE_CHECKING:
     from sepcore._fit import FitResult, fit
+    from sepcore._fit.calibration.api import calibrate
     from sepcore._fit.error_bound import error_bound
     from sepcore._fit.levels.find import find_levels
     from sepcore._fit.levels.refit import refit
@@ -36,6 +37,7 @@ __all__ = [
     "__version__",
     "backend",
     "build_network",
+    "calibrate",
     "error_bound",
     "find_levels",
     "fit",
@@ -52,6 +54,7 @@ __all__ = [
 _LAZY_NAMES: dict[str, str] = {
     "FitResult": "._fit",
     "MixtureError": "._fit.mixture.error",
+    "calibrate": "._fit.calibration.api",
     "error_bound": "._fit.error_bound",
     "find_levels": "._fit.levels.find",
     "fit": "._fit",

@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 import sepcore
 from sepcore._base.text import Note
 from sepcore._base.version import __version__
-from sepcore._cli import demo, export, fit, levels, predict, refit, reproduce, show
+from sepcore._cli import calibrate, demo, export, fit, levels, predict, refit, reproduce, show
 from sepcore._cli._console import UsageError, discard, say
 from sepcore._cli._process import (
     cleanup_on_termination,
@@ -28,7 +28,7 @@ from sepcore._cli._process import (
     prepare_standard_streams,
 )
 
-COMMANDS: tuple[ModuleType, ...] = (demo, reproduce, fit, levels, refit, predict, show, export)
+COMMANDS: tuple[ModuleType, ...] = (demo, reproduce, fit, levels, refit, calibrate, predict, show, export)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -95,3 +95,21 @@ def read_for_model(partition: Partition, arguments: argparse.Namespace) -> Compl
 def say_skipped(n_rows: int) -> None:
     if n_rows:
         say(f"skipped {counted(n_rows, 'row')} with a missing value")
+
+
+def read_with_classes(
+    partition: Partition, arguments: argparse.Namespace
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """X and y as `read_for_model` finds them, with the labels as the model spells them."""
+    from sepcore._cli.jobs.labels import class_positions
+
+    complete = read_for_model(partition, arguments)
+    if complete.labels is None:
+        return complete.matrix, None
+    positions, unknown = class_positions(complete.labels, partition.classes)
+    if unknown:
+        raise ValueError(
+            f"column {arguments.label!r}: the model has no class {listed(unknown)}; "
+            f"its classes are {listed(partition.classes.tolist())}"
+        )
+    return complete.matrix, partition.classes[positions]

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import sepcore
 from sepcore._base.atomic import atomic_path
-from sepcore._base.text import listed
 from sepcore._cli import _options
 from sepcore._cli._console import say, write_fields
 from sepcore._cli._models import describe_cuts, describe_shape, load_rule
-from sepcore._cli._rows import read_for_model
+from sepcore._cli._rows import read_with_classes
 from sepcore._model.network import partition_of
-
-if TYPE_CHECKING:
-    from sepcore import Partition
 
 _EXAMPLES = """
 sepcore refit model.json today.csv -o today.json
@@ -44,11 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     model = load_rule(arguments.model)
     old = partition_of(model)
     with atomic_path(arguments.output) as temporary:
-        complete = read_for_model(old, arguments)
-        X, y = (
-            complete.matrix,
-            None if complete.labels is None else _as_classes(old, complete.labels, arguments),
-        )
+        X, y = read_with_classes(old, arguments)
         new = sepcore.refit(old, X, y, keep_projections=arguments.keep_projections)
         if new is not old:
             is_network = isinstance(model, sepcore.Network)
@@ -61,16 +53,3 @@ def run(arguments: argparse.Namespace) -> None:
         fields.append(("errors", f"{np.count_nonzero(after != y):,}, from {np.count_nonzero(before != y):,}"))
     write_fields(*fields)
     say(f"saved {arguments.output}")
-
-
-def _as_classes(partition: Partition, labels: np.ndarray, arguments: argparse.Namespace) -> np.ndarray:
-    """The labels as the model spells them."""
-    from sepcore._cli.jobs.labels import class_positions
-
-    positions, unknown = class_positions(labels, partition.classes)
-    if unknown:
-        raise ValueError(
-            f"column {arguments.label!r}: the model has no class {listed(unknown)}; "
-            f"its classes are {listed(partition.classes.tolist())}"
-        )
-    return partition.classes[positions]

@@ -1,0 +1,1 @@
+"""From a partition and rows to a Mixture. `api.py` has the steps."""

@@ -1,0 +1,167 @@
+"""Each fit is judged by its log loss on new rows, beside that of the distribution that drew them."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import softmax
+from soft_oracle import psk, qam
+
+from sepcore import Mixture, Partition, build_network, calibrate, fit_mixture, mixture_error
+
+OPEN = [-np.inf, np.inf]
+
+
+def levels(cuts, labels=None, **options):
+    labels = np.arange(len(cuts) + 1) if labels is None else labels
+    return Partition([1.0], [-np.inf, *cuts, np.inf], labels, 1e-3 * np.ptp([*cuts, cuts[0] + 1]), **options)
+
+
+def square(n):
+    edges = [-np.inf, *np.arange(2.0 - n, n - 1, 2), np.inf]
+    return Partition(np.eye(2), [edges, edges], np.arange(n * n).reshape(n, n), 0.1)
+
+
+def draw(m, n, rng):
+    picks = rng.choice(len(m.weights), n, p=m.weights)
+    noise = np.linalg.cholesky(m.covariances)[picks] @ rng.normal(size=(n, m.means.shape[1], 1))
+    return m.means[picks] + noise[:, :, 0], m.labels[picks]
+
+
+def log_loss(probabilities, y):
+    return -np.log(probabilities[np.arange(len(y)), y] + 1e-300).mean()
+
+
+def excess(p, truth, n, seed=0):
+    """The fit, and how many times the truth's log loss it has."""
+    rng = np.random.default_rng(seed)
+    m, (X, y) = calibrate(p, *draw(truth, n, rng)), draw(truth, 40_000, rng)
+    return m, log_loss(m.predict_proba(X), y) / log_loss(truth.predict_proba(X), y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_plain_noise_gives_one_gaussian_a_class_and_one_covariance(seed):
+    truth, _ = qam(4, 0.2, weights=np.arange(8, 24))
+    m, ratio = excess(square(4), truth, 8000, seed)
+    assert m.labels.tolist() == list(range(16)) and ratio < 1.02
+    assert (m.covariances == m.covariances[0]).all() and np.allclose(
+        m.covariances, truth.covariances, 0, 0.012
+    )
+    assert np.allclose(m.means, truth.means, 0, 0.12) and np.allclose(m.weights, truth.weights, 0, 0.012)
+
+
+def test_unequal_noise():
+    truth = Mixture([0, 1, 3], [1e-6, 0.2, 1], [0, 1, 2])
+    m, ratio = excess(levels([0.01, 1.8]), truth, 3000)
+    assert ratio < 1.02 and m.covariances.ravel() == pytest.approx([1e-6, 0.2, 1], 0.3)
+
+
+def test_decayed_shots():
+    centres = np.array([0, 6, 3 + 5j])
+    truth = Mixture(centres[[0, 1, 2, 0, 1]], 1, [0, 1, 2, 1, 2], [1, 0.95, 0.9, 0.05, 0.1])
+    m, ratio = excess(fit_mixture(centres, 1, [0, 1, 2]), truth, 9000)
+    assert ratio < 1.02 and m.predict_proba([0j])[0, 1] == pytest.approx(0.05 / 1.05, abs=0.012)
+
+
+@pytest.mark.parametrize(("freedom", "n", "most"), [(3, 600, 1.12), (1, 30_000, 1.05)])
+def test_heavy_tails(freedom, n, most):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=n + 40_000)
+    x = 6 * y + rng.standard_t(freedom, len(y))
+    truth = softmax(stats.t.logpdf(x[n:, None] - [0, 6, 12], freedom), axis=1)
+    m = calibrate(levels([3, 9]), x[:n], y[:n])
+    assert log_loss(m.predict_proba(x[n:]), y[n:]) < most * log_loss(truth, y[n:])
+
+
+@pytest.mark.parametrize("step", [1, 16, 0.1])
+def test_rounded_readings(step):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=46_000)
+    centres, spreads = np.array([0, 2.2, 5]), np.array([0.05, 0.6, 0.8])
+    x = np.round(rng.normal(centres[y], spreads[y]))
+    edges = stats.norm.cdf(x[6000:, None, None] + [[-0.5], [0.5]], centres, spreads)
+    truth = np.diff(edges, axis=1)[:, 0]
+    m = calibrate(levels([0.5 * step, 3.5 * step]), step * x[:6000], y[:6000])
+    assert m.covariances.min() > 0.99 * step**2 / 12
+    found = log_loss(m.predict_proba(step * x[6000:]), y[6000:])
+    assert found < 1.05 * log_loss(truth / truth.sum(axis=1, keepdims=True), y[6000:])
+
+
+def test_a_class_in_many_regions():
+    labels = np.arange(30) % 2
+    m, ratio = excess(levels(np.arange(29) + 0.5, labels), Mixture(np.arange(30), 0.04, labels), 3000)
+    assert len(m.means) == 30 and ratio < 1.1
+
+
+def test_classes_with_few_rows_or_none():
+    """Of 64 symbols, 90 pilots miss a quarter."""
+    truth, _ = qam(8, 0.1)
+    m, ratio = excess(square(8), truth, 90)
+    assert m.classes.tolist() == m.predict(truth.means).tolist() == list(range(64))
+    assert ratio < 15 and m.covariances[:, 0, 0] == pytest.approx(0.1, 0.5)
+
+
+def test_a_class_with_no_rows_at_an_open_end_or_with_no_cell():
+    p = levels([1, 3], ["a", "b", "c"], classes=["a", "b", "c", "d"], feature_names=["volts"])
+    m = calibrate(build_network(p), np.random.default_rng(0).normal([0, 2], 0.2, (200, 2)).ravel())
+    assert (m.classes.tolist(), m.feature_names) == (["a", "b", "c", "d"], ("volts",))
+    assert m.predict([0, 2, 4]).tolist() == ["a", "b", "c"]
+    assert 0 < m.predict_proba(np.linspace(-5, 9, 99))[:, 3].max() < 0.01
+
+
+def test_without_labels_rows_take_those_of_the_partition():
+    X, _ = draw(qam(2, 0.1)[0], 500, np.random.default_rng(0))
+    assert calibrate(square(2), X) == calibrate(square(2), X, square(2).predict(X))
+
+
+@pytest.mark.parametrize(
+    "x", [[0.3], [0.3] * 50, [0, 2] * 50, [0.1, 2.1] * 50, [0.1, 0.2], [0, 0.1, 2, 2.1, 1e300]]
+)
+def test_rows_with_no_spread_to_speak_of(x):
+    p = levels([1])
+    m = calibrate(p, x)
+    assert np.array_equal(m.predict(x), p.predict(x)) and np.isfinite(m.llr([-5, 1, 5], [[0], [1]])).all()
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e15, 0), (1e-12, 0), (1, 1e9)])
+def test_units_and_a_wild_row_do_not_matter(scale, offset):
+    X, y = draw(Mixture([0, 2], 0.3, [0, 1]), 2000, np.random.default_rng(0))
+    expected = calibrate(levels([1]), X, y).predict_proba(X)
+    p = Partition([1.0], [-np.inf, scale + offset, np.inf], [0, 1], scale / 10)
+    m = calibrate(p, np.append(X, 1e12) * scale + offset, np.append(y, 0))
+    assert np.abs(m.predict_proba(X * scale + offset) - expected).max() < 0.02
+
+
+def test_dependent_projections():
+    truth, _ = psk(8, 0.03)
+    p = fit_mixture(truth)
+    m, ratio = excess(p, truth, 4000)
+    assert len(p.shape) == 4 and np.array_equal(m.projections, p.projections) and ratio < 1.05
+    assert mixture_error(p, m).error == pytest.approx(mixture_error(p, truth).error, 0.15)
+    X, y = draw(truth, 400, np.random.default_rng(0))
+    assert calibrate(p, X[y > 1], y[y > 1]).predict(truth.means).tolist() == list(range(8))
+
+
+def test_a_projection_along_which_nothing_varies():
+    p = Partition(np.eye(2), [[-np.inf, 1, np.inf], OPEN], [[0], [1]], 0.1)
+    x, y = draw(Mixture([0, 2], 0.3, [0, 1]), 2000, np.random.default_rng(0))
+    X = np.column_stack([x, np.full(2000, 0.7)])
+    assert np.allclose(
+        calibrate(p, X, y).predict_proba(X), calibrate(levels([1]), x, y).predict_proba(x), 0, 0.02
+    )
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "error", "message"),
+    [
+        ([], None, ValueError, "at least one row"),
+        ([0, np.nan], None, ValueError, r"X\[1, 0\] is nan"),
+        ([[0, 1]], None, ValueError, r"X has shape \(1, 2\)"),
+        ([-1e200, 1e200], None, ValueError, "too large or too small"),
+        ([0, 1], [0], ValueError, r"y has shape \(1,\)"),
+        ([0, 1], [0, 7], ValueError, r"y\[1\] is 7"),
+        ([0, 1], ["0", "1"], TypeError, "y holds strings"),
+    ],
+)
+def test_bad_input(X, y, error, message):
+    with pytest.raises(error, match=message):
+        calibrate(levels([1]), X, y)
