@@ -34,6 +34,12 @@ def test_qam_receiver(tmp_path):
     assert ": 0 errors in the 2,000 symbols" in done.stdout and "2,000 rows are in the support" in done.stdout
 
 
+def test_soft_decoding():
+    done = subprocess.run([sys.executable, EXAMPLES / "soft_decoding.py"], capture_output=True, text=True)
+    rates = np.loadtxt(done.stdout.splitlines()[1:])
+    assert len(rates) == 4 and (rates[:, 3] < rates[:, 2] / 2).all() and (rates[:, 2] < rates[:, 1]).all()
+
+
 def test_demo(monkeypatch, capsys):
     monkeypatch.setattr(demo, "_ROWS", 60_000)
     assert main(["demo"]) == 0
