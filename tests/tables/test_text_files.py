@@ -184,6 +184,11 @@ def test_an_assumption_is_stated(predict, content, phrase):
     assert phrase in outcome.err
 
 
+@pytest.mark.parametrize("content", ["3 4\n", "# y x\n4 3\n"])
+def test_one_row_of_aligned_columns(predict, content):
+    assert predict(content).labels == ["B"]
+
+
 def test_a_header_alone_gives_a_header_alone(predict):
     assert predict("x,y\n").out == "label\n"
 

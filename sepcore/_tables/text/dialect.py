@@ -70,16 +70,9 @@ def detect(text: str, hints: Hints, name: str) -> Dialect:
         readings = [single]
     best = readings[0]
     # Many cells have a space in them, so runs of spaces are only a second thought.
-    lines = [text[row.start : row.end] for row in best.rows]
-    if delimiter == " ":
-        may_be_aligned = any("  " in f" {line}" for line in lines)
-    else:
-        may_be_aligned = not delimiter and any(" " in line.strip() for line in lines)
-    if may_be_aligned:
+    if delimiter in (None, " ") and _may_be_aligned(text, best):
         spaced = reading(SPACES)
-        if _is_table(spaced) and (
-            all(map(spaced.fits, spaced.rows)) if delimiter else _spaces_separate(spaced, best, hints, name)
-        ):
+        if _is_table(spaced) and _spaces_separate(spaced, best, hints, name):
             readings = [best := spaced]
     if not best.columns:
         for _ in split_records(text, best.delimiter, name, line, offset):
@@ -174,6 +167,12 @@ def _only_numbers(dialect: Dialect) -> bool:
     return all(is_number(cell) or is_missing(cell) for row in dialect.rows for cell in row.cells)
 
 
+def _may_be_aligned(text: str, dialect: Dialect) -> bool:
+    """Whether runs of spaces would cut the first lines in other places than the dialect's delimiter does."""
+    lines = [text[record.start : record.end] for record in [dialect.header, *dialect.rows] if record]
+    return any("  " in f" {line}" if dialect.delimiter == " " else " " in line.strip() for line in lines)
+
+
 def _is_table(dialect: Dialect) -> bool:
     """Whether most rows have the same several columns, with some numbers."""
     regular = 2 * sum(map(dialect.fits, dialect.rows)) > len(dialect.rows)
@@ -182,6 +181,9 @@ def _is_table(dialect: Dialect) -> bool:
 
 def _spaces_separate(spaced: Dialect, other: Dialect, hints: Hints, name: str) -> bool:
     """Whether to read a file as `spaced`, with runs of spaces between its columns, and not as `other`."""
+    regular = all(map(spaced.fits, spaced.rows))
+    if other.delimiter == " ":
+        return regular
     all_numbers = _only_numbers(other)
     if other.fields > 1:
         # Only decimal commas can make a table of aligned columns look like another.
@@ -190,11 +192,11 @@ def _spaces_separate(spaced: Dialect, other: Dialect, hints: Hints, name: str) -
         return marks and _only_numbers(spaced) and not all_numbers and not split_names
     if spaced.has_names(hints.names):
         return True
-    if other.has_names(hints.names) or (other.header and " " not in other.columns[0]):
+    if other.has_names(hints.names) or (other.header and " " not in "".join(other.header.cells)):
         return False
-    if not all_numbers or (hints.width or 1) > 1:
+    if not other.rows or not all_numbers or (hints.width or 1) > 1:
         return True
-    if all(map(spaced.fits, spaced.rows)):
+    if regular:
         row = other.rows[0]
         raise TableError(
             f"{name}, line {row.line}: {shortened(row.cells[0], 40)!r} is ambiguous: it could be one number "
