@@ -30,9 +30,9 @@ docs: $(VENV)/with-docs
 bench: $(VENV)/with-bench
 	$(BIN)/python -m pytest bench
 
-# DATA=FOLDER adds real tables; bench/fitting.py says which.
+# DATA=FOLDER adds real tables; bench/fitting.py says which. ONLY="PART ..." runs some of its parts.
 bench-fit: $(VENV)/with-bench
-	$(BIN)/python bench/fitting.py $(if $(DATA),--data "$(DATA)")
+	$(BIN)/python bench/fitting.py $(if $(DATA),--data "$(DATA)") $(if $(ONLY),--only $(ONLY))
 
 bench-files: $(VENV)/with-cli
 	$(BIN)/python bench/files.py

@@ -2,20 +2,23 @@
 
     python bench/fitting.py [--data FOLDER] [--seeds 3] [--first-seed 1000] [--only PART ...]
 
-FOLDER may hold rram_8level.csv, qam16_fibre.csv, penguins.csv, and any other CSV table with a header whose
-last column is the label. The exit status is 1 if a target is missed.
+FOLDER may hold rram_8level.csv, qam16_fibre.csv, penguins.csv, banknote.csv, qutrit_iq.csv and
+wheat_seeds.csv: tables with a header, whose label is `species` or the last column. Times are CPU seconds.
+The exit status is 1 if a target is missed.
 """
 
 import argparse
 import itertools
 import sys
-import time
 import tracemalloc
 import warnings
 from pathlib import Path
 
+import hard_cases
 import numpy as np
 import small_tables
+import trust
+from fit_report import MISSES, heading, row, timed, verdict
 from lightgbm import LGBMClassifier
 from planted import Planted, Problem
 from sklearn.decomposition import PCA
@@ -45,7 +48,6 @@ GRIDS = [
 ]
 MISLABELLED = [Problem((20,), 30, noise="uniform", wrong=0.05), Problem((5, 5), 10, wrong=0.05)]
 BEYOND = [Problem((20,), 100, noise="uniform"), Problem((19,), 100, noise="uniform"), Problem((19,), 200)]
-MISSES = []
 
 
 def peers():
@@ -57,27 +59,6 @@ def peers():
             DecisionTreeClassifier(random_state=0), {"max_leaf_nodes": [4, 16, 64, None]}, cv=3
         ),
     }
-
-
-def timed(function, *arguments, **options):
-    start = time.process_time()
-    return function(*arguments, **options), time.process_time() - start
-
-
-def heading(*columns):
-    print()
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def verdict(met, target):
-    if not met:
-        MISSES.append(target)
-    return "met" if met else "MISSED"
 
 
 def planted_trial(problem, seed, with_peers):
@@ -149,9 +130,8 @@ def special(options):
 
 
 def equaliser(path, window, allowed, seeds):
-    received, symbols = small_tables.read(path)
-    X = np.lib.stride_tricks.sliding_window_view(received, window, axis=0).reshape(-1, 2 * window)
-    y, half = symbols[window // 2 : -(window // 2)], len(X) // 2
+    X, y = hard_cases.fibre_windows(path, window)
+    half = len(X) // 2
     found = [sepcore.fit(X[:half], y[:half], seed=seed).partition for seed in seeds]
     errors, shapes = max(np.sum(p.predict(X[half:]) != y[half:]) for p in found), {p.shape for p in found}
     name, met = f"16-QAM over fibre, windows of {window} samples", errors <= allowed and shapes == {(4, 4)}
@@ -219,7 +199,7 @@ def million(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (planted, special, tables, million, beyond)}
+    parts = {part.__name__: part for part in (*trust.PARTS, planted, special, tables, million, beyond)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -232,6 +212,7 @@ def main():
         parser.error(f"{options.data} is not a folder")
     options.seeds = range(options.first_seed, options.first_seed + options.seeds)
     warnings.filterwarnings("ignore", module="sklearn")
+    warnings.filterwarnings("ignore", "the model uses the column")
     sepcore.fit([0, 1], [0, 1])  # Imports SciPy, which no timing should include.
     with threadpool_limits(1):
         for name in options.only:

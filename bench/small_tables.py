@@ -4,8 +4,7 @@ import numpy as np
 from pyarrow import csv, types
 from sklearn import datasets
 
-# These have targets of their own.
-NOT_SMALL_TABLES = ("qam16_fibre", "rram_4level", "rram_8level")
+SMALL_TABLES = ("banknote", "penguins", "qutrit_iq", "wheat_seeds")
 
 
 def read(path):
@@ -26,7 +25,7 @@ def real(folder):
         name: getattr(datasets, f"load_{name}")(return_X_y=True) for name in ("iris", "wine", "breast_cancer")
     }
     paths = sorted(folder.glob("*.csv")) if folder else []
-    return bundled | {path.stem: read(path) for path in paths if path.stem not in NOT_SMALL_TABLES}
+    return bundled | {path.stem: read(path) for path in paths if path.stem in SMALL_TABLES}
 
 
 def curved(seed):

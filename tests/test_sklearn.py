@@ -1,3 +1,5 @@
+from collections import namedtuple
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,3 +49,55 @@ def test_the_partition_and_the_network_know_the_columns():
     np.testing.assert_array_equal(model.partition_.predict(reordered), model.predict(X))
     inside = model.partition_.contains(X)
     assert np.abs(model.network_(X) - np.eye(3)[model.predict(X)])[inside].max() <= 0.01
+
+
+LINE, HALVES = np.arange(8.0)[:, None], np.arange(8) > 3
+
+
+def test_a_masked_cell_is_refused_as_everywhere_else():
+    masked = np.ma.masked_equal(LINE, 2)
+    model = SeparableClassifier().fit(LINE, HALVES)
+    for call in (model.predict, model.predict_proba, lambda X: SeparableClassifier().fit(X, HALVES)):
+        with pytest.raises(ValueError, match="X has masked cells"):
+            call(masked)
+    with pytest.raises(ValueError, match="y has masked cells"):
+        model.fit(LINE, np.ma.masked_array(HALVES, LINE[:, 0] == 2))
+
+
+@pytest.mark.parametrize("wrap", [np.array, pd.DataFrame, list])
+def test_integers_that_float64_would_round_are_refused(wrap):
+    X = wrap([[2**53], [2**53 + 1]])
+    with pytest.raises(ValueError, match="cannot hold exactly"):
+        SeparableClassifier().fit(X, [0, 1])
+    with pytest.raises(ValueError, match="cannot hold exactly"):
+        SeparableClassifier().fit(LINE, HALVES).predict(X)
+
+
+def test_rows_with_names_are_matched_by_name_even_if_scikit_learn_sees_none():
+    forwards, backwards = namedtuple("Row", "i q"), namedtuple("Row", "q i")
+    model = SeparableClassifier().fit([forwards(x, 0.0) for x in range(8)], HALVES)
+    assert model.predict([backwards(q=0.0, i=7.0), backwards(q=7.0, i=0.0)]).tolist() == [True, False]
+
+
+def test_complex_columns_are_two_features():
+    model = SeparableClassifier().fit(1j * LINE, HALVES)
+    assert model.partition_.projections.tolist() == [[0, 1]] and model.score(1j * LINE, HALVES) == 1
+
+
+@pytest.mark.filterwarnings("ignore:sample_weight averages under 1")
+@pytest.mark.parametrize("repeats", [1, np.arange(150) % 3 + 1])
+def test_weights_that_sum_to_one_give_the_same_probabilities(repeats):
+    X, y = load_iris(return_X_y=True)
+    weights = np.ones(150) * repeats
+    whole, shares = (
+        SeparableClassifier().fit(X, y, sample_weight=w) for w in (weights, weights / weights.sum())
+    )
+    assert whole.partition_ == shares.partition_
+    np.testing.assert_allclose(shares.predict_proba(X), whole.predict_proba(X))
+
+
+def test_class_weight_moves_the_decision_and_the_probabilities_with_it():
+    X, y = np.repeat([0, 0, 1, 1], [90, 10, 0, 50])[:, None], np.repeat(list("abab"), [90, 10, 0, 50])
+    model = SeparableClassifier(class_weight={"b": 4}).fit(X, y)
+    np.testing.assert_allclose(model.predict_proba([[0]]), [[90 / 130, 40 / 130]], atol=3e-3)
+    assert SeparableClassifier(class_weight={"b": 20}).fit(X, y).predict([[0]]) == "b"

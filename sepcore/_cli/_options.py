@@ -71,11 +71,19 @@ def add_features_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_fitting_options(parser: argparse.ArgumentParser, max_projections: int) -> None:
-    parser.add_argument(
+    columns = parser.add_mutually_exclusive_group()
+    columns.add_argument(
         "--features",
         type=column_list,
         metavar="COLUMNS",
         help="comma-separated columns to use (default: every other column of numbers)",
+    )
+    columns.add_argument(
+        "--exclude",
+        type=column_list,
+        default=[],
+        metavar="COLUMNS",
+        help="columns to leave out, such as an ID",
     )
     parser.add_argument(
         "--weights", metavar="COLUMN", help="a column that says how many times each row counts"

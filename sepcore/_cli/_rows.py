@@ -29,7 +29,8 @@ def read_to_fit(
 
     label = table.find([label_name])[0] if label_name else None
     required = table.find([*([arguments.weights] if arguments.weights else []), *(arguments.features or [])])
-    others = [] if arguments.features else sorted(set(range(len(table.columns))) - {label, *required})
+    taken = {label, *required, *table.find(arguments.exclude)}
+    others = [] if arguments.features else sorted(set(range(len(table.columns))) - taken)
     optional = [column for column in others if is_named(table, column)]
     complete = read_complete_rows(
         table, required, optional, label, arguments.skip_missing, report, bool(arguments.weights)

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from sepcore._base.checks import FloatArray
+from sepcore._fit import needed
 from sepcore._fit.choice import choose
+from sepcore._fit.clusters import propose as clusters
 from sepcore._fit.grids.coordinates import Standardiser
+from sepcore._fit.grids.gaps import has_gaps
 from sepcore._fit.grids.grid import Grid, Limits
 from sepcore._fit.grids.problem import SEARCHED_ROWS, Candidate, Problem, Proposer
 from sepcore._fit.grids.sample import Sample
@@ -16,12 +20,20 @@ from sepcore._fit.margins import placing
 from sepcore._fit.progress import Report
 from sepcore._fit.smooth import propose as smooth
 from sepcore._fit.structure import propose as structure
+from sepcore._fit.weights import LEAST_COST, MOST_COUNTED
 
 
 class FreeAxes:
-    """The projections are to be found."""
+    """The projections are to be found. The features marked in `suspects` may be dates or row numbers."""
 
-    proposers = (structure.in_any_direction, smooth.in_any_direction)
+    proposers: tuple[Proposer, ...] = (
+        clusters.from_means,
+        structure.in_any_direction,
+        smooth.in_any_direction,
+    )
+
+    def __init__(self, suspects: np.ndarray) -> None:
+        self.suspects = suspects
 
     def coordinates(self, rows: Sample) -> Sample:
         return rows
@@ -29,10 +41,25 @@ class FreeAxes:
     def uncut(self, n_features: int) -> Grid:
         return Grid.uncut(np.empty((0, n_features)))
 
-    def restore(self, grid: Grid, rows: Sample, standardiser: Standardiser, widen: bool) -> tuple[Grid, Grid]:
-        """The final grid, in standardised coordinates and in the user's."""
-        grid = (placing.widest(grid, rows, standardiser) if widen else grid).oriented(standardiser.metric())
+    def restore(self, chosen: Candidate, rows: Sample, standardiser: Standardiser) -> tuple[Grid, Grid]:
+        """The final grid, with only the features it needs, in standardised coordinates and in the user's."""
+        grid = chosen.grid
+        exact = not grid.errors(rows)
+        if chosen.wants_margin and (exact or has_gaps(grid, rows.head(SEARCHED_ROWS))):
+            grid, used = needed.within_margin(grid, rows, self.suspects)
+            grid = placing.widest(grid, rows, standardiser, used) if exact else grid
+        else:
+            grid = needed.within_noise(grid, rows, self.suspects)
+        grid = grid.oriented(standardiser.metric())
         return grid, standardiser.restore(grid)
+
+
+class GivenPoints(FreeAxes):
+    """The projections follow from where each class should lie. `costs` are those of the classes' errors."""
+
+    def __init__(self, suspects: np.ndarray, points: FloatArray, costs: FloatArray) -> None:
+        super().__init__(suspects)
+        self.proposers = (partial(clusters.to_points, points, costs),)
 
 
 class GivenAxes:
@@ -49,18 +76,26 @@ class GivenAxes:
     def uncut(self, n_features: int) -> Grid:
         return Grid.uncut(np.eye(n_features))
 
-    def restore(self, grid: Grid, rows: Sample, standardiser: Standardiser, widen: bool) -> tuple[Grid, Grid]:
-        return grid, replace(standardiser.restore(grid), directions=self.directions)
+    def restore(self, chosen: Candidate, rows: Sample, standardiser: Standardiser) -> tuple[Grid, Grid]:
+        return chosen.grid, replace(standardiser.restore(chosen.grid), directions=self.directions)
+
+
+Axes = FreeAxes | GivenAxes
 
 
 def find_grid(
-    rows: Sample, directions: FloatArray | None, limits: Limits, rng: np.random.Generator, report: Report
+    rows: Sample, axes: Axes, limits: Limits, rng: np.random.Generator, report: Report
 ) -> tuple[Grid, FloatArray]:
     """A labelled grid with at least one axis, in the coordinates of the canonical `rows`, and its margins."""
-    axes = FreeAxes() if directions is None else GivenAxes(directions)
     standard, standardiser = prepare(axes.coordinates(rows))
-    candidates = propose(Problem(standard, limits, rng, report), axes.proposers)
-    chosen = choose(candidates, axes.uncut(standard.n_features).labelled(standard), standard)
+    candidates = propose(Problem(standard, limits, rng, report, standardiser.spread), axes.proposers)
+    # A doubtful rule must do as well on the rows as the one with no cuts.
+    constant = axes.uncut(standard.n_features).labelled(standard)
+    errors = constant.errors(standard)
+    candidates = [each for each in candidates if each.certain or each.grid.errors(standard) <= errors]
+    chosen = (
+        choose(candidates, standard) if candidates else Candidate(constant, errors / standard.total, False)
+    )
     if not chosen.grid.n_axes:
         return Grid(np.eye(1, rows.n_features), (np.empty(0),), np.array([chosen.grid.labels])), np.ones(1)
     report(0.9, "widening the margin")
@@ -69,8 +104,9 @@ def find_grid(
 
 def prepare(rows: Sample) -> tuple[Sample, Standardiser]:
     """Standardise. Whole weights count repeated rows; others only compare them, so they are to average 1."""
-    if (rows.weights != np.rint(rows.weights)).any() or rows.total >= 2**40:
-        rows = replace(rows, weights=np.maximum(rows.weights / rows.weights.mean(), 1e-12))
+    counts = (rows.weights == np.rint(rows.weights)).all() and rows.total < MOST_COUNTED
+    if rows.sightings is None and not counts:
+        rows = replace(rows, weights=np.maximum(rows.weights / rows.weights.mean(), LEAST_COST))
     standardiser = Standardiser.of(rows.head(SEARCHED_ROWS))
     return standardiser.apply(rows), standardiser
 
@@ -87,12 +123,12 @@ def propose(problem: Problem, proposers: tuple[Proposer, ...]) -> list[Candidate
 
 
 def finish(
-    chosen: Candidate, axes: FreeAxes | GivenAxes, rows: Sample, standard: Sample, standardiser: Standardiser
+    chosen: Candidate, axes: Axes, rows: Sample, standard: Sample, standardiser: Standardiser
 ) -> tuple[Grid, FloatArray]:
-    """Widen the margin, go back to the user's features, and measure the margins there."""
-    exact = chosen.grid.errors(standard) == 0
+    """Drop needless features, widen the margin, and measure the margins in the user's own features."""
+    grid, restored = axes.restore(chosen, standard, standardiser)
+    exact = grid.errors(standard) == 0
     widen = exact and chosen.wants_margin
-    grid, restored = axes.restore(chosen.grid, standard, standardiser, widen)
     projected = placing.project(rows.points, restored.directions)
     grid = placing.placed(restored, placing.intervals_of(grid, standard.points), projected, widen)
     return grid, placing.margins(grid, rows, projected, exact)

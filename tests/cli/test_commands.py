@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -272,3 +273,39 @@ class TestExport:
         outcome = run("export", "m.json", "-o", "m.onnx", "--max-abs", "2e9")
         assert outcome.status == 0
         assert outcome.err.startswith("sepcore: warning: ")
+
+
+class TestFitReport:
+    OVERLAP = "v,kind\n" + "0,a\n" * 90 + "0,b=x\n" * 10 + "1,b=x\n" * 30
+
+    def test_each_class_has_its_recall_and_the_partition_its_own_size(self, fit):
+        lines = [" ".join(line.split()) for line in fit(self.OVERLAP).out.splitlines()]
+        assert lines[-3:] == ["training recall:", "a 100% of 90", "b=x 75% of 40"]
+        assert "partition: 1 weight, 1 cut, 2 labels" in lines
+
+    @pytest.mark.parametrize(
+        ("costs", "label"), [("balanced", "a"), ("b=x=20", "b=x"), ("a=0.01, b=x=1", "b=x")]
+    )
+    def test_costs(self, fit, costs, label):
+        assert fit(self.OVERLAP, "--class-weight", costs).status == 0
+        assert sepcore.load("m.json").predict([0]) == label
+
+    @pytest.mark.parametrize(
+        ("costs", "phrase"),
+        [("c=2", "names 'c'"), ("a=-1", "'a=-1'"), ("a", "not 'a'"), ("a=1,a=2", "twice")],
+    )
+    def test_bad_costs_are_named(self, fit, costs, phrase):
+        outcome = fit(self.OVERLAP, "--class-weight", costs)
+        assert outcome.status and phrase in outcome.err and not Path("m.json").exists()
+
+    def test_a_year_is_warned_of_and_can_be_excluded(self, fit):
+        content = "v,year,kind\n" + "".join(f"{i % 7},{2000 + i // 10},{i // 20}\n" for i in range(40))
+        with warnings.catch_warnings():
+            warnings.simplefilter("always")
+            outcome = fit(content)
+        assert (
+            "column 'year', which looks like a year" in outcome.err and "not needed:     'v'" in outcome.out
+        )
+        assert fit(content, "--exclude", "year").status == 0
+        assert sepcore.load("m.json").feature_names == ("v",)
+        assert "'month'" in fit(content, "--exclude", "month").err

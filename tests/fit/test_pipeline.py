@@ -12,8 +12,7 @@ from sepcore._fit.grids.problem import Candidate
 from sepcore._fit.pipeline import FreeAxes, GivenAxes, finish, prepare, propose
 
 ROWS = sample_of([0, 1, 2, 10, 11], [0, 0, 0, 1, 1])
-CONSTANT = Grid.uncut(np.empty((0, 1))).labelled(ROWS)
-RIGHT, WRONG = (Grid(np.eye(1), (np.array([3.0]),), np.array(labels)) for labels in ([0, 1], [1, 0]))
+RIGHT = Grid(np.eye(1), (np.array([3.0]),), np.array([0, 1]))
 
 
 def test_prepare_removes_units_and_keeps_only_whole_weights():
@@ -35,16 +34,29 @@ def test_proposers_learn_the_error_to_beat_until_one_is_certain():
     assert asked == [np.inf, 0.2, 0.2]
 
 
-def test_choose():
-    good, equal, poor = (Candidate(RIGHT, error, False) for error in (0.1, 0.1, 0.2))
-    certain = Candidate(WRONG, 0.9, False, certain=True)
-    assert choose([poor, good, equal], CONSTANT, ROWS) is good
-    assert choose([good, certain], CONSTANT, ROWS) is certain
-    assert choose([Candidate(WRONG, 0, False)], CONSTANT, ROWS).grid is CONSTANT
-    assert choose([], CONSTANT, ROWS).grid is CONSTANT
+def cut_at(*cuts, labels=(0, 1), error=0.0):
+    return Candidate(Grid(np.eye(1), (np.array(cuts),), np.array(labels)), error, False)
 
 
-@pytest.mark.parametrize("axes", [FreeAxes(), GivenAxes(np.eye(1))])
+def test_the_least_expected_error_wins_and_of_equals_the_first():
+    good, equal, poor = (cut_at(3.0, error=error) for error in (0.1, 0.1, 0.2))
+    assert choose([poor, good, equal], ROWS) is good
+
+
+def test_of_rules_that_explain_the_rows_the_roomier_and_the_smaller_win():
+    tight, roomy, larger = cut_at(3.0), cut_at(6.0), cut_at(6.0, 10.5, labels=(0, 1, 1))
+    assert choose([tight, roomy], ROWS) is roomy
+    assert choose([larger, roomy], ROWS) is roomy
+
+
+def test_a_single_error_is_within_luck_and_many_are_not():
+    rows = sample_of(np.append(np.linspace(0, 2, 100), [9, *np.linspace(10, 12, 99)]), np.arange(200) > 100)
+    exact, roomy, careless = cut_at(9.5), cut_at(6.0, error=1 / 200), cut_at(6.0, error=9 / 200)
+    assert choose([exact, roomy], rows) is roomy
+    assert choose([exact, careless], rows) is exact
+
+
+@pytest.mark.parametrize("axes", [FreeAxes(np.zeros(1, bool)), GivenAxes(np.eye(1))])
 @pytest.mark.parametrize(("wants_margin", "cut", "margin"), [(True, 6, 4), (False, 3, 1)])
 def test_finish_centres_a_cut_only_when_asked(axes, wants_margin, cut, margin):
     standard, standardiser = prepare(ROWS)

@@ -14,7 +14,10 @@ def sample_of(points, labels):
 
 
 def problem_of(points, labels, cells=4096):
-    return Problem(sample_of(points, labels), Limits(4, cells), np.random.default_rng(0), lambda *_: None)
+    rows = sample_of(points, labels)
+    return Problem(
+        rows, Limits(4, cells), np.random.default_rng(0), lambda *_: None, np.ones(rows.n_features)
+    )
 
 
 def checkerboard(n_rows=600):

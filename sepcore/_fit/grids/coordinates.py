@@ -11,6 +11,8 @@ from sepcore._fit.grids.sample import Sample, group_means, scatter
 
 # A value further than this many spreads from its column's centre is moved in, so that squares stay finite.
 FARTHEST = 1e15
+# Values this many floats apart or fewer, as 0.3 and 0.1 + 0.2 are, differ by rounding.
+ROUNDING_STEPS = 4
 # Relative to the largest variance, less than this is rounding.
 NULL_VARIANCE = 1e-14
 # Each step of the direction search is cubic in the dimension, so wider rows are reduced first.
@@ -39,7 +41,9 @@ class Standardiser:
                     relative = np.minimum(distance / usual, 4)
                 size = np.sqrt(np.average(relative**2, weights=sample.weights))
                 spread[column] = usual * min(size, 1.0) or usual
-        return cls(centre, spread)
+        # A column that varies by rounding alone is constant, unless nothing else varies.
+        rounding = distances.max(axis=0) <= ROUNDING_STEPS * np.spacing(np.abs(centre))
+        return cls(centre, spread if rounding.all() else np.where(rounding, np.inf, spread))
 
     def apply(self, sample: Sample) -> Sample:
         with np.errstate(over="ignore", invalid="ignore"):

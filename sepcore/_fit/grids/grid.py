@@ -94,6 +94,17 @@ class Grid:
         labels = None if self.labels is None else self.labels.squeeze()
         return Grid(self.directions[busy], tuple(self.cuts[axis] for axis in busy), labels)
 
+    def without_null_axes(self) -> Grid:
+        """The same rule without the axes whose direction is zero, on which all rows share an interval."""
+        assert self.labels is not None
+        null = np.count_nonzero(self.directions, axis=1) == 0
+        cell = [
+            np.searchsorted(cuts, 0.0, "right") if at else slice(None)
+            for at, cuts in zip(null, self.cuts, strict=True)
+        ]
+        cuts = tuple(self.cuts[axis] for axis in np.flatnonzero(~null))
+        return Grid(self.directions[~null], cuts, self.labels[(*cell, ...)])
+
     def oriented(self, metric: np.ndarray | float = 1.0) -> Grid:
         """The same labelled cells, each direction turned so that its largest weight is positive."""
         assert self.labels is not None
@@ -116,14 +127,17 @@ def tally(cells: np.ndarray, shape: tuple[int, ...], sample: Sample) -> np.ndarr
 
 def majority(counts: np.ndarray) -> np.ndarray:
     """The heaviest class of each cell; an empty cell takes that of the nearest cell with rows."""
-    labels = np.asarray(counts.argmax(axis=-1))
-    empty = ~counts.any(axis=-1)
-    if empty.any() and not empty.all():
-        labels = labels[tuple(distance_transform_edt(empty, return_distances=False, return_indices=True))]
-    return labels
+    return nearest_filled(np.asarray(counts.argmax(axis=-1)), np.asarray(~counts.any(axis=-1)))
 
 
-def _cut_savings(counts: np.ndarray, axis: int) -> np.ndarray:
+def nearest_filled(labels: np.ndarray, empty: np.ndarray) -> np.ndarray:
+    """`labels`, with that of the nearest other cell in each one that is `empty`."""
+    if not empty.any() or empty.all():
+        return labels
+    return labels[tuple(distance_transform_edt(empty, return_distances=False, return_indices=True))]
+
+
+def cut_savings(counts: np.ndarray, axis: int) -> np.ndarray:
     """The errors that each cut of an axis prevents."""
     slices = np.moveaxis(counts, axis, 0).reshape(counts.shape[axis], -1, counts.shape[-1])
     right = slices.max(axis=2)
@@ -140,7 +154,7 @@ def prune(grid: Grid, sample: Sample, max_cells: int, tolerance: float = 0.0, sh
     tolerance += 1e-9 * sample.weights.min()
     while any(map(len, cuts)):
         savings = [
-            _cut_savings(counts, axis) - share * sample.total / counts.shape[axis]
+            cut_savings(counts, axis) - share * sample.total / counts.shape[axis]
             for axis in range(grid.n_axes)
         ]
         axis = int(np.argmin([saving.min(initial=np.inf) for saving in savings]))

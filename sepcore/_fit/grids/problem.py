@@ -24,6 +24,7 @@ class Problem:
     limits: Limits
     rng: np.random.Generator
     report: Report
+    units: np.ndarray  # each feature's spread before it was standardised
 
     @cached_property
     def sample(self) -> Sample:
@@ -35,7 +36,7 @@ class Candidate:
     grid: Grid  # labelled, in the coordinates of the problem's rows
     expected_error: float  # on new rows
     wants_margin: bool  # if it has no error, the widest margin would serve it better than where it is
-    certain: bool = False  # it wins outright, and no later proposer is asked
+    certain: bool = False  # nothing is left to find, so no later proposer is asked
 
 
 # The number is the least expected error so far: a proposer may skip work that cannot beat it.

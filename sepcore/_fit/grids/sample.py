@@ -11,16 +11,22 @@ from scipy import sparse
 BLOCK_ROWS = 4096
 # A draw keeps this many rows of each class, enough to place its cell.
 ROWS_PER_RARE_CLASS = 24
+# If this share of the rows meet an equal row with another label, equal rows were drawn apart, not copied.
+CLASHES = 0.02
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows (n, d), the number of each row's class, and positive weights that count repeats."""
+    """Rows (n, d), the number of each row's class, and positive weights: what an error on each row costs.
+
+    `sightings` say how often each row was seen, where that is not its weight. Both have the same total.
+    """
 
     points: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
     n_classes: int
+    sightings: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -37,8 +43,19 @@ class Sample:
     def class_weights(self) -> np.ndarray:
         return np.bincount(self.labels, self.weights, self.n_classes)
 
+    @property
+    def sighted(self) -> Sample:
+        """The rows as evidence: weighted by their sightings, whatever they cost."""
+        return self if self.sightings is None else replace(self, weights=self.sightings, sightings=None)
+
+    @cached_property
+    def effective_rows(self) -> float:
+        """So many rows of equal cost would measure an error rate as well (Kish's effective sample size)."""
+        return self.total**2 / float(np.sum(self.weights**2 / self.sighted.weights))
+
     def take(self, rows: np.ndarray | slice) -> Sample:
-        return Sample(self.points[rows], self.labels[rows], self.weights[rows], self.n_classes)
+        sightings = None if self.sightings is None else self.sightings[rows]
+        return Sample(self.points[rows], self.labels[rows], self.weights[rows], self.n_classes, sightings)
 
     def at(self, points: np.ndarray) -> Sample:
         """The same rows in other coordinates."""
@@ -49,13 +66,21 @@ class Sample:
         if len(self) <= size:
             return self
         chosen = np.arange(len(self)) < size
-        chosen[np.flatnonzero(self.weights > 4 * self.total / size)] = True
+        chosen[self.sighted.weights > 4 * self.total / size] = True
+        quotas = np.full(self.n_classes, ROWS_PER_RARE_CLASS)
+        if self.sightings is not None:
+            # A rare class that costs much needs its share of the rows as well.
+            quotas = np.maximum(quotas, size / 2 * self.class_weights / self.total)
         seen = np.bincount(self.labels[:size], minlength=self.n_classes)
-        rare = np.flatnonzero(~chosen & (seen < ROWS_PER_RARE_CLASS)[self.labels])
+        rare = np.flatnonzero(~chosen & (seen < quotas)[self.labels])
         rare = rare[np.argsort(self.labels[rare], kind="stable")]
         place_in_class = np.arange(len(rare)) - np.searchsorted(self.labels[rare], self.labels[rare])
-        chosen[rare[place_in_class < ROWS_PER_RARE_CLASS]] = True
-        return self.take(np.flatnonzero(chosen))
+        chosen[rare[place_in_class < quotas[self.labels[rare]]]] = True
+        drawn = self.take(np.flatnonzero(chosen))
+        if self.sightings is None:
+            return drawn
+        factors = self.class_weights[drawn.labels] / drawn.class_weights[drawn.labels]
+        return replace(drawn, weights=drawn.weights * factors * (drawn.sighted.total / self.total))
 
 
 def group_sums(groups: np.ndarray, n_groups: int, weights: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -131,9 +156,16 @@ def unmerged(sample: Sample, rng: np.random.Generator, most_rows: int = 4000) ->
 
     Holding out such a row with all its repeats would leave only the rival label to learn from.
     """
-    _, places, sizes = np.unique(row_keys(sample.points), return_inverse=True, return_counts=True)
-    if sample.weights[sizes[places] > 1].sum() < 0.02 * sample.total:
+    seen = sample.sighted
+    if clashing_share(seen) < CLASHES:
         return sample
-    repeats = np.rint(sample.weights * min(1, max(most_rows, len(sample)) / sample.total)).clip(1).astype(int)
+    repeats = np.rint(seen.weights * min(1, max(most_rows, len(sample)) / seen.total)).clip(1).astype(int)
     rows = rng.permutation(np.repeat(np.arange(len(sample)), repeats))
-    return replace(sample, weights=sample.weights / repeats).take(rows)
+    sightings = None if sample.sightings is None else sample.sightings / repeats
+    return replace(sample, weights=sample.weights / repeats, sightings=sightings).take(rows)
+
+
+def clashing_share(sample: Sample) -> float:
+    """The share of the weight of merged rows that meets an equal row with another label."""
+    _, places, sizes = np.unique(row_keys(sample.points), return_inverse=True, return_counts=True)
+    return float(sample.weights[sizes[places] > 1].sum()) / sample.total

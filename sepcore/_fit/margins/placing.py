@@ -13,15 +13,17 @@ from sepcore._kernels.fit.cutting import interval_extremes, locate
 # Where no margin holds every row, the share of the weight that may lie outside the support.
 OUTSIDE_SUPPORT = 0.009
 JUST_UNDER = 1 - 1e-9
+# Within this share of the gap between two rows, a cut touches one of them.
+ON_THE_CUT = 1e-6
 
 
-def widest(grid: Grid, rows: Sample, standardiser: Standardiser) -> Grid:
+def widest(grid: Grid, rows: Sample, standardiser: Standardiser, used: np.ndarray | bool = True) -> Grid:
     """Widen the margin as the user's features measure it, on each axis where the units do not mislead.
 
     Features on very different scales can make a margin wide in those units and thin beside the spread of
-    the rows. New rows would cross it, so such an axis stays as it is.
+    the rows. New rows would cross it, so such an axis stays as it is. Each axis keeps to the features `used`.
     """
-    wide = widen(grid, rows.points, standardiser.metric())
+    wide = widen(grid, rows.points, standardiser.metric() * used)
     for axis in np.flatnonzero(_relative_gaps(wide, rows) >= 0.5 * _relative_gaps(grid, rows)):
         grid = grid.with_axis(int(axis), wide.directions[axis], wide.cuts[axis])
     return grid
@@ -49,7 +51,9 @@ def placed(restored: Grid, intervals: list[np.ndarray], projected: np.ndarray, e
         below, above = z[highest[:-1]], z[lowest[1:]]
         # The middle of two neighbouring floats rounds to one of them, and only the upper one parts them.
         middle = np.where(below / 2 + above / 2 > below, below / 2 + above / 2, above)
-        strayed = ~((below < cuts) & (cuts < above))
+        # A row may lie on a cut that decides nothing there, and must not push it away.
+        slack = (above / 2 - below / 2) * ON_THE_CUT
+        strayed = ~((below - slack < cuts) & (cuts < above + slack))
         cuts = np.where((highest[:-1] >= 0) & (lowest[1:] >= 0) & (strayed | exact), middle, cuts)
         cuts = np.maximum.accumulate(np.nan_to_num(cuts))
         roomy = np.append(True, cuts[1:] > cuts[:-1] + 1e-322)[: len(cuts)]

@@ -7,6 +7,7 @@ import numpy as np
 from sepcore._fit.grids.grid import Grid, distances_to_cuts, sides
 from sepcore._fit.grids.sample import Sample
 from sepcore._fit.margins.program import shortest_direction
+from sepcore._fit.progress import still_working
 from sepcore._kernels.fit.cutting import interval_extremes, locate
 
 MOST_ROUNDS = 12
@@ -22,19 +23,20 @@ def separate(grid: Grid, sample: Sample) -> Grid:
             # Cut j lies between the bands 2j and 2j + 1.
             bands = 2 * nearest[rows] + (side[rows] > 0)
             below = 2 * np.arange(len(grid.cuts[axis]))
-            grid = _turned(grid, axis, sample.points[rows], bands, below, np.ones(sample.n_features))
+            grid = turned(grid, axis, sample.points[rows], bands, below, np.ones(sample.n_features))
     return grid
 
 
 def widen(grid: Grid, points: np.ndarray, metric: np.ndarray) -> Grid:
     """Turn each axis to the widest margin that keeps every row in its interval.
 
-    A direction's length is that of `metric * direction`.
+    A direction's length is that of `metric * direction`. `metric` may have a row for each axis; a feature
+    where it is zero is not used.
     """
-    for axis, cuts in enumerate(grid.cuts):
-        if len(cuts):
+    for axis, own in enumerate(np.broadcast_to(metric, grid.directions.shape)):
+        if len(cuts := grid.cuts[axis]):
             intervals = locate(cuts, points @ grid.directions[axis])
-            grid = _turned(grid, axis, points, intervals, np.arange(len(cuts)), metric)
+            grid = turned(grid, axis, points, intervals, np.arange(len(cuts)), own)
     return grid
 
 
@@ -67,7 +69,7 @@ def centred(grid: Grid, points: np.ndarray, reach: int = 0) -> Grid:
     return grid
 
 
-def _turned(
+def turned(
     grid: Grid, axis: int, points: np.ndarray, bands: np.ndarray, below: np.ndarray, metric: np.ndarray
 ) -> Grid:
     """The grid with cut j between the bands below[j] and below[j] + 1, if they can all be parted."""
@@ -95,6 +97,7 @@ def widest_direction(
     cut_of_band[0, below + 1] = cut_of_band[1, below] = np.arange(len(below))
     chosen = np.zeros((2, len(points)), bool)
     for _ in range(MOST_ROUNDS):
+        still_working()
         z = points @ direction
         lowest, highest = interval_extremes(z, bands, below[-1] + 2)
         if chosen[0, lowest[below + 1]].all() and chosen[1, highest[below]].all():

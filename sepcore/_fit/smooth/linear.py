@@ -11,6 +11,7 @@ from scipy.special import log_softmax, softmax
 
 from sepcore._fit.grids.grid import Grid
 from sepcore._fit.grids.sample import Sample, group_means, scatter
+from sepcore._fit.progress import still_working
 
 N_FOLDS = 10
 SHRINKAGES = (1e-9, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.9)
@@ -110,6 +111,7 @@ def _regressions(sample: Sample) -> list[np.ndarray]:
 def _log_loss(
     flat: np.ndarray, design: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray
 ) -> tuple[float, np.ndarray]:
+    still_working()
     rule = flat.reshape(design.shape[1], -1)
     logs = log_softmax(rule.T @ design.T, axis=0)
     gradient = (np.exp(logs) * weights - targets.T) @ design

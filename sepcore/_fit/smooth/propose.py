@@ -50,7 +50,7 @@ class _AlongFeatures:
         self.rows, self.limits, self.rng = problem.rows, problem.limits, problem.rng
         self.sample = unmerged(problem.sample, self.rng)
         self.linear = linear_rule(self.sample)
-        self.needed = self.needed_of_linear = np.clip(EVIDENCE_PER_ROW * len(self.sample), *EVIDENCE_RANGE)
+        self.needed = self.needed_of_linear = np.clip(EVIDENCE_PER_ROW * _rows(self.sample), *EVIDENCE_RANGE)
 
     def grids(self, to_beat: float) -> Iterator[tuple[float, Grid]]:
         """Grids for the models that may err less than `to_beat`, each after its expected error."""
@@ -121,6 +121,11 @@ class _AnyDirection(_AlongFeatures):
         return super()._pruned(grid).without_idle_axes()
 
 
+def _rows(sample: Sample) -> float:
+    """The rows that a comparison rests on: fewer than there are, if a few of them cost most."""
+    return len(sample) * sample.effective_rows / sample.sighted.effective_rows
+
+
 def _held_out_error(model: Model, sample: Sample) -> float:
     return float(sample.weights @ (model.held_out.argmax(axis=1) != sample.labels)) / sample.total
 
@@ -135,4 +140,4 @@ def _evidence(model: Model, sample: Sample) -> float:
     """The log-likelihood ratio of held-out labels, against the class frequencies."""
     base = (sample.class_weights / sample.total)[sample.labels]
     ratios = model.held_out[np.arange(len(sample)), sample.labels] / base
-    return len(sample) * float(np.average(np.log(0.1 + 0.9 * ratios), weights=sample.weights))
+    return _rows(sample) * float(np.average(np.log(0.1 + 0.9 * ratios), weights=sample.weights))

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from sepcore._fit.grids.sample import Sample, squared_distances
+from sepcore._fit.progress import still_working
 from sepcore._fit.smooth.linear import LinearRule, brier
 from sepcore._kernels.fit.forest import Voter
 
@@ -53,6 +54,7 @@ class KernelRidge:
             width /= 3
 
     def _solve(self, sample: Sample, kernel: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        still_working()
         sizes, axes = np.linalg.eigh(kernel[:N_LANDMARKS])
         kept = sizes > 1e-6
         basis = axes[:, kept] / np.sqrt(sizes[kept])
@@ -99,6 +101,7 @@ class Forest:
         voter = Voter(columns, sample.labels, sample.weights, queries, votes, tries, 4, self.seed)
         size = math.ceil(ROWS_PER_TREE * (len(sample) - 1))
         for _ in range(N_TREES):
+            still_working()
             rows = rng.permutation(len(sample))
             voter.vote(rows[:size], rows[size:] if own_rows else np.arange(len(points)))
         return _as_probabilities(votes)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sepcore._fit.choice import choose
 from sepcore._fit.grids.coordinates import whitening
 from sepcore._fit.grids.costs import LabelCost
 from sepcore._fit.grids.cuts import USUAL_GAPS, at_fewest_errors, quantile_grid, recut_all
@@ -15,7 +16,7 @@ from sepcore._fit.grids.grid import Grid, Limits, prune
 from sepcore._fit.grids.polish import polish
 from sepcore._fit.grids.problem import FEW_ROWS, Candidate, Problem
 from sepcore._fit.grids.sample import Sample, group_means, unit
-from sepcore._fit.margins.widest import away_from_cuts, centred, least_gaps, separate, widen
+from sepcore._fit.margins.widest import away_from_cuts, centred, separate, widen
 from sepcore._fit.structure import small_cases
 from sepcore._fit.structure.search import search
 
@@ -31,12 +32,15 @@ ROWS_TO_SEE_STRAYS = 1000
 MOST_PROBABILITIES = 2**22
 # Nats by which a structure must beat the class frequencies before the labels count as more than noise.
 LEAST_EVIDENCE = 5.0
+# Wrong labels that cost more than this many average rows each are no strays, but a rare class that matters.
+COSTLY_STRAYS = 2
 
 
 def along_features(problem: Problem, to_beat: float) -> Iterator[Candidate]:
     """The cheapest grid whose axes are the features, all of them."""
-    rows, max_cells = problem.rows, max(problem.limits.cells, SEARCHED_CELLS)
+    rows, max_cells = problem.rows.sighted, max(problem.limits.cells, SEARCHED_CELLS)
     cost, n_axes, grids = LabelCost(rows), rows.n_features, []
+    problem.report(0.1, "searching")
     sizes = {1} | {min(size, int(max_cells ** (1 / n_axes) + 1e-9)) for size in (4, 32)}
     for size in sorted(sizes) if n_axes > 1 else [1]:
         grid = quantile_grid(np.eye(n_axes), (size,) * n_axes, rows)
@@ -48,7 +52,12 @@ def along_features(problem: Problem, to_beat: float) -> Iterator[Candidate]:
 
 
 def in_any_direction(problem: Problem, to_beat: float) -> Iterator[Candidate]:
-    rows, sample, limits, report = problem.rows, problem.sample, problem.limits, problem.report
+    rows, sample, limits, report = (
+        problem.rows.sighted,
+        problem.sample.sighted,
+        problem.limits,
+        problem.report,
+    )
     roomy, matrix = replace(limits, cells=max(limits.cells, SEARCHED_CELLS)), whitening(sample)
     white, features = sample.at(sample.points @ matrix), unit(np.linalg.pinv(matrix).T)
     grid = search(white, features, roomy, problem.rng, lambda done: report(0.1 + 0.4 * done, "searching"))
@@ -67,24 +76,35 @@ def _judged(
     grid: Grid, problem: Problem, exact_grids: Callable[..., Iterator[Grid]], n_weights: int
 ) -> Iterator[Candidate]:
     """A simpler exact grid if there is one; else this one, with `n_weights` fitted, unless it is noise."""
-    rows, sample, cost = problem.rows, problem.sample, LabelCost(problem.rows)
-    errors = grid.errors(rows)
+    rows, sample = problem.rows.sighted, problem.sample.sighted
+    cost, errors = LabelCost(rows), grid.errors(rows)
     # One feature leaves no direction to overfit, so there a simple separation need not be smaller to count.
     most_cells = problem.limits.cells if errors else grid.n_cells - (rows.n_features > 1)
     simpler = []
     if most_cells >= rows.n_classes:
-        found = exact_grids(rows, _plain_directions(grid, sample, problem.rng), problem.limits)
+        limits = replace(problem.limits, cells=most_cells)
+        found = exact_grids(rows, grid, _plain_directions(grid, sample, problem.rng), limits)
         simpler = [exact for exact in found if exact.n_cells <= most_cells]
     if simpler:
-        grid = min(simpler, key=lambda exact: (exact.n_cells, -least_gaps(exact, rows.points).min()))
-        yield Candidate(grid, 0.0, wants_margin=True, certain=True)
-    elif _is_beyond_doubt(grid, errors, rows, sample) or len(sample) * rows.n_classes > MOST_PROBABILITIES:
+        fewest = min(exact.n_cells for exact in simpler)
+        exact = [each for each in simpler if each.n_cells == fewest] + [grid] * (not errors)
+        yield choose([Candidate(each, 0.0, wants_margin=True, certain=True) for each in exact], rows)
+        return
+    beyond_doubt = _is_beyond_doubt(grid, errors, rows, sample)
+    evident = cost(grid) < cost(Grid.uncut(grid.directions[:0])) - LEAST_EVIDENCE
+    if errors and problem.rows.sightings is not None:
+        # So far only sightings have counted. Costs now label the cells and move the cuts.
+        grid = at_fewest_errors(grid.labelled(problem.rows), problem.rows)
+        errors, unweighted = grid.errors(problem.rows), errors
+        beyond_doubt = beyond_doubt and errors <= COSTLY_STRAYS * unweighted
+    if beyond_doubt or len(sample) * rows.n_classes > MOST_PROBABILITIES:
         yield Candidate(grid, errors / rows.total, wants_margin=True, certain=True)
-    elif cost(grid) < cost(Grid.uncut(grid.directions[:0])) - LEAST_EVIDENCE:
+    elif evident:
         # Between rows that repeat many times there are few places for a cut, and little room for luck.
         freedom = (grid.n_cuts + grid.n_cells / 4) * len(rows) / rows.total + n_weights
-        # Fitted numbers hide errors, but a cut in a gap hides nothing.
-        expected = errors + freedom + np.sqrt(errors * freedom) / 2
+        # Fitted numbers hide errors, the costliest first. But a cut in a gap hides nothing.
+        row_cost = rows.total / problem.rows.effective_rows
+        expected = errors + freedom * row_cost + np.sqrt(errors * freedom * row_cost) / 2
         expected = errors - np.sqrt(errors) if has_gaps(grid, sample) else expected
         yield Candidate(grid, expected / rows.total, wants_margin=True)
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import entr, gammaln
 
-from sepcore._fit.grids.cuts import TIE
-from sepcore._fit.grids.grid import Grid, Limits, prune
+from sepcore._fit.grids.grid import Grid, Limits, cut_savings
 from sepcore._fit.grids.problem import FEW_ROWS
 from sepcore._fit.grids.sample import Sample, unit
+from sepcore._fit.structure.exact import exact_grid
 
 # A feature with more distinct values than this is treated as continuous.
 MOST_LEVELS = 16
@@ -20,23 +20,46 @@ MOST_LEVELS = 16
 COMPRESSION = 0.7
 # The most projected values that the search for whole-number directions may look at.
 LATTICE_BUDGET = 2**21
-SCREENED_ROWS = 1024
+SCREENED_ROWS, SCREENED_CELLS = 1024, 64
+# Each cut must put right this many rows, to the power of the axes, since every axis offers a stray row one
+# more way to be fenced off. A gap this many times the usual one needs no such proof.
+ROWS_PER_CUT, WIDE_GAP = 2, 10
 
 
-def along_features(sample: Sample, directions: np.ndarray, limits: Limits) -> Iterator[Grid]:
-    """Believable grids with no error whose axes are all the features."""
-    return _slabs(sample, directions) if sample.n_features == 1 else _every_level(sample, limits)
+def along_features(sample: Sample, found: Grid, directions: np.ndarray, limits: Limits) -> Iterator[Grid]:
+    """A believable grid with no error whose axes are all the features."""
+    if (grid := exact_grid(sample, limits.cells)) and _is_believable(grid, sample):
+        yield grid
 
 
-def in_any_direction(sample: Sample, directions: np.ndarray, limits: Limits) -> Iterator[Grid]:
-    """Believable grids with no error: along sums of features, one of `directions`, or the features."""
+def in_any_direction(sample: Sample, found: Grid, directions: np.ndarray, limits: Limits) -> Iterator[Grid]:
+    """Believable grids with no error: along sums of features, one of `directions`, or a few features."""
     for direction in _lattice_directions(sample):
-        if (grid := _runs(sample, direction)) and grid.n_cells <= max(
-            _few_cells(sample), sample.n_features + 1
-        ):
+        grid = _along(direction[None], sample, max(_few_cells(sample), sample.n_features + 1))
+        if grid:
             yield grid
-    yield from _slabs(sample, directions)
-    yield from map(Grid.without_idle_axes, _every_level(sample, limits))
+    for direction in _with_fewest_changes(directions, sample):
+        if (grid := _along(direction[None], sample, limits.cells)) and _is_believable(grid, sample):
+            yield grid
+    for features in _likely_features(found, sample, limits):
+        axes = np.eye(sample.n_features)[features]
+        # A few rows rule out most features cheaply.
+        hopeful = _along(axes, sample.take(slice(SCREENED_ROWS)), min(limits.cells, SCREENED_CELLS))
+        if hopeful and (grid := _along(axes, sample, limits.cells)) and _is_believable(grid, sample):
+            yield grid
+
+
+def _likely_features(found: Grid, sample: Sample, limits: Limits) -> list[np.ndarray]:
+    """Sets of features to try as axes: all of a few, or else those on which the grid `found` leans most."""
+    if sample.n_features <= limits.axes:
+        return [np.arange(sample.n_features)] if sample.n_features > 1 else []
+    order = np.argsort(-np.abs(unit(found.directions)).sum(axis=0), kind="stable")
+    return [np.sort(order[:size]) for size in range(2, limits.axes + 1) if found.n_axes]
+
+
+def _along(directions: np.ndarray, sample: Sample, max_cells: int) -> Grid | None:
+    grid = exact_grid(sample.at(sample.points @ directions.T), max_cells)
+    return grid and Grid(directions, grid.cuts, grid.labels).without_idle_axes()
 
 
 def _few_cells(sample: Sample) -> int:
@@ -44,15 +67,9 @@ def _few_cells(sample: Sample) -> int:
     return max(sample.n_classes, 4 if len(sample) <= FEW_ROWS else 0)
 
 
-def _slabs(sample: Sample, directions: np.ndarray) -> Iterator[Grid]:
-    for direction in _with_fewest_changes(directions, sample):
-        if (grid := _runs(sample, direction)) and (
-            grid.n_cells <= _few_cells(sample) or _compresses(grid, sample)
-        ):
-            yield grid
-
-
 def _with_fewest_changes(directions: np.ndarray, sample: Sample) -> np.ndarray:
+    if sample.n_features == 1:
+        return np.eye(1)
     head = sample.take(slice(8 * SCREENED_ROWS if len(directions) < 8 else SCREENED_ROWS))
     labels = head.labels[np.argsort(directions @ head.points.T)]
     changes = np.count_nonzero(np.diff(labels), axis=1)
@@ -60,28 +77,25 @@ def _with_fewest_changes(directions: np.ndarray, sample: Sample) -> np.ndarray:
     return directions[fewest[changes[fewest] <= max(len(head) / 4, sample.n_classes, FEW_ROWS)]]
 
 
-def _runs(sample: Sample, direction: np.ndarray) -> Grid | None:
-    """One interval for each run of equal labels, unless rows with different labels coincide."""
-    z = sample.points @ direction
-    order = np.argsort(z)
-    z, labels = z[order], sample.labels[order]
-    above = np.flatnonzero(np.diff(labels)) + 1
-    if (z[above] - z[above - 1] <= TIE * (1 + np.abs(z[above]))).any():
-        return None
-    return Grid(direction[None], (z[above - 1] / 2 + z[above] / 2,), labels[np.append(0, above)])
-
-
-def _compresses(grid: Grid, sample: Sample) -> bool:
-    """Are the runs far fewer than chance would give, and is none of them a stray row?"""
-    n_rows, n_cuts = len(sample), grid.n_cuts
-    places = gammaln(n_rows) - gammaln(n_cuts + 1) - gammaln(n_rows - n_cuts)
-    length = places + n_cuts * math.log(sample.n_classes - 1) + math.log(sample.n_features)
+def _is_believable(grid: Grid, sample: Sample) -> bool:
+    """Are the cells far fewer than chance would need, and is no cut there for a stray row?"""
+    if grid.n_cells <= _few_cells(sample):
+        return True
+    n_rows, sizes = len(sample), np.array(grid.shape)
+    places = np.sum(gammaln(n_rows) - gammaln(sizes) - gammaln(n_rows - sizes + 1))
+    # Along one axis each label differs from the last, which leaves one class fewer to name.
+    n_axes = np.count_nonzero(sizes > 1)
+    choices = sample.n_classes - (n_axes == 1)
+    length = places + (grid.n_cells - 1) * math.log(choices) + math.log(sample.n_features)
     if length > COMPRESSION * n_rows * entr(sample.class_weights / sample.total).sum():
         return False
-    z = np.sort(grid.project(sample.points)[0])
-    above = np.searchsorted(z, grid.cuts[0])
-    wide = np.pad(z[above] - z[above - 1] > 10 * np.median(np.diff(z)), 1, constant_values=True)
-    return bool(((grid.counts(sample).sum(axis=1) >= 2) | (wide[:-1] & wide[1:])).all())
+    counts = grid.counts(sample)
+    for axis, z in enumerate(np.sort(grid.project(sample.points))):
+        above = np.searchsorted(z, grid.cuts[axis])
+        wide = z[above] - z[above - 1] > WIDE_GAP * np.median(np.diff(np.unique(z)) if len(above) else 0)
+        if not (wide | (cut_savings(counts, axis) >= ROWS_PER_CUT**n_axes)).all():
+            return False
+    return True
 
 
 def _levels(sample: Sample) -> list[np.ndarray] | None:
@@ -92,15 +106,6 @@ def _levels(sample: Sample) -> list[np.ndarray] | None:
         if len(levels[-1]) > MOST_LEVELS:
             return None
     return levels
-
-
-def _every_level(sample: Sample, limits: Limits) -> Iterator[Grid]:
-    levels = _levels(sample) if 1 < sample.n_features <= limits.axes else None
-    if levels and math.prod(map(len, levels)) <= 1024:
-        finest = Grid(np.eye(len(levels)), tuple(values[:-1] / 2 + values[1:] / 2 for values in levels))
-        grid = prune(finest, sample, finest.n_cells)
-        if not grid.errors(sample) and grid.n_cells <= _few_cells(sample):
-            yield grid
 
 
 def _lattice_directions(sample: Sample) -> np.ndarray:

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from symbols import nearest, noisy, pam, qam
+
+from sepcore import fit
+
+
+def clusters(points, rows, noise):
+    y = np.repeat(np.arange(len(points)), rows)
+    return noisy(points[y], noise, np.random.default_rng(0)), y
+
+
+def test_uneven_levels_are_cut_between_their_own_means():
+    points = np.add.outer([0, 2, 7.0], [0, 2j, 5j, 7j]).ravel()
+    p = fit(*clusters(points, 50, 0.1)).partition
+    across, up = sorted(p.boundaries, key=len)
+    assert across[1:-1] == pytest.approx([1, 4.5], abs=0.05) and up[1:-1] == pytest.approx(
+        [1, 3.5, 6], abs=0.05
+    )
+
+
+def test_a_rectangle_of_integers_with_text_labels():
+    X, y = clusters(np.add.outer(pam(8), 1j * pam(2)).ravel() * np.exp(1j), 8, 0.05)
+    X = np.rint(1000 * np.column_stack([X.real, X.imag]) + 5000).astype(np.int16)
+    result = fit(X, np.char.add("s", y.astype(str)))
+    assert (
+        result.separable and sorted(result.partition.shape) == [2, 8] and result.partition.margin.min() > 800
+    )
+
+
+def test_clusters_with_no_pattern_keep_room_for_noise():
+    points = np.array([0, 2, 1 + 2j, 5 + 1j, -1 - 3j, 3 + 4j, -3 + 1j])
+    fresh, labels = clusters(points, 2000, 0.3)
+    p = fit(*clusters(points, 30, 0.02)).partition
+    assert np.mean(p.predict(fresh) != labels) < np.mean(nearest(points, fresh) != labels) + 0.01
+
+
+def test_one_stray_row_does_not_move_a_cut():
+    X, y = clusters(qam(16), 200, 0.15)
+    X[0] += 1.2
+    result = fit(X, y)
+    assert not result.separable and result.partition.clearance(qam(16)).min() > 0.97
+
+
+def test_levels_of_unequal_width_are_cut_in_their_gaps_and_not_between_their_means():
+    y = np.arange(2000) % 4
+    X = np.random.default_rng(0).normal(np.array([0, 10, 22, 30])[y], np.array([0.2, 1.4, 0.3, 0.3])[y])
+    assert fit(X, y).partition.margin[0] == pytest.approx((X[y == 1].min() - X[y == 0].max()) / 2)
