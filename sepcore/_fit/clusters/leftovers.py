@@ -43,7 +43,9 @@ def is_bell_shaped(sample: Sample) -> bool:
     if len(sample) - sample.n_classes < LEAST_RESIDUALS or not (variances > 1e-20).all():
         return False
     kurtosis = np.mean(np.average(squares**2, axis=0, weights=sample.weights) / variances**2)
-    return bool(kurtosis > min(BELL_KURTOSIS, 3 * np.exp(-KURTOSIS_LUCK / np.sqrt(count))))
+    # More classes get the benefit of the doubt, since each of their edges rests on fewer rows.
+    doubtful = 3 * np.exp(-KURTOSIS_LUCK / np.sqrt(count)) if sample.n_classes > 2 else np.inf
+    return bool(kurtosis > min(BELL_KURTOSIS, doubtful))
 
 
 def spread_alike(sample: Sample) -> bool:
