@@ -18,6 +18,8 @@ SIZE = (10, 5)
 
 _CURVE_POINTS = 2000
 _MOST_BINS = 500
+# A peak lower than this share of the tallest is hard to see on a linear scale.
+_FAINTEST = 0.02
 
 
 def histogram(
@@ -62,10 +64,18 @@ def draw_histogram(ax: Axes, scene: Scene, axis: int, title_length: int = 90) ->
     limits = scene.limits(axis)
     alone = len(scene.partition.shape) == 1
     curves = alone and scene.network is not None and max(scene.cell_class.size, len(scene.names)) <= MOST_CUTS
-    tallest = _draw_bars(ax, scene, axis, limits)
+    tallest, least_peak = _draw_bars(ax, scene, axis, limits)
     share = 0.66 if curves else 0.9 if alone else 0.95
-    ax.set(xlim=limits, ylim=(0, max(1, tallest) / share))
-    ticks = MaxNLocator(5, integer=True).tick_values(0, max(1, tallest))
+    # Bars that are stacked by true label need a linear scale. Others get one on which every level shows.
+    if not scene.is_labelled and least_peak < _FAINTEST * tallest:
+        ax.set_yscale("function", functions=(np.arcsinh, np.sinh))
+        top, ticks = np.sinh(np.arcsinh(tallest) / share), [0, *10 ** np.arange(len(str(tallest)))]
+    else:
+        top, ticks = (
+            max(1, tallest) / share,
+            list(MaxNLocator(5, integer=True).tick_values(0, max(1, tallest))),
+        )
+    ax.set(xlim=limits, ylim=(0, top))
     ax.set_yticks([tick for tick in ticks if 0 <= tick <= tallest and tallest])
     if tallest:
         ax.set_ylabel("rows", y=share / 2)
@@ -80,11 +90,11 @@ def draw_histogram(ax: Axes, scene: Scene, axis: int, title_length: int = 90) ->
         _draw_outputs(ax, scene, limits, bottom=0.71 if tallest else 0.04)
 
 
-def _draw_bars(ax: Axes, scene: Scene, axis: int, limits: tuple[float, float]) -> int:
-    """Draw the stacked histograms and return the height of the tallest bar."""
+def _draw_bars(ax: Axes, scene: Scene, axis: int, limits: tuple[float, float]) -> tuple[int, int]:
+    """Draw the stacked histograms. Returns the height of the tallest bar, and of the lowest class's peak."""
     z = scene.z[axis]
     if not len(z):
-        return 0
+        return 0, 0
     edges = _bin_edges(z, limits, scene.partition.shape[axis])
     visible = (z >= limits[0]) & (z <= limits[1])
     bins = np.searchsorted(edges[1:-1], z[visible], side="right")
@@ -98,7 +108,9 @@ def _draw_bars(ax: Axes, scene: Scene, axis: int, limits: tuple[float, float]) -
         list(corners), facecolors=scene.colours[classes], linewidths=0, antialiased=False, zorder=2
     )
     ax.add_collection(bars, autolim=False)
-    return int(top.max())
+    peaks = np.zeros(len(scene.names), int)
+    np.maximum.at(peaks, classes, counts)
+    return int(top.max()), int(peaks[peaks > 0].min())
 
 
 def _bin_edges(z: np.ndarray, limits: tuple[float, float], intervals: int) -> np.ndarray:

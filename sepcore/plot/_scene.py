@@ -38,6 +38,7 @@ class Scene:
         self.z = _project(partition, X)
         if y is not None:
             self.row_class, classes = _positions(y, classes, len(predicted))
+        self.is_labelled = y is not None
         self.wrong = self.row_class != predicted
         self.names = [shortened(printable(label_text(label)), 24) for label in classes]
         self.colours = _colours(len(classes))

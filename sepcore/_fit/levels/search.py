@@ -25,6 +25,10 @@ PRICE_PER_WEIGHT = 2.0
 COMPARED_ROWS = 2**17
 # How many of the best directions are polished, and tried as a grid's first axis.
 FINALISTS = 5
+# The directions tried in a plane, 7.5° apart.
+FAN = 24
+# How often an axis may be swapped for one that parts more lumps.
+SWAPS = 3
 # Directions with a larger cosine are one axis found twice.
 SAME_AXIS = 0.9995
 # One axis replaces a grid that is mostly empty if it parts this share of the grid's lumps.
@@ -49,6 +53,10 @@ class Choice:
     places: tuple[int, ...] = ()
     gain: float = 0.0
     n_lumps: int = 1
+
+    @property
+    def axes(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(option.axis.direction, cuts) for option, cuts in zip(self.options, self.cuts, strict=True)]
 
     @property
     def n_cells(self) -> int:
@@ -80,6 +88,8 @@ class Search:
         singles = [self._extended(Choice(), [option]) for option in self._finalists(options) + features]
         grids = [self._completed(single, options) for single in singles[:FINALISTS]]
         best = max(grids, key=lambda choice: choice.gain, default=Choice())
+        if self.shape is None and best.options:
+            best = self._leaving_least(best, options + self._fan(best))
         # Lumps along a curve are clearest from two sides, but they are one row of levels.
         if self.shape is None and best.n_cells > 2 * best.n_lumps:
             simpler = [single for single in singles if single.n_lumps >= NEARLY_ALL_LUMPS * best.n_lumps]
@@ -160,21 +170,55 @@ class Search:
             choice = self._extended(choice, [option for option in options if _is_new(option, choice.options)])
         return choice
 
+    def _fan(self, choice: Choice) -> list[Option]:
+        """Directions all around the plane of the first two axes, where lumps are too light to climb towards."""
+        if len(choice.options) < 2 and self.rank != 2:
+            return []
+        span = np.array([option.whitened for option in choice.options[:2]])
+        angles = np.pi * (np.arange(FAN) + 0.5) / FAN
+        directions = np.column_stack([np.cos(angles), np.sin(angles)]) @ np.linalg.svd(span)[2][:2]
+        return list(map(self._option, directions))
+
+    def _leaving_least(self, best: Choice, options: list[Option]) -> Choice:
+        """Heavy lumps have most of the evidence, so the best grid may leave two light ones in one cell.
+
+        Then swap an axis for one that parts them, as long as that leaves less unparted.
+        """
+        least_gain = best.gain / 2
+        for _ in range(SWAPS):
+            witnesses = sorted((o for o in options if _unparted(best, o)), key=lambda o: -len(o.axis.proven))
+            if not witnesses:
+                break
+            swapped = []
+            for dropped in best.options:
+                rest = Choice()
+                for option in best.options:
+                    rest = rest if option is dropped else self._extended(rest, [option])
+                swapped += [self._extended(rest, [witness]) for witness in witnesses[: 2 * FINALISTS]]
+            earlier, least = best, max(_unparted(best, witness) for witness in witnesses)
+            for choice in sorted(swapped, key=lambda choice: -choice.gain):
+                left = (_unparted(choice, option) for option in witnesses + options)
+                # Most swaps fail at the first witness, and then the rest need no look.
+                if choice.gain > least_gain and least and all(value < least / 2 for value in left):
+                    best, least = choice, max(_unparted(choice, option) for option in options)
+            if best is earlier:
+                break
+        return best
+
     def _extended(self, choice: Choice, options: list[Option]) -> Choice:
         """With the axis that adds most evidence. Unless a shape calls for it, that must exceed its price."""
-        earlier = [
-            (option.axis.direction, cuts) for option, cuts in zip(choice.options, choice.cuts, strict=True)
-        ]
         if self.shape is None:
             room = self.limits.cells // choice.n_cells
-            sizes, least, choices = {room: len(earlier)}, CUT_EVIDENCE, [choice]
+            sizes, least, choices = {room: len(choice.options)}, CUT_EVIDENCE, [choice]
         else:
             places = reversed(range(len(self.shape)))
             sizes, least, choices = {self.shape[at]: at for at in places if at not in choice.places}, 0, []
         for option in options:
             for size, place in sizes.items():
                 axis = option.axis
-                valleys = axis.adding_to(earlier, axis.valleys(size - 1, doubtful_too=self.shape is not None))
+                valleys = axis.adding_to(
+                    choice.axes, axis.valleys(size - 1, doubtful_too=self.shape is not None)
+                )
                 gain = choice.gain + sum(valley.evidence - least for valley in valleys) - option.price
                 if not choices or gain > choices[-1].gain:
                     cuts = (*choice.cuts, axis.cuts(valleys))
@@ -183,6 +227,12 @@ class Search:
                         Choice((*choice.options, option), cuts, (*choice.places, place), gain, n_lumps)
                     )
         return choices[-1] if choices else choice
+
+
+def _unparted(choice: Choice, option: Option) -> float:
+    """The evidence for the clearest valley that `option` still sees within the cells of `choice`, or zero."""
+    valleys = option.axis.adding_to(choice.axes, option.axis.proven)
+    return max((valley.evidence for valley in valleys if valley.evidence > CUT_EVIDENCE), default=0.0)
 
 
 def _is_new(option: Option, others: list[Option] | tuple[Option, ...]) -> bool:
