@@ -68,7 +68,8 @@ def peer_labels(X, k=None):
     # HDBSCAN cannot predict, and leaves rows out as noise. Each row gets the nearest clustered row's label.
     kept = dense >= 0 if dense.max() >= 0 else np.ones(len(some), bool)
     nearest = KNeighborsClassifier(1).fit(some[kept], dense[kept])
-    means = np.array(ckwrap.ckmeans(X[:, 0], k or (1, 30)).centers) if X.shape[1] == 1 else None
+    sizes = k or (1, min(30, len(np.unique(X)) - 1))
+    means = np.array(ckwrap.ckmeans(X[:, 0], sizes).centers) if X.shape[1] == 1 else None
     return [
         None if means is None else lambda rows: np.abs(np.reshape(rows, (-1, 1)) - means).argmin(axis=1),
         lambda rows: best.predict(np.reshape(rows, (len(rows), -1))),

@@ -116,3 +116,12 @@ def test_bad_arguments(ax, model):
         sepcore.plot.histogram(model, [[np.nan, 0]], ax=ax)
     with pytest.raises(TypeError, match="expected a Partition"):
         sepcore.plot.pairs("m.json", ax=ax)
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_without_labels_a_light_level_shows_beside_a_heavy_one(ax, labelled):
+    p = sepcore.Partition([1.0], [-np.inf, 5, np.inf], [0, 1], margin=0.1)
+    x = np.random.default_rng(0).normal(np.repeat([0, 10], [20_000, 50]))
+    sepcore.plot.histogram(p, x, p.predict(x) if labelled else None, ax=ax)
+    height_of_three_rows = (ax.transData + ax.transAxes.inverted()).transform([10, 3])[1]
+    assert (height_of_three_rows > 0.1) != labelled

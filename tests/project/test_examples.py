@@ -61,3 +61,23 @@ def test_a_spreadsheet_error_is_not_taken_for_a_comment(tmp_path):
 def test_the_picture(tmp_path):
     subprocess.run([sys.executable, EXAMPLES / "picture.py", tmp_path / "grid.png"], check=True)
     assert (tmp_path / "grid.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_photon_numbers(tmp_path):
+    heights = np.random.default_rng(0).normal(np.repeat([0, 1, 2], [300, 200, 100]), 0.08)
+    done = run_example("photon_numbers.py", tmp_path, "pc1", heights)
+    assert re.findall(r"(?m)^ +(\S+) +\S+ +(\d+)$", done.stdout) == [
+        ("0", "300"),
+        ("1", "200"),
+        ("2+", "100"),
+    ]
+
+
+def test_tracking_receiver(tmp_path):
+    rng = np.random.default_rng(0)
+    sent = rng.integers(8, size=(2, 8300))
+    done = run_example(
+        "tracking_receiver.py", tmp_path, "i,q,tx_i,tx_q", *rng.normal(2 * sent - 7, 0.15), *sent
+    )
+    fixed, tracking = map(int, done.stdout.split()[-2:])
+    assert fixed > 500 and tracking == 0 and not done.stderr

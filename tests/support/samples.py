@@ -1,6 +1,7 @@
-"""Small labelled rows for the stages of a fit."""
+"""Small labelled rows for the stages of a fit, and a score for levels that were found without labels."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from sepcore._fit.grids.grid import Limits
 from sepcore._fit.grids.problem import Problem
@@ -28,3 +29,16 @@ def checkerboard(n_rows=600):
         [cells - [1, 0.5] + rng.uniform(-0.3, 0.3, cells.shape), rng.normal(size=n_rows)]
     )
     return points, cells.sum(axis=1) % 2
+
+
+def qam(rng, count, noise, side=8):
+    """Square QAM at odd whole numbers, and each symbol's cell."""
+    level = rng.integers(side, size=(count, 2))
+    return rng.normal(2 * level - (side - 1), noise) @ [1, 1j], level @ [side, 1]
+
+
+def share_right(found, labels):
+    """Under the best renaming, one to one."""
+    table = np.zeros((found.max() + 1, labels.max() + 1))
+    np.add.at(table, (found, labels), 1)
+    return table[linear_sum_assignment(table, maximize=True)].sum() / len(labels)

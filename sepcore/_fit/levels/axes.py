@@ -18,7 +18,7 @@ from sepcore._kernels.fit.valleys import contrast
 
 # With less evidence than this, a valley says less about where to cut than the spread of the rows does.
 HINT = 2.0
-# Repeated readings are parted into at most this many rows, or as many as are distinct.
+# Repeated readings are parted into about this many rows at most, besides one for each that is distinct.
 MOST_DITHERED = 2**20
 LLOYD_STEPS = 50
 
@@ -31,12 +31,12 @@ class Scatter:
         self.steps = np.array([np.median(column.steps) for column in columns])
         if any(column.continuous for column in columns):
             rows = unlabelled(rows.points, rows.weights / sighting(rows.weights))
-            points, weights = rows.points, rows.weights
-        else:
-            share = min(1, max(MOST_DITHERED, len(rows)) / rows.total)
-            repeats = (share * rows.weights + rng.random(len(rows))).astype(int)
-            points = rows.points[rng.permutation(np.repeat(np.arange(len(rows)), repeats))]
-            weights = np.ones(len(points))
+        share = min(1, max(MOST_DITHERED, len(rows)) / rows.total)
+        repeats = np.rint(share * rows.weights).clip(1).astype(int)
+        points, weights = rows.points, rows.weights / repeats
+        if repeats.max() > 1:
+            order = rng.permutation(np.repeat(np.arange(len(rows)), repeats))
+            points, weights = points[order], weights[order]
         if any(column.lower is not column.upper for column in columns):
             points = np.column_stack([c.dithered(x, rng) for c, x in zip(columns, points.T, strict=True)])
         self.rows, self.dithered = rows, unlabelled(points, weights)

@@ -11,6 +11,8 @@ from sepcore._fit.levels.drift import Lost, Regression, completed, nominal_centr
 ROWS_FOR_A_SPREAD = 30
 # A finer answer must beat a plainer one by this many standard deviations of chance.
 CLEARLY = 2.0
+# Cuts with this share of the errors that shuffled labels would give have not found the levels.
+NEAR_CHANCE = 0.75
 # Where several cells share a label, a row's cell is a guess, and is made again this many times.
 GUESSES = 3
 # The distances between this many rows and cells are held at once.
@@ -32,10 +34,11 @@ def follow(grid: Grid, points: np.ndarray, classes: np.ndarray, may_turn: bool) 
         errors = option.predict(points) != classes
         if not _clearly_fewer(wrong, errors):
             best, wrong = option, errors
-    by_chance = len(classes) - np.bincount(classes).max()
+    decided = np.bincount(best.predict(points), minlength=len(cells_in_class))
+    by_chance = 1 - decided[classes].mean() / len(classes)
     if best is grid and not any(options) and wrong.any():
         raise Lost("its levels are not in the order of their cells")
-    if wrong.sum() > 2 / 3 * by_chance:
+    if wrong.mean() > NEAR_CHANCE * by_chance:
         raise Lost(f"even the best cuts mislabel {wrong.mean():.0%} of its rows")
     return best
 

@@ -18,6 +18,8 @@ FEW_VALUES = 32
 FEW_TIES = 0.05
 # Noise reaches a quantiser's outer codes rarely. Up to this many values with no rare one are exact levels.
 MOST_EXACT_LEVELS = 8
+# Gaps within this factor may be one step. Of a continuum's neighbouring gaps, under a quarter are.
+ALIKE = 1.6
 # A gap of up to this many steps is a converter's missing code, and no valley.
 MISSING_CODE = 2.5
 # A converter's codes differ in width: each edge may be off by this share of a step.
@@ -48,8 +50,7 @@ class Readings:
         if len(values) == 1 or (weights == 1).all():
             return cls(values, weights, values, values, none, len(values) > 1)
         gaps = np.diff(values)
-        # Neighbouring whole numbers always count as a quantiser's codes.
-        if len(values) <= FEW_VALUES and gaps.min() != one and _are_exact_levels(gaps, weights):
+        if len(values) <= FEW_VALUES and _are_exact_levels(gaps, weights, one):
             reach = gaps.min() / 16
             return cls(values, weights, values - reach, values + reach, none, False)
         steps = _steps(gaps, weights) if np.mean(weights != 1) > FEW_TIES else None
@@ -116,10 +117,17 @@ def _merged(values: np.ndarray, weights: np.ndarray, joined: np.ndarray) -> tupl
     return values[heaviest[np.diff(runs[heaviest], prepend=-1) > 0]], np.add.reduceat(weights, starts)
 
 
-def _are_exact_levels(gaps: np.ndarray, weights: np.ndarray) -> bool:
-    """Do a few values lack the marks of a quantiser: a step that recurs, and rare codes?"""
+def _are_exact_levels(gaps: np.ndarray, weights: np.ndarray, one: float) -> bool:
+    """Do a few values lack the marks of a quantiser: a step of 1, or one that recurs and rare codes?"""
+    step = gaps[np.minimum(weights[:-1], weights[1:]).argmax()]
+    if one in (step, gaps.min()):
+        return False
     has_no_rare_code = len(weights) <= MOST_EXACT_LEVELS and 2 * weights.min() > weights.max()
-    return has_no_rare_code or np.sum(gaps < 1.6 * gaps.min()) < 2 or _steps(gaps, weights) is None
+    return has_no_rare_code or _are_alike(gaps, step).sum() < 2 or _steps(gaps, weights) is None
+
+
+def _are_alike(gaps: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.maximum(gaps, others) < ALIKE * np.minimum(gaps, others)
 
 
 def _steps(gaps: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
@@ -134,7 +142,7 @@ def _steps(gaps: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
         return np.full(len(gaps), least)
     # A curved scale, such as the logarithm of whole numbers, has a step that changes slowly.
     local = median_filter(gaps, 3, mode="mirror")
-    steady = np.maximum(gaps[:-1], gaps[1:]) < 1.6 * np.minimum(gaps[:-1], gaps[1:])
+    steady = _are_alike(gaps[:-1], gaps[1:])
     if np.minimum(say[:-1], say[1:]) @ (2.0 * steady - 1) <= 0:
         return None
     padded = np.pad(local, 2, mode="edge")

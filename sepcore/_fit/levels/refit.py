@@ -19,6 +19,8 @@ from sepcore._model.partition import Partition, cell_classes, moved_to
 
 # BLAS keeps to one thread on so few numbers anyway, and setting a limit would take a tenth of the time.
 SMALL_CHUNK = 2**13
+# Outliers are moved in this far, so that sums of squares stay finite.
+FARTHEST = 1e120
 
 
 def refit(p: Partition, X: Any, y: ArrayLike | None = None, *, keep_projections: bool = False) -> Partition:
@@ -65,6 +67,10 @@ def refit(p: Partition, X: Any, y: ArrayLike | None = None, *, keep_projections:
     grid = Grid(p.projections, cuts, cell_classes(p).reshape(p.shape))
     if not grid.n_cuts:
         return p
+    if max(-points.min(), points.max()) > FARTHEST:
+        if np.median(np.abs(points)) > FARTHEST:
+            raise ValueError("X is too large to square in float64; scale it down")
+        points = points.clip(-FARTHEST, FARTHEST)
     may_turn = not keep_projections and points.shape[1] > 1
     try:
         with one_blas_thread() if points.size > SMALL_CHUNK else contextlib.nullcontext():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from sepcore._kernels.fit.cutting import locate
 
 # Each free weight of a direction can turn a few rows out of a chance valley, and so costs this many nats.
 PRICE_PER_WEIGHT = 2.0
+# No direction is sought with fewer rows than this for each of its weights.
+ROWS_PER_WEIGHT = 4
 # Directions are compared on at most this many rows.
 COMPARED_ROWS = 2**17
 # How many of the best directions are polished, and tried as a grid's first axis.
@@ -72,12 +74,14 @@ class Search:
         self.matrix = whitening(standard.head(SEARCHED_ROWS))
         self.whitened = standard.at(standard.points @ self.matrix)
         self.rank = self.matrix.shape[1]
+        self.widest = np.linalg.eigh(self.matrix.T @ self.matrix)[1].T[:2]
         self.cloud = Cloud.of(self.whitened.head(SEARCHED_ROWS), Grid.uncut(np.empty((0, self.rank))))
 
     def run(self, report: Report) -> Choice:
         features = self._features()
-        options = list(features)
-        if self.rank > 1:
+        options = features + self._principal_axes()
+        # Among few rows, some direction shows any levels that one cares to see.
+        if 1 < self.rank <= len(self.whitened) / ROWS_PER_WEIGHT:
             for done, starts in enumerate(self._starts(), 1):
                 options += map(self._option, starts)
                 report(0.1 + 0.12 * done, "looking for valleys")
@@ -106,6 +110,11 @@ class Search:
             Option(*pair, math.log(len(varying))) for pair in zip(axes, whitened[np.sort(tried)], strict=True)
         ]
 
+    def _principal_axes(self) -> list[Option]:
+        """They were not sought for their valleys either, so they cost no more than one weight would."""
+        price = PRICE_PER_WEIGHT + math.log(max(self.rank, 1))
+        return [replace(self._option(axis), price=price) for axis in self.widest if self.rank > 1]
+
     def _starts(self) -> Iterator[np.ndarray]:
         cloud, rank, rng = self.cloud, self.rank, self.rng
         # Levels shorten the tails along their axis.
@@ -114,9 +123,8 @@ class Search:
             cloud.independent_components(np.linalg.qr(rng.normal(size=(rank, rank)))[0], 40), 4
         )
         # Levels whose weights form a bell do not. Then they may still spread the features most.
-        spread = np.linalg.eigh(self.matrix.T @ self.matrix)[1].T[:2]
         anywhere = cloud.ranked(mixtures_of(np.eye(rank), 128, rng), 16)
-        yield np.vstack([spread, self._climbed(np.vstack([spread, cloud.climb(anywhere, COARSE[1:])]), 4)])
+        yield self._climbed(np.vstack([self.widest, cloud.climb(anywhere, COARSE[1:])]), 4)
         yield self._towards_outskirts()
 
     def _climbed(self, starts: np.ndarray, count: int) -> np.ndarray:
@@ -171,7 +179,7 @@ class Search:
         return choice
 
     def _fan(self, choice: Choice) -> list[Option]:
-        """Directions all around the plane of the first two axes, where lumps are too light to climb towards."""
+        """Directions all around the plane of the first two axes, for lumps too light to climb towards."""
         if len(choice.options) < 2 and self.rank != 2:
             return []
         span = np.array([option.whitened for option in choice.options[:2]])

@@ -53,7 +53,9 @@ def look(direction: np.ndarray, z: np.ndarray, old: np.ndarray, step: float) -> 
         found = rows.follow(cuts)
         counts, medians, valleys, contrasts = found[0], found[1], found[2, 1:], found[3, 1:]
         # Valleys that are clear on average vouch for each other, which matters when the rows are few.
-        if contrasts.min() > SEEN / 2 and contrasts.sum() > SEEN * len(cuts):
+        if (least := contrasts.min()) > SEEN or (
+            least > SEEN / 2 and contrasts.mean() > SEEN and counts.min() > SPILL * counts.max()
+        ):
             stretches = [1, *((valleys[1:] - valleys[:-1]) / (old[1:] - old[:-1])).tolist()]
             if min(stretches) > 0:
                 is_plain = max(stretches) < REGULAR * min(stretches)

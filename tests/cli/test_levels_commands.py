@@ -1,0 +1,62 @@
+"""levels and refit."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sepcore
+
+
+@pytest.fixture
+def readings(run):
+    rng = np.random.default_rng(0)
+    level = rng.integers(3, size=900)
+    table = pd.DataFrame({"v": rng.normal(10 * level, 1), "level": level, "note": "ok"})
+    table.to_csv("data.csv", index=False)
+    table.assign(v=table.v + 4).to_csv("later.csv", index=False)
+    assert run("levels", "data.csv", "--features", "v", "-o", "m.json").status == 0
+    return table
+
+
+def test_levels_reports_and_saves(run, readings):
+    readings[["note", "v"]].to_csv("v.csv", index=False)
+    status, out, err = run("levels", "v.csv", "-o", "m.json")
+    assert status == 0 and "3 (3 cells along 1 projection)" in out and "left out, as text" in err
+    assert ", ".join(map(str, np.bincount(readings.level))) in out
+    assert (sepcore.load("m.json").predict(readings) == readings.level).all()
+
+
+def test_a_histogram_with_a_shape(run):
+    Path("h.csv").write_text("code,count\n1,50\n2,90\n3,50\n4,20\n")
+    status, out, err = run("levels", "h.csv", "--weights", "count", "-o", "m.json")
+    assert status == 0 and "give it with --shape" in err
+    assert "140, 70" in run("levels", "h.csv", "--weights", "count", "--shape", "2", "-o", "m.json").out
+    status, _, err = run("levels", "h.csv", "--features", "code", "--shape", "5", "-o", "new.json")
+    assert status == 1 and "only 4 distinct values" in err and not Path("new.json").exists()
+    assert run("levels", "h.csv", "--shape", "2,x", "-o", "m.json").status == 2
+
+
+@pytest.mark.parametrize("options", [(), ("--label", "level"), ("--keep-projections",)])
+def test_refit(run, readings, options):
+    status, out, _ = run("refit", "m.json", "later.csv", "-o", "new.json", *options)
+    assert status == 0 and ("errors:         0, from" in out) == ("--label" in options)
+    assert (sepcore.load("new.json").predict(readings.v + 4) == readings.level).all()
+
+
+def test_a_network_stays_one(run, readings):
+    sepcore.save(sepcore.build_network(sepcore.load("m.json"), 0.01), "net.json")
+    assert run("refit", "net.json", "later.csv", "-o", "new.json").status == 0
+    new = sepcore.load("new.json")
+    assert new.epsilon == 0.01 and (new.predict(readings.v + 4) == readings.level).all()
+
+
+def test_refit_says_what_it_cannot_do(run, readings):
+    readings.assign(v=readings.v + 100, level=7).to_csv("odd.csv", index=False)
+    status, _, err = run("refit", "m.json", "odd.csv", "-o", "new.json")
+    assert status == 0 and "warning: X no longer looks like" in err
+    assert sepcore.load("new.json") == sepcore.load("m.json")
+    status, _, err = run("refit", "m.json", "odd.csv", "--label", "level", "-o", "other.json")
+    assert status == 1 and "the model has no class 7" in err and not Path("other.json").exists()
+    assert "would overwrite" in run("refit", "m.json", "later.csv", "-o", "m.json").err
