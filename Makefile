@@ -30,9 +30,16 @@ docs: $(VENV)/with-docs
 bench: $(VENV)/with-bench
 	$(BIN)/python -m pytest bench
 
-# DATA=FOLDER adds real tables; bench/fitting.py says which. ONLY="PART ..." runs some of its parts.
+# DATA=FOLDER adds real tables; the two scripts say which. ONLY="PART ..." runs some parts of the first,
+# and ONLY=levels or ONLY="levels-PART ..." all or some of the second.
+FIT_PARTS = $(filter-out levels%,$(ONLY))
+LEVELS_PARTS = $(patsubst levels-%,%,$(filter levels-%,$(ONLY)))
+bench_parts = $(BIN)/python bench/$(1).py $(if $(DATA),--data "$(DATA)") $(if $(2),--only $(2)) || status=1;
 bench-fit: $(VENV)/with-bench
-	$(BIN)/python bench/fitting.py $(if $(DATA),--data "$(DATA)") $(if $(ONLY),--only $(ONLY))
+	status=0; \
+	$(if $(if $(ONLY),$(FIT_PARTS),all),$(call bench_parts,fitting,$(FIT_PARTS))) \
+	$(if $(filter levels%,$(or $(ONLY),levels)),$(call bench_parts,levels,$(LEVELS_PARTS))) \
+	exit $$status
 
 bench-files: $(VENV)/with-cli
 	$(BIN)/python bench/files.py

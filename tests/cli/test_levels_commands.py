@@ -30,7 +30,7 @@ def test_levels_reports_and_saves(run, readings):
 
 def test_a_histogram_with_a_shape(run):
     Path("h.csv").write_text("code,count\n1,50\n2,90\n3,50\n4,20\n")
-    status, out, err = run("levels", "h.csv", "--weights", "count", "-o", "m.json")
+    status, _, err = run("levels", "h.csv", "--weights", "count", "-o", "m.json")
     assert status == 0 and "give it with --shape" in err
     assert "140, 70" in run("levels", "h.csv", "--weights", "count", "--shape", "2", "-o", "m.json").out
     status, _, err = run("levels", "h.csv", "--features", "code", "--shape", "5", "-o", "new.json")
