@@ -14,6 +14,7 @@ nav:
       - guarantees.md
       - fitting.md
       - mixtures.md
+      - soft-decisions.md
       - command-line.md
       - files.md
       - plots.md

@@ -54,10 +54,13 @@ def test_the_commands_and_make_targets_exist():
     )
 
 
-def test_the_model_file_in_the_manual_loads(tmp_path):
-    (tmp_path / "model.json").write_text(*blocks(ROOT / "docs/model-files.md", "json"))
-    net = sepcore.load(tmp_path / "model.json")
-    assert net.predict([0, 5]).tolist() == ["low", "high"]
+def test_the_model_files_in_the_manual_load(tmp_path):
+    def loaded(text):
+        (tmp_path / "model.json").write_text(text)
+        return sepcore.load(tmp_path / "model.json")
+
+    net, mixture = map(loaded, blocks(ROOT / "docs/model-files.md", "json"))
+    assert net.predict([0, 5]).tolist() == mixture.predict([0, 5]).tolist() == ["low", "high"]
     assert net.scale == pytest.approx(sepcore.build_network(net.partition).scale)
 
 
