@@ -22,8 +22,10 @@ INLINE reals NAME(load_coordinate)(const sepcore_block *block, ptrdiff_t row, pt
         return (reals)parts[j];
     }
     reals x = {0};
-    for (int lane = 0; lane < REAL_LANES; lane++)
-        x[lane] = *(const real *)(at + (row + lane < block->n_rows ? row + lane : block->n_rows - 1) * block->row_stride);
+    for (int lane = 0; lane < REAL_LANES; lane++) {
+        const ptrdiff_t source = row + lane < block->n_rows ? row + lane : block->n_rows - 1;
+        x[lane] = *(const real *)(at + source * block->row_stride);
+    }
     return x;
 }
 
@@ -64,12 +66,11 @@ INLINE int NAME(add_polynomials)(const NAME(term) *restrict terms, ptrdiff_t n_r
 {
     typedef real piece __attribute__((vector_size(SEPCORE_PIECE_COLUMNS * sizeof(real))));
     typedef piece unaligned_piece __attribute__((aligned(sizeof(real))));
-    enum { STEP = SEPCORE_MAX_LANES, PREFETCH_STEP = 32 };
+    enum { STEP = SEPCORE_MAX_LANES };
     sepcore_stream input = streams[0], output = streams[1];
     piece seen = {0};
     for (ptrdiff_t first = 0; first < n_rows; first += STEP) {
-        if (first % PREFETCH_STEP == 0)
-            sepcore_prefetch(&input, PREFETCH_STEP), sepcore_prefetch(&output, PREFETCH_STEP);
+        prefetch_outer(&input, STEP), prefetch_outer(&output, STEP);
         piece sum = {0};
         UNROLLED for (int i = 0; i < STEP; i++, out += n_columns) {
             piece total = {0};
@@ -110,9 +111,9 @@ INLINE int NAME(interpolate)(const sepcore_table *tables, ptrdiff_t n_columns, c
     for (ptrdiff_t piece = (n_columns - 1) / SEPCORE_PIECE_COLUMNS; piece >= 0; piece--) {
         NAME(term) terms[SEPCORE_MAX_TABLES];
         ptrdiff_t n = 0;
-        for (ptrdiff_t axis = 0; axis < n_axes; axis++)
+        for (ptrdiff_t axis = 0, at = 0; axis < n_axes; axis++, at += pitch)
             if (tables[axis].middle_cells[piece])
-                terms[n++] = (NAME(term)){tables[axis].middle_cells[piece], starts + axis * pitch, places + axis * pitch};
+                terms[n++] = (NAME(term)){tables[axis].middle_cells[piece], starts + at, places + at};
         real *const out = (real *)block->values + piece * SEPCORE_PIECE_COLUMNS;
 #define ADD(n) NAME(add_polynomials)(terms, n_rows, n_columns, out, streams, n)
         any_nan |= n == 1 ? ADD(1) : n == 2 ? ADD(2) : ADD(n);

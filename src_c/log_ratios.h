@@ -16,9 +16,9 @@ INLINE reals NAME(exp2_near_zero)(reals f, const int degree)
     return sum;
 }
 
-/* ln(a / b) + ln 2 * shift, for a and b within 2^±50. The error is under 2e-13 for doubles and 4e-6 for floats, besides
- * the rounding of the result. Scaling b by a power of two puts a / b within [2/3, 3/2], and then the logarithm is
- * 2 atanh(s) for s = (a - b) / (a + b), a short series since |s| <= 1/5. */
+/* ln(a / b) + ln 2 * shift, for a and b within 2^±50. The error is under 2e-13 for doubles and 4e-6 for floats,
+ * besides the rounding of the result. Scaling b by a power of two puts a / b within [2/3, 3/2], and the logarithm is
+ * then 2 atanh(s) for s = (a - b) / (a + b), a short series since |s| <= 1/5. */
 INLINE reals NAME(log_of_ratio)(reals a, reals b, reals shift)
 {
     const real_bits one = (real_bits)ALL(1);

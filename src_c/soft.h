@@ -14,6 +14,15 @@ static const double LARGEST_TRUSTED = 1e280;
 #define multiply_add_piece_float multiply_add_piece_double
 #endif
 
+/* Like sepcore_prefetch, but it stops at the second-level cache, and so leaves the first to the tables. */
+INLINE void prefetch_outer(sepcore_stream *stream, ptrdiff_t n_rows)
+{
+    const uintptr_t start = stream->next;
+    stream->next += (uintptr_t)(n_rows * stream->bytes_per_row);
+    for (uintptr_t at = start; at < stream->next; at += CACHE_LINE)
+        __builtin_prefetch((const void *)at, 0, 2);
+}
+
 /* These two files are compiled for doubles and then for floats. Their names end in the type. */
 #define PRECISE 1
 #include "reals.h"

@@ -132,6 +132,12 @@ def _checked_classes(values: Any, labels: NDArray[Any]) -> NDArray[Any]:
     return like_labels if np.array_equal(like_labels, classes) else classes.copy()
 
 
+def short_list(classes: NDArray[Any]) -> str:
+    """The first few, for a model's repr."""
+    shown = ", ".join(f"{label!r:.24}" for label in classes[:6].tolist())
+    return f"[{shown}, ... {len(classes)} in all]" if len(classes) > 6 else f"[{shown}]"
+
+
 def as_fill_value(value: Any, labels: NDArray[Any]) -> NDArray[Any]:
     """`value` as an array of one element in the dtype of `labels`, which must hold it unchanged."""
     fill = np.empty(1, labels.dtype)

@@ -27,8 +27,6 @@ TABLE_DEGREES = {np.dtype(np.float32): FLOAT_DEGREE, np.dtype(np.float64): DOUBL
 cdef Py_ssize_t MANY_COLUMNS = 16
 # Reading a table is so quick that a block's fixed cost would show in shorter blocks.
 cdef Py_ssize_t TABLE_ROWS = 256
-# The results of a block are written soon after it starts, so they are fetched this far ahead.
-cdef Py_ssize_t OUTPUT_LEAD_BYTES = 2048
 
 
 @cython.final
@@ -55,7 +53,8 @@ cdef class Scorer:
         for at, factor in enumerate(scores.factors):
             parameters = factor.parameters.view(np.uint8)
             self.factors[at] = Factor(
-                len(parameters), self.n_dims, factor.n_dims, scores.is_quadratic, &parameters[0, 0], scores.error
+                len(parameters), self.n_dims, factor.n_dims, scores.is_quadratic, &parameters[0, 0],
+                scores.error,
             )
             self.n_dims += factor.n_dims
             self.most_components = max(self.most_components, len(parameters))
@@ -75,7 +74,8 @@ cdef class SoftJob(Job):
     cdef bint any_left
 
     cdef void prepare(
-        self, Scorer scorer, X, Py_ssize_t n_columns, Py_ssize_t passes, bint precise, Py_ssize_t pitch=BLOCK_ROWS
+        self, Scorer scorer, X, Py_ssize_t n_columns, Py_ssize_t passes, bint precise,
+        Py_ssize_t pitch=BLOCK_ROWS,
     ) except *:
         self.take_rows(X, scorer.weights.shape[1], passes, scorer.primitives)
         self.scorer, self.n_columns, self.left = scorer, n_columns, np.zeros(self.rows.n_rows, np.uint8)
@@ -90,7 +90,8 @@ cdef class SoftJob(Job):
 
     cdef void prepare_scores(self, double tolerance) except *:
         self.work.tolerance = tolerance
-        self.work.scratch = self.allocate(GROUP_BYTES * (2 * self.scorer.most_components + self.scorer.n_dims))
+        n_groups = 2 * self.scorer.most_components + self.scorer.n_dims
+        self.work.scratch = self.allocate(n_groups * GROUP_BYTES)
 
     cdef tuple finish(self, out, bytes fill=None, labels=None):
         first_bad_row = self.run(out, fill or np.array(np.nan, out.dtype).tobytes(), labels)
@@ -100,7 +101,8 @@ cdef class SoftJob(Job):
         cdef Py_ssize_t row
         cdef bint has_bad_row = False
         self.work.n_rows = block.n_rows
-        self.streams[1].next += OUTPUT_LEAD_BYTES
+        # A block's first pass writes all over its results, so the next block's are fetched instead.
+        self.streams[1].next += block.n_rows * self.row_bytes
         for row in range(block.n_rows if self.answer(block, out) else 0):
             if not self.work.unsure[row]:
                 continue
@@ -117,8 +119,8 @@ cdef class SoftJob(Job):
 
     cdef void project(self, const Block* block) noexcept nogil:
         self.primitives.project_with_error(
-            block, self.scorer.n_dims, &self.scorer.weights[0, 0], <double*>self.work.z, <double*>self.work.error,
-            self.work.pitch,
+            block, self.scorer.n_dims, &self.scorer.weights[0, 0], <double*>self.work.z,
+            <double*>self.work.error, self.work.pitch,
         )
 
     cdef void write_values(self, char* out) noexcept nogil:
@@ -139,7 +141,9 @@ ctypedef fused written:
     double
 
 
-cdef inline void write_rows(const SoftBlock* work, computed* values, Py_ssize_t n, written* out) noexcept nogil:
+cdef inline void write_rows(
+    const SoftBlock* work, computed* values, Py_ssize_t n, written* out
+) noexcept nogil:
     """Turn `n` columns into rows, a few at a time, so that the loop's own counting costs little."""
     cdef Py_ssize_t first = 0
     while n - first > 4:
@@ -283,7 +287,9 @@ cdef class Interpolated(SoftJob):
         return any_unsure
 
 
-cdef inline void keep_trusted(const SoftBlock* work, Py_ssize_t n_dims, double largest, written* out) noexcept nogil:
+cdef inline void keep_trusted(
+    const SoftBlock* work, Py_ssize_t n_dims, double largest, written* out
+) noexcept nogil:
     """Copy z, with NaN for the rows whose error is too large."""
     cdef Py_ssize_t dim, row, n_rows = work.n_rows, pitch = work.pitch
     cdef const double* z = work.z
@@ -325,7 +331,8 @@ cdef class NearestLevels(SoftJob):
         for axis in range(self.scorer.n_dims):
             any_unsure |= self.primitives.locate(
                 &(<Locator>self.locators[axis]).tables, n_rows, self.work.z + axis * self.work.pitch,
-                self.work.error, self.relative[axis], self.relative[axis] * self.scorer.factors[axis].error, ranks,
+                self.work.error, self.relative[axis], self.relative[axis] * self.scorer.factors[axis].error,
+                ranks,
             )
             n_levels = self.shape[axis]
             for row in range(n_rows):

@@ -58,9 +58,9 @@ def _as_covariances(values: ArrayLike, count: int, width: int) -> FloatArray:
     given = exact_float64(as_array(values, "covariances"), "covariances")
     check_finite(given, "covariances")
     if given.ndim == 0:
+        check_limit(count * width**2, MAX_COVARIANCE_ENTRIES, "numbers in covariances")
         if given < 0:
             raise ValueError(f"covariances is {given}; a variance is positive semi-definite, never negative")
-        check_limit(count * width**2, MAX_COVARIANCE_ENTRIES, "numbers in covariances")
         return np.tile(given * np.eye(width), (count, 1, 1))
     if given.shape != (count, width, width) and (width, given.shape) != (1, (count,)):
         raise ValueError(

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from sepcore._base.checks import FloatArray, frozen
 from sepcore._base.immutable import Immutable
-from sepcore._base.labels import family, number_classes
+from sepcore._base.labels import family, number_classes, short_list
 from sepcore._base.limits import MAX_COMPONENTS, MAX_MIXTURE_DIMENSIONS, check_limit
 from sepcore._model.components import Components, as_bits, as_components
 from sepcore._model.geometry import as_feature_names, as_projections
 from sepcore._model.soft.gaussians import as_gaussians
-from sepcore._model.soft.methods import Methods
+from sepcore._model.soft.methods import Methods, preparing
 from sepcore._runner.rows import Rows, as_rows
 from sepcore._runner.run import NO_FILL, NanPolicy, run, run_for_labels
 
@@ -202,7 +202,8 @@ class Mixture(Immutable):
     @cached_property
     def _methods(self) -> Methods:
         given = Components(self.means, self.covariances, self.labels, self.weights)
-        return Methods(as_gaussians(given, self.projections, self._positions, len(self.classes)))
+        with preparing():
+            return Methods(as_gaussians(given, self.projections, self._positions, len(self.classes)))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Mixture):
@@ -223,11 +224,8 @@ class Mixture(Immutable):
         return rebuild, (self.means, self.covariances, self.labels, self.weights)
 
     def __repr__(self) -> str:
-        shown = ", ".join(f"{label!r:.24}" for label in self.classes[:6].tolist())
-        more = f", ... {len(self.classes)} in all" if len(self.classes) > 6 else ""
-        return (
-            f"Mixture(n_components={len(self.means)}, n_features={n_features(self)}, classes=[{shown}{more}])"
-        )
+        sizes = f"n_components={len(self.means)}, n_features={n_features(self)}"
+        return f"Mixture({sizes}, classes={short_list(self.classes)})"
 
 
 def n_features(m: Mixture) -> int:

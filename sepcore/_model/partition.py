@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sepcore._base.checks import FloatArray, frozen
 from sepcore._base.immutable import Immutable
-from sepcore._base.labels import as_labels, family, index_classes
+from sepcore._base.labels import as_labels, family, index_classes, short_list
 from sepcore._base.limits import MAX_CELLS, MAX_CONFUSION_CLASSES, MAX_LABEL_BYTES, check_limit
 from sepcore._kernels.backend import backend
 from sepcore._kernels.cells import Cells
@@ -335,11 +335,9 @@ class Partition(Immutable):
 
     def __repr__(self) -> str:
         margin = ", ".join(f"{delta:.6g}" for delta in self.margin)
-        shown = ", ".join(f"{label!r:.24}" for label in self.classes[:6].tolist())
-        more = f", ... {len(self.classes)} in all" if len(self.classes) > 6 else ""
         return (
             f"Partition(shape={self.shape}, n_features={self.projections.shape[1]}, "
-            f"margin=[{margin}], classes=[{shown}{more}])"
+            f"margin=[{margin}], classes={short_list(self.classes)})"
         )
 
 

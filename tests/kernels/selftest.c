@@ -126,6 +126,7 @@ static void check_exact(void)
 }
 
 #include "selftest_narrow.h"
+#include "selftest_soft.h"
 
 int main(void)
 {
@@ -134,6 +135,7 @@ int main(void)
     for (int position = 0; (set = sepcore_supported(position)); position++) {
         printf("%s\n", set->name);
         check_narrow(set);
+        check_soft(set);
         for (int round = 0; round < 2000; round++) {
             check_project(set, 1 + round % MOST_FEATURES, round % 2 ? SEPCORE_FLOAT32 : SEPCORE_FLOAT64);
             check_locate(set);

@@ -17,7 +17,8 @@ def find_levels(points: FloatArray) -> NDArray[np.intp] | None:
     In a rectangular grid, a point and its nearest neighbour differ along one axis alone. That gives one axis,
     and the points on the same level of it form a grid of the remaining axes.
     """
-    levels, remaining = [], np.arange(len(points))
+    levels: list[NDArray[np.intp]] = []
+    remaining = np.arange(len(points))
     while len(remaining) > 1 and len(levels) < points.shape[1]:
         steps = points[remaining[1:]] - points[remaining[0]]
         lengths = np.linalg.norm(steps, axis=1)

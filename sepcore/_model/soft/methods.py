@@ -6,9 +6,11 @@ the same result in any batch.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._kernels import soft
 from sepcore._kernels.axis import Locator
 from sepcore._kernels.backend import backend
+from sepcore._kernels.mode import DefaultMode
 from sepcore._model.soft.exact import Exact
 from sepcore._model.soft.gaussians import Gaussians
 from sepcore._model.soft.scores import Lines, Scores, quadratic_scores, sides_of
@@ -37,7 +40,15 @@ PIECE_BYTES = 2**18
 Method = Callable[..., tuple[int, Any]]
 
 
-class Chain(NamedTuple):
+@contextmanager
+def preparing() -> Iterator[None]:
+    """Whatever the caller's floating-point modes. A method whose numbers overflow just answers no row."""
+    with DefaultMode(), np.errstate(all="ignore"):
+        yield
+
+
+@dataclass(frozen=True)
+class Chain:
     """A kernel for the runner. `work` is the numbers that the first method touches for a row."""
 
     methods: Sequence[Method]
@@ -58,12 +69,11 @@ class Methods:
     def __init__(self, g: Gaussians) -> None:
         self.g, self.backend = g, backend()
         self.ends = np.cumsum(np.bincount(g.classes, minlength=g.n_classes), dtype=np.int32)
-        # A table that overflows has an infinite error, and so answers no row.
-        with np.errstate(all="ignore"):
-            self.lines = Lines(g) if len(g.covariances) == 1 else None
-            self.grid = self.lines.factored() if self.lines else None
-            whole = ([self.lines.scores(FLOAT64)] if self.lines else []) + [quadratic_scores(g, FLOAT64)]
-        self.whole = [(scores, soft.Scorer(scores, self.backend)) for scores in whole]
+        self.lines = Lines(g) if len(g.covariances) == 1 else None
+        self.grid = self.lines.factored() if self.lines else None
+        # The ways to score every component in float64. Lines are faster, and squares bear a large offset.
+        self.whole = ([self.lines.scores(FLOAT64)] if self.lines else []) + [quadratic_scores(g, FLOAT64)]
+        self.scorers = [soft.Scorer(scores, self.backend) for scores in self.whole]
         self.work = g.projections.size + 8 * g.means.size + g.n_classes
         self.log_ratios = lru_cache(KEPT_BIT_MAPS)(self._log_ratios)
 
@@ -73,7 +83,7 @@ class Methods:
 
     def posteriors(self, dtype: np.dtype[Any]) -> Chain:
         tolerance = SCORE_SHARE * PROBABILITY_ERROR[dtype]
-        methods = [partial(soft.posteriors, scorer, self.ends, tolerance) for _, scorer in self.whole]
+        methods = [partial(soft.posteriors, scorer, self.ends, tolerance) for scorer in self.scorers]
         return Chain([*methods, partial(_row_by_row, lambda x: self.exact.posteriors(x))], self.work)
 
     @cached_property
@@ -83,13 +93,14 @@ class Methods:
             return pick if labels is None else labels[pick]
 
         tolerance = SCORE_SHARE * PROBABILITY_ERROR[FLOAT64]
-        methods = [partial(soft.most_probable, scorer, self.ends, tolerance) for _, scorer in self.whole]
+        methods = [partial(soft.most_probable, scorer, self.ends, tolerance) for scorer in self.scorers]
         methods.append(partial(_row_by_row, exactly))
         # Where a class has several components, their sum decides, and that is no matter of one axis.
         if self.grid is None or (np.diff(self.g.classes) == 0).any():
             return Chain(methods, self.work)
         return Chain([self._nearest_levels(self.grid), *methods], self.grid.projections.size + 32)
 
+    @preparing()
     def _nearest_levels(self, grid: Scores) -> Method:
         winners = np.empty([len(factor.parameters) for factor in grid.factors], np.int32)
         winners[tuple(grid.levels)] = self.g.classes
@@ -103,6 +114,7 @@ class Methods:
         tables = tuple(locators), np.array(winners.shape, np.int32), np.array(relative), winners.ravel()
         return partial(soft.nearest_levels, soft.Scorer(grid, self.backend), *tables)
 
+    @preparing()
     def _log_ratios(self, bits: bytes, max_log: bool, dtype: np.dtype[Any]) -> Chain:
         """`bits` is the (c, b) array of booleans, as bytes so that it can be a key."""
         ones = np.frombuffer(bits, bool).reshape(self.g.n_classes, -1)[self.g.classes]
@@ -113,22 +125,21 @@ class Methods:
                 "so its log-likelihood ratio is infinite; leave that column out"
             )
         largest = float(np.finfo(dtype).max)
-        grid_sides = None if self.grid is None else sides_of(self.grid, ones)
+        grid_sides = [] if self.grid is None else sides_of(self.grid, ones)
 
         def sums(scores: Scores) -> Method:
             scorer, tolerance = soft.Scorer(scores, self.backend), SCORE_SHARE * RATIO_ERROR[dtype]
             return partial(soft.log_ratios, scorer, sides_of(scores, ones), max_log, tolerance)
 
-        methods = [sums(scores) for scores, _ in self.whole]
+        methods = [sums(scores) for scores in self.whole]
         methods.append(partial(_row_by_row, lambda x: self.exact.log_ratios(x, ones, max_log, largest)))
-        with np.errstate(all="ignore"):
-            if self.grid is None or grid_sides is None:
-                if dtype == FLOAT32:
-                    narrow = self.lines.scores(dtype) if self.lines else quadratic_scores(self.g, dtype)
-                    methods.insert(0, sums(narrow))
-                return Chain(methods, self.work + ones.size)
-            methods.insert(0, sums(self.grid))
-            tables = tabulate(self.g, self.grid, grid_sides, max_log, dtype, RATIO_ERROR[dtype])
+        if self.grid is None or sum(len(side.columns) for side in grid_sides) < ones.shape[1]:
+            if dtype == FLOAT32:
+                narrow = self.lines.scores(dtype) if self.lines else quadratic_scores(self.g, dtype)
+                methods.insert(0, sums(narrow))
+            return Chain(methods, self.work + ones.size)
+        methods.insert(0, sums(self.grid))
+        tables = tabulate(self.g, self.grid, grid_sides, max_log, dtype, RATIO_ERROR[dtype])
         if tables is None:
             return Chain(methods, self.grid.projections.size + 8 * sum(len(s.components) for s in grid_sides))
         look_up = partial(soft.interpolated, soft.Scorer(self.grid, self.backend), *tables)

@@ -53,8 +53,8 @@ class Sides(NamedTuple):
     components: NDArray[np.int32]
 
 
-def sides_of(scores: Scores, ones: NDArray[np.bool_]) -> list[Sides] | None:
-    """For each factor, the bits that depend on it alone. None if some bit depends on several."""
+def sides_of(scores: Scores, ones: NDArray[np.bool_]) -> list[Sides]:
+    """For each factor, the bits that depend on it alone."""
     sides = []
     for levels, factor in zip(scores.levels, scores.factors, strict=True):
         by_level = np.empty((len(factor.parameters), ones.shape[1]), bool)
@@ -63,7 +63,7 @@ def sides_of(scores: Scores, ones: NDArray[np.bool_]) -> list[Sides] | None:
         own = by_level[:, columns].T
         arrays = columns, (~own).sum(axis=1), np.argsort(own, axis=1, kind="stable").ravel()
         sides.append(Sides(*(array.astype(np.int32) for array in arrays)))
-    return sides if sum(len(side.columns) for side in sides) == ones.shape[1] else None
+    return sides
 
 
 def _doubles(values: Wide | FloatArray) -> FloatArray:

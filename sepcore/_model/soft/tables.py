@@ -25,8 +25,9 @@ from sepcore._runner.rows import FLOAT32
 SIGMAS, MARGIN = 6, 1 / 8
 # Rows may always use this share of the tolerance, since features that the axes ignore can be large too.
 ROW_SHARE = 1 / 32
-# The cells are halved until no more than this share of them fails. A corner, as max-log has, never passes.
-FAILING_SHARE = 1 / 256
+# Cells are added, by a factor in this range, until no more than this share of them fails. Tables are as fast
+# as they are small, and a corner, as max-log has, may never pass.
+GROWTH, FAILING_SHARE = (1.3, 4), 1 / 256
 # Between the outer levels, the first try has so many cells for each.
 CELLS_PER_LEVEL = 4
 # A larger table would be slower than the sums, and a longer build would not pay. Work is terms added.
@@ -137,15 +138,18 @@ class _Fitter:
                 self._cells(centres[at : at + CELLS_AT_ONCE], width)
                 for at in range(0, n_cells, CELLS_AT_ONCE)
             ]
-            coefficients, passes, hopeless = map(np.concatenate, zip(*parts, strict=True))
-            n_cells = 2 * n_cells - 1
-            if np.mean(~passes & ~hopeless) <= FAILING_SHARE or n_cells > most:
+            coefficients, excess = map(np.concatenate, zip(*parts, strict=True))
+            worst = np.quantile(np.nan_to_num(excess), 1 - FAILING_SHARE, method="higher")
+            if worst <= 1 or n_cells >= most - 1:
                 break
-        coefficients[~passes] = np.nan
-        return coefficients if passes.mean() > 0.5 else None
+            # A smooth function's misfit falls with this power of the width.
+            growth = np.clip(1.05 * worst ** (1 / len(self.exponents)), *GROWTH)
+            n_cells = min(int(n_cells * growth), most - 1) | 1
+        coefficients[~(excess <= 1)] = np.nan
+        return coefficients if np.mean(excess <= 1) > 0.5 else None
 
-    def _cells(self, centres: FloatArray, width: float) -> tuple[NDArray[Any], ...]:
-        """Their coefficients; which of them pass; and which no narrower cell would mend."""
+    def _cells(self, centres: FloatArray, width: float) -> tuple[NDArray[Any], FloatArray]:
+        """Their coefficients, and their errors over what is allowed; NaN if no narrower cell would do."""
         points = centres + width * self.places[:, None]
         values = self.function(points.ravel()).reshape(*points.shape, self.n_bits)
         middle = values[len(values) // 2]
@@ -157,9 +161,10 @@ class _Fitter:
         least = np.maximum(np.maximum(values.min(axis=0), -values.max(axis=0)), 0)
         allowed = self.tolerance * (1 + least) - 2 * self.error - self.shift * slopes
         # Between the points of the check, a corner can be off by up to twice what they show.
-        passes = 2 * misfit + (len(self.exponents) + 1) * np.finfo(self.dtype).eps * sizes <= allowed
-        passes &= sizes < np.sqrt(np.finfo(self.dtype).max)
-        return coefficients.swapaxes(0, 1).astype(self.dtype), passes.all(axis=1), ~(allowed > 0).all(axis=1)
+        error = 2 * misfit + (len(self.exponents) + 1) * np.finfo(self.dtype).eps * sizes
+        usable = (allowed > 0) & (sizes < np.sqrt(np.finfo(self.dtype).max))
+        excess = np.where(usable, error / allowed, np.nan).max(axis=1, initial=0)
+        return coefficients.swapaxes(0, 1).astype(self.dtype), excess
 
 
 def _pieces(
