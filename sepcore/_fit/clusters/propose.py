@@ -59,9 +59,11 @@ def to_points(points: np.ndarray, costs: np.ndarray, problem: Problem, to_beat: 
     for _ in range(STRAY_ROUNDS):
         misses = np.linalg.norm(found.held_out - points[sample.labels], axis=1)
         genuine = misses <= STRAY * np.median(misses) + 1e-6
-        if genuine.all() or genuine.sum() <= 2 * sample.n_features or not np.ptp(sample.labels[genuine]):
+        rest = sample.take(genuine)
+        enough = len(rest) > 2 * rest.n_features and np.ptp(rest.labels) and np.ptp(rest.points, axis=0).any()
+        if genuine.all() or not enough:
             break
-        sample = sample.take(genuine)
+        sample = rest
         found = Regression(sample, problem.units).onto(points)
     noise = np.average((found.held_out - points[sample.labels]) ** 2, axis=0, weights=sample.weights).mean()
     borders = Borders(
