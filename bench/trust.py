@@ -57,10 +57,9 @@ def channels(options):
         def draw(count, rng, at_least):
             """A stretch of the first half, and the second half."""
             half = max(len(X) // 2, count)
-            for start in rng.permutation(half - count + 1):
-                if np.bincount(y[start : start + count], minlength=16).min() >= at_least:
-                    return X[start : start + count], y[start : start + count], X[half:], y[half:]
-            return X[:count], y[:count], X[half:], y[half:]
+            stretches = (slice(start, start + count) for start in rng.permutation(half - count + 1))
+            rows = next(rows for rows in stretches if np.bincount(y[rows], minlength=16).min() >= at_least)
+            return X[rows], y[rows], X[half:], y[half:]
 
         yield "16-QAM over fibre, windows of 21", qam(16), [4, 4], draw
 

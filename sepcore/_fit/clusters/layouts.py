@@ -65,9 +65,10 @@ def discriminant_means(sample: Sample, ridge: Ridge, most: int) -> np.ndarray:
 def regular_layouts(means: np.ndarray) -> Iterator[Layout]:
     """Evenly spaced layouts that the means resemble, in their first dimension, their first two, and so on."""
     for rank in range(1, means.shape[1] + 1):
-        if (layout := _levels(means[:, :rank])) or (
-            rank == 2 and len(means) > 4 and (layout := _ring(means[:, :2]) or _rows_and_columns(means))
-        ):
+        layout = _levels(means[:, :rank])
+        if rank == 2 and len(means) > 4:
+            layout = _ring(means[:, :2]) or layout or _rows_and_columns(means)
+        if layout:
             yield layout
 
 

@@ -14,6 +14,9 @@ from sepcore._fit.progress import still_working
 
 # In units of the features' mean variance. The first is as good as none.
 RIDGES = np.append(1e-12, np.geomspace(1e-5, 1e2, 22))
+# The ridge of least error is given up for one whose shrinkage must be undone if that gains this many rows'
+# worth of squared error.
+UNDOING = 20
 
 
 @dataclass(frozen=True)
@@ -70,10 +73,17 @@ class Ridge:
             inverses, divisors = inverses[:1], np.ones((1, len(targets)))
         slopes = inverses[:, None] * moments
         fitted = (slopes.reshape(-1, len(self.variances)) @ self.scores.T).reshape(*slopes.shape[:2], -1)
-        residuals = ((targets - mean).T - fitted) / divisors[:, None]
-        best = (np.abs(residuals) ** 2 @ self.shares).sum(axis=1).argmin()
+        wanted = (targets - mean).T
+        held_out = wanted - (wanted - fitted) / divisors[:, None]
+        losses = (np.abs(held_out - wanted) ** 2 @ self.shares).sum(axis=1)
+        # A strong ridge also shrinks the outputs, which can be undone if enough rows show by how much.
+        agreement = np.maximum(((held_out * wanted.conj()).real @ self.shares).sum(axis=1), 0)
+        sizes = (np.abs(held_out) ** 2 @ self.shares).sum(axis=1)
+        undone = (np.abs(wanted) ** 2 @ self.shares).sum() - agreement**2 / np.maximum(sizes, 1e-300)
+        clearly = undone.min() < (1 - UNDOING / len(targets)) * undone[losses.argmin()]
+        best = (undone if clearly and len(targets) > UNDOING else losses).argmin()
         weights = self.axes @ slopes[best].T
-        return LinearMap(weights, mean - self.centre @ weights, targets - residuals[best].T)
+        return LinearMap(weights, mean - self.centre @ weights, mean + held_out[best].T)
 
 
 class Regression:
@@ -84,16 +94,20 @@ class Regression:
 
     def onto(self, points: np.ndarray) -> LinearMap:
         """The map that puts each class, on average, at its row of `points`."""
-        targets, shares = points[self.sample.labels], self.ridge.shares
+        targets = points[self.sample.labels]
         maps = [self.ridge.fit(targets)]
         if points.shape[1] == 2 and self.sample.n_features % 2 == 0 and np.isfinite(self.units).all():
             maps += [self._complex(targets, mirror) for mirror in (np.eye(2), np.diag([1.0, -1.0]))]
-        best = min(maps, key=lambda found: shares @ ((found.held_out - targets) ** 2).sum(axis=1))
-        # Regression draws its outputs towards their mean, which would crowd the outer classes inwards.
+        maps = [self._unshrunk(found, targets) for found in maps]
+        return min(maps, key=lambda found: self.ridge.shares @ ((found.held_out - targets) ** 2).sum(axis=1))
+
+    def _unshrunk(self, found: LinearMap, targets: np.ndarray) -> LinearMap:
+        """Regression draws its outputs towards their mean, which would crowd the outer classes inwards."""
+        shares = self.ridge.shares
         mean = shares @ targets
-        reached = np.vdot((targets - mean).T * shares, (best.held_out - mean).T)
+        reached = np.vdot((targets - mean).T * shares, (found.held_out - mean).T)
         stretch = shares @ ((targets - mean) ** 2).sum(axis=1) / reached if reached > 0 else 1.0
-        return best.then(stretch * np.eye(len(mean)), (1 - stretch) * mean)
+        return found.then(stretch * np.eye(len(mean)), (1 - stretch) * mean)
 
     @cached_property
     def _paired(self) -> tuple[Ridge, np.ndarray]:
