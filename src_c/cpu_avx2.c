@@ -11,6 +11,7 @@ INLINE vec multiply_add(vec a, vec b, vec c) { return _mm256_fmadd_pd(a, b, c); 
 INLINE vec at_least(vec v, vec low) { return _mm256_max_pd(v, low); }
 INLINE vec at_most(vec v, vec high) { return _mm256_min_pd(v, high); }
 INLINE vec load_floats(const char *at) { return _mm256_cvtps_pd(_mm_loadu_ps((const void *)at)); }
+INLINE vec widen_ints(ints v) { return _mm256_cvtepi32_pd((__m128i)v); }
 
 INLINE ints low_halves(vec v)
 {

@@ -11,6 +11,7 @@ INLINE vec multiply_add(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); 
 INLINE vec at_least(vec v, vec low) { return _mm512_max_pd(v, low); }
 INLINE vec at_most(vec v, vec high) { return _mm512_min_pd(v, high); }
 INLINE vec load_floats(const char *at) { return _mm512_cvtps_pd(_mm256_loadu_ps((const void *)at)); }
+INLINE vec widen_ints(ints v) { return _mm512_cvtepi32_pd((__m256i)v); }
 
 INLINE ints low_halves(vec v) { return (ints)_mm512_cvtepi64_epi32((__m512i)v); }
 
@@ -104,6 +105,11 @@ INLINE vec look_up_bytes(const uint8_t *table, int n_entries, shorts u, shorts v
 
 #define multiply_add_piece_double _mm256_fmadd_pd
 #define multiply_add_piece_float _mm_fmadd_ps
+
+/* Rows of outputs are short and seldom aligned, so half vectors waste less and straddle fewer cache lines. */
+#define CHUNK_LANES 4
+#define multiply_add_chunks _mm256_fmadd_pd
+#define multiply_add_float_chunks _mm256_fmadd_ps
 
 #include "set.h"
 

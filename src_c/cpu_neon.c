@@ -11,6 +11,7 @@ INLINE vec multiply_add(vec a, vec b, vec c) { return vfmaq_f64(c, a, b); }
 INLINE vec at_least(vec v, vec low) { return vmaxnmq_f64(v, low); }
 INLINE vec at_most(vec v, vec high) { return vminnmq_f64(v, high); }
 INLINE vec load_floats(const char *at) { return vcvt_f64_f32(vld1_f32((const void *)at)); }
+INLINE vec widen_ints(ints v) { return vcvtq_f64_s64(vmovl_s32(v)); }
 
 INLINE ints low_halves(vec v) { return vmovn_s64(vreinterpretq_s64_f64(v)); }
 

@@ -12,6 +12,7 @@ INLINE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec at_least(vec v, vec low) { return select_where((bits)(v > low), v, low); }
 INLINE vec at_most(vec v, vec high) { return select_where((bits)(v < high), v, high); }
 INLINE vec load_floats(const char *at) { return (vec){((const float *)at)[0], ((const float *)at)[1]}; }
+INLINE vec widen_ints(ints v) { return (vec){v[0], v[1]}; }
 
 INLINE ints low_halves(vec v) { return (ints){(int32_t)((bits)v)[0], (int32_t)((bits)v)[1]}; }
 

@@ -11,6 +11,7 @@ INLINE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec at_least(vec v, vec low) { return _mm_max_pd(v, low); }
 INLINE vec at_most(vec v, vec high) { return _mm_min_pd(v, high); }
 INLINE vec load_floats(const char *at) { return _mm_cvtps_pd((__m128)_mm_loadl_epi64((const void *)at)); }
+INLINE vec widen_ints(ints v) { return __builtin_convertvector(v, vec); }
 
 INLINE ints low_halves(vec v) { return (ints)_mm_cvtsi128_si64(_mm_shuffle_epi32((__m128i)v, 0x88)); }
 

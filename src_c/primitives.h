@@ -19,6 +19,8 @@
 
 enum {
     SEPCORE_MAX_LANES = 8,
+    /* Sigmoids are computed up to four vectors at a time. */
+    SEPCORE_SPARE_VALUES = 4 * SEPCORE_MAX_LANES,
     SEPCORE_CACHE_LINE = 64,
     /* The narrow primitives' arrays have room for the row count rounded up to this. */
     SEPCORE_NARROW_ROWS = 64,
@@ -102,6 +104,52 @@ typedef struct {
     uint8_t values[SEPCORE_MAX_STEPS + 1];
 } sepcore_steps;
 
+/* Increasing knots, of which each row evaluates `width` in floats or doubles. They are read in pairs, so an odd width
+ * needs a spare knot at the end. Place i lies between knots i - 1 and i; those before `first_weighted` get no weight.
+ * NULL stands for the knots -1/2, 1/2, 3/2, ... of a flat cell index. `weigh` then finds the starts itself, from 0 to
+ * `last_start`, and all of them have the first one's ratios. */
+typedef struct {
+    const double *knots;
+    double scale;
+    ptrdiff_t width;
+    int32_t first_weighted, last_start;
+    sepcore_type type;
+    /* Unless `ratios` is NULL, ratios[start][i] is exp(scale * (knots[start + i] - anchors[start])), in `type`, and
+     * `spread` bounds the size of these arguments. Both arrays have 16 spare bytes at the end. */
+    const double *anchors;
+    const void *ratios;
+    double spread;
+} sepcore_window;
+
+/* Some rows, each with the first knot of its window. Value i of a row is at
+ * values[i * pitch + row]. `values` starts on a cache line, and has room for width + 3 doubles a row and then
+ * SEPCORE_SPARE_VALUES more. Up to a multiple of 2 * SEPCORE_MAX_LANES rows, every `start` is valid. */
+typedef struct {
+    ptrdiff_t n_rows, pitch;
+    int32_t *start;
+    void *values;
+} sepcore_units;
+
+/* A place's class, and how many places back the same class last stood. */
+typedef struct {
+    int32_t target, back;
+} sepcore_place;
+
+/* What the weights multiply: arrays of `type`, whose last axis has `n_outputs` numbers. */
+typedef struct {
+    ptrdiff_t n_outputs, width, order;
+    const sepcore_place *places;
+    /* One for each class; or NULL, to leave the codes out. */
+    const void *codes;
+    /* Unless `order` is 0, the first and the last weight multiply no code. Each is the variable of a polynomial with no
+     * constant term: series[start][i][chunk][0 or 1] is a chunk of its coefficient for the power order - i. */
+    const void *series;
+    /* Or, for at least SEPCORE_MAX_LANES outputs: bumps[chunk] has chunks of a, b and c, and an output is
+     * 1 / (a + b * the first value + c * the second). Only `n_outputs` and `type` matter then. */
+    const void *bumps;
+    sepcore_type type;
+} sepcore_mixer;
+
 /* Memory that will be needed soon, which a primitive prefetches a little at a time while it computes: the
  * processor's own prefetcher stops at each page. The addresses are never read, so they need not be valid. */
 typedef struct {
@@ -116,6 +164,13 @@ static inline __attribute__((always_inline)) void sepcore_prefetch(sepcore_strea
     for (uintptr_t at = stream->next; at < stop; at += SEPCORE_CACHE_LINE)
         __builtin_prefetch((const void *)at);
     stream->next = stop;
+}
+
+/* The same for one row, of at most a cache line. */
+static inline __attribute__((always_inline)) void sepcore_prefetch_line(sepcore_stream *stream)
+{
+    __builtin_prefetch((const void *)stream->next);
+    stream->next += (uintptr_t)stream->bytes_per_row;
 }
 
 #include "soft_types.h"
@@ -174,13 +229,28 @@ typedef struct {
     int (*step)(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out,
                 const sepcore_stream streams[2]);
 
-    /* first = σ(scale * (z - knots[start])), and second likewise for knots[start + 1]. z is finite.
-     * With `before`, the value of the unit before them, each unit is also taken from its predecessor, which
-     * leaves max(before - first, 0) in `before`, max(first - second, 0) in `first`, and `second` as it is.
-     * This is arithmetic that leaves the memory bus idle, so it also advances two streams. */
-    void (*sigmoid_pair)(ptrdiff_t n_rows, const double *z, const int32_t *start, const double *knots,
-                         double scale, double *before, double *first, double *second,
-                         sepcore_stream streams[2]);
+    /* Like `project` with no `size`, for one or two axes in one pass. The second's weights follow the first's, and its
+     * results start at z + pitch. The order of the sum differs from `project`'s, but again not with the layout. */
+    int (*project_pair)(const sepcore_block *block, const double *a, int n_axes, double *z, ptrdiff_t pitch,
+                        sepcore_stream ahead);
+
+    /* The next two evaluate the units σ(scale * (z - knots[start + i])), for finite z, and set the pitch. This is
+     * arithmetic that leaves the memory bus idle, so they also advance two streams.
+     *
+     * Adds stride * (start + the sum of the units) to each row's total. For doubles only. */
+    void (*add_units)(const sepcore_window *window, sepcore_units *units, const double *z, double stride,
+                      double *totals, sepcore_stream streams[2]);
+
+    /* Sets a row's values to the weights of the width + 1 places from `start` on: each unit is taken from the one
+     * before it. The unit before the window counts as 1, and the one after it as 0. No weight is negative.
+     * A window of width 0 is for bumps: the two values are exp(scale * (anchors[0] - z)) and its reciprocal. */
+    void (*weigh)(const sepcore_window *window, sepcore_units *units, const double *z, sepcore_stream streams[2]);
+
+    /* `mix` takes a row in chunks of so many outputs. The last chunk ends where the row does. */
+    ptrdiff_t (*chunk_lanes)(ptrdiff_t n_outputs, sepcore_type type);
+
+    /* Writes the rows' outputs, in the type of their weights. It prefetches at most a cache line for each. */
+    void (*mix)(const sepcore_mixer *mixer, const sepcore_units *units, char *out, sepcore_stream ahead);
 
     /* `project` for `n_dims` rows of weights, and then the size alone for one row more, which goes to `error`.
      * That is NaN if a z is not finite. */

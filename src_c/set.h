@@ -2,8 +2,11 @@
 #include "vector.h"
 
 #include "locate.h"
+#include "mix.h"
 #include "project.h"
+#include "project_pair.h"
 #include "sigmoid.h"
+#include "units.h"
 
 #include "clearance.h"
 #include "convert.h"
@@ -26,7 +29,11 @@
     .find_unsure = find_unsure, \
     .write_bytes = write_bytes, \
     .step = step, \
-    .sigmoid_pair = sigmoid_pair, \
+    .project_pair = project_pair, \
+    .add_units = add_units, \
+    .weigh = weigh, \
+    .chunk_lanes = chunk_lanes, \
+    .mix = mix, \
     .project_with_error = project_with_error, \
     .posteriors = posteriors, \
     .log_ratios = log_ratios, \

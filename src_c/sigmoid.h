@@ -1,11 +1,14 @@
-/* The logistic function. The result lies in [0, 1], within 2^-51 of the true value; tests/kernels/selftest.c checks it.
+/* The logistic function, in doubles and in floats. The result lies in [0, 1], within 4 roundoffs of the true value:
+ * 2^-51 or 2^-22. tests/kernels/selftest.c checks it.
  *
- * Write exp(-u) = 2^n exp(r), with r = f ln 2 and |f| <= 1/2. The [6/6] Padé approximant exp(r) ≈ (E + O) /
- * (E - O) is off by under 2e-19; r^i has the coefficient (12 - i)! / (i! (6 - i)!), E is the even terms and O
- * the odd. So σ(u) = (E - O) / ((E - O) + 2^n (E + O)): one division, where exp and σ apart would take two.
+ * Write exp(-u) = 2^n exp(r), with r = f ln 2 and |f| <= 1/2. The [k/k] Padé approximant is exp(r) ≈ (E + O) /
+ * (E - O), where r^i has the coefficient (2k - i)! / (i! (k - i)!), E is the even terms and O the odd. It is off by
+ * under 2e-19 for k = 6, and 7e-9 for k = 3. So σ(u) = (E - O) / ((E - O) + 2^n (E + O)): one division, where exp
+ * and σ apart would take two.
  */
+#include <math.h>
 
-/* The coefficients for f instead of r, divided by that of f^6. Long double, so that each is rounded once. */
+/* The coefficients for f instead of r, divided by that of f^k. Long double, so that each is rounded once. */
 #define LOG2_E 1.442695040888963407359924681001892137L
 #define LOG2_E_SQUARED (LOG2_E * LOG2_E)
 static const double PADE[6] = {
@@ -16,49 +19,59 @@ static const double PADE[6] = {
     840 * LOG2_E_SQUARED,
     42 * LOG2_E,
 };
+static const float FLOAT_PADE[3] = {120 * LOG2_E_SQUARED * LOG2_E, 60 * LOG2_E_SQUARED, 12 * LOG2_E};
 
-INLINE vec sigmoid_of_negated(vec v)
+/* Each step of a sigmoid waits for the one before, for longer than the processor looks ahead. So several vectors take
+ * each step together, as many as the registers hold. */
+enum { TOGETHER = LANES == 8 ? 4 : 3 };
+#define EACH for (int i = 0; i < TOGETHER; i++)
+
+/* σ(-40) is 4e-18 and σ(-20) is 2e-9. Beyond these a double or a float is exactly 0 or 1, and never subnormal. */
+enum { DOUBLE_LIMIT = 40, FLOAT_LIMIT = 20 };
+
+/* Replaces each v of TOGETHER vectors by σ(-v), or by exp(v). Either treats v as infinite from `limit` on. */
+INLINE void double_sigmoids(vec *v, vec limit, int exponentials)
 {
-    /* σ(-40) is 4e-18. Beyond it the result is exactly 0 or 1, and never subnormal. */
-    const vec limit = splat(40), log2_e = splat(LOG2_E);
+    const vec log2_e = splat(LOG2_E);
     /* Adding this rounds to an integer n and leaves n + 1023, the exponent field of 2^n, in the low bits. */
     const vec rounder = splat(0x1.8p52 + 1023);
+    vec rounded[TOGETHER], f[TOGETHER], f2[TOGETHER], even[TOGETHER], odd_over_f[TOGETHER];
 
-    vec clamped = at_least(v, -limit);
-    vec rounded = multiply_add(clamped, log2_e, rounder);
-    vec f = multiply_add(clamped, log2_e, rounder - rounded), f2 = f * f;
-    vec even = multiply_add(multiply_add(f2 + PADE[4], f2, splat(PADE[2])), f2, splat(PADE[0]));
-    vec odd_over_f = multiply_add(multiply_add(splat(PADE[5]), f2, splat(PADE[3])), f2, splat(PADE[1]));
-    vec above = multiply_add(odd_over_f, f, even), below = multiply_add(odd_over_f, -f, even);
-    vec power = (vec)((unsigned_bits)rounded << 52);
-    return only_where(v < limit, below / multiply_add(power, above, below));
+    EACH f[i] = at_least(v[i], -limit);
+    EACH rounded[i] = multiply_add(f[i], log2_e, rounder);
+    EACH f[i] = multiply_add(f[i], log2_e, rounder - rounded[i]);
+    EACH f2[i] = f[i] * f[i];
+    EACH even[i] = multiply_add(f2[i] + PADE[4], f2[i], splat(PADE[2]));
+    EACH odd_over_f[i] = multiply_add(splat(PADE[5]), f2[i], splat(PADE[3]));
+    EACH even[i] = multiply_add(even[i], f2[i], splat(PADE[0]));
+    EACH odd_over_f[i] = multiply_add(odd_over_f[i], f2[i], splat(PADE[1]));
+    EACH {
+        vec above = multiply_add(odd_over_f[i], f[i], even[i]), below = multiply_add(odd_over_f[i], -f[i], even[i]);
+        vec power = (vec)((unsigned_bits)rounded[i] << 52);
+        bits within = (bits)(v[i] < limit);
+        v[i] = exponentials ? (vec)((within & (bits)(above / below * power)) | (~within & (bits)splat(INFINITY)))
+                            : only_where(within, below / multiply_add(power, above, below));
+    }
 }
 
-TARGET static void sigmoid_pair(ptrdiff_t n_rows, const double *z, const int32_t *start, const double *knots,
-                                double scale, double *before, double *first, double *second,
-                                sepcore_stream streams[2])
+INLINE void float_sigmoids(floats *v)
 {
-    sepcore_stream input = streams[0], output = streams[1];
-    /* The arguments first: in one loop with the sigmoids, too long a chain waits for the knots. */
-    for (ptrdiff_t row = 0; row < n_rows; row += LANES) {
-        const char *at[LANES];
-        for (int lane = 0; lane < LANES; lane++)
-            at[lane] = (const char *)(knots + start[row + lane]);
-        vec lower, upper, value = load(z + row);
-        load_pairs(at, &lower, &upper);
-        store(first + row, (lower - value) * scale);
-        store(second + row, (upper - value) * scale);
+    const floats limit = splat_float(FLOAT_LIMIT), log2_e = splat_float(LOG2_E);
+    const floats rounder = splat_float(0x1.8p23f + 127);
+    floats rounded[TOGETHER], f[TOGETHER], f2[TOGETHER];
+
+    EACH f[i] = floats_at_least(v[i], -limit);
+    EACH rounded[i] = multiply_add_floats(f[i], log2_e, rounder);
+    EACH f[i] = multiply_add_floats(f[i], log2_e, rounder - rounded[i]);
+    EACH f2[i] = f[i] * f[i];
+    EACH {
+        floats even = multiply_add_floats(splat_float(FLOAT_PADE[2]), f2[i], splat_float(FLOAT_PADE[0]));
+        floats odd_over_f = f2[i] + FLOAT_PADE[1];
+        floats above = multiply_add_floats(odd_over_f, f[i], even);
+        floats below = multiply_add_floats(odd_over_f, -f[i], even);
+        floats power = (floats)((unsigned_words)rounded[i] << 23);
+        v[i] = (floats)((words)(v[i] < limit) & (words)(below / multiply_add_floats(power, above, below)));
     }
-    for (ptrdiff_t row = 0; row < n_rows; row += LANES) {
-        advance(&input);
-        advance(&output);
-        vec lower = sigmoid_of_negated(load(first + row)), upper = sigmoid_of_negated(load(second + row));
-        if (before) {
-            store(before + row, at_least(load(before + row) - lower, splat(0)));
-            lower = at_least(lower - upper, splat(0));
-        }
-        store(first + row, lower);
-        store(second + row, upper);
-    }
-    streams[0] = input, streams[1] = output;
 }
+
+#undef EACH

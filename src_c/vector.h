@@ -5,6 +5,7 @@
  *   multiply_add(a, b, c)        a * b + c, fused or not
  *   at_least(v, low), at_most(v, high)   clamps; a NaN in v gives the bound
  *   load_floats(p)               LANES floats, widened
+ *   widen_ints(v)                `ints` as doubles, which GCC would convert half a vector at a time
  *   load_pairs(at, &a, &b)       the two doubles at each of LANES addresses
  *   unzip(u, v, &a, &b)          the even and the odd places of u followed by v
  *   unzip_floats(v, &a, &b)      the even and the odd places of v read as floats, widened

@@ -4,6 +4,9 @@ from libc.stdint cimport int32_t
 from .primitives cimport Block, LocatorTables, Primitives, Stream
 
 
+cdef const Primitives* primitives_named(str backend) except NULL
+
+
 @cython.final
 cdef class Projection:
     cdef const Primitives* primitives

@@ -1,11 +1,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.checks import FloatArray
-from sepcore._kernels.codebook import Codebook
 from sepcore._kernels.window import Window
 
 class Evaluator:
@@ -16,9 +14,6 @@ class Evaluator:
         shape: tuple[int, ...],
         axes: Sequence[Window],
         output: Window,
-        targets: NDArray[np.int32],
-        n_outputs: int,
-        codebook: Codebook | None,
         backend: str,
     ) -> None: ...
     def evaluate(self, X: NDArray[Any], out: NDArray[Any]) -> int: ...

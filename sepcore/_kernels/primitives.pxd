@@ -5,6 +5,8 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uintptr_t
 cdef extern from "primitives.h" nogil:
     enum:
         MAX_LANES "SEPCORE_MAX_LANES"
+        CACHE_LINE "SEPCORE_CACHE_LINE"
+        SPARE_VALUES "SEPCORE_SPARE_VALUES"
         NARROW_ROWS "SEPCORE_NARROW_ROWS"
         LONG_ROW "SEPCORE_LONG_ROW"
         MAX_LEVELS "SEPCORE_MAX_LEVELS"
@@ -61,6 +63,32 @@ cdef extern from "primitives.h" nogil:
         float* after
         uint8_t* values
 
+    ctypedef struct WindowTables "sepcore_window":
+        const double* knots
+        double scale
+        Py_ssize_t width
+        int32_t first_weighted, last_start
+        ElementType type
+        const double* anchors
+        const void* ratios
+        double spread
+
+    ctypedef struct Units "sepcore_units":
+        Py_ssize_t n_rows, pitch
+        int32_t* start
+        void* values
+
+    ctypedef struct Place "sepcore_place":
+        int32_t target, back
+
+    ctypedef struct MixerTables "sepcore_mixer":
+        Py_ssize_t n_outputs, width, order
+        const Place* places
+        const void* codes
+        const void* series
+        const void* bumps
+        ElementType type
+
     ctypedef struct Stream "sepcore_stream":
         uintptr_t next
         Py_ssize_t bytes_per_row
@@ -116,10 +144,11 @@ cdef extern from "primitives.h" nogil:
         Py_ssize_t find_unsure(Py_ssize_t, const uint16_t*, int32_t*, Py_ssize_t) noexcept nogil
         void write_bytes(const uint8_t*, int, Py_ssize_t, const int16_t*, uint8_t*) noexcept nogil
         bint step(const Steps*, const Block*, uint8_t*, const Stream*) noexcept nogil
-        void sigmoid_pair(
-            Py_ssize_t, const double*, const int32_t*, const double*, double,
-            double*, double*, double*, Stream*,
-        ) noexcept nogil
+        bint project_pair(const Block*, const double*, int, double*, Py_ssize_t, Stream) noexcept nogil
+        void add_units(const WindowTables*, Units*, const double*, double, double*, Stream*) noexcept nogil
+        void weigh(const WindowTables*, Units*, const double*, Stream*) noexcept nogil
+        Py_ssize_t chunk_lanes(Py_ssize_t, ElementType) noexcept nogil
+        void mix(const MixerTables*, const Units*, char*, Stream) noexcept nogil
         void project_with_error(
             const Block*, Py_ssize_t, const double*, double*, double*, Py_ssize_t
         ) noexcept nogil
@@ -130,6 +159,7 @@ cdef extern from "primitives.h" nogil:
     const Primitives* supported "sepcore_supported"(int position)
     double exact_offset "sepcore_exact_offset"(const Block*, Py_ssize_t, const double*, double, double, int)
     void prefetch "sepcore_prefetch"(Stream*, Py_ssize_t n_rows)
+    void prefetch_line "sepcore_prefetch_line"(Stream*)
     bint is_integer "sepcore_is_integer"(ElementType)
     Py_ssize_t element_size "sepcore_element_size"(ElementType)
     double element "sepcore_element"(const Block*, Py_ssize_t row, Py_ssize_t feature)

@@ -2,21 +2,17 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from .axis cimport Locator
-from .primitives cimport Stream
+from .mixer cimport Mixer
+from .primitives cimport WindowTables
 
 
 @cython.final
 cdef class Window:
+    cdef WindowTables tables
+    cdef tuple owned
     cdef Locator locator
-    cdef const double[::1] knots
-    cdef double scale
-    cdef readonly Py_ssize_t width
+    cdef const int32_t[::1] starts
+    cdef readonly Window wider
+    cdef Mixer mixer
 
-    cdef void activate(
-        self, Py_ssize_t n_rows, const double* z, int32_t* start, double* units, Py_ssize_t pitch,
-        Stream* streams,
-    ) noexcept nogil
-    cdef void weigh(
-        self, Py_ssize_t n_rows, const double* z, int32_t* start, double* weights, Py_ssize_t pitch,
-        Stream* streams,
-    ) noexcept nogil
+    cdef Py_ssize_t place(self, Py_ssize_t n_rows, const double* z, int32_t* start) noexcept nogil

@@ -1,69 +1,74 @@
-"""The few sigmoid units around a point that are not saturated."""
+"""The few sigmoid units around a point that must be evaluated. `_model/windows.py` chooses how many."""
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, nextafter
 from libc.stdint cimport int32_t
 
 from .axis cimport Locator
-from .primitives cimport Stream
+from .mixer cimport Mixer, float_type, start_of
+from .primitives cimport WindowTables
 
 import numpy as np
 
 
-cdef Py_ssize_t half_width(const double[::1] knots, double scale, double saturation) noexcept:
-    """The least h for which knots h places apart always differ by `saturation` / `scale`."""
-    cdef Py_ssize_t first, half = 1
+def least_width(const double[::1] knots, double reach):
+    """The most knots that lie within `reach` of any one point."""
+    cdef Py_ssize_t first, width = 1
     for first in range(knots.shape[0]):
-        while first + half < knots.shape[0] and (knots[first + half] - knots[first]) * scale < saturation:
-            half += 1
-    return half
+        while first + width < knots.shape[0] and (knots[first + width] - knots[first]) / 2 < reach:
+            width += 1
+    return width
+
+
+def midpoints(const double[::1] lower, const double[::1] upper, double reach):
+    """The points halfway between pairs of knots, rounded up where the lower would come within `reach`."""
+    cdef double[::1] points = np.empty(lower.shape[0])
+    cdef double point
+    cdef Py_ssize_t i
+    for i in range(lower.shape[0]):
+        point = lower[i] / 2 + upper[i] / 2
+        if point - lower[i] < min(reach, upper[i] - point):
+            point = nextafter(point, INFINITY)
+        points[i] = point
+    return np.asarray(points)
 
 
 @cython.final
 cdef class Window:
-    """The units σ(scale · (z - knot)), for increasing knots of which the first may be -inf.
+    """The units σ(scale · (z - knot)) of `width` neighbouring knots, which slide along with z.
 
-    At any z, the `width` units from `start` on hold all whose argument is within ±`saturation`. Those before
-    count as 1 and those after as 0.
+    The `cuts` divide the line into pieces. In piece i the window starts at knot `starts[i]`, or at knot i if
+    there are no `starts`. A start of -1 means that the knots are too crowded there, and `wider` takes the
+    row. The output stage's windows have a `mixer`. `sepcore_window` in src_c/primitives.h describes the rest.
     """
 
-    def __init__(self, const double[::1] knots, double scale, double saturation, str backend):
-        cdef Py_ssize_t half = min(half_width(knots, scale, saturation), (knots.shape[0] + 1) // 2)
-        if 2 * half > knots.shape[0]:
-            # Units come in pairs, and one at +inf is always 0.
-            knots = np.append(knots, INFINITY)
-        self.knots, self.scale, self.width = knots, scale, 2 * half
-        # With n knots at or below z the window starts at n - half, kept within the array: that is the
-        # count of these.
-        self.locator = Locator(knots[half:knots.shape[0] - half], backend)
+    def __init__(
+        self, knots, Py_ssize_t n_knots, double scale, Py_ssize_t width, dtype, int32_t first_weighted,
+        sharing, cuts, const int32_t[::1] starts, Window wider, Mixer mixer, str backend,
+    ):
+        anchors, ratios, spread = sharing or (None, None, 0)
+        self.owned, self.starts, self.wider, self.mixer = (knots, anchors, ratios), starts, wider, mixer
+        self.tables = WindowTables(
+            <const double*>start_of(knots), scale, width, first_weighted, n_knots - width, float_type(dtype),
+            <const double*>start_of(anchors), start_of(ratios), spread,
+        )
+        self.locator = Locator(cuts, backend)
 
-    cdef void activate(
-        self, Py_ssize_t n_rows, const double* z, int32_t* start, double* units, Py_ssize_t pitch,
-        Stream* streams,
-    ) noexcept nogil:
-        """Set `start[row]`, and `units[i * pitch + row]` to the value of unit `start[row] + i`."""
-        cdef Py_ssize_t i
+    @property
+    def width(self):
+        return self.tables.width
+
+    cdef Py_ssize_t place(self, Py_ssize_t n_rows, const double* z, int32_t* start) noexcept nogil:
+        """Find each row's start, and return how many rows need a wider window."""
+        cdef Py_ssize_t row
+        cdef int32_t n_crowded = 0
+        if self.tables.knots == NULL:
+            return 0
         self.locator.primitives.locate(&self.locator.tables, n_rows, z, NULL, 0, 0, start)
-        for i in range(0, self.width, 2):
-            self.locator.primitives.sigmoid_pair(
-                n_rows, z, start, &self.knots[i], self.scale,
-                NULL, units + i * pitch, units + (i + 1) * pitch, streams,
-            )
-
-    cdef void weigh(
-        self, Py_ssize_t n_rows, const double* z, int32_t* start, double* weights, Py_ssize_t pitch,
-        Stream* streams,
-    ) noexcept nogil:
-        """Like `activate`, but give the `width` + 1 differences of neighbouring units, from the one before.
-
-        The first is that of the interval which ends at knot `start[row]`; there is none before knot 0.
-        """
-        cdef Py_ssize_t i, row
-        self.locator.primitives.locate(&self.locator.tables, n_rows, z, NULL, 0, 0, start)
+        if self.starts is None:
+            return 0
         for row in range(n_rows):
-            weights[row] = <int32_t>(start[row] != 0)
-        for i in range(0, self.width, 2):
-            self.locator.primitives.sigmoid_pair(
-                n_rows, z, start, &self.knots[i], self.scale,
-                weights + i * pitch, weights + (i + 1) * pitch, weights + (i + 2) * pitch, streams,
-            )
+            start[row] = self.starts[start[row]]
+        for row in range(n_rows):
+            n_crowded += start[row] < 0
+        return n_crowded

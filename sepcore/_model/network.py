@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -12,16 +11,13 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sepcore._base.checks import FloatArray, positive_number
 from sepcore._base.immutable import Immutable
-from sepcore._kernels.backend import backend
 from sepcore._kernels.network import Evaluator
-from sepcore._kernels.window import Window
 from sepcore._model.certificate import Certificate, Proof, certify, tight_scale
 from sepcore._model.codes import Codes
 from sepcore._model.dense import Layer, dense_layers
 from sepcore._model.partition import Partition, rows_for
-from sepcore._model.stage_bounds import SATURATION
 from sepcore._model.theorems import Stage, axis_slabs, count_parameters, output_slabs, theorem1, theorem2
-from sepcore._runner.rows import FLOAT64
+from sepcore._model.windows import compile_network
 from sepcore._runner.run import NO_FILL, NanPolicy, run, run_for_labels
 
 
@@ -193,7 +189,8 @@ class Network(Immutable):
 
     def _evaluator(self, dtype: np.dtype[Any]) -> Evaluator:
         if dtype not in self._evaluators:
-            self._evaluators[dtype] = _compile(self, dtype)
+            codes, axes, output = self._parts
+            self._evaluators[dtype] = compile_network(self.partition, axes, output, codes.book, dtype)
         return self._evaluators[dtype]
 
     def __eq__(self, other: object) -> bool:
@@ -235,31 +232,6 @@ def partition_of(model: object, name: str = "model") -> Partition:
         return model
     hint = "; pass its .partition" if hasattr(model, "partition") else ""
     raise TypeError(f"{name} is a {type(model).__name__}; expected a Partition or a Network{hint}")
-
-
-def _compile(net: Network, dtype: np.dtype[Any]) -> Evaluator:
-    # The strides magnify the axes' rounding, so their windows are always those of float64. Their first step
-    # is zero, which leaves the inner boundaries.
-    axes = [
-        Window(s.slabs.boundaries[1:-1], s.scale, SATURATION[FLOAT64], backend()) for s in net._parts.axes
-    ]
-    slabs, scale = net._parts.output.slabs, net.scale
-    knots = slabs.boundaries[:-1]
-    if axes:
-        # The kernel adds the axes' outputs without dividing by √n, so that the knots are exact.
-        knots, scale = np.arange(len(knots), dtype=np.float64) - 0.5, scale / math.sqrt(len(axes))
-    output = Window(knots, scale, SATURATION[dtype], backend())
-    partition = net.partition
-    return Evaluator(
-        partition.projections,
-        partition.shape,
-        axes,
-        output,
-        slabs.targets,
-        slabs.n_outputs,
-        net._parts.codes.book,
-        backend(),
-    )
 
 
 def assemble(

@@ -16,11 +16,18 @@ from sepcore._runner.rows import FLOAT32, FLOAT64
 ROUNDOFF64 = 2.0**-53
 # Past this argument the kernels count a sigmoid as 0 or 1: exp(-37) < 2**-53 and exp(-17) < 2**-24.
 SATURATION = {FLOAT64: 37.0, FLOAT32: 17.0}
+# The variable of a series is a unit at least this far out. It is then under 0.03, which damps rounding.
+LEAST_REACH = 3.5
+# Units share an exponential only if their arguments are this close. It then stays within the type's range,
+# and each knot that a row can feel is within the 200 / scale that `knot_shift` counts.
+WIDEST_SPAN = {FLOAT64: 150.0, FLOAT32: 80.0}
 # A sigmoid may be off by this many roundoffs. ONNX Runtime shows up to 3, PyTorch 1.5 and our kernels 4.
 SIGMOID_ALLOWANCE = 8
 # Codes more than this many steps away are all counted as being that near.
 _MOST_TERMS = 1024
 _BLOCK_NUMBERS = 2**20
+# Codes of these sizes are far from float32's overflow, and their roundoff is far from its underflow.
+_FLOAT32_CODE_SIZES = (2.0**-60, 2.0**100)
 
 
 @dataclass(frozen=True)
@@ -68,16 +75,13 @@ def measure_steps(slabs: Slabs) -> Steps:
         terms = np.bincount(np.concatenate([targets[:1], targets[changes - 1], targets[changes]]))
         variation = terms.astype(float)
         variation[targets[0]] -= 1 - first_step
-        largest, largest_code = 1.0 if changes.size else first_step, 1.0
-        diameter = largest
+        largest = 1.0 if changes.size else first_step
     else:
         first = np.abs(slabs.codes[targets[0]])
         first_step = float(first.max()) * starts_at_zero
         largest, variation, terms = _sum_steps(slabs.codes, targets[changes - 1], targets[changes])
         largest, variation, terms = max(largest, first_step), variation + first * starts_at_zero, terms + 1
-        used = slabs.codes[np.bincount(targets, minlength=len(slabs.codes)) > 0]
-        largest_code = float(np.abs(used).max())
-        diameter = max(float(np.ptp(used, axis=0).max()), largest_code * starts_at_zero)
+    largest_code, diameter = _code_sizes(slabs)
     active = knots[np.append(0, changes) if first_step else changes]
     with np.errstate(over="ignore"):
         spacing = float(np.nan_to_num(np.diff(active)).min(initial=math.inf))
@@ -90,6 +94,16 @@ def measure_steps(slabs: Slabs) -> Steps:
         spacing=spacing * (1 - 2 * ROUNDOFF64),
         farthest_knot=float(np.abs(knots[np.isfinite(knots)]).max(initial=0)),
     )
+
+
+def _code_sizes(slabs: Slabs) -> tuple[float, float]:
+    """The largest entry of the codes that the output mixes, and their diameter."""
+    targets, starts_at_zero = slabs.targets, bool(np.isfinite(slabs.boundaries[0]))
+    if slabs.codes is None:
+        return 1.0, float(starts_at_zero or targets.min() < targets.max())
+    used = slabs.codes[np.bincount(targets, minlength=len(slabs.codes)) > 0]
+    largest = float(np.abs(used).max())
+    return largest, max(float(np.ptp(used, axis=0).max()), largest * starts_at_zero)
 
 
 def _sum_steps(
@@ -177,8 +191,35 @@ def output_rounding(slabs: Slabs, steps: Steps, scale: float, precision: Precisi
     if not math.isfinite(summing):
         return math.inf
     dense = SIGMOID_ALLOWANCE * precision.roundoff * steps.variation * (1 + summing) + summing * weight
-    # The kernels mix codes in float64. Knots are over 2δ apart, and a window ends where units saturate.
+    # This is for the kernels' float64 sums. `widest_in_float32` keeps their float32 sums within `dense`.
+    # Knots are over 2δ apart, and a window ends where units saturate.
     window = min(len(slabs.targets), SATURATION[FLOAT64] / scale / slabs.margin) + 6
     kernel = 12 * ROUNDOFF64 * window * steps.largest_code
     kernel += precision.roundoff * (2 * steps.diameter + 2 * steps.largest_code)
     return max(dense, kernel) + 4 * (len(slabs.targets) + 1) * precision.tiny
+
+
+def reach(saturation: float, order: int) -> float:
+    """From this argument on, a series of this order is within ``exp(-saturation)`` of the units beyond.
+
+    With t the unit there and r < 1, the remainder is at most ``r (1 - r)^order · t^(order+1) / (1 - t)``.
+    """
+    largest_factor = order**order / (order + 1) ** (order + 1)
+    return (saturation + math.log(largest_factor)) / (order + 1)
+
+
+def axis_saturation(dtype: np.dtype[Any], gain: float) -> float:
+    """Where an axis's units count as 0 or 1, if the output stage magnifies their error by at most `gain`."""
+    return min(SATURATION[dtype] + math.log(max(gain, 1)), SATURATION[FLOAT64])
+
+
+def widest_in_float32(slabs: Slabs) -> int:
+    """The widest window that the kernels may evaluate in float32 and still be within the dense layers' bound.
+
+    That bound leaves them ``5F + 7D`` roundoffs, with F the largest code and D the diameter. A window needs
+    ``(width + 4) F``: width + 2 for the sum (src_c/mix.h), and one each to round the weights and the codes.
+    """
+    largest, diameter = _code_sizes(slabs)
+    if not _FLOAT32_CODE_SIZES[0] < largest < _FLOAT32_CODE_SIZES[1]:
+        return 0
+    return 1 + math.floor(7 * diameter / largest)

@@ -43,7 +43,7 @@ NO_FILL: Any = _Required()
 
 def _thread_count(workers: int | None, work: int) -> int:
     useful = work // _LEAST_WORK_PER_THREAD
-    if useful < 2:
+    if useful < 2 or workers == 1:
         return 1
     if workers is None:
         allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()

@@ -85,27 +85,6 @@ static void check_locate(const sepcore_primitives *set)
     }
 }
 
-static void check_sigmoid(const sepcore_primitives *set, double reach)
-{
-    const double knots[] = {-INFINITY, 0, 0.5, INFINITY};
-    double z[ROOM] = {0}, first[ROOM], second[ROOM], before[ROOM] = {0}, step[ROOM], last[ROOM];
-    int32_t start[ROOM] = {0};
-    sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
-    for (int row = 0; row < ROWS; row++)
-        z[row] = reach * uniform(-1, 1), start[row] = rand() % 3, before[row] = 1;
-    set->sigmoid_pair(ROWS, z, start, knots, 2, NULL, first, second, nothing);
-    set->sigmoid_pair(ROWS, z, start, knots, 2, before, step, last, nothing);
-    for (int row = 0; row < ROWS; row++) {
-        for (int i = 0; i < 2; i++) {
-            double found = i ? second[row] : first[row], u = 2 * (z[row] - knots[start[row] + i]);
-            CHECK(fabsl(found - 1 / (1 + expl(-(long double)u))) <= 0x1p-51 && found >= 0 && found <= 1);
-            CHECK(fabs(u) < 40 || found == (u > 0));
-        }
-        CHECK(before[row] == 1 - first[row] && step[row] == fmax(first[row] - second[row], 0));
-        CHECK(last[row] == second[row]);
-    }
-}
-
 static double offset(double a0, double x0, double a1, double x1, double first, double second)
 {
     const double a[] = {a0, a1}, x[] = {x0, x1};
@@ -126,6 +105,7 @@ static void check_exact(void)
 }
 
 #include "selftest_narrow.h"
+#include "selftest_network.h"
 #include "selftest_soft.h"
 
 int main(void)
@@ -139,7 +119,7 @@ int main(void)
         for (int round = 0; round < 2000; round++) {
             check_project(set, 1 + round % MOST_FEATURES, round % 2 ? SEPCORE_FLOAT32 : SEPCORE_FLOAT64);
             check_locate(set);
-            check_sigmoid(set, (double[]){0.5, 2, 25, 1000, 1e300}[round % 5]);
+            check_network(set, round);
         }
     }
     printf("%ld checks hold, %ld do not\n", passed, failed);

@@ -62,9 +62,10 @@ def test_predict_takes_the_nearest_code(drawn, dtype):
     ("dtype", "on_support", "anywhere"), [("float64", 1e-12, 1e-9), ("float32", 2e-6, 1e-4)]
 )
 @pytest.mark.parametrize(("shape", "d", "c"), [(20, 2, 20), (1024, 16, 10), ((16, 16), 8, 10)])
-def test_accuracy_on_the_benchmark_models(shape, d, c, dtype, on_support, anywhere):
+@pytest.mark.parametrize("scale", ["paper", "tight"])
+def test_accuracy_on_the_benchmark_models(scale, shape, d, c, dtype, on_support, anywhere):
     X, _, p = make_separable(6, shape=shape, n_features=d, n_classes=c, seed=1)
-    net = build_network(p)
+    net = build_network(p, scale=scale)
     X = np.vstack([X, near_boundaries(p, np.random.default_rng(0), 12, 0.3)]).astype(dtype)
     errors = np.abs(net(X) - [oracles.network_output(net, x) for x in X]).max(axis=1)
     assert (errors <= np.where(p.contains(X), on_support, anywhere)).all()

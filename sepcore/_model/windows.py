@@ -1,0 +1,291 @@
+"""Plans how the kernels evaluate a stage: how many units, in which type, and what stands in for the rest.
+
+A row evaluates only a *window* of units around it. At *order* 0 the units beyond count as 0 or 1, so the
+window must reach to where they are saturated. At a higher order they are summed ahead of time, as a power
+series in the window's last unit, and the window shrinks by about a factor of order + 1. Where knots are
+crowded a row moves on to a wider window, so that a cluster costs little to rows far from it. A few classes
+with one interval each need no window at all: each output is a *bump* with a closed form.
+
+The plans depend on the model alone, and a row's window on the row alone. docs/guarantees.md bounds the error.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepcore._base.checks import FloatArray
+from sepcore._kernels.backend import backend
+from sepcore._kernels.codebook import Codebook
+from sepcore._kernels.mixer import Mixer, link_places
+from sepcore._kernels.network import Evaluator
+from sepcore._kernels.window import Window, least_width, midpoints
+from sepcore._model.partition import Partition
+from sepcore._model.stage_bounds import (
+    LEAST_REACH,
+    SATURATION,
+    WIDEST_SPAN,
+    axis_saturation,
+    reach,
+    widest_in_float32,
+)
+from sepcore._model.theorems import Stage
+from sepcore._model.window_tables import Sharing, bumps, far_series, shared_exponential
+from sepcore._runner.rows import FLOAT32, FLOAT64
+
+# A table that is any larger would cost more in cache misses than it saves.
+_TABLE_BYTES = 2**22
+# Bumps fill whole vectors of this many outputs. With fewer a window is as fast, and `predict` is faster.
+_FEWEST_BUMPS = 8
+# The widths that are tried below the widest window's. Rows far from a cluster take one of the first few.
+_NARROWER_WIDTHS = (2, 4, 8, 16, *(4**i for i in range(3, 12)))
+
+# Rough costs, in cycles a row. They decide only which of several correct plans is taken.
+_UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.8}
+_EXPONENTIAL_COST, _SHARING_UNIT_COST = 5.0, {FLOAT64: 1.7, FLOAT32: 1.0}
+_BUMP_COST = {FLOAT64: 1.4, FLOAT32: 0.6}
+_SCATTER_COST, _SERIES_COST = 2.3, 5.0
+# Of multiplying a row of outputs by a number: a fixed part, and one for each byte.
+_TERM_COST, _BYTE_COST = 1.5, 0.035
+# Trying a narrower window first costs every row a few cycles, so it must save the rows that it takes so many.
+_LEAST_SAVING = 30
+# Beside a window of this cost those few do not show, and even the rows beyond all knots are worth a window.
+_HIGH_COST = 130
+
+
+class _Plan(NamedTuple):
+    cost: float
+    # 0 stands for bumps.
+    width: int
+    order: int = 0
+    dtype: np.dtype[Any] = FLOAT64
+    # Whether one-hot weights go to their outputs one by one, rather than multiply rows of the identity.
+    scatters: bool = False
+    # Whether the units share one exponential.
+    shares: bool = False
+
+
+def compile_network(
+    partition: Partition, axes: Sequence[Stage], output: Stage, book: Codebook | None, dtype: np.dtype[Any]
+) -> Evaluator:
+    """The kernels' tables for outputs of `dtype`."""
+    axis_windows = []
+    for axis, stage in enumerate(axes):
+        # A sigmoid's slope is at most scale / 4, the flat index is divided by √n, and n axes' errors add up.
+        gain = math.prod(partition.shape[axis + 1 :]) * output.scale / 4 * math.sqrt(len(axes))
+        saturation = axis_saturation(dtype, gain)
+        # An axis's first step is zero, which leaves the inner boundaries.
+        axis_windows.append(_Planner(stage.slabs.boundaries[1:-1], stage.scale, saturation).narrowest())
+    output_window = _OutputPlanner(output, len(axes), book, dtype).narrowest()
+    return Evaluator(partition.projections, partition.shape, axis_windows, output_window, backend())
+
+
+class _Planner:
+    """For an axis, whose units are only added up. The strides magnify their rounding, so they are doubles."""
+
+    most_order = 0
+    # Whether the first knot has the zero code below it, and whether the knots are -1/2, 1/2, 3/2, ...
+    starts_at_zero = is_flat_index = False
+
+    def __init__(self, knots: FloatArray, scale: float, saturation: float) -> None:
+        # A unit at +inf is always 0. One is the spare that an odd width needs; one stands in for no knots.
+        self.padded = np.append(knots, [math.inf, math.inf])
+        self.knots = self.padded[: max(len(knots), 1)]
+        self.scale, self.saturation = scale, saturation
+
+    def narrowest(self) -> Window:
+        """The first window that a row tries, which leads to the wider ones."""
+        return self.chain(*self.choose())
+
+    def plan(self, width: int, order: int) -> _Plan:
+        return _Plan(width * _UNIT_COST[FLOAT64], width)
+
+    def tables(self, plan: _Plan, widest: int) -> tuple[Sharing | None, Mixer | None]:
+        return None, None
+
+    def choose(self) -> tuple[list[_Plan], list[FloatArray]]:
+        """The windows, narrowest first, and for all but the last the zones that it passes on."""
+        widest = min(map(self._wide_enough, range(self.most_order + 1)), key=lambda plan: plan.cost)
+        plans: list[_Plan] = []
+        zones: list[FloatArray] = []
+        for plan in self._cheaper_plans(widest):
+            crowded = self._crowded_zones(plan)
+            if not len(crowded):
+                return [*plans, plan], zones
+            serves_inside = len(crowded) > 2 or crowded[0] > self.knots[0] or crowded[1] < self.knots[-1]
+            if serves_inside or (not plans and widest.cost > _HIGH_COST):
+                plans.append(plan)
+                zones.append(crowded)
+        return [*plans, widest], zones
+
+    def chain(self, plans: list[_Plan], zones: list[FloatArray]) -> Window:
+        # Window i is needed in bounds[i], and passes bounds[i + 1] on.
+        bounds = [np.array([-math.inf]), *zones, np.empty(0)]
+
+        def window(i: int) -> Window:
+            plan = plans[i]
+            wider = window(i + 1) if i < len(zones) else None
+            # The kernels find the starts for a flat index by arithmetic.
+            knots, cuts, starts = None, np.empty(0), None
+            if not self.is_flat_index:
+                knots, cuts = self.padded, midpoints(*self._handovers(plan), self._reach(plan.order))
+            if zones:
+                cuts, starts = _pieces(cuts, crowded=bounds[i + 1], needed=bounds[i])
+            sharing, mixer = self.tables(plan, plans[-1].width)
+            units = (knots, len(self.knots), self.scale, plan.width, plan.dtype, self.starts_at_zero, sharing)
+            return Window(*units, cuts, starts, wider, mixer, backend())
+
+        return window(0)
+
+    def _reach(self, order: int) -> float:
+        return reach(self.saturation, order) / self.scale if self.scale else math.inf
+
+    def _wide_enough(self, order: int) -> _Plan:
+        # A series needs a unit that is out of reach on either side.
+        width = least_width(self.knots, self._reach(order)) + (2 if order else 0)
+        return self.plan(width, order) if width < len(self.knots) else self.plan(len(self.knots), 0)
+
+    def _cheaper_plans(self, widest: _Plan) -> list[_Plan]:
+        # A flat index has no clusters, and never lies beyond its knots.
+        widths = [width for width in _NARROWER_WIDTHS if width < widest.width and not self.is_flat_index]
+        # A window of four has no room for the two units of a series.
+        plans = [self.plan(width, min(self.most_order, width // 4) if width > 4 else 0) for width in widths]
+        return [plan for plan in plans if plan.cost + max(plan.cost, _LEAST_SAVING) <= widest.cost]
+
+    def _handovers(self, plan: _Plan) -> tuple[FloatArray, FloatArray]:
+        """For each step of the window, the knot below that must be out of reach, and the knot above."""
+        guard, n_steps = int(plan.order > 0), len(self.knots) - plan.width
+        return self.knots[guard:][:n_steps], self.knots[plan.width - guard :][:n_steps]
+
+    def _crowded_zones(self, plan: _Plan) -> FloatArray:
+        """The starts and ends, in turn, of the stretches where both knots of a handover are within reach."""
+        lower, upper = self._handovers(plan)
+        distance = self._reach(plan.order)
+        with np.errstate(over="ignore", under="ignore"):
+            crowded = upper / 2 - lower / 2 < distance
+            starts, ends = upper[crowded] - distance, lower[crowded] + distance
+            starts, ends = np.nextafter(starts, -math.inf), np.nextafter(ends, math.inf)
+        apart = np.flatnonzero(starts[1:] > ends[:-1])
+        return np.sort(np.concatenate([starts[:1], ends[apart], starts[apart + 1], ends[-1:]]))
+
+
+def _pieces(
+    cuts: FloatArray, crowded: FloatArray, needed: FloatArray
+) -> tuple[FloatArray, NDArray[np.int32]]:
+    """The cuts and starts of a window that steps at `cuts`, is `needed` in some zones and passes others on.
+
+    Cuts that no row needs are dropped: they would only slow the search for the others.
+    """
+    edges = np.unique(np.concatenate([cuts, crowded, needed]))
+    edges = edges[(needed.searchsorted(edges, "right") % 2 == 1) & (edges < math.inf)]
+    starts = np.where(crowded.searchsorted(edges, "right") % 2, -1, cuts.searchsorted(edges, "right"))
+    changes = np.flatnonzero(np.diff(starts)) + 1
+    return edges[changes], starts[np.append(0, changes)].astype(np.int32)
+
+
+class _OutputPlanner(_Planner):
+    """For the output stage. Place i lies between knots i - 1 and i, and has the class `targets[i]`."""
+
+    def __init__(self, stage: Stage, n_axes: int, book: Codebook | None, dtype: np.dtype[Any]) -> None:
+        slabs = stage.slabs
+        knots, scale = slabs.boundaries[:-1], stage.scale
+        if n_axes:
+            # The kernel adds the axes' outputs without dividing by √n, so that the knots are exact.
+            knots, scale = np.arange(len(knots), dtype=np.float64) - 0.5, scale / math.sqrt(n_axes)
+        self.starts_at_zero, self.is_flat_index = math.isfinite(knots[0]), n_axes > 0
+        super().__init__(knots if self.starts_at_zero else knots[1:], scale, SATURATION[dtype])
+        # A place with the zero code, or after a knot at +inf, never gets weight: any class will do.
+        n_spare = len(self.knots) + 1 - len(slabs.targets)
+        self.targets = np.concatenate([slabs.targets[:n_spare], slabs.targets])
+        self.places: NDArray[np.int32] | None = None
+        self.codes, self.n_outputs, self.book, self.dtype = slabs.codes, slabs.n_outputs, book, dtype
+        needs_large_copy = self.codes is not None and self.codes.nbytes > _TABLE_BYTES
+        self.widest_in_float32 = widest_in_float32(slabs) if dtype == FLOAT32 and not needs_large_copy else 0
+        affordable = _TABLE_BYTES // (2 * len(self.knots) * self.n_outputs * FLOAT64.itemsize)
+        while self.most_order < affordable and reach(self.saturation, self.most_order + 1) >= LEAST_REACH:
+            self.most_order += 1
+
+    def narrowest(self) -> Window:
+        plans, zones = self.choose()
+        return self._bumps(plans[-1].cost) or self.chain(plans, zones)
+
+    def plan(self, width: int, order: int) -> _Plan:
+        dtype = self._arithmetic(width)
+        apart, together = width * _UNIT_COST[dtype], _EXPONENTIAL_COST + width * _SHARING_UNIT_COST[dtype]
+        shares = together < apart and self._can_share(width, dtype)
+        term = _TERM_COST + _BYTE_COST * self.n_outputs * dtype.itemsize
+        scatters = self.codes is None and term > _SCATTER_COST
+        near = (width - 1 if order else width + 1) * (_SCATTER_COST if scatters else term)
+        far = _SERIES_COST + 2 * order * term if order else 0
+        return _Plan((together if shares else apart) + near + far, width, order, dtype, scatters, shares)
+
+    def tables(self, plan: _Plan, widest: int) -> tuple[Sharing | None, Mixer | None]:
+        sharing = series = None
+        if plan.shares:
+            knots = self.knots[: plan.width] if self.is_flat_index else self.knots
+            sharing = shared_exponential(knots, self.scale, plan.width, plan.dtype)
+        if plan.order:
+            series = far_series(
+                self.knots, self.scale, self._place_codes(), plan.width, plan.order, plan.dtype
+            )
+        codes = np.eye(self.n_outputs) if self.codes is None and not plan.scatters else self.codes
+        return sharing, self._mixer(plan, widest, codes, series, None)
+
+    def _arithmetic(self, width: int) -> np.dtype[Any]:
+        return FLOAT32 if width <= self.widest_in_float32 else FLOAT64
+
+    def _can_share(self, width: int, dtype: np.dtype[Any]) -> bool:
+        n_starts = 1 if self.is_flat_index else len(self.knots) - width + 1
+        if n_starts * width * dtype.itemsize > _TABLE_BYTES:
+            return False
+        with np.errstate(over="ignore", under="ignore"):
+            spans = self.knots[width - 1 :][:n_starts] - self.knots[:n_starts]
+            return bool(spans.max() * self.scale <= WIDEST_SPAN[dtype])
+
+    def _place_codes(self) -> FloatArray:
+        if self.codes is None:
+            codes = 1.0 * (self.targets[:, None] == np.arange(self.n_outputs))
+        else:
+            codes = self.codes[self.targets]
+        codes[: int(self.starts_at_zero)] = 0
+        return codes
+
+    def _bumps(self, cost_to_beat: float) -> Window | None:
+        k, first = len(self.knots), int(self.starts_at_zero)
+        if (
+            self.codes is not None
+            or self.n_outputs < max(k + 1 - first, _FEWEST_BUMPS)
+            or k < _FEWEST_BUMPS - 1
+        ):
+            return None
+        # A bump is rounded no more often than the output of a window of two.
+        dtype = self._arithmetic(2)
+        plan = _Plan(_EXPONENTIAL_COST + self.n_outputs * _BUMP_COST[dtype], 0, 0, dtype)
+        if plan.cost > cost_to_beat or not self._can_share(k, dtype):
+            return None
+        classes = np.append(np.full(first, -1, np.int32), self.targets[first:])
+        if len(np.unique(classes)) < len(classes):
+            return None
+        sharing, table = bumps(self.knots, self.scale, classes, self.n_outputs)
+        mixer = self._mixer(plan, 0, None, None, table)
+        return Window(
+            None, k, self.scale, 0, dtype, False, sharing, np.empty(0), None, None, mixer, backend()
+        )
+
+    def _mixer(
+        self,
+        plan: _Plan,
+        widest: int,
+        codes: FloatArray | None,
+        series: FloatArray | None,
+        bumps: FloatArray | None,
+    ) -> Mixer:
+        if self.places is None:
+            self.places = link_places(self.targets, widest)
+        repeats = bool((self.places[1 + self.starts_at_zero :, 1] <= plan.width).any())
+        shape = (self.places, repeats, self.n_outputs, plan.width, plan.dtype, self.dtype)
+        return Mixer(*shape, codes, series, bumps, self.book, backend())

@@ -1,0 +1,215 @@
+/* The checks of the primitives behind net(X). Part of selftest.c. */
+
+enum { N_KNOTS = 14, MOST_UNITS = 9, PADDED_ROWS = 64, MOST_OUTPUTS = 47, HIGHEST_ORDER = 3 };
+
+/* A shared exponential rounds its argument once more, and so does the constant that it multiplies it by. */
+static const double EXP_ROUNDING = 1.2 * 0x1p-53;
+
+static double roundoff_of(sepcore_type type) { return type == SEPCORE_FLOAT32 ? 0x1p-24 : 0x1p-53; }
+
+static double number_at(const void *array, ptrdiff_t i, sepcore_type type)
+{
+    return sepcore_value((const char *)array + i * sepcore_element_size(type), type);
+}
+
+/* Stores `value`, and returns it as it was rounded. */
+static double set_number(void *array, ptrdiff_t i, sepcore_type type, long double value)
+{
+    return type == SEPCORE_FLOAT32 ? (((float *)array)[i] = (float)value) : (((double *)array)[i] = (double)value);
+}
+
+/* Exactly as much as primitives.h asks for, so that a sanitizer sees any use of more. */
+static void *room_for_values(ptrdiff_t width)
+{
+    const size_t size = (size_t)((width + 3) * PADDED_ROWS + SEPCORE_SPARE_VALUES) * sizeof(double);
+    return memset(aligned_alloc(64, size), 0, size);
+}
+
+static long double true_sigmoid(long double u) { return 1 / (1 + expl(-u)); }
+
+static void check_project_pair(const sepcore_primitives *set, int d, sepcore_type type, int n_axes)
+{
+    double a[2 * 20], x[ROWS * 20], first[2 * ROOM], z[2 * ROOM];
+    const int steps[][2] = {{d, 1}, {1, ROWS}, {d + 3, 1}, {2 * d, 2}};
+    const sepcore_stream nothing = {0, 0};
+    for (int j = 0; j < 2 * d; j++)
+        a[j] = uniform(-2, 2);
+    for (int i = 0; i < ROWS * d; i++)
+        x[i] = (float)ldexp(uniform(-1, 1), rand() % 40);
+    for (int layout = 0; layout < 4; layout++) {
+        sepcore_block block = lay_out(x, d, type, steps[layout][0], steps[layout][1]);
+        CHECK(set->project_pair(&block, a, n_axes, layout ? z : first, ROOM, nothing));
+        for (int axis = 0; axis < n_axes && layout; axis++)
+            CHECK(!memcmp(z + axis * ROOM, first + axis * ROOM, ROWS * sizeof(double)));
+        for (int i = 0; i < n_axes * ROWS && !layout; i++) {
+            const int axis = i / ROWS, row = i % ROWS;
+            double size = 0;
+            for (int j = 0; j < d; j++)
+                size += fabs(a[axis * d + j] * x[row * d + j]);
+            double error = sepcore_exact_offset(&block, row, a + axis * d, first[axis * ROOM + row], 0, 0);
+            CHECK(fabs(error) <= (d + 1) * DBL_EPSILON / 2 * size);
+        }
+        free((void *)block.data);
+    }
+    x[rand() % (ROWS * d)] = INFINITY;
+    sepcore_block block = lay_out(x, d, type, d, 1);
+    CHECK(!set->project_pair(&block, a, n_axes, z, ROOM, nothing));
+    free((void *)block.data);
+}
+
+/* Knots and z lie on a grid that makes every argument exact in double, which leaves the sigmoids' own error. */
+static void check_units(const sepcore_primitives *set, sepcore_type type, int width, int is_flat, int shares,
+                        double reach)
+{
+    double knots[N_KNOTS + 1], anchors[N_KNOTS + 2] = {0}, ratios[N_KNOTS * MOST_UNITS + 2] = {0};
+    double z[PADDED_ROWS] = {0}, totals[PADDED_ROWS] = {0};
+    int32_t start[PADDED_ROWS] = {0};
+    sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
+    sepcore_window window = {
+        is_flat ? NULL : knots, 4, width, rand() % 2, N_KNOTS - width, type, anchors, shares ? ratios : NULL, 0,
+    };
+    for (int i = 0; i <= N_KNOTS; i++)
+        knots[i] = is_flat ? i - 0.5 : (i ? knots[i - 1] : 0) + (1 + rand() % (1 << 20)) * 0x1p-20;
+    for (int first = 0; first + width <= N_KNOTS; first++) {
+        anchors[first] = (knots[first] + knots[first + width - 1]) / 2;
+        window.spread = fmax(window.spread, 4 * (anchors[first] - knots[first]));
+        for (int i = 0; i < width; i++)
+            set_number(ratios, first * width + i, type, expl(4 * (knots[first + i] - anchors[first])));
+    }
+    for (int row = 0; row < ROWS; row++) {
+        start[row] = rand() % (N_KNOTS - width + 1);
+        z[row] = anchors[start[row]] + reach * (rand() % (1 << 26) - (1 << 25)) * 0x1p-25;
+    }
+    sepcore_units units = {ROWS, 0, start, room_for_values(width)};
+    set->weigh(&window, &units, z, nothing);
+    const double u = roundoff_of(type);
+    for (int row = 0; row < ROWS; row++) {
+        const double *own = knots + start[row];
+        if (is_flat)
+            CHECK(start[row] == fmin(fmax(floor(z[row] + 1.5 - width / 2.0), 0), N_KNOTS - width));
+        /* The weights after a unit add up to it, but for the rounding of their differences. */
+        long double unit = 0;
+        for (int i = width; i; i--) {
+            const double weight = number_at(units.values, i * units.pitch + row, type);
+            unit += weight;
+            const long double truth = true_sigmoid(4 * ((long double)z[row] - own[i - 1]));
+            const double shift = shares ? EXP_ROUNDING * fmin(4 * fabs(z[row] - anchors[start[row]]), 100) : 0;
+            CHECK(weight >= 0 && fabsl(unit - truth) <= 4 * u + truth * (1 - truth) * shift);
+            if (z[row] < own[0] - 30 || z[row] > own[width - 1] + 30)
+                CHECK(unit == (z[row] > own[0]));
+        }
+        const double first = number_at(units.values, row, type);
+        CHECK(start[row] < window.first_weighted ? first == 0 : first >= 0 && fabsl(first + unit - 1) <= u);
+    }
+    if (type == SEPCORE_FLOAT64 && !is_flat) {
+        set->add_units(&window, &units, z, 2, totals, nothing);
+        for (int row = 0; row < ROWS; row++) {
+            long double sum = start[row];
+            for (int i = 0; i < width; i++)
+                sum += true_sigmoid(4 * ((long double)z[row] - knots[start[row] + i]));
+            CHECK(fabsl(totals[row] / 2 - sum) <= u * width * (4 + sum));
+        }
+    }
+    free(units.values);
+}
+
+/* Where output `column` stands in an array of [chunk][term][lane]. Two chunks may both hold it. */
+static void set_in_chunks(void *array, ptrdiff_t before, int n_terms, int term, int column, int m, int lanes,
+                          sepcore_type type, double value)
+{
+    for (int chunk = 0; chunk * lanes < m; chunk++) {
+        const int lane = column - (chunk * lanes < m - lanes ? chunk * lanes : m - lanes);
+        if (lane >= 0 && lane < lanes)
+            set_number(array, before + (chunk * n_terms + term) * lanes + lane, type, value);
+    }
+}
+
+static void check_mix(const sepcore_primitives *set, sepcore_type type, int m, int width, int order, int has_codes)
+{
+    enum { N_CODES = 5, N_STARTS = 4 };
+    static double series[N_STARTS * HIGHEST_ORDER * 2 * (MOST_OUTPUTS + 8)];
+    double terms[N_STARTS][HIGHEST_ORDER][2][MOST_OUTPUTS];
+    const int lanes = (int)set->chunk_lanes(m, type), per_power = 2 * ((m + lanes - 1) / lanes) * lanes;
+    const size_t item = (size_t)sepcore_element_size(type);
+    void *codes = malloc(N_CODES * (size_t)m * item), *out = malloc(ROWS * (size_t)m * item);
+    sepcore_place places[N_STARTS + MOST_UNITS];
+    int32_t start[PADDED_ROWS] = {0};
+    const sepcore_units units = {ROWS, PADDED_ROWS, start, room_for_values(width)};
+    for (int i = 0; i < N_CODES * m; i++)
+        set_number(codes, i, type, uniform(-1, 1));
+    for (int i = 0; i < N_STARTS + MOST_UNITS; i++)
+        places[i].target = rand() % N_CODES;
+    for (int i = 0; i < N_STARTS * order * 2 * m; i++) {
+        const int column = i % m, side = i / m % 2, power = i / m / 2 % order, first = i / m / 2 / order;
+        const double term = terms[first][power][side][column] = (float)uniform(-1, 1);
+        set_in_chunks(series, (first * order + power) * per_power, 2, side, column, m, lanes, type, term);
+    }
+    for (int row = 0; row < ROWS; row++) {
+        double left = 1;
+        start[row] = rand() % N_STARTS;
+        for (int i = 0; i <= width; i++) {
+            const double most = order && (i == 0 || i == width) ? 0.03 : 1;
+            left -= set_number(units.values, i * PADDED_ROWS + row, type, left * uniform(0, most));
+        }
+    }
+    const sepcore_mixer mixer = {m, width, order, places, has_codes ? codes : NULL, order ? series : NULL, NULL, type};
+    set->mix(&mixer, &units, out, (sepcore_stream){0, 0});
+    for (int i = 0; i < ROWS * m; i++) {
+        const int row = i / m, column = i % m;
+        long double sum = 0;
+        for (int place = 0; place <= width; place++) {
+            const long double weight = number_at(units.values, place * PADDED_ROWS + row, type);
+            long double factor = 0;
+            if (order && (place == 0 || place == width))
+                for (int power = 0; power < order; power++)
+                    factor = factor * weight + terms[start[row]][power][place > 0][column];
+            else if (has_codes)
+                factor = number_at(codes, places[start[row] + place].target * m + column, type);
+            sum += weight * factor;
+        }
+        CHECK(fabsl(number_at(out, i, type) - sum) <= (width + 1 + (order > 0)) * roundoff_of(type));
+    }
+    free(codes), free(out), free(units.values);
+}
+
+/* Output i is the unit at i - m / 2 less the one at the next whole number. */
+static void check_bumps(const sepcore_primitives *set, sepcore_type type, int m, double reach)
+{
+    double bumps[3 * (MOST_OUTPUTS + 8)], z[PADDED_ROWS] = {0}, anchor = 0;
+    int32_t start[PADDED_ROWS] = {0};
+    sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
+    void *out = malloc(ROWS * (size_t)m * (size_t)sepcore_element_size(type));
+    for (int i = 0; i < 3 * m; i++) {
+        const int column = i / 3, lower = column - m / 2;
+        const long double term = (long double[]){1 + expl(-1), expl(lower), expl(-lower - 1)}[i % 3] / -expm1l(-1);
+        set_in_chunks(bumps, 0, 3, i % 3, column, m, (int)set->chunk_lanes(m, type), type, (double)term);
+    }
+    for (int row = 0; row < ROWS; row++)
+        z[row] = reach * uniform(-1, 1);
+    const sepcore_window window = {.scale = 1, .type = type, .anchors = &anchor, .spread = m / 2 + 1};
+    const sepcore_mixer mixer = {.n_outputs = m, .bumps = bumps, .type = type};
+    sepcore_units units = {ROWS, 0, start, room_for_values(0)};
+    set->weigh(&window, &units, z, nothing);
+    set->mix(&mixer, &units, out, nothing[0]);
+    for (int i = 0; i < ROWS * m; i++) {
+        const long double u = (long double)z[i / m] - (i % m - m / 2), truth = true_sigmoid(u) - true_sigmoid(u - 1);
+        const double found = number_at(out, i, type), roundings = type == SEPCORE_FLOAT32 ? 6 : 10;
+        const double shift = EXP_ROUNDING * fmin(fabs(z[i / m]), 100);
+        CHECK(found >= 0 && fabsl(found - truth) <= (roundings * truth + 0.13) * roundoff_of(type) + truth * shift);
+        CHECK(fabsl(u) < 41 || found == 0);
+    }
+    free(out), free(units.values);
+}
+
+static void check_network(const sepcore_primitives *set, int round)
+{
+    const sepcore_type type = rand() % 2 ? SEPCORE_FLOAT32 : SEPCORE_FLOAT64;
+    const double reach = (double[]){0.5, 2, 16, 1024, 0x1p1000}[round % 5];
+    const int order = rand() % (HIGHEST_ORDER + 1), narrowest = order ? 3 : 1;
+    check_units(set, type, 1 + rand() % MOST_UNITS, rand() % 2, rand() % 2, reach);
+    if (round % 4)
+        return;
+    check_project_pair(set, 1 + round / 4 % 20, type, 1 + rand() % 2);
+    check_mix(set, type, 1 + round / 4 % MOST_OUTPUTS, narrowest + rand() % 7, order, !order || rand() % 2);
+    check_bumps(set, type, SEPCORE_MAX_LANES + rand() % 30, reach);
+}
