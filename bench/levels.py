@@ -107,7 +107,7 @@ def lumps(options, rng):
         x = draw(rng, 2000)
         theirs = beside_peers(lambda peer, x=x: n_levels(peer, x), x)
         ours = [f"{sum(cut)}/{len(cut)}" for cut in results]
-        row(name, *ours, *theirs, verdict(np.mean(results[0] + results[1]) <= 0.01, name))
+        row(name, *ours, *theirs, verdict(all(sum(cut) <= max(0.01 * len(cut), 1) for cut in results), name))
     size = sepcore.find_levels(rng.random((1_000_000, 10))).labels.size
     row(
         "uniform, a million rows of 10 features",

@@ -46,9 +46,9 @@ def run(arguments: argparse.Namespace) -> None:
     from sepcore._tables.opening import open_table
 
     _options.refuse_overwriting(arguments.output, arguments.data)
-    named = [*([arguments.weights] if arguments.weights else []), *(arguments.features or [])]
+    named = [*([arguments.weights] if arguments.weights else []), *(arguments.features or arguments.exclude)]
     if len(set(named)) < len(named):
-        raise UsageError("--weights and --features must name different columns")
+        raise UsageError("--weights, --features and --exclude must name different columns")
     with atomic_path(arguments.output) as temporary, progress_bar() as report:
         with open_table(arguments.data, _options.reading_hints(arguments, named)) as table:
             complete = read_to_fit(table, None, arguments, report)

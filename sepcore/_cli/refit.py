@@ -42,9 +42,10 @@ def run(arguments: argparse.Namespace) -> None:
     with atomic_path(arguments.output) as temporary:
         X, y = read_with_classes(old, arguments)
         new = sepcore.refit(old, X, y, keep_projections=arguments.keep_projections)
-        if new is not old:
-            is_network = isinstance(model, sepcore.Network)
-            model = sepcore.build_network(new, model.epsilon, codes=model.codes) if is_network else new
+        if not isinstance(model, sepcore.Network):
+            model = new
+        elif new is not old:
+            model = sepcore.build_network(new, model.epsilon, codes=model.codes)
         sepcore.save(model, temporary)
     before, after = old.predict(X), new.predict(X)
     fields = [("rows", f"{len(X):,}"), ("shape", describe_shape(new)), *describe_cuts(new)]

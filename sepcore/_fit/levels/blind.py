@@ -26,10 +26,13 @@ LEAST_LIKENESS = 0.85
 
 
 def follow(grid: Grid, points: np.ndarray, may_turn: bool) -> Grid:
-    chunk = Chunk(grid, points, may_turn)
-    sightings = {
-        axis: chunk.sight(grid.directions[axis], cuts) for axis, cuts in enumerate(grid.cuts) if len(cuts)
-    }
+    whole, sightings = None, {}
+    for axis, cuts in enumerate(grid.cuts):
+        if len(cuts) and (rows := _decided_by(axis, grid, points)) is points:
+            whole = whole or Chunk(grid, points, may_turn)
+            sightings[axis] = whole.sight(grid.directions[axis], cuts)
+        elif len(cuts) and len(rows):
+            sightings[axis] = Chunk(grid, rows, may_turn).sight(grid.directions[axis], cuts)
     if all(sighting.n_levels < 2 for sighting in sightings.values()):
         raise Lost(f"its {len(points):,} rows show no two levels with a valley between them")
     directions, all_cuts = grid.directions.copy(), list(grid.cuts)
@@ -38,6 +41,13 @@ def follow(grid: Grid, points: np.ndarray, may_turn: bool) -> Grid:
             raise Lost(f"along projection {axis}, {reason}" if grid.n_axes > 1 else reason)
         directions[axis], all_cuts[axis] = sighting.direction, sighting.cuts
     return Grid(directions, tuple(all_cuts))
+
+
+def _decided_by(axis: int, grid: Grid, points: np.ndarray) -> np.ndarray:
+    """The rows whose label depends on the axis. Elsewhere its cuts may run right through a cluster."""
+    assert grid.labels is not None
+    matters = (grid.labels != grid.labels.take([0], axis)).any(axis).ravel()
+    return points if matters.all() else points[matters[grid.cells(grid.project(points), without=axis)]]
 
 
 class Chunk:

@@ -7,6 +7,7 @@ out every falling density. But they can rule out every smooth tail: together the
 from __future__ import annotations
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -15,6 +16,10 @@ from sepcore._fit.levels.valleys import CUT_EVIDENCE, Profile, Valley
 
 # The log likelihood ratio that the best bell needs over the best tail.
 BELL_EVIDENCE = 4.5
+# A level is often as wide as its neighbour, to within this share. If it starts within this many of their
+# spreads, it has no room for a clear valley. Outliers seldom form a shelf of just that place and length, so
+# such a shelf needs this many nats more to be believed.
+SAME_SPREAD, CLOSE, TWIN_ODDS = 0.2, 5, 5.0
 # Fewer rows, or fewer of a converter's codes, have no shape to speak of.
 LEAST_BELL, LEAST_KNOTS = 25, 5
 # A shelf this many standard deviations wide has the entropy of a bell.
@@ -38,20 +43,26 @@ def with_faint_levels(profile: Profile) -> list[Valley]:
         first, last = np.searchsorted(profile.edges[1:-1], [low, high], side="right")
         top = first + int(np.argmax(heights[first : last + 1]))
         peak = profile.edges[top : top + 2]
+        lump = np.interp([low, high], profile.x, profile.below)
+        spread = np.ptp(np.interp(lump[0] + np.ptp(lump) * ndtr([-1, 1]), profile.below, profile.x)) / 2
         for side, (start, end) in ((-1, (low, peak[0])), (1, (peak[1], high))):
             knots = slice(np.searchsorted(profile.x, start), np.searchsorted(profile.x, end, side="right"))
             x, below = (side * values[knots][::side] for values in (profile.x, profile.below))
-            if bell := _bell_in_tail(x, below, TAIL * heights[top]):
-                evidence, centre, spread = bell
-                windows = np.sort(side * (centre + spread * np.array([[-3, -1], [-1, 1]])))
-                valleys.append(
-                    Valley(evidence - BELL_EVIDENCE + CUT_EVIDENCE, np.vstack([peak, windows])[::side])
-                )
+            if bell := _bell_in_tail(x, below, TAIL * heights[top], spread):
+                windows = np.sort(side * (bell.centre + bell.spread * np.array([[-3, -1], [-1, 1]])))
+                evidence = bell.evidence - BELL_EVIDENCE + CUT_EVIDENCE
+                valleys.append(Valley(evidence, np.vstack([peak, windows])[::side]))
     return sorted(valleys, key=lambda valley: valley.windows[1, 0])
 
 
-def _bell_in_tail(x: np.ndarray, below: np.ndarray, highest: float) -> tuple[float, float, float] | None:
-    """The evidence, centre and spread of a bell that ends the knots x, and is lower than `highest`."""
+class Bell(NamedTuple):
+    evidence: float
+    centre: float
+    spread: float
+
+
+def _bell_in_tail(x: np.ndarray, below: np.ndarray, highest: float, lump_spread: float) -> Bell | None:
+    """A bell that ends the knots x and is lower than `highest`, if there is evidence for one."""
     if len(x) <= LEAST_KNOTS:
         return None
     # The moments of the rows from each knot outwards, measured back from the last.
@@ -59,28 +70,28 @@ def _bell_in_tail(x: np.ndarray, below: np.ndarray, highest: float) -> tuple[flo
     count, first, second = (np.cumsum((rows * back**power)[::-1])[::-1] for power in range(3))
     with np.errstate(all="ignore"):
         mean, width = first / count, x[-1] - x[:-1]
-        spread = np.sqrt(second / count - mean**2)
+        spread, rise = np.sqrt(second / count - mean**2), width - mean
+        is_twin = (np.abs(spread / lump_spread - 1) < SAME_SPREAD) & (x[:-1] - x[0] < CLOSE * lump_spread)
+        odds = TWIN_ODDS * is_twin
         # How much better they fit a bell than a shelf or an exponential: a cheap guide to where it starts.
-        gain = count * np.log(np.minimum(width, np.e * (width - mean)) / (BELL_WIDTH * spread))
+        shelf, exponential = (count * np.log(size / (BELL_WIDTH * spread)) for size in (width, np.e * rise))
         possible = (count >= LEAST_BELL) & (count < highest * np.sqrt(2 * np.pi) * spread)
-        gain = np.where(possible & (width - mean > RISES.min() * spread), gain, 0)[: len(x) - LEAST_KNOTS]
-    start = int(gain.argmax())
+        gain = np.where(possible & (rise > RISES.min() * spread), np.minimum(shelf + odds, exponential), 0)
+    start = int(gain[: len(x) - LEAST_KNOTS].argmax())
     if gain[start] <= 0:
         return None
     picked = np.unique(np.linspace(start, len(x) - 1, 64).astype(int))
-    distances, rows = (x[picked] - x[start]) / (width - mean)[start], np.diff(below[picked])
-    evidence = _likelihood(ndtr((distances / CENTRES - 1) * RISES), rows) - _likelihood(
-        _tails(distances), rows
-    )
-    return (evidence, x[-1] - mean[start], spread[start]) if evidence > BELL_EVIDENCE else None
+    distances, rows = (x[picked] - x[start]) / rise[start], np.diff(below[picked])
+    ending, endless = (_likelihood(tails, rows) for tails in _tails(distances))
+    evidence = _likelihood(ndtr((distances / CENTRES - 1) * RISES), rows) - max(ending - odds[start], endless)
+    return Bell(evidence, x[-1] - mean[start], spread[start]) if evidence > BELL_EVIDENCE else None
 
 
-def _tails(distances: np.ndarray) -> np.ndarray:
-    """Generalised Pareto distributions: from a flat shelf, by way of the exponential, to Cauchy's tail."""
+def _tails(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Generalised Pareto distributions. Those that end include a flat shelf, and the others Cauchy's tail."""
     powers = np.geomspace(0.02, 50, 30)[:, None, None]
     ending = 1 - (1 - distances / (distances[-1] * np.geomspace(1, 8, 12)[:, None])) ** (1 + powers)
-    endless = 1 - (1 + distances / np.geomspace(0.05, 50, 12)[:, None]) ** -powers
-    return np.concatenate([ending, endless])
+    return ending, 1 - (1 + distances / np.geomspace(0.05, 50, 12)[:, None]) ** -powers
 
 
 def _likelihood(distributions: np.ndarray, rows: np.ndarray) -> float:

@@ -128,10 +128,7 @@ def _at_fewer_errors(cut: float, lower: np.ndarray, upper: np.ndarray) -> float:
         return cut if lower[-1] < cut < upper[0] else lower[-1] / 2 + upper[0] / 2
     values = np.unique(np.r_[lower, upper])
     places = np.r_[cut, values[:-1] / 2 + values[1:] / 2]
-    high, low = len(lower) - np.searchsorted(lower, places), np.searchsorted(upper, places)
-    best = np.argmin(high + low)
-    saved, changed = (
-        high[0] + low[0] - high[best] - low[best],
-        abs(high[0] - high[best]) + abs(low[0] - low[best]),
-    )
-    return places[best] if saved > CLEARLY * np.sqrt(changed) else cut
+    errors = np.array([len(lower) - lower.searchsorted(places), upper.searchsorted(places)])
+    best = errors.sum(axis=0).argmin()
+    saved = errors[:, 0] - errors[:, best]
+    return places[best] if saved.sum() > CLEARLY * np.sqrt(np.abs(saved).sum()) else cut

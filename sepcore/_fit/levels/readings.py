@@ -123,7 +123,8 @@ def _are_exact_levels(gaps: np.ndarray, weights: np.ndarray, one: float) -> bool
     if one in (step, gaps.min()):
         return False
     has_no_rare_code = len(weights) <= MOST_EXACT_LEVELS and 2 * weights.min() > weights.max()
-    return has_no_rare_code or _are_alike(gaps, step).sum() < 2 or _steps(gaps, weights) is None
+    recurs = max(_are_alike(gaps, step).sum(), _are_alike(gaps, gaps.min()).sum()) > 1
+    return has_no_rare_code or not recurs or _steps(gaps, weights) is None
 
 
 def _are_alike(gaps: np.ndarray, others: np.ndarray) -> np.ndarray:
