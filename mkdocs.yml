@@ -13,6 +13,7 @@ nav:
       - arrays.md
       - guarantees.md
       - fitting.md
+      - levels.md
       - mixtures.md
       - soft-decisions.md
       - command-line.md

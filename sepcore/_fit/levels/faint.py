@@ -14,12 +14,10 @@ from scipy.special import ndtr
 
 from sepcore._fit.levels.valleys import CUT_EVIDENCE, Profile, Valley
 
-# The log likelihood ratio that the best bell needs over the best tail.
-BELL_EVIDENCE = 4.5
 # A level is often as wide as its neighbour, to within this share. If it starts within this many of their
 # spreads, it has no room for a clear valley. Outliers seldom form a shelf of just that place and length, so
 # such a shelf needs this many nats more to be believed.
-SAME_SPREAD, CLOSE, TWIN_ODDS = 0.2, 5, 5.0
+SAME_SPREAD, CLOSE, TWIN_ODDS = 0.2, 5, 8.0
 # Fewer rows, or fewer of a converter's codes, have no shape to speak of.
 LEAST_BELL, LEAST_KNOTS = 25, 5
 # A shelf this many standard deviations wide has the entropy of a bell.
@@ -50,13 +48,12 @@ def with_faint_levels(profile: Profile) -> list[Valley]:
             x, below = (side * values[knots][::side] for values in (profile.x, profile.below))
             if bell := _bell_in_tail(x, below, TAIL * heights[top], spread):
                 windows = np.sort(side * (bell.centre + bell.spread * np.array([[-3, -1], [-1, 1]])))
-                evidence = bell.evidence - BELL_EVIDENCE + CUT_EVIDENCE
-                valleys.append(Valley(evidence, np.vstack([peak, windows])[::side]))
+                valleys.append(Valley(bell.evidence, np.vstack([peak, windows])[::side]))
     return sorted(valleys, key=lambda valley: valley.windows[1, 0])
 
 
 class Bell(NamedTuple):
-    evidence: float
+    evidence: float  # the log likelihood ratio of the best bell over the best tail
     centre: float
     spread: float
 
@@ -84,7 +81,7 @@ def _bell_in_tail(x: np.ndarray, below: np.ndarray, highest: float, lump_spread:
     distances, rows = (x[picked] - x[start]) / rise[start], np.diff(below[picked])
     ending, endless = (_likelihood(tails, rows) for tails in _tails(distances))
     evidence = _likelihood(ndtr((distances / CENTRES - 1) * RISES), rows) - max(ending - odds[start], endless)
-    return Bell(evidence, x[-1] - mean[start], spread[start]) if evidence > BELL_EVIDENCE else None
+    return Bell(evidence, x[-1] - mean[start], spread[start]) if evidence > CUT_EVIDENCE else None
 
 
 def _tails(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
