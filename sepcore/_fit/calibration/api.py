@@ -72,10 +72,11 @@ def calibrate(p: Partition | Network, X: Any, y: ArrayLike | None = None) -> Mix
     check_limit(len(p.classes), MAX_FIT_CLASSES, "classes to calibrate")
     z, cells, steps = _read(p, rows_for(p, X))
     labels = cell_classes(p)[cells] if y is None else TrueLabels(y, p.classes, len(z)).positions(0, len(z))
-    groups = groups_of(p, z, cells, labels)
 
     frame = _Frame(p, z, steps)
-    points = [frame.inward(z[rows]) for rows in groups]
+    inward = frame.inward(z)
+    groups = groups_of(p, inward, cells, labels, frame.floor)
+    points = [inward[rows] for rows in groups]
     cores = fit_cores(points, frame.floor)
     parts = _fit_groups(points, cores, frame.floor)
 

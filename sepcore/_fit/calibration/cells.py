@@ -17,6 +17,8 @@ Indices = NDArray[np.signedinteger[Any]]
 
 # A class's rows in one region are fitted apart from its others if there are at least so many.
 LEAST_REGION_ROWS = 8
+# Each cell counts as a region if that explains the rows better by so many nats each.
+CLEAR_GAIN = 0.1
 
 
 def regions_of(p: Partition) -> Indices:
@@ -29,10 +31,17 @@ def regions_of(p: Partition) -> Indices:
     return connected_components(graph, directed=False)[1].astype(np.intp)
 
 
-def groups_of(p: Partition, z: FloatArray, cells: Indices, labels: Indices) -> list[Indices]:
+def groups_of(
+    p: Partition, z: FloatArray, cells: Indices, labels: Indices, floor: FloatArray
+) -> list[Indices]:
     """The rows of each class, split by region. A row outside those regions joins the nearest of them."""
     regions = regions_of(p)[cells]
     at_home = cell_classes(p)[cells] == labels
+    # Cells that touch may be steps along a curved border, or each hold a cluster of its own.
+    if at_home.any():
+        home = z[at_home]
+        if _surprise(home, cells[at_home], floor) < _surprise(home, regions[at_home], floor) - CLEAR_GAIN:
+            regions = cells
     at_home &= np.bincount(regions, at_home)[regions] >= LEAST_REGION_ROWS
     groups = []
     for rows in split_by(labels):
@@ -46,6 +55,15 @@ def groups_of(p: Partition, z: FloatArray, cells: Indices, labels: Indices) -> l
         nearest = KDTree(centres / spreads).query(z[strays] / spreads)[1]
         groups += [np.concatenate([part, strays[nearest == at]]) for at, part in enumerate(parts)]
     return groups
+
+
+def _surprise(z: FloatArray, keys: Indices, floor: FloatArray) -> float:
+    """Nats a row under a Gaussian for each key, with one covariance, and a price for each parameter."""
+    _, positions, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    (n, r), shares = z.shape, counts / len(z)
+    offsets = z - np.column_stack([np.bincount(positions, along) / counts for along in z.T])[positions]
+    volume = np.linalg.slogdet(offsets.T @ offsets / n + floor)[1] / 2
+    return float(volume - shares @ np.log(shares) + len(counts) * (r + 1) * np.log(n) / (2 * n))
 
 
 def split_by(keys: Indices) -> list[Indices]:

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import softmax
 from soft_oracle import psk, qam
 
-from sepcore import Mixture, Partition, build_network, calibrate, fit_mixture, mixture_error
+from sepcore import Mixture, Partition, build_network, calibrate, fit_mixture, make_separable, mixture_error
 
 OPEN = [-np.inf, np.inf]
 
@@ -90,6 +90,11 @@ def test_a_class_in_many_regions():
     labels = np.arange(30) % 2
     m, ratio = excess(levels(np.arange(29) + 0.5, labels), Mixture(np.arange(30), 0.04, labels), 3000)
     assert len(m.means) == 30 and ratio < 1.1
+
+
+def test_cells_that_touch_may_each_hold_a_cluster():
+    X, y, p = make_separable(4000, shape=(3, 3, 2, 2), n_features=6, n_classes=2, margin=0.3, seed=0)
+    assert np.mean(calibrate(p, X[:2000], y[:2000]).predict(X[2000:]) == y[2000:]) > 0.99
 
 
 def test_classes_with_few_rows_or_none():
