@@ -217,7 +217,8 @@ cdef class LogRatios(SoftJob):
         self.prepare_scores(tolerance)
         cdef double largest = FLT_MAX if out.itemsize == 4 else DBL_MAX
         self.bits = <Bits*>self.allocate(scorer.n_factors * sizeof(Bits))
-        for at, (columns, n_zeros, components) in enumerate(sides):
+        for at, side in enumerate(sides):
+            columns, n_zeros, components = side.columns, side.n_zeros, side.components
             self.bits[at] = Bits(len(columns), &columns[0], &n_zeros[0], &components[0], max_log, largest)
 
     cdef bint answer(self, const Block* block, char* out) noexcept nogil:
@@ -360,7 +361,7 @@ def nearest_levels(Scorer scorer, tuple locators, shape, relative, winners, X, o
 
 
 def log_ratios(Scorer scorer, sides, bint max_log, double tolerance, X, out):
-    """`sides` has the three arrays of a `sepcore_bits` for each factor."""
+    """`sides` has the arrays of a `sepcore_bits` for each factor."""
     return LogRatios(scorer, sides, max_log, tolerance, X, out).finish(out)
 
 

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sepcore._base.checks import FloatArray, as_array, check_finite, exact_float64, first_index, position
+from sepcore._base.checks import (
+    FloatArray,
+    as_array,
+    check_finite,
+    check_real,
+    exact_float64,
+    first_index,
+    position,
+)
 from sepcore._base.limits import MAX_COVARIANCE_ENTRIES, check_limit
 from sepcore._base.one_each import one_label_each, one_weight_each
 
@@ -98,8 +106,9 @@ def as_bits(values: ArrayLike, n_classes: int) -> NDArray[np.bool_]:
     given = as_array(values, "bits")
     if given.ndim != 2 or len(given) != n_classes or not given.size:
         raise ValueError(f"bits has shape {given.shape}; expected ({n_classes}, b), one row for each class")
-    bits = exact_float64(given, "bits")
-    if (other := (bits != 0) & (bits != 1)).any():
+    check_real(given.dtype, "bits")
+    ones = given == 1
+    if (other := (given == 0) == ones).any():
         index = first_index(other)
         raise ValueError(f"{position('bits', index)} is {given[index]}; expected 0 or 1")
-    return bits == 1
+    return ones

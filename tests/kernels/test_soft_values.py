@@ -147,6 +147,16 @@ def test_tables_hold_everywhere(dtype, variance, method):
     assert (np.abs(found - expected) / (1 + np.abs(expected))).max() <= RATIO_ERROR[dtype]
 
 
+@pytest.mark.parametrize("variance", [0.1, 30])
+def test_a_long_axis_is_tabulated_from_the_levels_nearby(variance):
+    rng = np.random.default_rng(0)
+    m = Mixture(2 * np.arange(256), variance, np.arange(256), rng.uniform(size=256) ** 8)
+    x = np.r_[rng.uniform(-5, 515, 30), 2 * rng.integers(256, size=10) + 1].astype("float32")
+    logs = oracle.log_densities(m, x, 30)
+    for dtype in ("float32", "float64"):
+        check(m, gray(256), x.astype(dtype), logs)
+
+
 def calls(m, bits):
     return m.predict_proba, m.predict, lambda X, **options: m.llr(X, bits, **options)
 

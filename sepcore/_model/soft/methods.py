@@ -31,6 +31,8 @@ PROBABILITY_ERROR = {FLOAT32: 1e-5, FLOAT64: 1e-9}
 RATIO_ERROR = {FLOAT32: 1e-3, FLOAT64: 1e-9}
 # A result compares two scores, and the exponential and the logarithm need a share too.
 SCORE_SHARE = 1 / 3
+# Along more levels than this, float32 cannot place a row near a border, so a table of float64 stands behind.
+LONG_AXIS = 64
 # A receiver may switch between a few bit maps or types, and each has its own tables.
 KEPT_BIT_MAPS = 4
 # Unsure rows are copied for the next method in pieces of this size.
@@ -139,11 +141,22 @@ class Methods:
                 methods.insert(0, sums(narrow))
             return Chain(methods, self.work + ones.size)
         methods.insert(0, sums(self.grid))
-        tables = tabulate(self.g, self.grid, grid_sides, max_log, dtype, RATIO_ERROR[dtype])
-        if tables is None:
-            return Chain(methods, self.grid.projections.size + 8 * sum(len(s.components) for s in grid_sides))
-        look_up = partial(soft.interpolated, soft.Scorer(self.grid, self.backend), *tables)
-        return Chain([look_up, *methods], self.grid.projections.size + 2 * ones.shape[1])
+        work = 8 * sum(len(side.components) for side in grid_sides)
+        is_long = max(len(factor.parameters) for factor in self.grid.factors) > LONG_AXIS
+        for kind in (FLOAT64, FLOAT32) if is_long and dtype == FLOAT32 else (dtype,):
+            if tables := tabulate(self.g, self.grid, grid_sides, max_log, kind, RATIO_ERROR[dtype]):
+                look_up = partial(soft.interpolated, soft.Scorer(self.grid, self.backend), *tables)
+                methods.insert(0, look_up if kind == dtype else partial(_rounded_to_floats, look_up))
+                work = (1 if kind == dtype else 16) * 2 * ones.shape[1]
+        return Chain(methods, self.grid.projections.size + work)
+
+
+def _rounded_to_floats(method: Method, X: NDArray[Any], out: NDArray[Any]) -> tuple[int, Any]:
+    doubles, largest = np.empty(out.shape), np.finfo(out.dtype).max
+    left = method(X, doubles)
+    with np.errstate(under="ignore"):
+        np.clip(doubles, -largest, largest, out=out, casting="same_kind")
+    return left
 
 
 def _row_by_row(answer: Callable[..., Any], X: NDArray[Any], out: NDArray[Any], *labels: Any) -> Any:

@@ -46,11 +46,12 @@ class Scores:
 
 
 class Sides(NamedTuple):
-    """As `sepcore_bits`."""
+    """As `sepcore_bits`. `ones` has the same bits, by level."""
 
     columns: NDArray[np.int32]
     n_zeros: NDArray[np.int32]
     components: NDArray[np.int32]
+    ones: NDArray[np.bool_]
 
 
 def sides_of(scores: Scores, ones: NDArray[np.bool_]) -> list[Sides]:
@@ -60,9 +61,11 @@ def sides_of(scores: Scores, ones: NDArray[np.bool_]) -> list[Sides]:
         by_level = np.empty((len(factor.parameters), ones.shape[1]), bool)
         by_level[levels] = ones
         columns = np.flatnonzero((by_level[levels] == ones).all(axis=0))
-        own = by_level[:, columns].T
-        arrays = columns, (~own).sum(axis=1), np.argsort(own, axis=1, kind="stable").ravel()
-        sides.append(Sides(*(array.astype(np.int32) for array in arrays)))
+        own = by_level[:, columns]
+        components = np.array([np.argsort(bit, kind="stable").astype(np.int32) for bit in own.T], np.int32)
+        sides.append(
+            Sides(columns.astype(np.int32), (~own).sum(axis=0, dtype=np.int32), components.ravel(), own)
+        )
     return sides
 
 

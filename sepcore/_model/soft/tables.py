@@ -18,7 +18,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._kernels.backend import backend
 from sepcore._kernels.soft import TABLE_DEGREES, TABLE_PIECE_COLUMNS, Scorer, log_ratios
 from sepcore._model.soft.gaussians import Gaussians
-from sepcore._model.soft.scores import LOG2_E, Factor, Scores, Sides
+from sepcore._model.soft.scores import LOG2_E, Factor, Scores, Sides, sides_of
 from sepcore._runner.rows import FLOAT32
 
 # A table reaches past the outer levels by so many standard deviations, and by this share of their span.
@@ -30,9 +30,11 @@ ROW_SHARE = 1 / 32
 GROWTH, FAILING_SHARE = (1.3, 4), 1 / 256
 # Between the outer levels, the first try has so many cells for each.
 CELLS_PER_LEVEL = 4
-# A larger table would be slower than the sums, and a longer build would not pay. Work is terms added.
-MOST_BYTES, MOST_WORK = 2**22, 2**29
-# Cells are fitted so many at a time, to bound the memory.
+# Enough for one or two thousand levels.
+MOST_BYTES = 2**23
+# A term so many powers of two below the largest does not change a sum, even with all its like.
+NEGLIGIBLE = 70
+# Cells are fitted so many at a time, which bounds the memory and the levels that matter.
 CELLS_AT_ONCE = 1024
 CACHE_LINE = 64
 
@@ -70,7 +72,7 @@ def tabulate(
     shifts = (len(sides) + 2) * np.finfo(dtype).eps / 2 * (sizes + np.abs(lows + highs) / 2)
     n_columns, tables = sum(len(side.columns) for side in sides), []
     for axis, (factor, side) in enumerate(zip(grid.factors, sides, strict=True)):
-        function = partial(_ratios_along, factor, side, max_log)
+        function = partial(_ratios_along, factor.parameters, side.ones, max_log)
         fitter = _Fitter(function, len(side.columns), dtype, tolerance, row_error + grid.error, shifts[axis])
         if (coefficients := fitter.fit(lows[axis], highs[axis], len(factor.parameters))) is None:
             return None
@@ -88,14 +90,33 @@ def tabulate(
     return tables, None if is_direct else row_error
 
 
-def _ratios_along(factor: Factor, side: Sides, max_log: bool, points: FloatArray) -> FloatArray:
-    ratios = np.empty((len(points), len(side.columns)))
+def _ratios_along(
+    lines: FloatArray, ones: NDArray[np.bool_], max_log: bool, points: FloatArray
+) -> FloatArray:
+    """`lines` has each level's offset and slope, and `ones` its bits."""
+    ratios = np.empty((len(points), ones.shape[1]))
     if ratios.size:
-        alone = Scores(np.ones((1, 1)), (factor,), np.empty(0, np.intp), False, np.zeros(1), 0)
-        in_order = side._replace(columns=np.arange(len(side.columns), dtype=np.int32))
-        _, unsure = log_ratios(Scorer(alone, backend()), [in_order], max_log, 1, points[:, None], ratios)
+        kept = _levels_that_matter(lines, ones, points.min(), points.max())
+        levels = np.arange(np.count_nonzero(kept))[None]
+        alone = Scores(np.ones((1, 1)), (Factor(lines[kept], 1),), levels, False, np.zeros(1), 0)
+        scorer, sides = Scorer(alone, backend()), sides_of(alone, ones[kept])
+        _, unsure = log_ratios(scorer, sides, max_log, 1, points[:, None], ratios)
         ratios[list(unsure)] = np.nan
     return ratios
+
+
+def _levels_that_matter(
+    lines: FloatArray, ones: NDArray[np.bool_], low: float, high: float
+) -> NDArray[np.bool_]:
+    """On some side of some bit, they lie between the leaders at `low` and `high`, or come close to one.
+
+    The slopes rise from level to level, so any other level only falls further behind between the two.
+    """
+    sides = np.hstack([ones, ~ones])
+    at_low, at_high = (np.where(sides, (lines @ [1, end])[:, None], -np.inf) for end in (low, high))
+    close = (at_low >= at_low.max(axis=0) - NEGLIGIBLE) | (at_high >= at_high.max(axis=0) - NEGLIGIBLE)
+    level = np.arange(len(lines))[:, None]
+    return (close | (sides & (at_low.argmax(axis=0) < level) & (level < at_high.argmax(axis=0)))).any(axis=1)
 
 
 class _Fitter:
@@ -125,9 +146,9 @@ class _Fitter:
 
     def fit(self, low: float, high: float, n_levels: int) -> NDArray[Any] | None:
         """Coefficients (cell, power, bit) for an odd number of cells. None if too few of them pass."""
-        n_bits = max(self.n_bits, TABLE_PIECE_COLUMNS)
-        cell_bytes, cell_work = len(self.exponents) * self.dtype.itemsize, len(self.places) * n_levels
-        most = min(MOST_BYTES // cell_bytes, MOST_WORK // cell_work) // n_bits
+        most = MOST_BYTES // (
+            len(self.exponents) * self.dtype.itemsize * max(self.n_bits, TABLE_PIECE_COLUMNS)
+        )
         n_cells = CELLS_PER_LEVEL * n_levels + 1
         if n_cells > most:
             return None
