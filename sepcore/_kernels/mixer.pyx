@@ -99,7 +99,7 @@ cdef class Mixer:
         )
         self.out_type, self.repeats, self.n_zeros = float_type(out_dtype), repeats, places[0, 1]
         self.scratch_size = 2 * self.n_zeros
-        if mixes(&self.tables):
+        if can_stage(&self.tables):
             self.scratch_size += 2 * max(STAGED_OUTPUTS, n_outputs)
 
     cdef void write(
@@ -111,14 +111,13 @@ cdef class Mixer:
         """
         cdef Py_ssize_t row, n_rows = units.n_rows, size = self.tables.n_outputs * element_size(self.out_type)
         cdef bint adjacent = rows[n_rows - 1] - rows[0] == n_rows - 1
-        cdef double* staged = scratch + 2 * self.n_zeros
         cdef Units some
-        if mixes(&self.tables) and adjacent and self.tables.type == self.out_type:
-            mix(self, units, out + rows[0] * size, streams)
-        elif mixes(&self.tables):
-            write_staged(self, units, rows, out, staged, streams)
-        elif adjacent:
+        if adjacent and not mixes(&self.tables):
             write_sparse(self, units, out + rows[0] * size, scratch + self.n_zeros, streams)
+        elif adjacent and self.tables.type == self.out_type:
+            mix(self, units, out + rows[0] * size, streams)
+        elif can_stage(&self.tables):
+            write_staged(self, units, rows, out, scratch, streams)
         else:
             for row in range(n_rows):
                 some = part_of(self, units, row, 1)
@@ -132,6 +131,11 @@ cdef class Mixer:
             pick_classes(self, units, <const float*>units.values, rows, picks, scratch)
         else:
             pick_classes(self, units, <const double*>units.values, rows, picks, scratch)
+
+
+cdef inline bint can_stage(const MixerTables* tables) noexcept nogil:
+    """Long rows of mostly zeros are cheaper to write in place, one by one, than to copy."""
+    return mixes(tables) or 4 * tables.n_outputs <= STAGED_OUTPUTS
 
 
 cdef inline Units part_of(Mixer mixer, const Units* units, Py_ssize_t first, Py_ssize_t most) noexcept nogil:
@@ -157,20 +161,24 @@ cdef void mix(Mixer mixer, const Units* units, void* out, Stream* streams) noexc
 
 
 cdef void write_staged(
-    Mixer mixer, const Units* units, const int32_t* rows, char* out, double* staged, Stream* streams
+    Mixer mixer, const Units* units, const int32_t* rows, char* out, double* scratch, Stream* streams
 ) noexcept nogil:
     """For rows that lie apart, or whose doubles must be rounded to floats."""
     cdef Py_ssize_t i, row, n_joined, first = 0, m = mixer.tables.n_outputs
     cdef Py_ssize_t size = m * element_size(mixer.out_type)
+    cdef double* staged = scratch + 2 * mixer.n_zeros
     cdef float* outputs
     cdef Units some
     while first < units.n_rows:
         some = part_of(mixer, units, first, staged_rows(mixer))
-        mix(mixer, &some, staged, streams)
+        if mixes(&mixer.tables):
+            mix(mixer, &some, staged, streams)
+        else:
+            write_sparse(mixer, &some, <char*>staged, scratch + mixer.n_zeros, streams)
         n_joined = some.n_rows if rows[first + some.n_rows - 1] - rows[first] == some.n_rows - 1 else 1
         row = 0
         while row < some.n_rows:
-            if mixer.tables.type == mixer.out_type:
+            if mixer.tables.type == mixer.out_type or not mixes(&mixer.tables):
                 memcpy(out + rows[first + row] * size, <char*>staged + row * size, n_joined * size)
             else:
                 outputs = <float*>(out + rows[first + row] * size)
@@ -323,10 +331,10 @@ cdef void pick_from_outputs(
         for i in range(n_numbers if mixer.out_type == FLOAT32 else 0):
             outputs[i] = <float>outputs[i]
     for row in range(units.n_rows):
-        if mixer.codebook is None:
-            picks[rows[row]] = first_largest(outputs + row * m, m)
-        else:
+        if mixer.codebook is not None:
             picks[rows[row]] = mixer.codebook.nearest(outputs + row * m, picks[rows[row]])
+        elif not outputs[row * m + picks[rows[row]]] > MAJORITY:
+            picks[rows[row]] = first_largest(outputs + row * m, m)
 
 
 cdef int32_t first_largest(const double* outputs, Py_ssize_t n_outputs) noexcept nogil:
@@ -334,7 +342,7 @@ cdef int32_t first_largest(const double* outputs, Py_ssize_t n_outputs) noexcept
     cdef double most = outputs[0]
     for column in range(1, n_outputs):
         # Without a branch, which rows in random order would mispredict.
-        best ^= (best ^ column) & -<int32_t>(outputs[column] > most)
+        best = max(best, column & -<int32_t>(outputs[column] > most))
         most = max(most, outputs[column])
     return best
 

@@ -26,6 +26,9 @@ cdef Py_ssize_t UNIT_BUDGET = 3072
 cdef Py_ssize_t BURST_BYTES = 5120
 # How far ahead the output is prefetched, unless a block is longer.
 cdef Py_ssize_t OUTPUT_AHEAD = 8192
+# The work of a stage's widest window counts this many times less. In full, it would cut rows far from a
+# cluster into tiny chunks; left out, it would let a chunk of rows near one take too long for Ctrl-C.
+cdef Py_ssize_t WIDEST_DISCOUNT = 16
 cdef dict NOT_A_NUMBER = {4: np.float32(np.nan).tobytes(), 8: np.float64(np.nan).tobytes()}
 cdef int32_t EVERY_ROW[MOST_ROWS]
 EVERY_ROW[:] = list(range(MOST_ROWS))
@@ -60,15 +63,15 @@ cdef class Evaluator:
         self.output, self.n_axes, self.n_features = output, len(axes), projections.shape[1]
         self.weights, self.row_work = projections, projections.size
         for window in (*axes, output):
+            works = []
             while window is not None:
-                width = window.tables.width
+                per_unit = 8
                 if window.mixer is not None:
                     self.scratch_size = max(self.scratch_size, window.mixer.scratch_size)
-                    n_mixed = window.mixer.tables.n_outputs if mixes(&window.mixer.tables) else 0
-                window = window.wider
-            self.widest = max(self.widest, width)
-            self.row_work += 8 * width
-        self.row_work += width * n_mixed
+                    per_unit += window.mixer.tables.n_outputs if mixes(&window.mixer.tables) else 0
+                works.append(per_unit * max(window.tables.width, 1))
+                self.widest, window = max(self.widest, window.tables.width), window.wider
+            self.row_work += max(min(works), max(works) // WIDEST_DISCOUNT)
 
     def evaluate(self, X, out):
         return Evaluate(self, X).run(out, NOT_A_NUMBER[out.itemsize])
@@ -88,6 +91,8 @@ cdef class NetworkJob(Job):
     cdef Py_ssize_t n_rows
     cdef double stride
     cdef Py_ssize_t projecting_share
+    # Whether to find each row's place among bumps, which the outputs do not need but `predict` does.
+    cdef bint guesses
     cdef double* values
     cdef double* scratch
 
@@ -146,9 +151,11 @@ cdef class NetworkJob(Job):
         self, Window window, Py_ssize_t n_rows, const int32_t* rows, const double* z, char* out
     ) noexcept nogil:
         """Give each row the narrowest window that is wide enough where it lies."""
-        cdef Py_ssize_t row, n_crowded = window.place(n_rows, z, self.start)
+        cdef Py_ssize_t row, n_crowded = 0
         cdef Selection served, crowded
         cdef int32_t start
+        if window.tables.knots != NULL or (window.tables.width == 0 and self.guesses):
+            n_crowded = window.place(n_rows, z, self.start)
         if n_crowded == 0:
             self.run_window(window, n_rows, rows, z, out)
             return
@@ -213,6 +220,8 @@ cdef class Evaluate(NetworkJob):
         # What is left of a row's input and output, once each pass has taken its share.
         cdef Py_ssize_t[2] left = [self.streams[0].bytes_per_row, self.streams[1].bytes_per_row]
         cdef Py_ssize_t i, n_stages = self.net.n_axes + 1
+        if tables.codes == NULL and not tables.order and left[1] > 2 * left[0] > 0:
+            self.block_rows = min(self.block_rows, max(BURST_BYTES // row_bytes // MAX_LANES, 4) * MAX_LANES)
         if scatters(tables):
             i = self.scattering_stream = 0 if mixes(tables) and left[0] > left[1] else 1
             self.scattering_share = min(left[i] // 2 if mixes(tables) else left[i], CACHE_LINE)
@@ -226,8 +235,6 @@ cdef class Evaluate(NetworkJob):
             left[0] -= self.projecting_share
         for i in range(2):
             self.streams[i].bytes_per_row = (left[i] + n_stages - 1) // n_stages
-        if tables.codes == NULL and not tables.order and row_bytes > 2 * self.rows.row_stride:
-            self.block_rows = min(self.block_rows, max(BURST_BYTES // row_bytes // MAX_LANES, 4) * MAX_LANES)
 
     cdef bint compute(self, const Block* block, char* out) noexcept nogil:
         self.streams[1].next += max(block.n_rows * self.row_bytes, OUTPUT_AHEAD)
@@ -248,7 +255,7 @@ cdef class Predict(NetworkJob):
         # The projection and each stage prefetch the same share of the input.
         self.passes = self.net.n_axes + 2
         NetworkJob.take_output(self, row_bytes)
-        self.projecting_share = self.streams[0].bytes_per_row
+        self.projecting_share, self.guesses = self.streams[0].bytes_per_row, True
 
     cdef void finish(self, Mixer mixer, const Units* weights, const int32_t* rows, char* out) noexcept nogil:
         mixer.pick(weights, rows, self.picks, self.scratch)

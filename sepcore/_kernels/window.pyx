@@ -62,8 +62,6 @@ cdef class Window:
         """Find each row's start, and return how many rows need a wider window."""
         cdef Py_ssize_t row
         cdef int32_t n_crowded = 0
-        if self.tables.knots == NULL:
-            return 0
         self.locator.primitives.locate(&self.locator.tables, n_rows, z, NULL, 0, 0, start)
         if self.starts is None:
             return 0

@@ -51,9 +51,10 @@ _BUMP_COST = {FLOAT64: 1.4, FLOAT32: 0.6}
 _SCATTER_COST, _SERIES_COST = 2.3, 5.0
 # Of multiplying a row of outputs by a number: a fixed part, and one for each byte.
 _TERM_COST, _BYTE_COST = 1.5, 0.035
-# Trying a narrower window first costs every row a few cycles, so it must save the rows that it takes so many.
-_LEAST_SAVING = 30
-# Beside a window of this cost those few do not show, and even the rows beyond all knots are worth a window.
+# Sorting a block's rows among windows has a cost. So a narrower window must save its rows so many cycles,
+# and take this share of the line between the outer knots, in stretches of at least so many reaches.
+_LEAST_SAVING, _LEAST_SHARE, _SHORTEST_STRETCH = 35, 0.25, 8
+# Beside a window of this cost the sorting hardly shows, so any share will do.
 _HIGH_COST = 130
 
 
@@ -109,15 +110,21 @@ class _Planner:
 
     def choose(self) -> tuple[list[_Plan], list[FloatArray]]:
         """The windows, narrowest first, and for all but the last the zones that it passes on."""
-        widest = min(map(self._wide_enough, range(self.most_order + 1)), key=lambda plan: plan.cost)
+        widest = self._wide_enough(0)
+        for order in range(1, self.most_order + 1):
+            # No window with a series has fewer than three units.
+            if len(self.knots) <= 3 or self.plan(3, order).cost >= widest.cost:
+                break
+            widest = min(widest, self._wide_enough(order), key=lambda plan: plan.cost)
         plans: list[_Plan] = []
         zones: list[FloatArray] = []
         for plan in self._cheaper_plans(widest):
             crowded = self._crowded_zones(plan)
             if not len(crowded):
                 return [*plans, plan], zones
-            serves_inside = len(crowded) > 2 or crowded[0] > self.knots[0] or crowded[1] < self.knots[-1]
-            if serves_inside or (not plans and widest.cost > _HIGH_COST):
+            share = self._share_outside(crowded)
+            # The first window of a costly stage is kept for the rows beyond all knots, if for no others.
+            if share >= _LEAST_SHARE or (widest.cost > _HIGH_COST and (share > 0 or not plans)):
                 plans.append(plan)
                 zones.append(crowded)
         return [*plans, widest], zones
@@ -169,8 +176,16 @@ class _Planner:
             crowded = upper / 2 - lower / 2 < distance
             starts, ends = upper[crowded] - distance, lower[crowded] + distance
             starts, ends = np.nextafter(starts, -math.inf), np.nextafter(ends, math.inf)
-        apart = np.flatnonzero(starts[1:] > ends[:-1])
+            apart = np.flatnonzero(starts[1:] > ends[:-1] + _SHORTEST_STRETCH * distance)
         return np.sort(np.concatenate([starts[:1], ends[apart], starts[apart + 1], ends[-1:]]))
+
+    def _share_outside(self, zones: FloatArray) -> float:
+        """How much of the line between the outer knots lies in none of the zones."""
+        first, last = self.knots[[0, -1]]
+        with np.errstate(under="ignore"):
+            # Halved, so that no length overflows.
+            lengths = np.diff(np.clip(np.r_[first, zones, last], first, last) / 2)
+            return float(lengths[::2].sum() / lengths.sum()) if lengths.any() else 0.0
 
 
 def _pieces(
@@ -272,9 +287,7 @@ class _OutputPlanner(_Planner):
             return None
         sharing, table = bumps(self.knots, self.scale, classes, self.n_outputs)
         mixer = self._mixer(plan, 0, None, None, table)
-        return Window(
-            None, k, self.scale, 0, dtype, False, sharing, np.empty(0), None, None, mixer, backend()
-        )
+        return Window(None, k, self.scale, 0, dtype, False, sharing, self.knots, None, None, mixer, backend())
 
     def _mixer(
         self,
