@@ -39,6 +39,7 @@ class FitResult:
     ----------
     partition : Partition
         Its outer boundaries are infinite, and its projections are unit vectors in the features of X.
+        A feature that is not needed has a weight of exactly 0.
     separable : bool
         True only if every training row is in the support, with its own label.
     training_error : float
@@ -97,7 +98,8 @@ def fit(
     max_cells : int
         The most cells that the partition may have.
     sample_weight : array_like of shape (N,), optional
-        A weight of 2 acts as a repeated row, and a weight of 0 as no row.
+        A weight of 2 acts as a repeated row, and a weight of 0 as no row. In otherwise continuous data,
+        a row's repeats add to what its error costs, and are no further evidence.
     seed : int or None
         One seed gives one result, in whatever order the rows come.
     progress : bool or callable

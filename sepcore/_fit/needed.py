@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from sepcore._fit.choice import luck
+from sepcore._fit.grids.coordinates import SEARCHED_DIMENSIONS
 from sepcore._fit.grids.grid import Grid, distances_to_cuts
 from sepcore._fit.grids.problem import SEARCHED_ROWS
 from sepcore._fit.grids.sample import Sample, group_means, scatter
@@ -118,7 +119,9 @@ def within_margin(grid: Grid, rows: Sample, suspects: np.ndarray) -> tuple[Grid,
     covariance = scatter(sample.points - sample.points.mean(axis=0), np.ones(len(sample)))
     for axis in range(grid.n_axes):
         alone = Grid(grid.directions[[axis]], (grid.cuts[axis],))
-        narrow = _narrowed(alone, sample.points, covariance, None)
+        # Each trial solves for a widest margin, which takes too long to repeat among very many features.
+        affordable = sample.n_features <= SEARCHED_DIMENSIONS
+        narrow = _narrowed(alone, sample.points, covariance, None) if affordable else None
         if not narrow and suspects.any():
             narrow = _narrowed(alone, sample.points, covariance, np.flatnonzero(suspects))
         if narrow and len(rows) > len(sample):

@@ -132,7 +132,8 @@ def _nearest_point_rule(
         if not bell:
             yield from _by_edges(candidate, problem)
         elif alike and _within_chance(wrong.sum(), chances @ sizes):
-            yield from [] if _is_better_searched(candidate.grid, problem.rows) else [candidate]
+            if not _is_better_searched(candidate.grid, problem.rows):
+                yield candidate
         else:
             yield from _in_doubt(candidate, sample)
 
