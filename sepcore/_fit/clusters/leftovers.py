@@ -33,7 +33,7 @@ def _residuals(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     return means, sample.points - means[sample.labels]
 
 
-def is_bell_shaped(sample: Sample) -> bool:
+def is_bell_shaped(sample: Sample, beyond_doubt: bool = False) -> bool:
     """Do the classes thin out towards their edges, rather than end abruptly?"""
     if len(sample) == sample.n_classes:
         return True  # A class that is one point has no edge but its mean.
@@ -44,7 +44,9 @@ def is_bell_shaped(sample: Sample) -> bool:
         return False
     kurtosis = np.mean(np.average(squares**2, axis=0, weights=sample.weights) / variances**2)
     # More classes get the benefit of the doubt, since each of their edges rests on fewer rows.
-    doubtful = 3 * np.exp(-KURTOSIS_LUCK / np.sqrt(count)) if sample.n_classes > 2 else np.inf
+    doubtful = (
+        3 * np.exp(-KURTOSIS_LUCK / np.sqrt(count)) if sample.n_classes > 2 and not beyond_doubt else np.inf
+    )
     return bool(kurtosis > min(BELL_KURTOSIS, doubtful))
 
 

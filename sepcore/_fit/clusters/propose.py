@@ -39,10 +39,14 @@ REGRESSED_ROWS, MOST_PILOTS = 2 * SEARCHED_ROWS, 8 * SEARCHED_ROWS
 STRAY, STRAY_ROUNDS = 6, 4
 # Classes are compact clusters up to this error rate. More than three that line up may overlap far more.
 COMPACT, COMPACT_IF_REGULAR = 0.02, 0.3
+# A triangle of classes with more errors than this is left to the linear rule, which tries more models.
+FAR_APART = 5e-4
 # Means that miss their points by this share of the noise's variance cost few errors.
 SLIGHT_MISFIT = 0.1
 # About as many rows touch a widest margin as there are features. They must be few among all, to be edges.
 EDGE_ROWS_PER_FEATURE = 6
+# A nudged cut stays within this share of the way from the middle of its gap to the rows.
+NUDGED_REACH = 0.8
 # With fewer rows for each class nothing can be said of the noise, and only many classes show a layout.
 LEAST_ROWS_PER_CLASS = 4
 # Means with no pattern need a border for each pair of neighbours, and more than this many never fit a grid.
@@ -111,7 +115,10 @@ def _candidates(
         lined_up = lined_up or fits
         yield from _nearest_point_rule(problem, sample, found, layout, most_errors if fits else COMPACT, fits)
     if means.shape[1] > 1 and len(means) <= MOST_IRREGULAR_CLASSES and not lined_up:
-        yield from _nearest_point_rule(problem, sample, *_by_their_means(regression, means), COMPACT, True)
+        most_errors = COMPACT if len(means) > 3 else FAR_APART
+        yield from _nearest_point_rule(
+            problem, sample, *_by_their_means(regression, means), most_errors, True
+        )
 
 
 def _nearest_point_rule(
@@ -132,8 +139,9 @@ def _nearest_point_rule(
         if not bell:
             yield from _by_edges(candidate, problem)
         elif alike and _within_chance(wrong.sum(), chances @ sizes):
-            if not _is_better_searched(candidate.grid, problem.rows):
-                yield candidate
+            yield from _by_means(
+                candidate, problem.rows, leftovers.is_bell_shaped(projected, beyond_doubt=True)
+            )
         else:
             yield from _in_doubt(candidate, sample)
 
@@ -158,6 +166,26 @@ def _by_edges(candidate: Candidate, problem: Problem) -> Iterator[Candidate]:
         yield Candidate(grid, 0.0, _shows_edges(rows), candidate.certain and rows.n_classes > 3)
 
 
+def _by_means(candidate: Candidate, rows: Sample, surely_bell_shaped: bool) -> Iterator[Candidate]:
+    """One feature leaves no direction to overfit, so there all that can be parted is."""
+    alone = rows.n_features == 1
+    if alone and rows.total > 2 * len(rows) and candidate.grid.errors(rows):
+        return  # Rows that repeat many times place the cuts well by their counts, as the search does.
+    nudge = alone or not surely_bell_shaped
+    yield replace(candidate, grid=_nudged(candidate.grid, rows)) if nudge else candidate
+
+
+def _nudged(grid: Grid, rows: Sample) -> Grid:
+    """Move the cuts just far enough to part the classes, if they can."""
+    if not grid.errors(rows) or (parted := at_fewest_errors(grid, rows)).errors(rows):
+        return grid
+    for axis, (middles, z) in enumerate(zip(parted.cuts, grid.project(rows.points), strict=True)):
+        reach = NUDGED_REACH * np.array([np.abs(z - middle).min() for middle in middles])
+        cuts = np.clip(grid.cuts[axis], middles - reach, middles + reach)
+        grid = grid.with_axis(axis, grid.directions[axis], cuts)
+    return grid
+
+
 def _in_doubt(candidate: Candidate, sample: Sample) -> Iterator[Candidate]:
     """Where classes differ in width or shape the rule must compete, also as fitted to the labels."""
     yield replace(candidate, wants_margin=_shows_edges(sample), certain=False)
@@ -170,13 +198,6 @@ def _in_doubt(candidate: Candidate, sample: Sample) -> Iterator[Candidate]:
 
 def _shows_edges(sample: Sample) -> bool:
     return len(sample) >= EDGE_ROWS_PER_FEATURE * sample.n_features
-
-
-def _is_better_searched(grid: Grid, rows: Sample) -> bool:
-    """In one feature the search parts all that can be parted, and counts of repeats place its cuts well."""
-    if rows.n_features > 1 or not grid.errors(rows):
-        return False
-    return rows.total > 2 * len(rows) or not at_fewest_errors(grid, rows).errors(rows)
 
 
 def _is_thin(means: np.ndarray) -> bool:

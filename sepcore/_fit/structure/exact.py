@@ -11,14 +11,17 @@ import math
 import numpy as np
 from scipy.spatial import KDTree
 
-from sepcore._fit.grids.cuts import TIE
-from sepcore._fit.grids.grid import Grid
+from sepcore._fit.grids.cuts import TIE, at_fewest_errors
+from sepcore._fit.grids.grid import Grid, prune
 from sepcore._fit.grids.sample import Sample
 from sepcore._fit.progress import still_working
+from sepcore._fit.structure.best import PATCH
 
 N_NEIGHBOURS = 4
 # Cuts that are a row or two off are found beside the true ones, so the grid may grow this much, for a while.
 OVERSHOOT = 3
+# Most of those go when each axis is cut afresh, which leaves at most this many times the cells.
+PATCHED = 2
 MOST_ROUNDS = 12
 # The rows whose neighbours are looked up in one round.
 MOST_ROWS = 2**17
@@ -44,10 +47,22 @@ def exact_grid(sample: Sample, max_cells: int) -> Grid | None:
         if fewest is None:
             return None
         cuts[axis] = fewest
-    if math.prod(len(along) + 1 for along in cuts) > max_cells:
-        return None
     middles = tuple(gap[along].mean(axis=1) for gap, along in zip(gaps, cuts, strict=True))
-    return Grid(np.eye(len(ranks)), middles).labelled(sample)
+    grid = Grid(np.eye(len(ranks)), middles)
+    if grid.n_cells > PATCHED * max_cells:
+        return None
+    grid = grid.labelled(sample) if len(ranks) == 1 else _unpatched(grid.labelled(sample), sample)
+    return grid if grid.n_cells <= max_cells else None
+
+
+def _unpatched(grid: Grid, sample: Sample) -> Grid:
+    """A cut that is a few rows off needs others to patch it up. Try without them, and slide the rest."""
+    bare = prune(grid, sample, grid.n_cells, share=PATCH)
+    if bare.shape == grid.shape:
+        return grid
+    for _ in range(grid.n_axes):
+        bare = at_fewest_errors(bare, sample).labelled(sample)
+    return grid if bare.errors(sample) else bare
 
 
 def _places(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

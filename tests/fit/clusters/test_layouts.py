@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from symbols import nearest, noisy, pam, qam
 
-from sepcore import fit
+from sepcore import fit, make_separable
 
 
 def clusters(points, rows, noise):
@@ -46,3 +46,9 @@ def test_levels_of_unequal_width_are_cut_in_their_gaps_and_not_between_their_mea
     y = np.arange(2000) % 4
     X = np.random.default_rng(0).normal(np.array([0, 10, 22, 30])[y], np.array([0.2, 1.4, 0.3, 0.3])[y])
     assert fit(X, y).partition.margin[0] == pytest.approx((X[y == 1].min() - X[y == 0].max()) / 2)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_few_rows_of_uneven_slabs_are_still_parted(seed):
+    X, y, _ = make_separable(60, shape=4, n_features=2, seed=seed)
+    assert fit(X, y).separable

@@ -2,9 +2,10 @@ import itertools
 
 import numpy as np
 import pytest
-from samples import checkerboard, problem_of
+from samples import checkerboard, problem_of, sample_of
 
 from sepcore._fit.structure import propose
+from sepcore._fit.structure.exact import exact_grid
 
 
 @pytest.mark.parametrize(
@@ -30,3 +31,16 @@ def test_parity_lies_along_a_sum():
     bits = np.array(list(itertools.product([0, 1], repeat=4)))
     (found,) = propose.in_any_direction(problem_of(bits, bits.sum(axis=1) % 2), np.inf)
     assert found.grid.shape == (5,) and np.abs(found.grid.directions) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_exact_grid_has_no_cut_that_only_patches_another(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.uniform(0, 24, (20_000, 2))
+    assert exact_grid(sample_of(points, points.astype(int).sum(axis=1) % 2), 24 * 24).shape == (24, 24)
+
+
+def test_there_is_no_exact_grid_for_noise_or_for_equal_rows_with_two_labels():
+    rng = np.random.default_rng(0)
+    assert exact_grid(sample_of(rng.random((2000, 2)), rng.integers(2, size=2000)), 256) is None
+    assert exact_grid(sample_of([[0, 0], [0, 0], [1, 1]], [0, 1, 1]), 256) is None
