@@ -26,6 +26,9 @@ cdef double MAJORITY = 0.51
 # Outputs that do not go straight to their place wait in scratch memory: so many at a time, or one row's.
 cdef Py_ssize_t STAGED_OUTPUTS = 256
 
+cdef enum:
+    ROWS_TOGETHER = 4
+
 
 def link_places(const int32_t[::1] targets, Py_ssize_t width):
     """Each place's class, and how far back that last stood: `width` + 1 if it is beyond any window."""
@@ -207,11 +210,11 @@ cdef inline void scatter_terms(
 ) noexcept nogil:
     # The series has taken the first and the last weight.
     cdef Py_ssize_t first = mixer.tables.order > 0
-    cdef Py_ssize_t row, i, n_rows = units.n_rows, pitch = units.pitch, m = mixer.tables.n_outputs
+    cdef Py_ssize_t i, j, row = 0, n_rows = units.n_rows, pitch = units.pitch, m = mixer.tables.n_outputs
     cdef const Place* first_place = mixer.tables.places + first
     cdef const Place* places
     cdef const int32_t* start = units.start
-    cdef const Place* others
+    cdef const Place* together[ROWS_TOGETHER]
     weights += first * pitch
     if not first and not mixer.repeats:
         for row in range(n_rows):
@@ -221,17 +224,19 @@ cdef inline void scatter_terms(
                 out[places[i].target] = <output_t>weights[i * pitch + row]
             out += m
         return
-    # Two rows at a time, since an addition may have to wait for the one before it in its own row.
-    for row in range(0, n_rows - 1, 2):
-        prefetch_line(&ahead)
-        prefetch_line(&ahead)
-        places, others = first_place + start[row], first_place + start[row + 1]
+    # Several rows take each step together, since an addition may wait for the one before it in its own row.
+    while n_rows - row >= ROWS_TOGETHER:
+        for j in range(ROWS_TOGETHER):
+            prefetch_line(&ahead)
+            together[j] = first_place + start[row + j]
         for i in range(n_terms):
-            out[places[i].target] += <output_t>weights[i * pitch + row]
-            out[m + others[i].target] += <output_t>weights[i * pitch + row + 1]
-        out += 2 * m
-    for i in range(n_terms if n_rows % 2 else 0):
-        out[first_place[start[n_rows - 1] + i].target] += <output_t>weights[i * pitch + n_rows - 1]
+            for j in range(ROWS_TOGETHER):
+                out[j * m + together[j][i].target] += <output_t>weights[i * pitch + row + j]
+        row, out = row + ROWS_TOGETHER, out + ROWS_TOGETHER * m
+    for j in range(n_rows - row):
+        places = first_place + start[row + j]
+        for i in range(n_terms):
+            out[j * m + places[i].target] += <output_t>weights[i * pitch + row + j]
 
 
 cdef void scatter(
