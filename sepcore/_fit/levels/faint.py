@@ -16,8 +16,8 @@ from sepcore._fit.levels.valleys import CUT_EVIDENCE, Profile, Valley
 
 # A level is often as wide as its neighbour, to within this share. If it starts within this many of their
 # spreads, it has no room for a clear valley. Outliers seldom form a shelf of just that place and length, so
-# such a shelf needs this many nats more to be believed.
-SAME_SPREAD, CLOSE, TWIN_ODDS = 0.2, 5, 8.0
+# such a bell starts with this many nats in its favour.
+SAME_SPREAD, CLOSE, TWIN_ODDS = 0.2, 5, 4.0
 # Fewer rows, or fewer of a converter's codes, have no shape to speak of.
 LEAST_BELL, LEAST_KNOTS = 25, 5
 # A shelf this many standard deviations wide has the entropy of a bell.
@@ -73,22 +73,23 @@ def _bell_in_tail(x: np.ndarray, below: np.ndarray, highest: float, lump_spread:
         # How much better they fit a bell than a shelf or an exponential: a cheap guide to where it starts.
         shelf, exponential = (count * np.log(size / (BELL_WIDTH * spread)) for size in (width, np.e * rise))
         possible = (count >= LEAST_BELL) & (count < highest * np.sqrt(2 * np.pi) * spread)
-        gain = np.where(possible & (rise > RISES.min() * spread), np.minimum(shelf + odds, exponential), 0)
+        gain = np.where(possible & (rise > RISES.min() * spread), np.minimum(shelf, exponential) + odds, 0)
     start = int(gain[: len(x) - LEAST_KNOTS].argmax())
     if gain[start] <= 0:
         return None
     picked = np.unique(np.linspace(start, len(x) - 1, 64).astype(int))
     distances, rows = (x[picked] - x[start]) / rise[start], np.diff(below[picked])
-    ending, endless = (_likelihood(tails, rows) for tails in _tails(distances))
-    evidence = _likelihood(ndtr((distances / CENTRES - 1) * RISES), rows) - max(ending - odds[start], endless)
+    bells = ndtr((distances / CENTRES - 1) * RISES)
+    evidence = _likelihood(bells, rows) - _likelihood(_tails(distances), rows) + odds[start]
     return Bell(evidence, x[-1] - mean[start], spread[start]) if evidence > CUT_EVIDENCE else None
 
 
-def _tails(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _tails(distances: np.ndarray) -> np.ndarray:
     """Generalised Pareto distributions. Those that end include a flat shelf, and the others Cauchy's tail."""
     powers = np.geomspace(0.02, 50, 30)[:, None, None]
     ending = 1 - (1 - distances / (distances[-1] * np.geomspace(1, 8, 12)[:, None])) ** (1 + powers)
-    return ending, 1 - (1 + distances / np.geomspace(0.05, 50, 12)[:, None]) ** -powers
+    endless = 1 - (1 + distances / np.geomspace(0.05, 50, 12)[:, None]) ** -powers
+    return np.concatenate([ending, endless])
 
 
 def _likelihood(distributions: np.ndarray, rows: np.ndarray) -> float:
