@@ -95,6 +95,7 @@ def lumps(options, rng):
     heading(
         "one lump", "cut, in 1 feature", "cut, in 2 to 10", *(f"{peer}, levels" for peer in PEERS), "target"
     )
+    in_more_features = []
     for name, draw in LUMPS.items():
         results = [
             [
@@ -104,10 +105,12 @@ def lumps(options, rng):
             ]
             for sizes in (ONE_FEATURE, MORE_FEATURES)
         ]
+        in_more_features += results[1]
         x = draw(rng, 2000)
         theirs = beside_peers(lambda peer, x=x: n_levels(peer, x), x)
         ours = [f"{sum(cut)}/{len(cut)}" for cut in results]
-        row(name, *ours, *theirs, verdict(all(sum(cut) <= max(0.01 * len(cut), 1) for cut in results), name))
+        row(name, *ours, *theirs, verdict(np.mean(results[0] + results[1]) <= 0.01, name))
+    verdict(np.mean(in_more_features) <= 0.01, "lumps in more than one feature")
     size = sepcore.find_levels(rng.random((1_000_000, 10))).labels.size
     row(
         "uniform, a million rows of 10 features",

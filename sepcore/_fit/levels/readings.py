@@ -82,10 +82,14 @@ class Readings:
         through = np.cumsum(self.counts)
         if self.lower is self.upper:
             return self.values, through - self.counts / 2, self.steps
-        # The rows of a point are shared between the gaps on its two sides.
-        shared = np.where(self.lower == self.upper, self.counts / 2, 0)
+        # The rows of a point are shared between the gaps on its two sides. So any gap is worth one row, and
+        # a gap between codes must be too, or sparse codes would show clearer valleys than points do.
+        shared = np.where(self.lower == self.upper, self.counts / 2, np.minimum(self.counts, 1) / 2)
+        apart = np.r_[True, self.lower[1:] > self.upper[:-1], True]
         x = np.column_stack([self.lower, self.upper]).ravel()
-        below = np.column_stack([through - self.counts + shared, through - shared]).ravel()
+        below = np.column_stack(
+            [through - self.counts + shared * apart[:-1], through - shared * apart[1:]]
+        ).ravel()
         kept = np.r_[True, x[1:] > np.maximum.accumulate(x)[:-1]]
         return x[kept], below[kept], CODE_EDGE_ERROR * np.repeat(self.steps, 2)[kept]
 
