@@ -93,9 +93,9 @@ class _Planner:
     starts_at_zero = is_flat_index = False
 
     def __init__(self, knots: FloatArray, scale: float, saturation: float) -> None:
-        # A unit at +inf is always 0. One is the spare that an odd width needs; one stands in for no knots.
-        self.padded = np.append(knots, [math.inf, math.inf])
-        self.knots = self.padded[: max(len(knots), 1)]
+        # The knots are a view of a stage's boundaries, whose last is the spare that the primitives may read.
+        # With no knots there is one at +inf, whose unit is always 0.
+        self.knots = knots if len(knots) else np.full(2, math.inf)[:1]
         self.scale, self.saturation = scale, saturation
 
     def narrowest(self) -> Window:
@@ -123,8 +123,9 @@ class _Planner:
             if not len(crowded):
                 return [*plans, plan], zones
             share = self._share_outside(crowded)
-            # The first window of a costly stage is kept for the rows beyond all knots, if for no others.
-            if share >= _LEAST_SHARE or (widest.cost > _HIGH_COST and (share > 0 or not plans)):
+            # A costly stage keeps its first window for the rows beyond all knots, unless it is very large.
+            for_outside = not plans and self.knots.nbytes <= _TABLE_BYTES
+            if share >= _LEAST_SHARE or (widest.cost > _HIGH_COST and (share > 0 or for_outside)):
                 plans.append(plan)
                 zones.append(crowded)
         return [*plans, widest], zones
@@ -139,7 +140,7 @@ class _Planner:
             # The kernels find the starts for a flat index by arithmetic.
             knots, cuts, starts = None, np.empty(0), None
             if not self.is_flat_index:
-                knots, cuts = self.padded, midpoints(*self._handovers(plan), self._reach(plan.order))
+                knots, cuts = self.knots, midpoints(*self._handovers(plan), self._reach(plan.order))
             if zones:
                 cuts, starts = _pieces(cuts, crowded=bounds[i + 1], needed=bounds[i])
             sharing, mixer = self.tables(plan, plans[-1].width)
@@ -173,11 +174,13 @@ class _Planner:
         lower, upper = self._handovers(plan)
         distance = self._reach(plan.order)
         with np.errstate(over="ignore", under="ignore"):
-            crowded = upper / 2 - lower / 2 < distance
-            starts, ends = upper[crowded] - distance, lower[crowded] + distance
-            starts, ends = np.nextafter(starts, -math.inf), np.nextafter(ends, math.inf)
-            apart = np.flatnonzero(starts[1:] > ends[:-1] + _SHORTEST_STRETCH * distance)
-        return np.sort(np.concatenate([starts[:1], ends[apart], starts[apart + 1], ends[-1:]]))
+            crowded = (upper - lower) / 2 < distance
+            if not crowded.all():
+                lower, upper = lower[crowded], upper[crowded]
+            apart = np.flatnonzero(upper[1:] - lower[:-1] > (2 + _SHORTEST_STRETCH) * distance)
+            starts = np.nextafter(np.append(upper[:1], upper[apart + 1]) - distance, -math.inf)
+            ends = np.nextafter(np.append(lower[apart], lower[-1:]) + distance, math.inf)
+        return np.column_stack([starts, ends]).ravel()
 
     def _share_outside(self, zones: FloatArray) -> float:
         """How much of the line between the outer knots lies in none of the zones."""
