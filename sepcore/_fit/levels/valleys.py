@@ -61,18 +61,20 @@ class Profile:
         floors = [-1, *self.floors.tolist(), len(self.edges) - 1]
         before, after = list(range(-1, len(floors))), list(range(1, len(floors) + 1))
         found: dict[int, tuple[float, tuple[int, ...]]] = {}
-        weakest: list[tuple[float, int]] = []
+        weakest: list[tuple[float, float, int]] = []
+        # A lump of too few rows leaves both of its valleys with no evidence. The emptier one must stay.
+        room = np.diff(self.edges) / np.diff(self.edge_rows).clip(0.5)
 
         def weigh(index: int) -> None:
             if 0 < index < len(floors) - 1:
                 first, last = floors[before[index]] + 1, floors[after[index]]
                 found[index] = self.histogram.clearest(first, floors[index], last)
-                heapq.heappush(weakest, (found[index][0], index))
+                heapq.heappush(weakest, (found[index][0], room[floors[index]], index))
 
         for index in range(len(floors)):
             weigh(index)
         while weakest and (len(found) > most or weakest[0][0] < least_evidence):
-            evidence, index = heapq.heappop(weakest)
+            evidence, _, index = heapq.heappop(weakest)
             if index in found and found[index][0] == evidence:
                 del found[index]
                 after[before[index]], before[after[index]] = after[index], before[index]

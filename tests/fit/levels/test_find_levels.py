@@ -74,7 +74,7 @@ LUMPS = {
 
 @pytest.mark.parametrize("draw", LUMPS.values(), ids=LUMPS)
 def test_one_lump_is_one_cell(draw, rng):
-    assert sum(find_levels(draw(rng, size)).shape != (1,) for size in [100] * 80 + [1000] * 20) <= 1
+    assert sum(find_levels(draw(rng, size)).shape != (1,) for size in [100] * 280 + [1000] * 20) <= 3
     assert [find_levels(draw(rng, size)).shape for size in (100_000, (100, 10), (3000, 2))] == [(1,)] * 3
 
 
@@ -102,6 +102,10 @@ def test_a_light_level_in_the_tail_of_a_heavy_one(rng, side):
 def test_levels_of_very_unequal_width(rng):
     x = np.r_[rng.normal(0, 0.001, 3000), rng.normal(5, 1, 3000), rng.normal(100, 15, 300)]
     assert find_levels(x).count(x).tolist() == [3000, 3000, 300]
+
+
+def test_a_gap_outlasts_the_chance_dips_beside_it(rng):
+    assert {find_levels(rng.normal(np.repeat([0, 10], 20))).shape for _ in range(100)} == {(2,)}
 
 
 def test_many_levels(rng):
