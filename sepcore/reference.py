@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.checks import FloatArray, check_finite
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.dense import run_layers
 from sepcore._model.network import Network
 from sepcore._model.partition import Partition, rows_for
@@ -24,6 +25,7 @@ def _float64_rows(p: Partition, X: Any) -> FloatArray:
     return matrix
 
 
+@in_default_mode
 def assign(p: Partition, X: Any) -> NDArray[np.int32]:
     """Find each row's cell by a matrix product and `numpy.searchsorted`.
 
@@ -55,6 +57,7 @@ def _intervals(X: FloatArray, projection: FloatArray, cuts: FloatArray) -> NDArr
     return intervals
 
 
+@in_default_mode
 def evaluate(net: Network, X: Any) -> FloatArray:
     """Run every unit of ``net.layers`` densely, in float64.
 

@@ -35,7 +35,8 @@ def findings(partition: Partition, summary: Summary) -> Iterator[str]:
     yield from _importance(partition, summary.spread.deviation)
     yield ""
     table = [["class", "predicted", "share"]]
-    table += [[name, f"{n:,}", _percent(n, n_rows)] for name, n in zip(names, summary.predicted, strict=True)]
+    for name, rows in zip(names, summary.predicted.tolist(), strict=True):
+        table.append([name, f"{rows:,}", _percent(rows, n_rows)])
     if (score := summary.score) is None:
         yield from ["rows per class:", *_aligned(table)]
         return

@@ -23,6 +23,7 @@ from sepcore._fit.pipeline import Axes, FreeAxes, GivenAxes, GivenPoints, find_g
 from sepcore._fit.progress import Report, reporting
 from sepcore._fit.suspects import resemblances
 from sepcore._fit.weights import units_of, weighed
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.geometry import as_feature_names
 from sepcore._model.partition import Partition, cell_classes, replaced
 from sepcore._runner.rows import column_names
@@ -59,6 +60,7 @@ class FitResult:
 
 
 @one_blas_thread()
+@in_default_mode
 def fit(
     X: Any,
     y: ArrayLike,

@@ -13,6 +13,7 @@ from sepcore._base.checks import FloatArray, frozen
 from sepcore._base.immutable import Immutable
 from sepcore._base.labels import family, number_classes, short_list
 from sepcore._base.limits import MAX_COMPONENTS, MAX_MIXTURE_DIMENSIONS, check_limit
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.components import Components, as_bits, as_components
 from sepcore._model.geometry import as_feature_names, as_projections
 from sepcore._model.soft.gaussians import as_gaussians
@@ -69,6 +70,7 @@ class Mixture(Immutable):
     # The position in `classes` of each component's label.
     _positions: NDArray[np.int32]
 
+    @in_default_mode
     def __init__(
         self,
         means: ArrayLike,

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sepcore._base.checks import FloatArray, positive_number
 from sepcore._base.immutable import Immutable
+from sepcore._kernels.mode import in_default_mode
 from sepcore._kernels.network import Evaluator
 from sepcore._model.certificate import Certificate, Proof, certify, tight_scale
 from sepcore._model.codes import Codes
@@ -78,6 +79,7 @@ class Network(Immutable):
         )
 
     @property
+    @in_default_mode
     def layers(self) -> tuple[Layer, ...]:
         """The dense form, built on demand: ``(weight, bias, activation)`` for each layer.
 
@@ -154,6 +156,7 @@ class Network(Immutable):
             evaluator.predict, rows, self.partition.classes, work, workers, out, nan_policy, fill_value
         )
 
+    @in_default_mode
     def certify(self, dtype: DTypeLike | None = None, max_abs: ArrayLike | None = None) -> Certificate:
         """Prove a bound on the error over the whole support. Nothing is sampled.
 
@@ -234,6 +237,7 @@ def partition_of(model: object, name: str = "model") -> Partition:
     raise TypeError(f"{name} is a {type(model).__name__}; expected a Partition or a Network{hint}")
 
 
+@in_default_mode
 def assemble(
     partition: Partition, epsilon: float, codes: ArrayLike | None, axis_scales: Sequence[float], scale: float
 ) -> Network:
@@ -250,6 +254,7 @@ def assemble(
     return Network(partition, positive_number(epsilon, "epsilon"), Parts(checked, axes, output))
 
 
+@in_default_mode
 def build_network(
     p: Partition,
     epsilon: float | None = None,

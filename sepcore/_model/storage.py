@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from sepcore._base.atomic import atomic_path
 from sepcore._base.limits import MAX_LABEL_BYTES, MAX_MODEL_FILE_BYTES, MAX_PROJECTIONS, check_limit
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, assemble, partition_of, recipe
 from sepcore._model.partition import Partition
@@ -36,6 +37,7 @@ _LABEL_TYPES: dict[str, set[type]] = {
 }
 
 
+@in_default_mode
 def save(model: Partition | Network | Mixture, path: str | os.PathLike[str]) -> None:
     """Write a model as readable JSON, exact to the bit. The file appears whole or not at all.
 
@@ -113,6 +115,7 @@ def _to_json(value: Any, indent: str = "") -> str:
     return "{\n" + ",\n".join(fields) + f"\n{indent}}}"
 
 
+@in_default_mode
 def load(path: str | os.PathLike[str]) -> Partition | Network | Mixture:
     """Read a model that `save` wrote. Nothing in the file is ever run.
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from sepcore._base.checks import FloatArray, positive_number, whole_number
 from sepcore._base.limits import MAX_CELLS, MAX_FEATURES, MAX_PROJECTIONS, check_limit
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.partition import Partition
 
 # Intervals are about 1 wide, or this many margins if that is more.
@@ -18,6 +19,7 @@ _LEAST_MARGINS_PER_INTERVAL = 3.0
 _BLOCK_NUMBERS = 2**18
 
 
+@in_default_mode
 def make_separable(
     n_samples: int,
     *,

@@ -22,6 +22,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._kernels.backend import backend
 from sepcore._kernels.codebook import Codebook
 from sepcore._kernels.mixer import Mixer, link_places
+from sepcore._kernels.mode import in_default_mode
 from sepcore._kernels.network import Evaluator
 from sepcore._kernels.window import Window, least_width, midpoints
 from sepcore._model.partition import Partition
@@ -70,6 +71,7 @@ class _Plan(NamedTuple):
     shares: bool = False
 
 
+@in_default_mode
 def compile_network(
     partition: Partition, axes: Sequence[Stage], output: Stage, book: Codebook | None, dtype: np.dtype[Any]
 ) -> Evaluator:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
+import time
 from pathlib import Path
 
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -12,11 +14,15 @@ _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 def available_cores() -> int:
     """Asked on every threaded call, because the affinity and the quota may shrink after import."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return cores if cores == 1 else math.ceil(min([cores, *_quotas()]))
+    return cores if cores == 1 else math.ceil(min([cores, *_quotas(int(time.monotonic()))]))
 
 
-def _quotas() -> list[float]:
-    """The cores' worth of time that each Linux control group around this process allows, where one says."""
+@functools.lru_cache(maxsize=1)
+def _quotas(second: int) -> list[float]:
+    """The cores' worth of time that each Linux control group around this process allows, where one says.
+
+    Reading them can take longer than the call that asks, so it is done at most once a `second`.
+    """
     quotas = []
     for line in _text_of(_MEMBERSHIP).splitlines():
         _, controllers, group = line.split(":", 2)

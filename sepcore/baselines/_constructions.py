@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sepcore._base.checks import FloatArray
 from sepcore._base.labels import number_classes
 from sepcore._fit.inputs import as_points, one_label_each
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.geometry import as_projections
 from sepcore._runner.rows import column_names
 from sepcore.baselines._direction import find_direction
@@ -50,6 +51,7 @@ def _before(z: FloatArray) -> float:
     return z[0] - (z[-1] - z[0] or max(abs(z[0]), 1.0))
 
 
+@in_default_mode
 def zhang(
     X: Any, y: ArrayLike, *, projection: ArrayLike | None = None, seed: int | np.random.Generator | None = 0
 ) -> ReluNetwork:
@@ -111,6 +113,7 @@ def _random_directions(points: FloatArray, seed: int | np.random.Generator | Non
         yield rng.standard_normal(len(weights)) * weights
 
 
+@in_default_mode
 def valavi_ramadge(X: Any, y: ArrayLike, *, projection: ArrayLike | None = None) -> ReluNetwork:
     """Fit ``c`` classes that lie in one interval each along a direction, with ``d + 2c`` parameters.
 

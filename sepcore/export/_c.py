@@ -15,6 +15,7 @@ from sepcore._base.atomic import atomic_path
 from sepcore._base.limits import check_limit
 from sepcore._base.text import listed
 from sepcore._base.version import __version__
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.certificate import as_float_dtype
 from sepcore._model.network import Network, partition_of, parts_of
 from sepcore._model.partition import Partition, cell_classes
@@ -26,6 +27,7 @@ from sepcore.export._quantize import INTEGER_TYPES, integer_type, quantize_axes
 MAX_TABLE_ENTRIES = 2**23
 
 
+@in_default_mode
 def to_c(
     model: Partition | Network,
     path: str | os.PathLike[str],

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from sepcore._base.atomic import atomic_path
 from sepcore._base.extras import require
 from sepcore._base.version import __version__
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.certificate import as_float_dtype
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition
@@ -30,6 +31,7 @@ OPSET, IR_VERSION = 13, 7
 _OPENVINO = "Only a runtime that keeps float64 gains by it: ONNX Runtime does, and OpenVINO on a CPU does not"
 
 
+@in_default_mode
 def to_onnx(
     net: Network | Partition,
     path: str | os.PathLike[str],

@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from sepcore._base.checks import FloatArray, whole_number
 from sepcore._base.text import counted
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition, replaced
 
@@ -36,6 +37,7 @@ _MOST_MARGIN = 0.499
 Integers = NDArray[np.object_]
 
 
+@in_default_mode
 def quantize(p: Partition | Network, dtype: DTypeLike, *, weight_bits: int = 16) -> Partition:
     """Round a partition to whole-number projections and cuts, for input of an integer type.
 

@@ -10,11 +10,13 @@ from typing import Any
 from numpy.typing import ArrayLike, DTypeLike
 
 from sepcore._base.extras import require
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.certificate import as_float_dtype
 from sepcore._model.network import Network
 from sepcore.export._precision import describe, keeps_epsilon, prove, rounded_layers
 
 
+@in_default_mode
 def to_torch(net: Network, *, dtype: DTypeLike = "float32", max_abs: ArrayLike | None = None) -> Any:
     """Return the network as a trainable ``torch.nn.Sequential``, which can be saved and run without sepcore.
 

@@ -16,6 +16,7 @@ import numpy as np
 from sepcore._base.checks import whole_number
 from sepcore._base.extras import require
 from sepcore._base.limits import check_limit
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.dense import run_layers
 from sepcore._model.network import Network
 from sepcore.export._boxes import Box, BoxSearch, Runner
@@ -32,6 +33,7 @@ _NETWORK = "onnx/model.onnx"
 _ENTRIES = ("onnx", "vnnlib", "counterexamples", "answers.csv", "instances.csv")
 
 
+@in_default_mode
 def to_vnnlib(
     net: Network,
     folder: str | os.PathLike[str],

@@ -34,4 +34,5 @@ def test_quota(tmp_path, monkeypatch, membership, files, expected):
     monkeypatch.setattr(cores, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(cores, "_CGROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
+    monkeypatch.setattr(cores, "_quotas", cores._quotas.__wrapped__)
     assert cores.available_cores() == expected

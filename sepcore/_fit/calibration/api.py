@@ -14,6 +14,7 @@ from sepcore._fit.calibration.blobs import Blobs, fit_blobs
 from sepcore._fit.calibration.cells import Indices, cell_centres, groups_of, regions_of, split_by
 from sepcore._fit.calibration.cores import STRONG_EVIDENCE, Cores, fit_cores
 from sepcore._fit.inputs import MAX_FIT_CLASSES
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.counting import TrueLabels
 from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, partition_of
@@ -38,6 +39,7 @@ OUTSIDE_SPAN = 1e-4
 
 
 @one_blas_thread()
+@in_default_mode
 def calibrate(p: Partition | Network, X: Any, y: ArrayLike | None = None) -> Mixture:
     """Fit the noise around a partition's classes, so that decisions come with probabilities.
 

@@ -21,6 +21,7 @@ from sepcore._fit.levels.search import Search
 from sepcore._fit.levels.tally import tally
 from sepcore._fit.margins import placing
 from sepcore._fit.progress import Report, as_report
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.geometry import as_feature_names
 from sepcore._model.partition import Partition
 from sepcore._runner.rows import column_names
@@ -30,6 +31,7 @@ WORTH_EVERY_ROW = 0.25
 
 
 @one_blas_thread()
+@in_default_mode
 def find_levels(
     X: Any,
     *,

@@ -14,6 +14,7 @@ from sepcore._fit.grids.grid import Grid
 from sepcore._fit.inputs import as_points
 from sepcore._fit.levels import blind, guided
 from sepcore._fit.levels.drift import Lost, moved
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.counting import TrueLabels
 from sepcore._model.partition import Partition, cell_classes, moved_to
 
@@ -23,6 +24,7 @@ SMALL_CHUNK = 2**13
 FARTHEST = 1e120
 
 
+@in_default_mode
 def refit(p: Partition, X: Any, y: ArrayLike | None = None, *, keep_projections: bool = False) -> Partition:
     """Move the cuts and projections of `p` to follow levels that have drifted.
 

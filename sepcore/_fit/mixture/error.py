@@ -14,6 +14,7 @@ from sepcore._fit.error_bound import check_comparable
 from sepcore._fit.mixture.given import as_given
 from sepcore._fit.mixture.integrals import correlated_mass, interval_masses
 from sepcore._fit.progress import still_working
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition
@@ -40,6 +41,7 @@ class MixtureError:
     outside_support: float
 
 
+@in_default_mode
 def mixture_error(
     p: Partition | Network,
     means: Mixture | ArrayLike,

@@ -20,6 +20,7 @@ from sepcore._fit.mixture.bayes_grids import N_POINTS, BayesGrids
 from sepcore._fit.mixture.error import Projected
 from sepcore._fit.mixture.given import as_given
 from sepcore._fit.progress import Report, reporting
+from sepcore._kernels.mode import in_default_mode
 from sepcore._model.components import Components
 from sepcore._model.mixture import Mixture
 from sepcore._model.partition import Partition
@@ -30,6 +31,7 @@ DESCENT_BUDGET = 1500
 
 
 @one_blas_thread()
+@in_default_mode
 def fit_mixture(
     means: Mixture | ArrayLike,
     covariances: ArrayLike | None = None,
