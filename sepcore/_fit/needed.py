@@ -125,7 +125,10 @@ def within_margin(grid: Grid, rows: Sample, suspects: np.ndarray) -> tuple[Grid,
         if not narrow and suspects.any():
             narrow = _narrowed(alone, sample.points, covariance, np.flatnonzero(suspects))
         if narrow and len(rows) > len(sample):
-            narrow = _widest(alone, narrow.directions[0], rows.points, covariance)
+            # The other rows must keep their intervals too. Whitening them all would take a copy.
+            intervals, kept = alone.cells(alone.project(rows.points)), 1.0 * (narrow.directions[0] != 0)
+            checked = turned(narrow, 0, rows.points, intervals, np.arange(alone.n_cuts), kept)
+            narrow = None if checked is narrow else checked
         if narrow:
             grid, used[axis] = (
                 grid.with_axis(axis, narrow.directions[0], narrow.cuts[0]),

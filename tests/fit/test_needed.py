@@ -57,3 +57,14 @@ def test_names_are_suspect_too_but_not_columns_that_are_all_alike():
     readings = RNG.integers(1950, 2030, (50, 3))
     assert resemblances(readings, None) == [None] * 3
     assert resemblances(readings, ["Year", "cell_id", "humid"]) == ["a year", "a row number", None]
+
+
+def test_a_margin_on_more_rows_than_are_searched_keeps_only_its_features():
+    X = np.random.default_rng(2).uniform(-1, 1, (20_000, 4))
+    result = fit(X, X[:, 0] + 2 * X[:, 1] > 0)
+    assert result.separable and result.partition.projections.any(axis=0).tolist() == [
+        True,
+        True,
+        False,
+        False,
+    ]
