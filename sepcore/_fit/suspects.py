@@ -12,6 +12,8 @@ LEAST_ROWS = 20
 YEARS = (1900, 2040)
 # Seconds since 1970, from 1989 to 2039, and the units that clocks count them in.
 UNIX_TIMES, TICKS_PER_SECOND = (6e8, 2.2e9), (1, 1e3, 1e6, 1e9)
+# Twenty years. A column that covers more of that range is likelier a measurement that happens to lie in it.
+LONGEST_RECORDING = 6.3e8
 # Row numbers fill at least this share of their range, even after some rows were dropped.
 DENSE = 0.5
 _NAMES = {
@@ -39,8 +41,9 @@ def _by_name(name: str) -> str | None:
 
 def _by_values(column: np.ndarray) -> str | None:
     low, high = float(column.min()), float(column.max())
-    if any(UNIX_TIMES[0] * ticks <= low and high <= UNIX_TIMES[1] * ticks for ticks in TICKS_PER_SECOND):
-        return "a date"
+    for first, last in ((low / ticks, high / ticks) for ticks in TICKS_PER_SECOND):
+        if UNIX_TIMES[0] <= first and last <= min(UNIX_TIMES[1], first + LONGEST_RECORDING):
+            return "a date"
     if low < 0 or (column != np.rint(column)).any():
         return None
     if YEARS[0] <= low and high <= YEARS[1]:

@@ -59,6 +59,12 @@ def test_names_are_suspect_too_but_not_columns_that_are_all_alike():
     assert resemblances(readings, ["Year", "cell_id", "humid"]) == ["a year", "a row number", None]
 
 
+def test_large_readings_are_not_taken_for_microseconds():
+    steps = np.linspace(0, 1, 50)
+    columns = np.column_stack([0.9e15 + 1.2e15 * steps, 1.7e15 + 1e13 * steps, steps])
+    assert resemblances(columns, None) == [None, "a date", None]
+
+
 def test_a_margin_on_more_rows_than_are_searched_keeps_only_its_features():
     X = np.random.default_rng(2).uniform(-1, 1, (20_000, 4))
     result = fit(X, X[:, 0] + 2 * X[:, 1] > 0)
