@@ -15,7 +15,7 @@ import numpy as np
 import sepcore
 from sepcore.export import to_onnx, to_torch
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from edge_cases import edge_rows, quietly, random_partition, run_onnx, worst_error
 
 MODELS = {"slabs-20": (20, 2, None), "slabs-1024": (1024, 16, 10), "grid-16x16": ((16, 16), 8, 10)}
