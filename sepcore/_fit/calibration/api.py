@@ -85,7 +85,7 @@ def calibrate(p: Partition | Network, X: Any, y: ArrayLike | None = None) -> Mix
     counts = np.concatenate([part.weights * len(rows) for part, rows in zip(parts, groups, strict=True)])
     classes = np.repeat([labels[rows[0]] for rows in groups], [len(part.weights) for part in parts])
     means = frame.means_outward(np.concatenate([part.means for part in parts]))
-    absent, centres, shares = _stand_ins(p, z, cells, labels, means[counts.argmax()])
+    absent, centres, shares = _stand_ins(p, z, cells, labels, means[counts.argmax()], frame.onto_span)
     covariances = [*(part.covariances for part in parts), np.tile(cores.pooled, (len(absent), 1, 1))]
     return Mixture(
         np.concatenate([means, centres @ frame.onto_span]),
@@ -180,7 +180,7 @@ def _fit_group(points: FloatArray, at: int, cores: Cores, floor: FloatArray) -> 
 
 
 def _stand_ins(
-    p: Partition, z: FloatArray, cells: Indices, labels: Indices, elsewhere: FloatArray
+    p: Partition, z: FloatArray, cells: Indices, labels: Indices, elsewhere: FloatArray, onto_span: FloatArray
 ) -> tuple[Indices, FloatArray, FloatArray]:
     """Components for the classes with no rows: their classes, their means, and their shares of a class."""
     absent, owners = np.setdiff1d(np.arange(len(p.classes)), labels), cell_classes(p)
@@ -189,6 +189,13 @@ def _stand_ins(
     classes, means = homeless.tolist(), [elsewhere] * len(homeless)
     if len(empty):
         centres = cell_centres(p, z, cells, empty)
+        # With dependent projections no row can reach some cells, whose labels then say nothing.
+        places = zip((centres @ onto_span).T, p.boundaries, np.unravel_index(empty, p.shape), strict=True)
+        reached = np.all(
+            [cuts[1:-1].searchsorted(along, "right") == at for along, cuts, at in places], axis=0
+        )
+        kept = reached | ~np.isin(owners[empty], owners[empty[reached]])
+        empty, centres = empty[kept], centres[kept]
         for region in split_by(regions_of(p)[empty]):
             classes.append(owners[empty[region[0]]])
             means.append(centres[region].mean(axis=0))

@@ -143,7 +143,9 @@ def test_dependent_projections():
     assert len(p.shape) == 4 and np.array_equal(m.projections, p.projections) and ratio < 1.05
     assert mixture_error(p, m).error == pytest.approx(mixture_error(p, truth).error, 0.15)
     X, y = draw(truth, 400, np.random.default_rng(0))
-    assert calibrate(p, X[y > 1], y[y > 1]).predict(truth.means).tolist() == list(range(8))
+    for first_absent in range(8):
+        seen = (y - first_absent) % 8 > 1
+        assert calibrate(p, X[seen], y[seen]).predict(truth.means).tolist() == list(range(8))
 
 
 def test_a_projection_along_which_nothing_varies():
