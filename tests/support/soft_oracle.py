@@ -42,11 +42,14 @@ def _classes(m):
     return np.searchsorted(m.classes, m.labels[m.weights > 0])
 
 
+# A logarithm beyond float64 is infinite, which is what its term needs.
+@np.errstate(over="ignore")
 def posteriors(m, logs):
     terms = np.exp(logs.astype(float)) @ np.eye(len(m.classes))[_classes(m)]
     return terms / terms.sum(axis=1, keepdims=True)
 
 
+@np.errstate(over="ignore")
 def log_ratios(m, logs, bits, method="exact"):
     """One side of each bit holds the row's largest term, which is 0, so rounding the logs cancels nothing."""
 

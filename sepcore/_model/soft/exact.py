@@ -45,7 +45,7 @@ def _inverse(covariance: FloatArray) -> tuple[Integers, int]:
 
 def _terms(scores: Integers) -> FloatArray:
     """The exponentials, scaled so that the largest is 1."""
-    return np.exp(np.maximum(scores - scores.max(), -NEGLIGIBLE).astype(float) / ONE)
+    return np.exp(np.maximum(scores - scores.max(), -NEGLIGIBLE).astype(float) / float(ONE))
 
 
 class Exact:
