@@ -1,9 +1,12 @@
 """Every line of a text file is a row, the header, or named on standard error as passed over."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
+
+import sepcore
 
 ABOVE = ["Results", "# gain 3, cold", "", "rate,1000", "-1.#J", "2024-01-01,,", ",,", "```"]
 UNDER = ["", "s,V,V", ",,"]
@@ -59,3 +62,12 @@ def test_a_line_inside_a_cell_is_not_blank(predict):
 def test_many_lines_are_counted_and_the_first_are_listed(predict):
     err = predict("x,y\n" + "1,2\n\n" * 5000).err
     assert "lines 3, 5, 7, " in err and "41 and later: blank; 5,000 lines passed over" in err
+
+
+@pytest.mark.parametrize("cell", ["about 0.1", "０．１", "(0.1)", "~0.1", "$3", "V", "m s^-1", "(mV)", "1/s"])
+def test_a_damaged_first_reading_is_not_taken_for_units(run, cell):
+    sepcore.save(sepcore.Partition([1.0], [0, 1, 2], [0, 1], 0.1, feature_names=["v"]), "m.json")
+    Path("d.csv").write_text(f"v\n{cell}\n0.2\n1.3\n", encoding="utf-8")
+    outcome, is_unit = run("predict", "m.json", "d.csv"), cell in ("V", "m s^-1", "(mV)", "1/s")
+    assert outcome.status == (not is_unit) and "line 2" in outcome.err
+    assert ("taken for units" in outcome.err) == is_unit

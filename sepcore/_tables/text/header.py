@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import re
+import unicodedata
 
 from sepcore._tables.numbers import is_missing, is_number
 from sepcore._tables.table import name_key
@@ -68,7 +69,10 @@ def count_units(below: list[Record]) -> int:
 
 
 def _may_be_unit(cell: str) -> bool:
-    return cell == "nA" or not (is_missing(cell) or is_number(cell) or _FAILED_NUMBER.match(cell))
+    """A cell that holds a number in any spelling is a damaged reading, and must not be passed over."""
+    plain = unicodedata.normalize("NFKC", cell)
+    has_number = is_number(cell) or any(map(is_number, re.findall(r"[^\s()~≈$€£]+", plain)))
+    return cell == "nA" or not (is_missing(cell) or has_number or _FAILED_NUMBER.match(plain))
 
 
 def with_names_apart(record: Record, following: Record) -> Record:
