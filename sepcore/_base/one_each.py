@@ -11,10 +11,14 @@ from sepcore._base.checks import FloatArray, as_array, check_finite, exact_float
 from sepcore._base.labels import as_labels
 
 
-def one_label_each(values: Any, name: str, count: int, of: str) -> NDArray[Any]:
-    labels = as_labels(values, name)
+def check_one_label_each(labels: NDArray[Any], name: str, count: int, of: str) -> None:
     if labels.shape not in ((count,), (count, 1)):
         raise ValueError(f"{name} has shape {labels.shape}; expected ({count},), one label for each {of}")
+
+
+def one_label_each(values: Any, name: str, count: int, of: str) -> NDArray[Any]:
+    labels = as_labels(values, name)
+    check_one_label_each(labels, name, count, of)
     return labels.ravel()
 
 

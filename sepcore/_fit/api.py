@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from sepcore._base.checks import FloatArray, frozen, whole_number
 from sepcore._base.labels import number_classes
+from sepcore._base.one_each import one_label_each, one_weight_each
 from sepcore._base.text import counted
 from sepcore._fit.blas import one_blas_thread
 from sepcore._fit.classes import as_class_points, as_costs
 from sepcore._fit.grids.grid import majority, tally
 from sepcore._fit.grids.sample import Sample, canonical
-from sepcore._fit.inputs import as_limits, as_points, one_label_each, one_weight_each, unit_projections
+from sepcore._fit.inputs import as_limits, as_points, unit_projections
 from sepcore._fit.margins.placing import as_boundaries
 from sepcore._fit.pipeline import Axes, FreeAxes, GivenAxes, GivenPoints, find_grid
 from sepcore._fit.progress import Report, reporting

@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 
 from sepcore._base.checks import positive_number
 from sepcore._base.labels import family
-from sepcore._fit.inputs import one_label_each
+from sepcore._base.one_each import one_label_each
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition
 

@@ -9,8 +9,6 @@ from numpy.typing import ArrayLike
 
 from sepcore._base.checks import FloatArray, check_finite, whole_number
 from sepcore._base.limits import MAX_CELLS, MAX_PROJECTIONS, check_limit
-from sepcore._base.one_each import one_label_each as one_label_each
-from sepcore._base.one_each import one_weight_each as one_weight_each
 from sepcore._fit.grids.grid import Limits
 from sepcore._fit.grids.sample import unit
 from sepcore._model.geometry import as_projections

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.labels import as_labels, distinct_labels, family
+from sepcore._base.one_each import check_one_label_each
 
 # Integer classes that span no more than this are looked up in a table, which stays in cache. Sorting
 # them would take longer than deciding the rows does.
@@ -20,8 +21,7 @@ class TrueLabels:
 
     def __init__(self, y: Any, classes: NDArray[Any], n_rows: int) -> None:
         labels = y if isinstance(y, np.ndarray) else as_labels(y, "y")
-        if labels.shape not in ((n_rows,), (n_rows, 1)):
-            raise ValueError(f"y has shape {labels.shape}; expected ({n_rows},), one label for each row of X")
+        check_one_label_each(labels, "y", n_rows, "row of X")
         self._labels = labels if labels.ndim == 1 else labels[:, 0]
         self._classes = classes
         # Numbering a chunk copies its labels, and makes a few arrays of indices.

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 
 from sepcore._base.checks import whole_number
 from sepcore._base.limits import MAX_PROJECTIONS, check_limit
+from sepcore._base.one_each import one_weight_each
 from sepcore._base.text import counted
 from sepcore._fit.blas import one_blas_thread
 from sepcore._fit.grids.grid import Grid, Limits
 from sepcore._fit.grids.sample import Sample
-from sepcore._fit.inputs import as_limits, one_weight_each, rows_to_fit, unit_projections
+from sepcore._fit.inputs import as_limits, rows_to_fit, unit_projections
 from sepcore._fit.levels.axes import Axis, Scatter
 from sepcore._fit.levels.search import Search
 from sepcore._fit.levels.tally import tally
