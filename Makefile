@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-KERNEL_SOURCES := setup.py $(wildcard src_c/* sepcore/_kernels/*.p[xy][dx] sepcore/_kernels/*/*.p[xy][dx])
+KERNEL_SOURCES := setup.py $(wildcard src_c/*.[ch] src_c/*/*.[ch] sepcore/_kernels/*.p[xy][dx] sepcore/_kernels/*/*.p[xy][dx])
 
 .PHONY: test-firmware bench-firmware
 .PHONY: demo test lint docs bench bench-fit bench-files test-torch test-matrix test-aarch64 test-s390x sanitize dist clean
@@ -11,7 +11,7 @@ demo: $(VENV)/built
 	$(BIN)/sepcore demo
 
 test: $(VENV)/with-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=auto --dist=worksteal
 
 # PyTorch is several gigabytes, so `make test` leaves it out and skips the tests that need it.
 test-torch: $(VENV)/with-test $(VENV)/with-torch
@@ -81,6 +81,7 @@ $(VENV)/built: pyproject.toml $(KERNEL_SOURCES) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+# An install compiles only what has changed, and after the first that is nothing.
 $(VENV)/with-%: pyproject.toml $(KERNEL_SOURCES) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@ $(VENV)/built

@@ -5,49 +5,85 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 SANITIZE = os.environ.get("SEPCORE_SANITIZE") == "1"
 
 # The error bounds count every rounding, so the compiler may neither fuse nor reorder arithmetic.
-COMPILE_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-fast-math", "-fvisibility=hidden"]
+COMPILE_FLAGS = ["-g0", "-ffp-contract=off", "-fno-fast-math", "-fvisibility=hidden"]
 # Otherwise GCC computes the rows' addresses in vectors, only to take them apart again.
 COMPILE_FLAGS += ["-fno-tree-slp-vectorize"]
 # Nothing reads the exception flags, and this lets comparisons become selections instead of branches.
 COMPILE_FLAGS += ["-fno-trapping-math"]
-SANITIZER_FLAGS = ["-O1", "-g", "-fno-wrapv", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# Most of what Cython writes only talks to Python, and -O3 would spend its time on that.
+CYTHON_FLAGS = ["-O2", "-ftree-vectorize", "-fno-inline-functions"]
+SANITIZER_FLAGS = ["-O1", "-g1", "-fno-wrapv", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+
+# Cython's memoryviews and other helpers are compiled once, into this module, rather than into each.
+# It also enters sys.modules under the last part of its name, which must therefore be ours alone.
+RUNTIME = "sepcore._kernels._sepcore_cython"
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "initializedcheck": False,
+    # Models never change once built, and each call has working memory of its own.
+    "freethreading_compatible": True,
+    # Nothing inspects or pickles a kernel, and these two would add much code to each.
+    "binding": False,
+    "auto_pickle": False,
+    "emit_code_comments": False,
+}
 
 
 def files(pattern):
     return sorted(path.as_posix() for path in Path().glob(pattern))
 
 
-def extension(source):
-    # Only this module calls the primitives by name; the others reach them through its classes.
-    uses_primitives = source.endswith("/axis.pyx")
+def extension(name, sources, flags):
     return Extension(
-        source.removesuffix(".pyx").replace("/", "."),
-        [source, *(files("src_c/*.c") if uses_primitives else [])],
-        depends=files("src_c/*.h") + files("sepcore/_kernels/**/*.pxd"),
+        name,
+        sources,
+        depends=["setup.py", *files("src_c/**/*.h")],
         include_dirs=["src_c"],
         libraries=["m"],
-        extra_compile_args=COMPILE_FLAGS + (SANITIZER_FLAGS if SANITIZE else []),
+        extra_compile_args=[*flags, *COMPILE_FLAGS, *(SANITIZER_FLAGS if SANITIZE else [])],
         extra_link_args=SANITIZER_FLAGS if SANITIZE else [],
     )
 
 
+def kernel(source):
+    # Only this module calls the primitives by name; the others reach them through its classes.
+    primitives = files("src_c/**/*.c") if source.endswith("/axis.pyx") else []
+    flags = ["-O3"] if primitives else CYTHON_FLAGS
+    return extension(source.removesuffix(".pyx").replace("/", "."), [source, *primitives], flags)
+
+
+class BuildKernels(build_ext):
+    """Runs Cython only when there is something to compile, which an sdist or a second install has not."""
+
+    def run(self):
+        # An editable install would build in a new temporary folder, and so compile everything each time.
+        if self.editable_mode:
+            self.build_lib, self.build_temp = "build/editable", "build/objects"
+        super().run()
+
+    def build_extensions(self):
+        translated = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            compiler_directives=DIRECTIVES,
+            shared_utility_qualified_name=RUNTIME,
+        )
+        sources = {module.name: module.sources for module in translated}
+        for module in self.extensions:
+            module.sources = sources[module.name]
+        super().build_extensions()
+
+
 setup(
+    cmdclass={"build_ext": BuildKernels},
     options={"build_ext": {"parallel": os.cpu_count()}},
-    ext_modules=cythonize(
-        [extension(source) for source in files("sepcore/_kernels/**/*.pyx")],
-        build_dir="build/cython",
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-            "initializedcheck": False,
-            # Models never change once built, and each call has working memory of its own.
-            "freethreading_compatible": True,
-        },
-    ),
+    ext_modules=[*map(kernel, files("sepcore/_kernels/**/*.pyx")), extension(RUNTIME, [], ["-O1"])],
 )

@@ -1,11 +1,23 @@
 /* Which sets of primitives this processor can run. */
-#include "primitives.h"
+#include "decide/primitives.h"
+#include "network/primitives.h"
+#include "soft/primitives.h"
 
-extern const sepcore_primitives sepcore_baseline, sepcore_avx2, sepcore_avx512;
+#define DEFINE_SET(set) \
+    extern const sepcore_decide_primitives sepcore_decide_##set; \
+    extern const sepcore_network_primitives sepcore_network_##set; \
+    extern const sepcore_soft_primitives sepcore_soft_##set; \
+    static const sepcore_set sepcore_##set = {#set, &sepcore_decide_##set, &sepcore_network_##set, &sepcore_soft_##set}
 
-const sepcore_primitives *sepcore_supported(int position)
+DEFINE_SET(baseline);
+#if SEPCORE_X86
+DEFINE_SET(avx2);
+DEFINE_SET(avx512);
+#endif
+
+const sepcore_set *sepcore_supported(int position)
 {
-    const sepcore_primitives *sets[3];
+    const sepcore_set *sets[3];
     int count = 0;
 #if SEPCORE_X86
     /* These checks also ask whether the operating system saves the wide registers. */

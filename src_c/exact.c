@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "primitives.h"
+#include "block.h"
 
 __extension__ typedef unsigned __int128 uint128;
 

@@ -54,7 +54,7 @@ def _decide() -> bool:
         rate = _rate(functools.partial(p.predict, X, workers=1, out=labels), len(X))
         gigabytes = rate * samples.nbytes / len(X) / 1e3
         print(
-            f"  {name:21}{rate:8,.0f} million rows/s, {gigabytes:4.1f} GB/s of input; "
+            f"  {name:21}{_shown(rate):>8} million rows/s, {gigabytes:4.1f} GB/s of input; "
             f"the noise makes {np.mean(labels != y):.1%} wrong"
         )
     print(f"  against the exact reference in NumPy: {'the same' if exact else 'DIFFERENT'}")
@@ -73,9 +73,10 @@ def _show(title: str, shape: tuple[int, ...], n_features: int, n_classes: int) -
 
     ours = _rate(lambda: net(X, workers=1), _ROWS)
     dense = _rate(lambda: sepcore.reference.evaluate(net, X[:_NUMPY_ROWS]), _NUMPY_ROWS)
-    print(f"  net(X)        {ours:6.1f} million rows/s on one thread")
-    print(f"  dense NumPy   {dense:6.1f} million rows/s, {ours / dense:.0f} times slower")
-    print(f"  labels only   {_rate(lambda: p.predict(X), _ROWS):6.1f} million rows/s, exact, on all cores")
+    print(f"  net(X)        {_shown(ours):>6} million rows/s on one thread")
+    print(f"  dense NumPy   {_shown(dense):>6} million rows/s, {ours / dense:.0f} times slower")
+    labels = _rate(lambda: p.predict(X), _ROWS)
+    print(f"  labels only   {_shown(labels):>6} million rows/s, exact, on all cores")
     return worst <= net.epsilon
 
 
@@ -87,3 +88,8 @@ def _worst_error(net: sepcore.Network, X: Any, y: Any) -> float:
 
 def _rate(call: Callable[[], object], n_rows: int) -> float:
     return n_rows / min(timeit.repeat(call, number=1, repeat=3)) / 1e6
+
+
+def _shown(rate: float) -> str:
+    """At least two significant digits, however slow the machine."""
+    return f"{rate:,.0f}" if rate >= 10 else f"{rate:#.2g}"

@@ -47,7 +47,7 @@ cdef class Projection:
     cdef bint project(self, const Block* block, double* z, double* size, Stream* ahead) noexcept nogil:
         cdef Stream share = ahead[0]
         ahead.next += block.n_rows * ahead.bytes_per_row
-        return self.primitives.project(block, &self.weights[0], z, size, share)
+        return self.primitives.decide.project(block, &self.weights[0], z, size, share)
 
     cdef double offset(
         self, const Block* block, Py_ssize_t row, double first, double second, int shift=0

@@ -6,8 +6,7 @@ from libc.stdint cimport int32_t, uintptr_t
 from libc.string cimport memcpy, strlen
 
 from .primitives cimport (
-    FLOAT32, FLOAT64, INT8, INT16, MAX_LANES, UINT8, UINT16, Block, Primitives, element_size,
-    is_integer,
+    FLOAT32, FLOAT64, INT8, INT16, MAX_LANES, UINT8, UINT16, Block, Primitives, element_size, is_integer,
 )
 
 # Half of a first-level cache, so that a second projection still finds the block there.
@@ -103,17 +102,17 @@ cdef class Job:
         cdef Block run = Block(block.data, d, 1, item, item, block.type)
         self.converted = Block(<char*>floats, n_rows, d, 4 * d, 4, FLOAT32)
         if block.feature_stride != item or d <= 2:
-            self.primitives.to_columns(block, floats, n_rows)
+            self.primitives.decide.to_columns(block, floats, n_rows)
             self.converted.row_stride, self.converted.feature_stride = 4, 4 * n_rows
         elif 0 < block.row_stride <= d * item:
             # Packed or overlapping rows are one run of elements.
             run.n_rows += (n_rows - 1) * block.row_stride // item
-            self.primitives.to_columns(&run, floats, 0)
+            self.primitives.decide.to_columns(&run, floats, 0)
             self.converted.row_stride = 4 * block.row_stride // item
         else:
             for row in range(n_rows):
                 run.data = block.data + row * block.row_stride
-                self.primitives.to_columns(&run, floats + row * d, 0)
+                self.primitives.decide.to_columns(&run, floats + row * d, 0)
         return &self.converted
 
     cdef void write_labels(self, const int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil:

@@ -196,7 +196,7 @@ cdef class Classify(CellJob):
         cdef Py_ssize_t row, n_rows = block.n_rows
         cdef int32_t* picks = self.picks
         cdef uint8_t* byte_picks = <uint8_t*>out if self.row_bytes == 1 else self.byte_picks
-        cdef bint all_finite = self.primitives.step(&self.steps, block, byte_picks, self.streams)
+        cdef bint all_finite = self.primitives.decide.step(&self.steps, block, byte_picks, self.streams)
         if self.row_bytes != 1:
             for row in range(n_rows):
                 picks[row] = byte_picks[row]
@@ -220,7 +220,7 @@ cdef class Classify(CellJob):
         if n_unsure:
             self.redo(block, n_unsure)
         if self.byte_of != NULL:
-            self.primitives.write_bytes(
+            self.primitives.decide.write_bytes(
                 self.byte_of, self.narrow.model.n_picks, n_rows, short_picks, <uint8_t*>out
             )
             for i in range(n_unsure):

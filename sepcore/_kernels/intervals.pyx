@@ -83,10 +83,12 @@ cdef class Axis:
         cdef Py_ssize_t row
         cdef bint has_bad_row = False
         if self.projection.relative == 0 and self.projection.project(block, at.z, NULL, ahead):
-            self.locator.primitives.locate(&self.locator.tables, block.n_rows, at.z, NULL, 0, 0, at.interval)
+            self.locator.primitives.decide.locate(
+                &self.locator.tables, block.n_rows, at.z, NULL, 0, 0, at.interval
+            )
             return False
         self.projection.project(block, at.z, at.size, ahead)
-        if not self.locator.primitives.locate(
+        if not self.locator.primitives.decide.locate(
             &self.locator.tables, block.n_rows, at.z, at.size,
             self.projection.relative, self.projection.absolute, at.interval,
         ):
@@ -127,7 +129,7 @@ cdef class Axis:
         cdef bint all_finite = self.projection.project(block, at.z, at.size, streams)
         cdef Stream output = streams[1]
         streams[1].next += block.n_rows * output.bytes_per_row
-        if not self.locator.primitives.clearance(
+        if not self.locator.primitives.decide.clearance(
             &self.locator.tables, &self.ruler, block.n_rows, at.z, at.size, at.interval, before, least,
             unsure, output,
         ):

@@ -2,7 +2,8 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from .codebook cimport Codebook
-from .primitives cimport ElementType, MixerTables, Primitives, Stream, Units
+from .network_primitives cimport MixerTables, Units
+from .primitives cimport ElementType, Primitives, Stream
 
 
 cdef enum:

@@ -7,9 +7,8 @@ from libc.string cimport memcpy, memset
 
 from .axis cimport primitives_named
 from .codebook cimport Codebook
-from .primitives cimport (
-    CACHE_LINE, FLOAT32, FLOAT64, ElementType, MixerTables, Place, Stream, Units, element_size, prefetch_line,
-)
+from .network_primitives cimport MixerTables, Place, Units, network_of
+from .primitives cimport CACHE_LINE, FLOAT32, FLOAT64, ElementType, Stream, element_size, prefetch_line
 
 import numpy as np
 
@@ -79,7 +78,7 @@ cdef in_chunks(array, Py_ssize_t lanes, dtype):
 
 @cython.final
 cdef class Mixer:
-    """`sepcore_mixer` in src_c/primitives.h describes the arrays, which are given with the outputs last.
+    """`sepcore_mixer` in src_c/network describes the arrays, which are given with the outputs last.
 
     Without a `codebook` the codes are one-hot, and `codes` is the identity or None.
     """
@@ -89,7 +88,7 @@ cdef class Mixer:
         bumps, Codebook codebook, str backend,
     ):
         self.primitives = primitives_named(backend)
-        lanes = self.primitives.chunk_lanes(n_outputs, float_type(dtype))
+        lanes = network_of(self.primitives).chunk_lanes(n_outputs, float_type(dtype))
         series = None if series is None else in_chunks(series, lanes, dtype)
         bumps = None if bumps is None else in_chunks(bumps, lanes, dtype)
         # Only a code that is never used can be too large for a float.
@@ -156,7 +155,7 @@ cdef inline Stream next_rows(Stream* stream, const Units* units) noexcept nogil:
 
 cdef void mix(Mixer mixer, const Units* units, void* out, Stream* streams) noexcept nogil:
     """Write whole rows, one after the other, in the type of the weights."""
-    mixer.primitives.mix(&mixer.tables, units, <char*>out, next_rows(&streams[0], units))
+    network_of(mixer.primitives).mix(&mixer.tables, units, <char*>out, next_rows(&streams[0], units))
     if scatters(&mixer.tables) and mixer.tables.type == FLOAT32:
         scatter(mixer, units, <const float*>units.values, <float*>out, streams)
     elif scatters(&mixer.tables):

@@ -1,3 +1,4 @@
+# cython: binding=True
 """Keeps results independent of the floating-point mode, which some libraries change for the whole thread."""
 
 cimport cython

@@ -164,12 +164,14 @@ cdef class NarrowFilter:
         cdef double largest, more
         if self.columns == NULL:
             ahead.bytes_per_row = 0
-            return self.primitives.estimate_rows(
+            return self.primitives.decide.estimate_rows(
                 &self.model.axes, block, self.z, self.pitch, <uintptr_t>block.data + PREFETCH_BYTES
             )
         if self.is_pairs and block.n_rows % LONG_ROW == 0:
             # The memory bus stays busy only if this step and the search each fetch a part of the next block.
-            largest = self.primitives.estimate_pairs(&self.model.axes, block, self.z, self.pitch, ahead.next)
+            largest = self.primitives.decide.estimate_pairs(
+                &self.model.axes, block, self.z, self.pitch, ahead.next
+            )
             ahead.next += block.n_rows * block.feature_stride
             ahead.bytes_per_row = (ahead.bytes_per_row + 1) // 2
             return largest
@@ -177,14 +179,14 @@ cdef class NarrowFilter:
         series = block[0]
         series.n_features = self.n_columns
         series.n_rows += block.n_features // self.n_columns - 1
-        largest = self.primitives.to_columns(&series, self.columns, self.column_pitch)
+        largest = self.primitives.decide.to_columns(&series, self.columns, self.column_pitch)
         cdef float* rest = self.columns + series.n_rows
         if block.n_features % self.n_columns:
             series.data += series.n_rows * series.row_stride
             series.n_rows, series.n_features = 1, block.n_features % self.n_columns
-            more = self.primitives.to_columns(&series, rest, self.column_pitch)
+            more = self.primitives.decide.to_columns(&series, rest, self.column_pitch)
             largest = largest if more <= largest else largest + more
-        self.primitives.estimate_columns(
+        self.primitives.decide.estimate_columns(
             &self.model.axes, block.n_rows, self.columns, self.starts, self.z, self.pitch
         )
         return largest
@@ -208,7 +210,7 @@ cdef class NarrowFilter:
                 return -1
             error = size * self.relative + UNDERFLOW
             if self.model.in_lanes:
-                self.primitives.rank(
+                self.primitives.decide.rank(
                     &(<Edges>edges).tree, <float>error, n_rows, self.z + axis * self.pitch, axis == 0,
                     self.short_picks, self.doubts, share,
                 )
@@ -216,7 +218,7 @@ cdef class NarrowFilter:
             else:
                 prefetch(&share, n_rows)
                 self.locate(axis, error, n_rows, picks)
-        return self.primitives.find_unsure(n_rows, self.doubts, unsure, most)
+        return self.primitives.decide.find_unsure(n_rows, self.doubts, unsure, most)
 
     cdef void locate(self, Py_ssize_t axis, double error, Py_ssize_t n_rows, int32_t* picks) noexcept nogil:
         """What the primitive `rank` does, by float64's tables."""
@@ -233,7 +235,9 @@ cdef class NarrowFilter:
             wide_z[row] = z[row]
         # The edges were rounded twice, which a tree's own allowance covers and the tables' does not.
         error += 4 * DBL_EPSILON * (<Edges>edges).reach
-        if self.primitives.locate(&(<Edges>edges).locator.tables, n_rows, wide_z, wide_z, 0, error, ranks):
+        if self.primitives.decide.locate(
+            &(<Edges>edges).locator.tables, n_rows, wide_z, wide_z, 0, error, ranks
+        ):
             for row in range(n_rows):
                 if ranks[row] < 0:
                     ranks[row], self.doubts[row] = 0, IN_DOUBT

@@ -13,7 +13,8 @@ from libc.string cimport memset
 from .axis cimport Projection
 from .blocks cimport BLOCK_ROWS, Job, row_is_finite, tuple_items
 from .mixer cimport MOST_ROWS, Mixer, mixes, scatters, take_share
-from .primitives cimport CACHE_LINE, MAX_LANES, SPARE_VALUES, Block, MixerTables, Stream, Units
+from .network_primitives cimport SPARE_VALUES, MixerTables, Units, network_of
+from .primitives cimport CACHE_LINE, MAX_LANES, Block, Stream
 from .window cimport Window
 
 import math
@@ -134,7 +135,7 @@ cdef class NetworkJob(Job):
         cdef bint has_bad_row = False
         cdef const double* weights = &self.net.weights[first_axis, 0]
         cdef Stream ahead = take_share(self.streams, block.n_rows, 0 if first_axis else self.projecting_share)
-        if self.primitives.project_pair(block, weights, n_axes, self.z, MOST_ROWS, ahead):
+        if network_of(self.primitives).project_pair(block, weights, n_axes, self.z, MOST_ROWS, ahead):
             return False
         for axis in range(n_axes):
             z = &self.z[axis * MOST_ROWS]
@@ -189,7 +190,7 @@ cdef class NetworkJob(Job):
             if window.mixer is None:
                 self.add_axis(window, &units, rows + done, z + done)
             else:
-                self.primitives.weigh(&window.tables, &units, z + done, self.streams)
+                network_of(self.primitives).weigh(&window.tables, &units, z + done, self.streams)
                 self.finish(window.mixer, &units, rows + done, out)
             done += units.n_rows
 
@@ -200,10 +201,12 @@ cdef class NetworkJob(Job):
         cdef double shares[MOST_ROWS]
         cdef Py_ssize_t row
         if units.n_rows == self.n_rows:
-            self.primitives.add_units(&window.tables, units, z, self.stride, self.flat_index, self.streams)
+            network_of(self.primitives).add_units(
+                &window.tables, units, z, self.stride, self.flat_index, self.streams
+            )
             return
         memset(shares, 0, sizeof(shares))
-        self.primitives.add_units(&window.tables, units, z, self.stride, shares, self.streams)
+        network_of(self.primitives).add_units(&window.tables, units, z, self.stride, shares, self.streams)
         for row in range(units.n_rows):
             self.flat_index[rows[row]] += shares[row]
 

@@ -1,22 +1,16 @@
-# src_c/primitives.h, which documents each of these.
+# src_c/block.h and src_c/decide/primitives.h, which document each of these.
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uintptr_t
 
 
-cdef extern from "primitives.h" nogil:
+cdef extern from "decide/primitives.h" nogil:
     enum:
         MAX_LANES "SEPCORE_MAX_LANES"
         CACHE_LINE "SEPCORE_CACHE_LINE"
-        SPARE_VALUES "SEPCORE_SPARE_VALUES"
         NARROW_ROWS "SEPCORE_NARROW_ROWS"
         LONG_ROW "SEPCORE_LONG_ROW"
         MAX_LEVELS "SEPCORE_MAX_LEVELS"
         MAX_STEPS "SEPCORE_MAX_STEPS"
         IN_DOUBT "SEPCORE_IN_DOUBT"
-        SOFT_ROWS "SEPCORE_SOFT_ROWS"
-        GROUP_BYTES "SEPCORE_GROUP_BYTES"
-        PIECE_COLUMNS "SEPCORE_PIECE_COLUMNS"
-        FLOAT_DEGREE "SEPCORE_FLOAT_DEGREE"
-        DOUBLE_DEGREE "SEPCORE_DOUBLE_DEGREE"
 
     ctypedef enum ElementType "sepcore_type":
         FLOAT32 "SEPCORE_FLOAT32"
@@ -63,67 +57,11 @@ cdef extern from "primitives.h" nogil:
         float* after
         uint8_t* values
 
-    ctypedef struct WindowTables "sepcore_window":
-        const double* knots
-        double scale
-        Py_ssize_t width
-        int32_t first_weighted, last_start
-        ElementType type
-        const double* anchors
-        const void* ratios
-        double spread
-
-    ctypedef struct Units "sepcore_units":
-        Py_ssize_t n_rows, pitch
-        int32_t* start
-        void* values
-
-    ctypedef struct Place "sepcore_place":
-        int32_t target, back
-
-    ctypedef struct MixerTables "sepcore_mixer":
-        Py_ssize_t n_outputs, width, order
-        const Place* places
-        const void* codes
-        const void* series
-        const void* bumps
-        ElementType type
-
     ctypedef struct Stream "sepcore_stream":
         uintptr_t next
         Py_ssize_t bytes_per_row
 
-    ctypedef struct Factor "sepcore_factor":
-        Py_ssize_t n_components, first_dim, n_dims
-        bint is_quadratic
-        const void* parameters
-        double error
-
-    ctypedef struct Bits "sepcore_bits":
-        Py_ssize_t n_bits
-        const int32_t* columns
-        const int32_t* n_zeros
-        const int32_t* components
-        bint max_log
-        double largest
-
-    ctypedef struct Table "sepcore_table":
-        const char** middle_cells
-        const double* weights
-        double origin, reach
-
-    ctypedef struct SoftBlock "sepcore_soft_block":
-        Py_ssize_t n_rows, pitch
-        const double* z
-        const double* error
-        void* scratch
-        void* values
-        int32_t* unsure
-        double tolerance
-        bint precise
-
-    ctypedef struct Primitives "sepcore_primitives":
-        const char* name
+    ctypedef struct DecidePrimitives "sepcore_decide_primitives":
         bint project(const Block*, const double*, double*, double*, Stream) noexcept nogil
         bint locate(
             const LocatorTables*, Py_ssize_t, const double*, const double*, double, double, int32_t*
@@ -144,17 +82,12 @@ cdef extern from "primitives.h" nogil:
         Py_ssize_t find_unsure(Py_ssize_t, const uint16_t*, int32_t*, Py_ssize_t) noexcept nogil
         void write_bytes(const uint8_t*, int, Py_ssize_t, const int16_t*, uint8_t*) noexcept nogil
         bint step(const Steps*, const Block*, uint8_t*, const Stream*) noexcept nogil
-        bint project_pair(const Block*, const double*, int, double*, Py_ssize_t, Stream) noexcept nogil
-        void add_units(const WindowTables*, Units*, const double*, double, double*, Stream*) noexcept nogil
-        void weigh(const WindowTables*, Units*, const double*, Stream*) noexcept nogil
-        Py_ssize_t chunk_lanes(Py_ssize_t, ElementType) noexcept nogil
-        void mix(const MixerTables*, const Units*, char*, Stream) noexcept nogil
-        void project_with_error(
-            const Block*, Py_ssize_t, const double*, double*, double*, Py_ssize_t
-        ) noexcept nogil
-        bint posteriors(const Factor*, Py_ssize_t, const int32_t*, const SoftBlock*, Stream*) noexcept nogil
-        bint log_ratios(const Factor*, const Bits*, const SoftBlock*, Stream*) noexcept nogil
-        bint interpolate(const Table*, Py_ssize_t, const Block*, const SoftBlock*, Stream*) noexcept nogil
+
+    ctypedef struct Primitives "sepcore_set":
+        const char* name
+        const DecidePrimitives* decide
+        const void* network
+        const void* soft
 
     const Primitives* supported "sepcore_supported"(int position)
     double exact_offset "sepcore_exact_offset"(const Block*, Py_ssize_t, const double*, double, double, int)

@@ -14,9 +14,10 @@ from libc.string cimport memcpy, memset
 
 from .axis cimport Locator, Projection
 from .blocks cimport BLOCK_ROWS, Job, row_is_finite, tuple_items
-from .primitives cimport (
-    DOUBLE_DEGREE, FLOAT32, FLOAT64, FLOAT_DEGREE, GROUP_BYTES, MAX_LANES, PIECE_COLUMNS, SOFT_ROWS, Bits,
-    Block, Factor, Primitives, SoftBlock, Table,
+from .primitives cimport FLOAT32, FLOAT64, MAX_LANES, Block, Primitives
+from .soft_primitives cimport (
+    DOUBLE_DEGREE, FLOAT_DEGREE, GROUP_BYTES, PIECE_COLUMNS, SOFT_ROWS, Bits, Factor, SoftBlock, Table,
+    soft_of,
 )
 
 import numpy as np
@@ -118,7 +119,7 @@ cdef class SoftJob(Job):
         return False
 
     cdef void project(self, const Block* block) noexcept nogil:
-        self.primitives.project_with_error(
+        soft_of(self.primitives).project_with_error(
             block, self.scorer.n_dims, &self.scorer.weights[0, 0], <double*>self.work.z,
             <double*>self.work.error, self.work.pitch,
         )
@@ -179,7 +180,7 @@ cdef class Posteriors(SoftJob):
 
     cdef bint answer(self, const Block* block, char* out) noexcept nogil:
         self.project(block)
-        cdef bint any_unsure = self.primitives.posteriors(
+        cdef bint any_unsure = soft_of(self.primitives).posteriors(
             self.scorer.factors, self.n_columns, &self.ends[0], &self.work, self.streams
         )
         self.write_values(out)
@@ -226,7 +227,7 @@ cdef class LogRatios(SoftJob):
         cdef bint any_unsure = False
         self.project(block)
         for at in range(self.scorer.n_factors):
-            any_unsure |= self.primitives.log_ratios(
+            any_unsure |= soft_of(self.primitives).log_ratios(
                 &self.scorer.factors[at], &self.bits[at], &self.work, self.streams
             )
         self.write_values(out)
@@ -276,7 +277,7 @@ cdef class Interpolated(SoftJob):
         cdef SoftBlock work = self.work
         if self.n_columns % PIECE_COLUMNS == 0 and block.n_rows % MAX_LANES == 0:
             work.values = out
-        cdef bint any_unsure = self.primitives.interpolate(
+        cdef bint any_unsure = soft_of(self.primitives).interpolate(
             self.tables, self.n_columns, block, &work, self.streams
         )
         if work.values != out:
@@ -330,7 +331,7 @@ cdef class NearestLevels(SoftJob):
         self.project(block)
         memset(cells, 0, sizeof(cells))
         for axis in range(self.scorer.n_dims):
-            any_unsure |= self.primitives.locate(
+            any_unsure |= self.primitives.decide.locate(
                 &(<Locator>self.locators[axis]).tables, n_rows, self.work.z + axis * self.work.pitch,
                 self.work.error, self.relative[axis], self.relative[axis] * self.scorer.factors[axis].error,
                 ranks,

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t
 
 from .axis cimport Locator
 from .mixer cimport Mixer
-from .primitives cimport WindowTables
+from .network_primitives cimport WindowTables
 
 
 @cython.final

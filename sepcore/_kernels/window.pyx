@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t
 
 from .axis cimport Locator
 from .mixer cimport Mixer, float_type, start_of
-from .primitives cimport WindowTables
+from .network_primitives cimport WindowTables
 
 import numpy as np
 
@@ -39,7 +39,7 @@ cdef class Window:
 
     The `cuts` divide the line into pieces. In piece i the window starts at knot `starts[i]`, or at knot i if
     there are no `starts`. A start of -1 means that the knots are too crowded there, and `wider` takes the
-    row. The output stage's windows have a `mixer`. `sepcore_window` in src_c/primitives.h describes the rest.
+    row. The output stage's windows have a `mixer`. `sepcore_window` in src_c/network describes the rest.
     """
 
     def __init__(
@@ -62,7 +62,7 @@ cdef class Window:
         """Find each row's start, and return how many rows need a wider window."""
         cdef Py_ssize_t row
         cdef int32_t n_crowded = 0
-        self.locator.primitives.locate(&self.locator.tables, n_rows, z, NULL, 0, 0, start)
+        self.locator.primitives.decide.locate(&self.locator.tables, n_rows, z, NULL, 0, 0, start)
         if self.starts is None:
             return 0
         for row in range(n_rows):

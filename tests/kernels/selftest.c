@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "primitives.h"
+#include "decide/primitives.h"
+#include "network/primitives.h"
+#include "soft/primitives.h"
 
 enum { ROWS = 61, ROOM = ROWS + SEPCORE_MAX_LANES, MOST_FEATURES = 11, N_CUTS = 40 };
 
@@ -28,7 +30,7 @@ static sepcore_block lay_out(const double *x, int n_features, sepcore_type type,
     return (sepcore_block){data, ROWS, n_features, row_step * item, feature_step * item, type};
 }
 
-static void check_project(const sepcore_primitives *set, int d, sepcore_type type)
+static void check_project(const sepcore_set *set, int d, sepcore_type type)
 {
     double a[MOST_FEATURES], x[ROWS * MOST_FEATURES], first[ROOM], z[ROOM], size[ROOM];
     const int steps[][2] = {{d, 1}, {1, ROWS}, {d + 3, 1}, {2 * d, 2}};
@@ -39,9 +41,9 @@ static void check_project(const sepcore_primitives *set, int d, sepcore_type typ
         x[i] = (float)ldexp(uniform(-1, 1), rand() % 40);
     for (int layout = 0; layout < 4; layout++) {
         sepcore_block block = lay_out(x, d, type, steps[layout][0], steps[layout][1]);
-        CHECK(set->project(&block, a, z, size, nothing));
+        CHECK(set->decide->project(&block, a, z, size, nothing));
         if (layout == 0)
-            set->project(&block, a, first, NULL, nothing);
+            set->decide->project(&block, a, first, NULL, nothing);
         CHECK(!memcmp(z, first, ROWS * sizeof(double)));
         for (int row = 0; row < ROWS; row++) {
             double expected = 0;
@@ -54,12 +56,12 @@ static void check_project(const sepcore_primitives *set, int d, sepcore_type typ
     }
     x[rand() % (ROWS * d)] = NAN;
     sepcore_block block = lay_out(x, d, type, d, 1);
-    CHECK(!set->project(&block, a, z, NULL, nothing));
+    CHECK(!set->decide->project(&block, a, z, NULL, nothing));
     free((void *)block.data);
 }
 
 /* Cuts at 0, 1, 2, ..., once with a bucket for each and once with a search through buckets of four. */
-static void check_locate(const sepcore_primitives *set)
+static void check_locate(const sepcore_set *set)
 {
     sepcore_bucket buckets[N_CUTS];
     double cuts[1 + N_CUTS + 8] = {-INFINITY}, z[ROOM] = {0}, size[ROOM] = {0};
@@ -76,7 +78,7 @@ static void check_locate(const sepcore_primitives *set)
         z[row] = rand() % (4 * N_CUTS + 40) / 4.0 - 5, size[row] = 1;
     z[0] = NAN, z[1] = INFINITY, z[2] = -INFINITY, size[0] = size[1] = size[2] = INFINITY;
     for (int which = 0; which < 2; which++) {
-        CHECK(set->locate(&locators[which], ROWS, z, size, 0.1, 0, rank));
+        CHECK(set->decide->locate(&locators[which], ROWS, z, size, 0.1, 0, rank));
         for (int row = 0; row < ROWS; row++) {
             int32_t expected = (int32_t)fmin(fmax(floor(z[row]) + 1, 0), N_CUTS);
             int on_cut = z[row] == floor(z[row]) && z[row] >= 0 && z[row] < N_CUTS;
@@ -110,7 +112,7 @@ static void check_exact(void)
 
 int main(void)
 {
-    const sepcore_primitives *set;
+    const sepcore_set *set;
     check_exact();
     for (int position = 0; (set = sepcore_supported(position)); position++) {
         printf("%s\n", set->name);

@@ -39,7 +39,7 @@ static void check_sums(const sepcore_axes *axes, const sepcore_block *block, con
         }
 }
 
-static void check_estimates(const sepcore_primitives *set, int d, sepcore_type type)
+static void check_estimates(const sepcore_set *set, int d, sepcore_type type)
 {
     static float weights[N_AXES * WIDEST], origins[N_AXES], columns[WIDEST * PITCH], z[N_AXES * PITCH];
     int32_t starts[WIDEST];
@@ -49,26 +49,26 @@ static void check_estimates(const sepcore_primitives *set, int d, sepcore_type t
     for (int by_column = 0; by_column < 2; by_column++) {
         const sepcore_block block = random_block(d == 2 && rand() % 2 ? 48 : ROWS, d, type, by_column);
         const int as_pairs = !by_column && block.n_rows == 48, as_rows = !by_column && d >= SEPCORE_LONG_ROW;
-        const float largest = set->to_columns(&block, columns, PITCH);
-        set->estimate_columns(&axes, block.n_rows, columns, starts, z, PITCH);
+        const float largest = set->decide->to_columns(&block, columns, PITCH);
+        set->decide->estimate_columns(&axes, block.n_rows, columns, starts, z, PITCH);
         check_sums(&axes, &block, z, largest, d + 1);
         memset(z, 0, sizeof z);
         if (as_pairs)
-            check_sums(&axes, &block, z, set->estimate_pairs(&axes, &block, z, PITCH, 0), d + 1);
+            check_sums(&axes, &block, z, set->decide->estimate_pairs(&axes, &block, z, PITCH, 0), d + 1);
         if (as_rows)
-            check_sums(&axes, &block, z, set->estimate_rows(&axes, &block, z, PITCH, 0), d / 16 + 12);
+            check_sums(&axes, &block, z, set->decide->estimate_rows(&axes, &block, z, PITCH, 0), d / 16 + 12);
         if (!sepcore_is_integer(type)) {
             put((char *)block.data + rand() % (block.n_rows * d) * sepcore_element_size(type), type, -INFINITY);
-            CHECK(isnan(set->to_columns(&block, columns, PITCH)));
-            CHECK(!as_pairs || isnan(set->estimate_pairs(&axes, &block, z, PITCH, 0)));
-            CHECK(!as_rows || isnan(set->estimate_rows(&axes, &block, z, PITCH, 0)));
+            CHECK(isnan(set->decide->to_columns(&block, columns, PITCH)));
+            CHECK(!as_pairs || isnan(set->decide->estimate_pairs(&axes, &block, z, PITCH, 0)));
+            CHECK(!as_rows || isnan(set->decide->estimate_rows(&axes, &block, z, PITCH, 0)));
         }
         free((void *)block.data);
     }
 }
 
 /* Cuts at -n/2 + 1, -n/2 + 2, ..., and the same estimates along two axes. */
-static void check_rank(const sepcore_primitives *set, int n_cuts, float error)
+static void check_rank(const sepcore_set *set, int n_cuts, float error)
 {
     sepcore_tree tree = {.reach = n_cuts / 2.0f, .n_ranks = (int16_t)(n_cuts + 1)};
     while (1 << tree.n_levels <= n_cuts)
@@ -87,11 +87,11 @@ static void check_rank(const sepcore_primitives *set, int n_cuts, float error)
     for (int row = 0; row < n_rows; row++)
         z[row] = (float)(rand() % (n_cuts + 9) - 4 - tree.reach + uniform(-1, 1) * (row % 2 ? 3 * error : 1));
     for (int axis = 0; axis < n_axes; axis++)
-        set->rank(&tree, error, n_rows, z, axis == 0, picks, doubts, (sepcore_stream){0, 0});
-    const ptrdiff_t n_listed = set->find_unsure(n_rows, doubts, listed, PITCH);
+        set->decide->rank(&tree, error, n_rows, z, axis == 0, picks, doubts, (sepcore_stream){0, 0});
+    const ptrdiff_t n_listed = set->decide->find_unsure(n_rows, doubts, listed, PITCH);
     for (int i = 0; i < 256; i++)
         table[i] = (uint8_t)rand();
-    set->write_bytes(table, n_axes == 2 ? tree.n_ranks * tree.n_ranks : tree.n_ranks, n_rows, picks, out);
+    set->decide->write_bytes(table, n_axes == 2 ? tree.n_ranks * tree.n_ranks : tree.n_ranks, n_rows, picks, out);
     int n_unsure = 0;
     for (int row = 0; row < n_rows; row++) {
         const double place = (double)z[row] + tree.reach, distance = fabs(place - fmin(fmax(round(place), 1), n_cuts));
@@ -103,10 +103,10 @@ static void check_rank(const sepcore_primitives *set, int n_cuts, float error)
         CHECK(out[row] == table[picks[row]]);
     }
     CHECK(n_unsure == n_listed && !out[n_rows]);
-    CHECK(!n_listed || set->find_unsure(n_rows, doubts, listed, n_listed - 1) == -1);
+    CHECK(!n_listed || set->decide->find_unsure(n_rows, doubts, listed, n_listed - 1) == -1);
 }
 
-static void check_step(const sepcore_primitives *set, int n_steps, sepcore_type type)
+static void check_step(const sepcore_set *set, int n_steps, sepcore_type type)
 {
     const sepcore_block block = random_block(301, 1, type, 0);
     const sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
@@ -121,7 +121,7 @@ static void check_step(const sepcore_primitives *set, int n_steps, sepcore_type 
             steps.after[at] = steps.after[at - 1];
         steps.after[at] = value;
     }
-    CHECK(set->step(&steps, &block, out, nothing));
+    CHECK(set->decide->step(&steps, &block, out, nothing));
     for (int row = 0; row < 301; row++) {
         int passed_steps = 0;
         for (int i = 0; i < n_steps; i++)
@@ -130,13 +130,13 @@ static void check_step(const sepcore_primitives *set, int n_steps, sepcore_type 
     }
     if (type == SEPCORE_FLOAT32) {
         put((char *)block.data + 4 * (rand() % 301), type, NAN);
-        CHECK(!set->step(&steps, &block, out, nothing));
+        CHECK(!set->decide->step(&steps, &block, out, nothing));
     }
     free((void *)block.data);
 }
 
 /* Cuts at 0 and 1, with a bucket for each. */
-static void check_clearance(const sepcore_primitives *set)
+static void check_clearance(const sepcore_set *set)
 {
     const double boundaries[] = {-INFINITY, 0, 1, INFINITY}, ends[] = {0, 1, 1, INFINITY};
     const sepcore_bucket buckets[] = {{0, 0}, {1, 1}};
@@ -148,7 +148,7 @@ static void check_clearance(const sepcore_primitives *set)
         z[row] = rand() % 48 / 16.0 - 1, size[row] = 1, before[row] = uniform(0, 2);
     z[0] = NAN, z[1] = size[1] = INFINITY;
     const sepcore_ruler ruler = {0x1p-20, 0, 0x1p-10, 0.5, boundaries, rand() % 2 ? ends : NULL};
-    CHECK(set->clearance(&locator, &ruler, ROWS, z, size, index, before, after, unsure, (sepcore_stream){0, 0}));
+    CHECK(set->decide->clearance(&locator, &ruler, ROWS, z, size, index, before, after, unsure, (sepcore_stream){0, 0}));
     for (int row = 0; row < ROWS; row++) {
         const double along = fmin(fabs(z[row]), fabs(z[row] - 1));
         CHECK(!unsure[row] == (row > 1 && along > 0));
@@ -156,7 +156,7 @@ static void check_clearance(const sepcore_primitives *set)
     }
 }
 
-static void check_narrow(const sepcore_primitives *set)
+static void check_narrow(const sepcore_set *set)
 {
     const int widths[] = {1, 2, 2, 3, 15, 16, 17, 33, 64, 79, WIDEST};
     for (int round = 0; round < 2 * 11 * N_TYPES; round++) {

@@ -27,7 +27,7 @@ static void *room_for_values(ptrdiff_t width)
 
 static long double true_sigmoid(long double u) { return 1 / (1 + expl(-u)); }
 
-static void check_project_pair(const sepcore_primitives *set, int d, sepcore_type type, int n_axes)
+static void check_project_pair(const sepcore_set *set, int d, sepcore_type type, int n_axes)
 {
     double a[2 * 20], x[ROWS * 20], first[2 * ROOM], z[2 * ROOM];
     const int steps[][2] = {{d, 1}, {1, ROWS}, {d + 3, 1}, {2 * d, 2}};
@@ -38,7 +38,7 @@ static void check_project_pair(const sepcore_primitives *set, int d, sepcore_typ
         x[i] = (float)ldexp(uniform(-1, 1), rand() % 40);
     for (int layout = 0; layout < 4; layout++) {
         sepcore_block block = lay_out(x, d, type, steps[layout][0], steps[layout][1]);
-        CHECK(set->project_pair(&block, a, n_axes, layout ? z : first, ROOM, nothing));
+        CHECK(set->network->project_pair(&block, a, n_axes, layout ? z : first, ROOM, nothing));
         for (int axis = 0; axis < n_axes && layout; axis++)
             CHECK(!memcmp(z + axis * ROOM, first + axis * ROOM, ROWS * sizeof(double)));
         for (int i = 0; i < n_axes * ROWS && !layout; i++) {
@@ -53,12 +53,12 @@ static void check_project_pair(const sepcore_primitives *set, int d, sepcore_typ
     }
     x[rand() % (ROWS * d)] = INFINITY;
     sepcore_block block = lay_out(x, d, type, d, 1);
-    CHECK(!set->project_pair(&block, a, n_axes, z, ROOM, nothing));
+    CHECK(!set->network->project_pair(&block, a, n_axes, z, ROOM, nothing));
     free((void *)block.data);
 }
 
 /* Knots and z lie on a grid that makes every argument exact in double, which leaves the sigmoids' own error. */
-static void check_units(const sepcore_primitives *set, sepcore_type type, int width, int is_flat, int shares,
+static void check_units(const sepcore_set *set, sepcore_type type, int width, int is_flat, int shares,
                         double reach)
 {
     double knots[N_KNOTS + 1], anchors[N_KNOTS + 2] = {0}, ratios[N_KNOTS * MOST_UNITS + 2] = {0};
@@ -81,7 +81,7 @@ static void check_units(const sepcore_primitives *set, sepcore_type type, int wi
         z[row] = anchors[start[row]] + reach * (rand() % (1 << 26) - (1 << 25)) * 0x1p-25;
     }
     sepcore_units units = {ROWS, 0, start, room_for_values(width)};
-    set->weigh(&window, &units, z, nothing);
+    set->network->weigh(&window, &units, z, nothing);
     const double u = roundoff_of(type);
     for (int row = 0; row < ROWS; row++) {
         const double *own = knots + start[row];
@@ -102,7 +102,7 @@ static void check_units(const sepcore_primitives *set, sepcore_type type, int wi
         CHECK(start[row] < window.first_weighted ? first == 0 : first >= 0 && fabsl(first + unit - 1) <= u);
     }
     if (type == SEPCORE_FLOAT64 && !is_flat) {
-        set->add_units(&window, &units, z, 2, totals, nothing);
+        set->network->add_units(&window, &units, z, 2, totals, nothing);
         for (int row = 0; row < ROWS; row++) {
             long double sum = start[row];
             for (int i = 0; i < width; i++)
@@ -124,12 +124,12 @@ static void set_in_chunks(void *array, ptrdiff_t before, int n_terms, int term, 
     }
 }
 
-static void check_mix(const sepcore_primitives *set, sepcore_type type, int m, int width, int order, int has_codes)
+static void check_mix(const sepcore_set *set, sepcore_type type, int m, int width, int order, int has_codes)
 {
     enum { N_CODES = 5, N_STARTS = 4 };
     static double series[N_STARTS * HIGHEST_ORDER * 2 * (MOST_OUTPUTS + 8)];
     double terms[N_STARTS][HIGHEST_ORDER][2][MOST_OUTPUTS];
-    const int lanes = (int)set->chunk_lanes(m, type), per_power = 2 * ((m + lanes - 1) / lanes) * lanes;
+    const int lanes = (int)set->network->chunk_lanes(m, type), per_power = 2 * ((m + lanes - 1) / lanes) * lanes;
     const size_t item = (size_t)sepcore_element_size(type);
     void *codes = malloc(N_CODES * (size_t)m * item), *out = malloc(ROWS * (size_t)m * item);
     sepcore_place places[N_STARTS + MOST_UNITS];
@@ -153,7 +153,7 @@ static void check_mix(const sepcore_primitives *set, sepcore_type type, int m, i
         }
     }
     const sepcore_mixer mixer = {m, width, order, places, has_codes ? codes : NULL, order ? series : NULL, NULL, type};
-    set->mix(&mixer, &units, out, (sepcore_stream){0, 0});
+    set->network->mix(&mixer, &units, out, (sepcore_stream){0, 0});
     for (int i = 0; i < ROWS * m; i++) {
         const int row = i / m, column = i % m;
         long double sum = 0;
@@ -173,7 +173,7 @@ static void check_mix(const sepcore_primitives *set, sepcore_type type, int m, i
 }
 
 /* Output i is the unit at i - m / 2 less the one at the next whole number. */
-static void check_bumps(const sepcore_primitives *set, sepcore_type type, int m, double reach)
+static void check_bumps(const sepcore_set *set, sepcore_type type, int m, double reach)
 {
     double bumps[3 * (MOST_OUTPUTS + 8)], z[PADDED_ROWS] = {0}, anchor = 0;
     int32_t start[PADDED_ROWS] = {0};
@@ -182,15 +182,15 @@ static void check_bumps(const sepcore_primitives *set, sepcore_type type, int m,
     for (int i = 0; i < 3 * m; i++) {
         const int column = i / 3, lower = column - m / 2;
         const long double term = (long double[]){1 + expl(-1), expl(lower), expl(-lower - 1)}[i % 3] / -expm1l(-1);
-        set_in_chunks(bumps, 0, 3, i % 3, column, m, (int)set->chunk_lanes(m, type), type, (double)term);
+        set_in_chunks(bumps, 0, 3, i % 3, column, m, (int)set->network->chunk_lanes(m, type), type, (double)term);
     }
     for (int row = 0; row < ROWS; row++)
         z[row] = reach * uniform(-1, 1);
     const sepcore_window window = {.scale = 1, .type = type, .anchors = &anchor, .spread = m / 2 + 1};
     const sepcore_mixer mixer = {.n_outputs = m, .bumps = bumps, .type = type};
     sepcore_units units = {ROWS, 0, start, room_for_values(0)};
-    set->weigh(&window, &units, z, nothing);
-    set->mix(&mixer, &units, out, nothing[0]);
+    set->network->weigh(&window, &units, z, nothing);
+    set->network->mix(&mixer, &units, out, nothing[0]);
     for (int i = 0; i < ROWS * m; i++) {
         const long double u = (long double)z[i / m] - (i % m - m / 2), truth = true_sigmoid(u) - true_sigmoid(u - 1);
         const double found = number_at(out, i, type), roundings = type == SEPCORE_FLOAT32 ? 6 : 10;
@@ -201,7 +201,7 @@ static void check_bumps(const sepcore_primitives *set, sepcore_type type, int m,
     free(out), free(units.values);
 }
 
-static void check_network(const sepcore_primitives *set, int round)
+static void check_network(const sepcore_set *set, int round)
 {
     const sepcore_type type = rand() % 2 ? SEPCORE_FLOAT32 : SEPCORE_FLOAT64;
     const double reach = (double[]){0.5, 2, 16, 1024, 0x1p1000}[round % 5];

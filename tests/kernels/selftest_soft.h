@@ -15,7 +15,7 @@ static double value_at(int precise, int at)
 
 /* Parameters and coordinates have so few bits that every score is exact. What is left is the error of the exponential
  * and the logarithm. Row 0 alone has a large error of its own. */
-static void check_soft_sums(const sepcore_primitives *set, int is_quadratic, int precise, double steepness)
+static void check_soft_sums(const sepcore_set *set, int is_quadratic, int precise, double steepness)
 {
     const int width = is_quadratic ? 6 : 3;
     const int32_t ends[] = {1, 1, 4, 6}, column = 1, n_zeros = 2, order[] = {4, 1, 0, 2, 3, 5};
@@ -42,7 +42,7 @@ static void check_soft_sums(const sepcore_primitives *set, int is_quadratic, int
     const sepcore_soft_block block = {
         ROWS, SOFT_PITCH, soft_z, soft_error, soft_scratch, soft_values, soft_unsure, 1e-9, precise,
     };
-    CHECK(set->posteriors(&factor, 4, ends, &block, nothing));
+    CHECK(set->soft->posteriors(&factor, 4, ends, &block, nothing));
     for (int row = 0; row < ROWS; row++) {
         long double sums[4] = {0}, total = 0;
         for (int k = 0; k < N_COMPONENTS; k++)
@@ -55,7 +55,7 @@ static void check_soft_sums(const sepcore_primitives *set, int is_quadratic, int
     factor.parameters = precise ? (const void *)doubles : floats;
     for (int max_log = 0; max_log < 2; max_log++) {
         const sepcore_bits map = {1, &column, &n_zeros, order, max_log, DBL_MAX};
-        CHECK(set->log_ratios(&factor, &map, &block, nothing));
+        CHECK(set->soft->log_ratios(&factor, &map, &block, nothing));
         for (int row = 0; row < ROWS; row++) {
             long double sums[2] = {0};
             for (int i = 0; i < N_COMPONENTS; i++) {
@@ -71,7 +71,7 @@ static void check_soft_sums(const sepcore_primitives *set, int is_quadratic, int
 }
 
 /* Five columns: the first piece adds both axes, and the second has one alone. */
-static void check_interpolate(const sepcore_primitives *set, int precise, int n_rows, int by_column)
+static void check_interpolate(const sepcore_set *set, int precise, int n_rows, int by_column)
 {
     const sepcore_type type = precise ? SEPCORE_FLOAT64 : SEPCORE_FLOAT32;
     const int item = (int)sepcore_element_size(type);
@@ -90,7 +90,7 @@ static void check_interpolate(const sepcore_primitives *set, int precise, int n_
         put((char *)rows.data + i * item, type, i ? 2 * (rand() % 40000) - 39999 : NAN);
     const sepcore_soft_block block = {n_rows, SOFT_PITCH, NULL, NULL, soft_scratch, soft_values, NULL, 0, precise};
     sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
-    CHECK(set->interpolate(tables, 5, &rows, &block, nothing));
+    CHECK(set->soft->interpolate(tables, 5, &rows, &block, nothing));
     CHECK(isnan(value_at(precise, 0)));
     for (int at = 5; at < 5 * n_rows; at++) {
         const int row = at / 5, column = at % 5;
@@ -114,14 +114,14 @@ static void check_interpolate(const sepcore_primitives *set, int precise, int n_
     free((void *)rows.data);
 }
 
-static void check_project_with_error(const sepcore_primitives *set, sepcore_type type, int n_rows)
+static void check_project_with_error(const sepcore_set *set, sepcore_type type, int n_rows)
 {
     const double weights[] = {uniform(-1, 1), uniform(-1, 1), 1e305, uniform(-1, 1), 1e-9, 1e-12};
     const sepcore_block rows = random_block(n_rows, 2, type, 0);
     double z[3][ROOM], size[ROOM];
-    set->project_with_error(&rows, 2, weights, soft_z, soft_error, SOFT_PITCH);
+    set->soft->project_with_error(&rows, 2, weights, soft_z, soft_error, SOFT_PITCH);
     for (int i = 0; i < 3; i++)
-        set->project(&rows, weights + 2 * i, z[i], size, (sepcore_stream){0, 0});
+        set->decide->project(&rows, weights + 2 * i, z[i], size, (sepcore_stream){0, 0});
     for (int row = 0; row < n_rows; row++) {
         CHECK(soft_z[row] == z[0][row] && soft_z[SOFT_PITCH + row] == z[1][row]);
         CHECK(isfinite(z[1][row]) ? soft_error[row] == size[row] : isnan(soft_error[row]));
@@ -129,7 +129,7 @@ static void check_project_with_error(const sepcore_primitives *set, sepcore_type
     free((void *)rows.data);
 }
 
-static void check_soft(const sepcore_primitives *set)
+static void check_soft(const sepcore_set *set)
 {
     for (int round = 0; round < 96; round++) {
         const int precise = round & 1, other = round >> 1 & 1, n_rows = round & 4 ? ROWS : 48;

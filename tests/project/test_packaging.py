@@ -15,10 +15,11 @@ def test_the_sdist_has_everything_that_a_build_needs(tmp_path):
     with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as archive:
         packed = {name.partition("/")[2] for name in archive.getnames()}
     patterns = [
-        "src_c/*",
+        "src_c/**/*.[ch]",
         "sepcore/py.typed",
         *(f"sepcore/**/*.{end}" for end in ("py", "pyi", "pyx", "pxd")),
     ]
     needed = {path.relative_to(ROOT).as_posix() for pattern in patterns for path in ROOT.glob(pattern)}
-    assert "src_c/primitives.h" in needed and needed <= packed
+    assert "src_c/decide/primitives.h" in needed and needed <= packed
     assert not [name for name in packed if name.endswith(".so") or name.startswith("build/")]
+    assert not (copy / "build").exists()

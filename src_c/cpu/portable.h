@@ -1,7 +1,6 @@
 /* The baseline everywhere else: the compiler's vector operators alone, in either byte order. */
-#include "primitives.h"
-#if !SEPCORE_X86 && !SEPCORE_NEON
 
+#define IN_SET(family) sepcore_##family##_baseline
 #define LANES 2
 #define TARGET
 #include "types.h"
@@ -95,7 +94,4 @@ INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
     return index;
 }
 
-#include "set.h"
-
-const sepcore_primitives sepcore_baseline = PRIMITIVES("baseline");
-#endif
+#include "vector.h"

@@ -1,6 +1,7 @@
 /* What the primitives need beyond the compiler's vector operators, in terms of what each processor's file
  * defines before it includes this one:
  *
+ *   IN_SET(family)               the name of a family's table in this set
  *   LANES, TARGET                the doubles in a vector, and the attributes of a primitive; see types.h
  *   multiply_add(a, b, c)        a * b + c, fused or not
  *   at_least(v, low), at_most(v, high)   clamps; a NaN in v gives the bound
@@ -23,6 +24,11 @@
  *   look_up_bytes(table, n, u, v)   only with HAS_LOOK_UP_BYTES: the bytes at the indices u and then v, each
  *                                under n, which is 16, 64 or 256; at least 64 entries are read
  */
+#include "../decide/primitives.h"
+
+/* The other families call its `project`. */
+extern const sepcore_decide_primitives IN_SET(decide);
+
 enum { CACHE_LINE = SEPCORE_CACHE_LINE };
 
 INLINE vec splat(double value) { return value - (vec){0}; }

@@ -1,4 +1,8 @@
-/* What the primitives for soft decisions are given. primitives.h includes this. */
+/* The primitives for soft decisions. */
+#ifndef SEPCORE_SOFT_PRIMITIVES_H
+#define SEPCORE_SOFT_PRIMITIVES_H
+
+#include "../block.h"
 
 enum {
     /* They take so many rows at a time at most, so a block's `pitch` is a multiple of it. */
@@ -64,3 +68,31 @@ typedef struct {
     /* Whether the results are for doubles rather than floats. */
     int precise;
 } sepcore_soft_block;
+
+typedef struct sepcore_soft_primitives {
+    /* `project` for `n_dims` rows of weights, and then the size alone for one row more, which goes to `error`.
+     * That is NaN if a z is not finite. */
+    void (*project_with_error)(const sepcore_block *block, ptrdiff_t n_dims, const double *weights, double *z,
+                               double *error, ptrdiff_t pitch);
+
+    /* These three return whether any row is unsure, and advance two streams. */
+
+    /* A column of `values` for each class: its share of Σ 2^score. Class i has the components from ends[i - 1] up to
+     * ends[i]. Sets `unsure`; a row that is sure has scores within the tolerance, or one far in the lead. */
+    int (*posteriors)(const sepcore_factor *factor, ptrdiff_t n_classes, const int32_t *ends,
+                      const sepcore_soft_block *block, sepcore_stream streams[2]);
+
+    /* A column of `values` for each bit: ln(Σ 2^score where it is 0 / the same where it is 1), or with `max_log` the
+     * largest terms alone. A row is unsure if its scores may be off by tolerance * (1 + |result|). The first
+     * factor sets `unsure`, and the others add to it. */
+    int (*log_ratios)(const sepcore_factor *factor, const sepcore_bits *bits, const sepcore_soft_block *block,
+                      sepcore_stream streams[2]);
+
+    /* Fills `values` with packed rows of floats or doubles: the sum of the tables, one for each of the coordinates,
+     * which have the same type. It writes whole pieces, and rows up to a multiple of SEPCORE_MAX_LANES. An unsure row
+     * has a piece of NaN. */
+    int (*interpolate)(const sepcore_table *tables, ptrdiff_t n_columns, const sepcore_block *coordinates,
+                       const sepcore_soft_block *block, sepcore_stream streams[2]);
+} sepcore_soft_primitives;
+
+#endif

@@ -1,7 +1,7 @@
 /* The vector types, all as wide as the LANES doubles that a processor's file names before it includes this. */
 #include <string.h>
 
-#include "primitives.h"
+#include "../block.h"
 
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")

@@ -1,5 +1,9 @@
 /* The primitives for soft decisions. A score is a base-2 logarithm of a Gaussian component's weight times its density,
  * up to a term that all components share. */
+#include <math.h>
+
+#include "../lanes.h"
+#include "primitives.h"
 
 /* Four vectors at a time hide the latency of each running sum and maximum. */
 enum { GROUP = 4 };
@@ -25,12 +29,12 @@ INLINE void prefetch_outer(sepcore_stream *stream, ptrdiff_t n_rows)
 
 /* These two files are compiled for doubles and then for floats. Their names end in the type. */
 #define PRECISE 1
-#include "reals.h"
+#include "../cpu/reals.h"
 #include "interpolate.h"
 #include "log_ratios.h"
 #undef PRECISE
 #define PRECISE 0
-#include "reals.h"
+#include "../cpu/reals.h"
 #include "interpolate.h"
 #include "log_ratios.h"
 #undef PRECISE
@@ -82,9 +86,9 @@ TARGET static void project_with_error(const sepcore_block *block, ptrdiff_t n_di
                                        : project_pairs(block, block->n_rows, weights, z, error, pitch, SEPCORE_FLOAT64);
         return;
     }
-    project(block, weights + n_dims * d, z, error, nothing);
+    IN_SET(decide).project(block, weights + n_dims * d, z, error, nothing);
     for (ptrdiff_t dim = 0; dim < n_dims; dim++)
-        if (!project(block, weights + dim * d, z + dim * pitch, NULL, nothing))
+        if (!IN_SET(decide).project(block, weights + dim * d, z + dim * pitch, NULL, nothing))
             for (ptrdiff_t row = 0; row < block->n_rows; row += LANES)
                 store(error + row, multiply_add(load(z + dim * pitch + row), splat(0), load(error + row)));
 }
@@ -146,3 +150,10 @@ TARGET static int posteriors(const sepcore_factor *factor, ptrdiff_t n_classes, 
     return block->precise ? posteriors_as(factor, n_classes, ends, block, streams, 1)
                           : posteriors_as(factor, n_classes, ends, block, streams, 0);
 }
+
+const sepcore_soft_primitives IN_SET(soft) = {
+    .project_with_error = project_with_error,
+    .posteriors = posteriors,
+    .log_ratios = log_ratios,
+    .interpolate = interpolate,
+};

@@ -1,8 +1,7 @@
 /* The baseline on x86-64: SSE2, which every such processor has. */
-#include "primitives.h"
-#if SEPCORE_X86
 #include <emmintrin.h>
 
+#define IN_SET(family) sepcore_##family##_baseline
 #define LANES 2
 #define TARGET
 #include "types.h"
@@ -86,7 +85,4 @@ INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
     return found;
 }
 
-#include "set.h"
-
-const sepcore_primitives sepcore_baseline = PRIMITIVES("baseline");
-#endif
+#include "vector.h"

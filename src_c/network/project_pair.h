@@ -89,8 +89,9 @@ TARGET static int project_pair(const sepcore_block *block, const double *a, int 
     /* Two features are faster as packed pairs. */
     if (block->n_features < LANES || block->n_features == 2) {
         const sepcore_stream nothing = {0, 0};
-        const int finite = project(block, a, z, NULL, ahead);
-        return n_axes == 1 ? finite : finite & project(block, a + block->n_features, z + pitch, NULL, nothing);
+        const int finite = IN_SET(decide).project(block, a, z, NULL, ahead);
+        return n_axes == 1 ? finite
+                           : finite & IN_SET(decide).project(block, a + block->n_features, z + pitch, NULL, nothing);
     }
     if (block->type == SEPCORE_FLOAT32)
         return n_axes == 1 ? project_pair_typed(block, a, z, pitch, ahead, 1, SEPCORE_FLOAT32)

@@ -1,8 +1,7 @@
 /* AVX2 with FMA. */
-#include "primitives.h"
-#if SEPCORE_X86
 #include <immintrin.h>
 
+#define IN_SET(family) sepcore_##family##_avx2
 #define LANES 4
 #define TARGET __attribute__((target("avx2,fma")))
 #include "types.h"
@@ -115,7 +114,4 @@ INLINE vec look_up_bytes(const uint8_t *table, int n_entries, shorts u, shorts v
 #define multiply_add_piece_double _mm256_fmadd_pd
 #define multiply_add_piece_float _mm_fmadd_ps
 
-#include "set.h"
-
-const sepcore_primitives sepcore_avx2 = PRIMITIVES("avx2");
-#endif
+#include "vector.h"

@@ -1,8 +1,7 @@
 /* AVX-512 F, DQ, BW, VL and VBMI. */
-#include "primitives.h"
-#if SEPCORE_X86
 #include <immintrin.h>
 
+#define IN_SET(family) sepcore_##family##_avx512
 #define LANES 8
 #define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx512vbmi,avx2,fma")))
 #include "types.h"
@@ -111,7 +110,4 @@ INLINE vec look_up_bytes(const uint8_t *table, int n_entries, shorts u, shorts v
 #define multiply_add_chunks _mm256_fmadd_pd
 #define multiply_add_float_chunks _mm256_fmadd_ps
 
-#include "set.h"
-
-const sepcore_primitives sepcore_avx512 = PRIMITIVES("avx512");
-#endif
+#include "vector.h"

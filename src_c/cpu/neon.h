@@ -1,8 +1,7 @@
 /* The baseline on aarch64: NEON, which every such processor has. */
-#include "primitives.h"
-#if SEPCORE_NEON
 #include <arm_neon.h>
 
+#define IN_SET(family) sepcore_##family##_baseline
 #define LANES 2
 #define TARGET
 #include "types.h"
@@ -80,7 +79,4 @@ INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
     return (shorts)found;
 }
 
-#include "set.h"
-
-const sepcore_primitives sepcore_baseline = PRIMITIVES("baseline");
-#endif
+#include "vector.h"

@@ -1,0 +1,5 @@
+#include "../block.h"
+#if SEPCORE_X86
+#include "../cpu/avx2.h"
+#include "set.h"
+#endif

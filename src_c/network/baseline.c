@@ -1,0 +1,2 @@
+#include "../cpu/baseline.h"
+#include "set.h"

@@ -1,0 +1,83 @@
+/* The primitives that evaluate a network. */
+#ifndef SEPCORE_NETWORK_PRIMITIVES_H
+#define SEPCORE_NETWORK_PRIMITIVES_H
+
+#include "../block.h"
+
+enum {
+    /* Sigmoids are computed up to four vectors at a time. */
+    SEPCORE_SPARE_VALUES = 4 * SEPCORE_MAX_LANES,
+};
+
+/* Increasing knots, of which each row evaluates `width` in floats or doubles. They are read in pairs, so an odd width
+ * needs a spare knot at the end. Place i lies between knots i - 1 and i; those before `first_weighted` get no weight.
+ * NULL stands for the knots -1/2, 1/2, 3/2, ... of a flat cell index. `weigh` then finds the starts itself, from 0 to
+ * `last_start`, and all of them have the first one's ratios. */
+typedef struct {
+    const double *knots;
+    double scale;
+    ptrdiff_t width;
+    int32_t first_weighted, last_start;
+    sepcore_type type;
+    /* Unless `ratios` is NULL, ratios[start][i] is exp(scale * (knots[start + i] - anchors[start])), in `type`, and
+     * `spread` bounds the size of these arguments. Both arrays have 16 spare bytes at the end. */
+    const double *anchors;
+    const void *ratios;
+    double spread;
+} sepcore_window;
+
+/* Some rows, each with the first knot of its window. Value i of a row is at
+ * values[i * pitch + row]. `values` starts on a cache line, and has room for width + 3 doubles a row and then
+ * SEPCORE_SPARE_VALUES more. Up to a multiple of 2 * SEPCORE_MAX_LANES rows, every `start` is valid. */
+typedef struct {
+    ptrdiff_t n_rows, pitch;
+    int32_t *start;
+    void *values;
+} sepcore_units;
+
+/* A place's class, and how many places back the same class last stood. */
+typedef struct {
+    int32_t target, back;
+} sepcore_place;
+
+/* What the weights multiply: arrays of `type`, whose last axis has `n_outputs` numbers. */
+typedef struct {
+    ptrdiff_t n_outputs, width, order;
+    const sepcore_place *places;
+    /* One for each class; or NULL, to leave the codes out. */
+    const void *codes;
+    /* Unless `order` is 0, the first and the last weight multiply no code. Each is the variable of a polynomial with no
+     * constant term: series[start][i][chunk][0 or 1] is a chunk of its coefficient for the power order - i. */
+    const void *series;
+    /* Or, for at least SEPCORE_MAX_LANES outputs: bumps[chunk] has chunks of a, b and c, and an output is
+     * 1 / (a + b * the first value + c * the second). Only `n_outputs` and `type` matter then. */
+    const void *bumps;
+    sepcore_type type;
+} sepcore_mixer;
+
+typedef struct sepcore_network_primitives {
+    /* Like `project` with no `size`, for one or two axes in one pass. The second's weights follow the first's, and its
+     * results start at z + pitch. The order of the sum differs from `project`'s, but again not with the layout. */
+    int (*project_pair)(const sepcore_block *block, const double *a, int n_axes, double *z, ptrdiff_t pitch,
+                        sepcore_stream ahead);
+
+    /* The next two evaluate the units σ(scale * (z - knots[start + i])), for finite z, and set the pitch. This is
+     * arithmetic that leaves the memory bus idle, so they also advance two streams.
+     *
+     * Adds stride * (start + the sum of the units) to each row's total. For doubles only. */
+    void (*add_units)(const sepcore_window *window, sepcore_units *units, const double *z, double stride,
+                      double *totals, sepcore_stream streams[2]);
+
+    /* Sets a row's values to the weights of the width + 1 places from `start` on: each unit is taken from the one
+     * before it. The unit before the window counts as 1, and the one after it as 0. No weight is negative.
+     * A window of width 0 is for bumps: the two values are exp(scale * (anchors[0] - z)) and its reciprocal. */
+    void (*weigh)(const sepcore_window *window, sepcore_units *units, const double *z, sepcore_stream streams[2]);
+
+    /* `mix` takes a row in chunks of so many outputs. The last chunk ends where the row does. */
+    ptrdiff_t (*chunk_lanes)(ptrdiff_t n_outputs, sepcore_type type);
+
+    /* Writes the rows' outputs, in the type of their weights. It prefetches at most a cache line for each. */
+    void (*mix)(const sepcore_mixer *mixer, const sepcore_units *units, char *out, sepcore_stream ahead);
+} sepcore_network_primitives;
+
+#endif
