@@ -8,7 +8,7 @@ import importlib as _importlib
 import typing as _typing
 
 from sepcore import reference
-from sepcore._base.moved import answer_for_moved_modules as _answer_for_moved_modules
+from sepcore._base.pickles import answer_for_moved_modules as _answer_for_moved_modules
 from sepcore._base.version import __version__
 from sepcore._kernels.backend import backend
 from sepcore._model.certificate import Certificate
@@ -19,13 +19,13 @@ from sepcore._model.storage import load, save
 from sepcore._model.synthetic import make_separable
 
 if _typing.TYPE_CHECKING:
-    from sepcore._fit import FitResult, fit
     from sepcore._fit.calibration.api import calibrate
     from sepcore._fit.error_bound import error_bound
-    from sepcore._fit.levels.find import find_levels
-    from sepcore._fit.levels.refit import refit
+    from sepcore._fit.labelled.api import FitResult, fit
+    from sepcore._fit.levels.api import find_levels
     from sepcore._fit.mixture.error import MixtureError, mixture_error
     from sepcore._fit.mixture.fit import fit_mixture
+    from sepcore._fit.tracking.api import refit
 
 __all__ = [
     "Certificate",
@@ -52,15 +52,15 @@ __all__ = [
 
 # Names that need SciPy, and their modules: imported on first use, so that the core loads only NumPy.
 _LAZY_NAMES: dict[str, str] = {
-    "FitResult": "._fit",
+    "FitResult": "._fit.labelled.api",
     "MixtureError": "._fit.mixture.error",
     "calibrate": "._fit.calibration.api",
     "error_bound": "._fit.error_bound",
-    "find_levels": "._fit.levels.find",
-    "fit": "._fit",
+    "find_levels": "._fit.levels.api",
+    "fit": "._fit.labelled.api",
     "fit_mixture": "._fit.mixture.fit",
     "mixture_error": "._fit.mixture.error",
-    "refit": "._fit.levels.refit",
+    "refit": "._fit.tracking.api",
 }
 _LAZY_MODULES = ("baselines", "dask", "export", "plot", "sklearn")
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from sepcore._base.extras import require
 from sepcore._base.text import label_text
-from sepcore._model.network import Network, partition_of
+from sepcore._model.base import Model, classifier_of, feature_count
+from sepcore._model.network import Network
 from sepcore._model.partition import Partition
 from sepcore._runner.run import NO_FILL, NanPolicy
 
@@ -22,16 +23,14 @@ _dask = require("dask", "dask")
 __all__ = ["count", "evaluate", "predict"]
 
 
-def predict(
-    model: Partition | Network, X: Any, *, nan_policy: NanPolicy = "raise", fill_value: Any = NO_FILL
-) -> Any:
+def predict(model: Model, X: Any, *, nan_policy: NanPolicy = "raise", fill_value: Any = NO_FILL) -> Any:
     """The label of each row, lazily. A Network classifies with its partition.
 
     The model enters the graph once, however many chunks there are, and each task uses one thread.
 
     Parameters
     ----------
-    model : Partition or Network
+    model : Partition, Network or Mixture
     X : dask.array.Array, dask.dataframe.DataFrame or dask.dataframe.Series
         Rows, in any shape that `Partition.predict` takes. Columns are matched by name if the model has names.
     nan_policy, fill_value
@@ -48,9 +47,8 @@ def predict(
     >>> predict(p, da.from_array([0.5, 1.5, 0.2], chunks=2)).compute().tolist()
     ['A', 'B', 'A']
     """
-    partition = partition_of(model)
     options = {} if fill_value is NO_FILL else {"fill_value": fill_value}
-    return _apply(_RowFunction(partition, {"nan_policy": nan_policy, **options}), partition, X)
+    return _apply(_Labels(classifier_of(model), {"nan_policy": nan_policy, **options}), X)
 
 
 def evaluate(net: Network, X: Any, *, nan_policy: NanPolicy = "raise") -> Any:
@@ -80,14 +78,14 @@ def evaluate(net: Network, X: Any, *, nan_policy: NanPolicy = "raise") -> Any:
         raise TypeError(
             f"net is a {type(net).__name__}; expected a Network, such as build_network(partition)"
         )
-    return _apply(_RowFunction(net, {"nan_policy": nan_policy}), net.partition, X)
+    return _apply(_Outputs(net, {"nan_policy": nan_policy}), X)
 
 
 def count(
-    model: Partition | Network,
+    model: Model,
     X: Any,
     *,
-    by: Literal["cell", "class"] = "cell",
+    by: Literal["cell", "class"] | None = None,
     nan_policy: NanPolicy = "raise",
 ) -> Any:
     """The rows in each cell, or of each class, lazily. A Network counts with its partition.
@@ -97,7 +95,7 @@ def count(
     model, X
         As for `predict`.
     by, nan_policy
-        As for `Partition.count`.
+        As for `Partition.count`. A Mixture has no cells, and counts by class.
 
     Returns
     -------
@@ -110,58 +108,78 @@ def count(
     >>> count(p, da.from_array([0.5, 1.5, 0.2], chunks=2)).compute().tolist()
     [2, 1]
     """
-    partition = partition_of(model)
-    counts = _apply(_Counter(partition, {"by": by, "nan_policy": nan_policy}), partition, X)
-    return counts.sum(axis=0).reshape(partition.shape if by == "cell" else partition.classes.shape)
+    model = classifier_of(model)
+    options: dict[str, Any] = {"nan_policy": nan_policy}
+    if isinstance(model, Partition):
+        options["by"] = by or "cell"
+    elif by not in (None, "class"):
+        raise ValueError(f"by is {by!r:.60}; a {type(model).__name__} has no cells, so expected 'class'")
+    shape = model.count(np.empty((0, feature_count(model))), **options).shape
+    return _apply(_Counts(model, options), X).sum(axis=0).reshape(shape)
 
 
 class _RowFunction:
-    """A partition's labels or a network's outputs, for one chunk."""
+    """A model's answers for one chunk."""
 
-    def __init__(self, model: Partition | Network, options: dict[str, Any]) -> None:
-        self._model, self._options = model, options
+    def __init__(self, model: Model, options: dict[str, Any]) -> None:
+        self.model, self._options = model, options
 
     def chunks_for(self, row_chunks: tuple[int, ...]) -> tuple[int, ...]:
         return row_chunks
 
-    def _function(self) -> Any:
-        return self._model if isinstance(self._model, Network) else self._model.predict
+    def _answers(self, rows: Any, **options: Any) -> np.ndarray:
+        raise NotImplementedError
 
     def on_array(self, rows: Any, chunk: int | None = None) -> np.ndarray:
         try:
             # Dask already runs one task to a core.
-            return self._function()(rows, workers=1, **self._options)
+            return self._answers(rows, workers=1, **self._options)
         except ValueError as error:
             if chunk is None:
                 raise
             raise ValueError(f"in chunk {chunk}, {error}") from None
 
     def on_frame(self, rows: Any, chunk: int | None = None) -> Any:
+        return self.on_array(rows, chunk)
+
+
+class _Labels(_RowFunction):
+    def _answers(self, rows: Any, **options: Any) -> np.ndarray:
+        return self.model.predict(rows, **options)
+
+    def on_frame(self, rows: Any, chunk: int | None = None) -> Any:
         import pandas as pd
 
         result = self.on_array(rows, chunk)
-        if isinstance(self._model, Partition):
-            # Left to infer it, pandas would give an empty chunk of text another type than a full one.
-            dtype = {"U": "string", "O": "string", "S": object}.get(result.dtype.kind)
-            return pd.Series(result, rows.index, dtype, name="label")
-        columns = self._model.partition.classes if self._model.codes is None else None
-        return pd.DataFrame(result, rows.index, columns, copy=False)
+        # Left to infer it, pandas would give an empty chunk of text another type than a full one.
+        dtype = {"U": "string", "O": "string", "S": object}.get(result.dtype.kind)
+        return pd.Series(result, rows.index, dtype, name="label")
 
 
-class _Counter(_RowFunction):
+class _Outputs(_RowFunction):
+    model: Network
+
+    def _answers(self, rows: Any, **options: Any) -> np.ndarray:
+        return self.model(rows, **options)
+
+    def on_frame(self, rows: Any, chunk: int | None = None) -> Any:
+        import pandas as pd
+
+        columns = self.model.classes if self.model.codes is None else None
+        return pd.DataFrame(self.on_array(rows, chunk), rows.index, columns, copy=False)
+
+
+class _Counts(_RowFunction):
     """One row of flat counts for each chunk."""
 
     def chunks_for(self, row_chunks: tuple[int, ...]) -> tuple[int, ...]:
         return (1,) * len(row_chunks)
 
-    def _function(self) -> Any:
-        return lambda rows, **options: partition_of(self._model).count(rows, **options).reshape(1, -1)
-
-    def on_frame(self, rows: Any, chunk: int | None = None) -> Any:
-        return self.on_array(rows, chunk)
+    def _answers(self, rows: Any, **options: Any) -> np.ndarray:
+        return self.model.count(rows, **options).reshape(1, -1)
 
 
-def _apply(function: _RowFunction, partition: Partition, X: Any) -> Any:
+def _apply(function: _RowFunction, X: Any) -> Any:
     """Each branch starts with a trial run, which gives the result's type and finds a wrong X at once."""
     name = f"sepcore-model-{hashlib.sha256(pickle.dumps(function)).hexdigest()[:32]}"
     shared = _dask.delayed(function, name=name, traverse=False)
@@ -171,9 +189,9 @@ def _apply(function: _RowFunction, partition: Partition, X: Any) -> Any:
     if frames is None or not isinstance(X, (frames.DataFrame, frames.Series)):
         raise TypeError(f"X is a {type(X).__name__}; expected a Dask array, data frame or series")
     empty = function.on_frame(X._meta)
-    if partition.feature_names is not None and X.ndim == 2:
+    if function.model.feature_names is not None and X.ndim == 2:
         # Selecting here lets Dask read no other columns from the files.
-        wanted = set(partition.feature_names)
+        wanted = set(function.model.feature_names)
         X = X[[column for column in X.columns if str(column) in wanted]]
     result = X.map_partitions(_on_partition, shared, meta=empty, enforce_metadata=False)
     if isinstance(result, frames.DataFrame):

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from sepcore._base.checks import FloatArray, check_finite
 from sepcore._kernels.mode import in_default_mode
+from sepcore._model.base import rows_for
 from sepcore._model.dense import run_layers
 from sepcore._model.network import Network
-from sepcore._model.partition import Partition, rows_for
+from sepcore._model.partition import Partition
 
 __all__ = ["assign", "evaluate"]
 

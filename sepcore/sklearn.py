@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from sepcore._base.checks import FloatArray, check_unmasked, computed
 from sepcore._base.extras import require
-from sepcore._fit import fit
-from sepcore._fit.classes import as_costs
-from sepcore._fit.probabilities import cell_probabilities
-from sepcore._fit.weights import units_of
+from sepcore._fit.common.classes import as_costs
+from sepcore._fit.common.weights import units_of
+from sepcore._fit.labelled.api import fit
+from sepcore._fit.labelled.probabilities import cell_probabilities
+from sepcore._model.base import rows_for
 from sepcore._model.network import build_network
-from sepcore._model.partition import cell_classes, rows_for
+from sepcore._model.partition import cell_classes
 from sepcore._runner.rows import as_rows, column_names
 
 require("sklearn", "sklearn")

@@ -18,8 +18,8 @@ from distributed import Client, LocalCluster
 
 import sepcore
 import sepcore.dask
-from sepcore._cli.jobs.cluster import answers_from_cluster
-from sepcore._cli.jobs.predictions import Predictor
+from sepcore._jobs.cluster import answers_from_cluster
+from sepcore._jobs.predictions import Predictor
 from sepcore._tables.parquet import ParquetTable
 
 X, Y, PARTITION = sepcore.make_separable(4000, shape=(4, 3), n_features=3, seed=0)
@@ -169,7 +169,7 @@ def test_arrays_survive_the_death_of_a_worker(client, tmp_path):
 
 @pytest.mark.usefixtures("dataset")
 def test_the_command_gives_the_local_result_on_a_cluster(run, client, monkeypatch):
-    monkeypatch.setattr("sepcore._cli.jobs.cluster._TASK_CELLS", 1500)
+    monkeypatch.setattr("sepcore._jobs.cluster._TASK_CELLS", 1500)
     options = ["predict", "m.json", "d", "--outputs", "--keep", "b"]
     run(*options, "-o", "local.parquet")
     assert run(*options, "-o", "far.parquet", "--scheduler", client.scheduler.address).status == 0
@@ -194,10 +194,10 @@ def test_a_scheduler_that_does_not_answer_is_named(run):
 def test_the_command_survives_the_death_of_the_worker_that_holds_the_model(client):
     predictor = Predictor(PARTITION, None, [0, 1, 2], [], skip_missing=False)
     batches = answers_from_cluster(client.scheduler.address, predictor, ParquetTable("d", "d"))
-    cells = [next(batches).cells]
+    positions = [next(batches).positions]
     kill_a_worker(client, holding="loads")
-    cells += [answers.cells for answers in batches]
-    np.testing.assert_array_equal(np.concatenate(cells), PARTITION.assign(X))
+    positions += [answers.positions for answers in batches]
+    np.testing.assert_array_equal(PARTITION.classes[np.concatenate(positions)], PARTITION.predict(X))
 
 
 @pytest.mark.parametrize("classes", [[3, 4], [False, True], [b"a", b"b"]])

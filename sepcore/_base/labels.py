@@ -156,3 +156,10 @@ def as_fill_value(value: Any, labels: NDArray[Any]) -> NDArray[Any]:
     if not fits:
         raise ValueError(f"fill_value {value!r:.60} does not fit the labels' dtype, {labels.dtype}")
     return fill
+
+
+def check_comparable(labels: NDArray[Any], name: str, classes: NDArray[Any]) -> None:
+    """Text never equals a number, and an error rate of 1 would hide the mistake."""
+    families = {family(labels), family(classes)}
+    if len(families) > 1 and families != {"numbers", "booleans"}:
+        raise TypeError(f"{name} holds {family(labels)}, but the model's labels are {family(classes)}")

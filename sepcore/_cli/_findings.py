@@ -11,7 +11,7 @@ from sepcore._base.text import counted, label_text, printable, shortened
 
 if TYPE_CHECKING:
     from sepcore import Partition
-    from sepcore._cli.jobs.summary import Score, Summary
+    from sepcore._jobs.summary import Score, Summary
 
 # A wider confusion matrix fits no screen, and its largest errors are listed instead.
 _WIDEST_MATRIX = 32

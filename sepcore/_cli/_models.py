@@ -11,13 +11,13 @@ import numpy as np
 import sepcore
 from sepcore._base.text import counted, formula
 from sepcore._cli._console import UsageError
-from sepcore._model.mixture import n_features
+from sepcore._model.base import Model, feature_count
 from sepcore._model.network import partition_of
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-    from sepcore import Mixture, Network, Partition
+    from sepcore import Network, Partition
     from sepcore._tables.table import Table
 
 
@@ -32,10 +32,6 @@ def load_rule(path: str) -> Partition | Network:
     return model
 
 
-def feature_count(model: Partition | Mixture) -> int:
-    return n_features(model) if isinstance(model, sepcore.Mixture) else model.projections.shape[1]
-
-
 def network_of(model: Partition | Network, arguments: argparse.Namespace) -> Network:
     """A saved network as it is, unless --epsilon or --scale asks for another."""
     epsilon, codes = arguments.epsilon, None
@@ -46,7 +42,7 @@ def network_of(model: Partition | Network, arguments: argparse.Namespace) -> Net
     return sepcore.build_network(partition_of(model), epsilon, codes=codes, scale=arguments.scale or "paper")
 
 
-def feature_names(model: Partition | Mixture, chosen: list[str] | None) -> Sequence[str] | None:
+def feature_names(model: Model, chosen: list[str] | None) -> Sequence[str] | None:
     """The columns to read: those of --features, or else the model's own, if it has names."""
     count = feature_count(model)
     if chosen and len(chosen) != count:
@@ -54,11 +50,9 @@ def feature_names(model: Partition | Mixture, chosen: list[str] | None) -> Seque
     return chosen or model.feature_names
 
 
-def feature_columns(
-    table: Table, model: Partition | Mixture, chosen: list[str] | None, spare: list[int]
-) -> list[int]:
+def feature_columns(table: Table, model: Model, chosen: list[str] | None, spare: list[int]) -> list[int]:
     """Where the features stand in `table`. The command uses the columns `spare` for something else."""
-    from sepcore._cli.jobs.features import match_features
+    from sepcore._tables.features import match_features
 
     if chosen:
         return table.find(chosen)

@@ -16,7 +16,7 @@ from sepcore._cli._models import feature_columns, feature_names
 
 if TYPE_CHECKING:
     from sepcore import Partition
-    from sepcore._cli.jobs.complete_rows import CompleteRows
+    from sepcore._tables.complete_rows import CompleteRows
     from sepcore._tables.table import Table
 
 
@@ -24,8 +24,8 @@ def read_to_fit(
     table: Table, label_name: str | None, arguments: argparse.Namespace, report: Report
 ) -> CompleteRows:
     """The --weights, if any, and then the --features, or else every other column of numbers."""
-    from sepcore._cli.jobs.complete_rows import read_complete_rows
-    from sepcore._cli.jobs.features import is_named
+    from sepcore._tables.complete_rows import read_complete_rows
+    from sepcore._tables.features import is_named
 
     label = table.find([label_name])[0] if label_name else None
     required = table.find([*([arguments.weights] if arguments.weights else []), *(arguments.features or [])])
@@ -83,7 +83,7 @@ def opened_for_model(
 
 def read_for_model(partition: Partition, arguments: argparse.Namespace) -> CompleteRows:
     """The model's features from the file `arguments.data`, and the labels if --label names a column."""
-    from sepcore._cli.jobs.complete_rows import read_complete_rows
+    from sepcore._tables.complete_rows import read_complete_rows
 
     with opened_for_model(partition, arguments) as (table, features, label, report):
         complete = read_complete_rows(
@@ -102,7 +102,7 @@ def read_with_classes(
     partition: Partition, arguments: argparse.Namespace
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """X and y as `read_for_model` finds them, with the labels as the model spells them."""
-    from sepcore._cli.jobs.labels import class_positions
+    from sepcore._tables.labels import class_positions
 
     complete = read_for_model(partition, arguments)
     if complete.labels is None:

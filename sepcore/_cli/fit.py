@@ -17,12 +17,13 @@ from sepcore._cli import _options
 from sepcore._cli._console import Report, UsageError, progress_bar, say, write_fields, write_line
 from sepcore._cli._models import describe_network, describe_shape
 from sepcore._cli._rows import features_to_fit, read_to_fit
-from sepcore._model.partition import cell_classes, replaced
+from sepcore._model.base import replaced
+from sepcore._model.partition import cell_classes
 
 if TYPE_CHECKING:
     from sepcore import Partition
-    from sepcore._cli.jobs.complete_rows import CompleteRows
-    from sepcore._fit import FitResult
+    from sepcore._fit.labelled.api import FitResult
+    from sepcore._tables.complete_rows import CompleteRows
     from sepcore._tables.table import Table
 
 _EXAMPLES = """
@@ -88,7 +89,7 @@ def _fit(
 ) -> tuple[Partition, FitResult]:
     import pyarrow as pa
 
-    from sepcore._fit import fit
+    from sepcore._fit.labelled.api import fit
     from sepcore._tables.arrays import from_numpy
 
     X, names, order = features_to_fit(table, complete, arguments)
@@ -111,7 +112,7 @@ def _fit(
 
 def _costs(given: str | list[tuple[str, float]] | None, classes: np.ndarray) -> Any:
     """--class-weight, with each label as its position in `classes`."""
-    from sepcore._cli.jobs.labels import class_positions
+    from sepcore._tables.labels import class_positions
 
     if not isinstance(given, list):
         return given
@@ -128,7 +129,7 @@ def _costs(given: str | list[tuple[str, float]] | None, classes: np.ndarray) -> 
 
 def _classes(table: Table, complete: CompleteRows, column: str) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's position among them."""
-    from sepcore._cli.jobs.labels import doubts_about, looks_continuous
+    from sepcore._tables.labels import doubts_about, looks_continuous
 
     assert complete.labels is not None
     present, inverse = distinct_labels(complete.labels)

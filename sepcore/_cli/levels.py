@@ -14,7 +14,7 @@ from sepcore._cli import _options
 from sepcore._cli._console import UsageError, progress_bar, say, write_fields
 from sepcore._cli._models import describe_cuts, describe_shape
 from sepcore._cli._rows import features_to_fit, read_to_fit
-from sepcore._model.partition import replaced
+from sepcore._model.base import replaced
 
 if TYPE_CHECKING:
     from sepcore import Partition

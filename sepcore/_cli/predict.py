@@ -12,13 +12,12 @@ import sepcore
 from sepcore._base.text import counted
 from sepcore._cli import _options
 from sepcore._cli._console import Report, UsageError, progress_bar, say
-from sepcore._cli._models import feature_columns, feature_count, feature_names, network_of
+from sepcore._cli._models import feature_columns, feature_names, network_of
 from sepcore._cli._process import STANDARD_OUTPUT, is_standard_output
-from sepcore._model.network import partition_of
+from sepcore._model.base import Model, Outputs, classifier_of, feature_count, outputs_of
 
 if TYPE_CHECKING:
-    from sepcore import Mixture, Network, Partition
-    from sepcore._cli.jobs.predictions import Answers
+    from sepcore._tables.writers import Answers
 
 _EXAMPLES = """
 sepcore predict model.json new.csv | head
@@ -69,9 +68,9 @@ def run(arguments: argparse.Namespace) -> None:
     if kind == ".npy" and arguments.keep:
         raise UsageError("--keep needs CSV or Parquet output")
 
-    from sepcore._cli.jobs.predictions import Predictor
-    from sepcore._cli.jobs.writers import Layout, write_answers
+    from sepcore._jobs.predictions import Predictor
     from sepcore._tables.opening import open_table
+    from sepcore._tables.writers import write_answers
 
     model, outputs = _models(arguments)
     names, count = feature_names(model, arguments.features), feature_count(model)
@@ -82,7 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
         features = feature_columns(table, model, arguments.features, keep)
         predictor = Predictor(model, outputs, features, keep, arguments.skip_missing)
         if arguments.scheduler:
-            from sepcore._cli.jobs.cluster import answers_from_cluster
+            from sepcore._jobs.cluster import answers_from_cluster
 
             batches = answers_from_cluster(arguments.scheduler, predictor, table)
         else:
@@ -90,25 +89,25 @@ def run(arguments: argparse.Namespace) -> None:
         stack.enter_context(contextlib.closing(batches))
         # A bar would be drawn through the rows themselves.
         tally = _Tally(stack.enter_context(progress_bar(to_file or not os.isatty(1))))
-        write_answers(output, kind, Layout.of(predictor, table, arguments.keep), tally.counting(batches))
+        write_answers(output, kind, predictor.layout(table, arguments.keep), tally.counting(batches))
     if tally.skipped:
         say(f"{counted(tally.skipped, 'row')} with a missing value got an empty label")
     if to_file:
         say(f"wrote {counted(tally.rows, 'row')} to {output}")
 
 
-def _models(arguments: argparse.Namespace) -> tuple[Partition | Mixture, Network | Mixture | None]:
+def _models(arguments: argparse.Namespace) -> tuple[Model, Outputs | None]:
     """What gives the labels, and what gives the columns after them."""
     model = sepcore.load(arguments.model)
     if isinstance(model, sepcore.Mixture):
         if arguments.outputs:
             raise UsageError(f"{arguments.model} holds a mixture, which has --probabilities and no --outputs")
-        return model, model if arguments.probabilities else None
+        return model, outputs_of(model) if arguments.probabilities else None
     if arguments.probabilities:
         raise UsageError(
             f"--probabilities needs a mixture; make one from {arguments.model} with `sepcore calibrate`"
         )
-    return partition_of(model), network_of(model, arguments) if arguments.outputs else None
+    return classifier_of(model), outputs_of(network_of(model, arguments)) if arguments.outputs else None
 
 
 class _Tally:
@@ -118,7 +117,7 @@ class _Tally:
 
     def counting(self, batches: Iterable[Answers]) -> Iterator[Answers]:
         for answers in batches:
-            self.rows += len(answers.cells)
+            self.rows += len(answers.positions)
             self.skipped += answers.skipped
             self._report(answers.fraction_done, counted(self.rows, "row"))
             yield answers

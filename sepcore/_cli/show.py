@@ -21,7 +21,7 @@ from sepcore._model.network import partition_of
 
 if TYPE_CHECKING:
     from sepcore import Network, Partition
-    from sepcore._cli.jobs.summary import Summary
+    from sepcore._jobs.summary import Summary
 
 _EXAMPLES = """
 sepcore show model.json
@@ -78,7 +78,7 @@ def _guarantee(network: Network) -> Iterator[str]:
 
 
 def _summarise(partition: Partition, arguments: argparse.Namespace) -> Summary:
-    from sepcore._cli.jobs.summary import Summary
+    from sepcore._jobs.summary import Summary
 
     summary = Summary(partition, bool(arguments.label), bool(arguments.plot))
     with opened_for_model(partition, arguments) as (table, features, label, report):

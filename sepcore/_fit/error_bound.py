@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
 from sepcore._base.checks import positive_number
-from sepcore._base.labels import family
+from sepcore._base.labels import check_comparable
 from sepcore._base.one_each import one_label_each
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition
@@ -53,18 +53,9 @@ def error_bound(
     if not len(predicted):
         return 1.0
     labels = one_label_each(y_test, "y_test", len(predicted), "row of X_test")
-    check_comparable(labels, "y_test", partition)
+    check_comparable(labels, "y_test", partition.classes)
     return clopper_pearson(int(np.count_nonzero(predicted != labels)), len(labels), confidence)
 
 
 def clopper_pearson(errors: int, n_rows: int, confidence: float) -> float:
     return 1.0 if errors == n_rows else float(betaincinv(errors + 1, n_rows - errors, confidence))
-
-
-def check_comparable(labels: np.ndarray, name: str, partition: Partition) -> None:
-    """Text never equals a number, and an error rate of 1 would hide the mistake."""
-    families = {family(labels), family(partition.labels)}
-    if len(families) > 1 and families != {"numbers", "booleans"}:
-        raise TypeError(
-            f"{name} holds {family(labels)}, but the model's labels are {family(partition.labels)}"
-        )

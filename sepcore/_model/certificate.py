@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sepcore._base.checks import FloatArray, as_array, check_real
+from sepcore._base.pickles import public
 from sepcore._model.partition import Partition
 from sepcore._model.stage_bounds import (
     ROUNDOFF64,
@@ -26,6 +27,7 @@ from sepcore._model.theorems import Slabs, Stage
 TIGHT_FRACTION = 0.98
 
 
+@public()
 @dataclass(frozen=True)
 class Certificate:
     """What is proven about a network on the whole support. Get one from `Network.certify`.

@@ -32,7 +32,7 @@ class TrueLabels:
     def positions(self, start: int, stop: int) -> NDArray[np.int32]:
         labels = as_labels(self._labels[start:stop], f"y[{start}:]" if start else "y")
         if (found := family(labels)) != family(self._classes):
-            raise TypeError(f"y holds {found}, but the partition's classes are {family(self._classes)}")
+            raise TypeError(f"y holds {found}, but the model's classes are {family(self._classes)}")
         candidates, index = _indexed(labels)
         positions = np.array([self._position_of.get(label, -1) for label in candidates], np.int32).take(index)
         if positions.min() < 0:

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sepcore._base.checks import FloatArray, frozen
-from sepcore._base.immutable import Immutable
-from sepcore._base.labels import family, number_classes, short_list
+from sepcore._base.labels import number_classes, short_list
 from sepcore._base.limits import MAX_COMPONENTS, MAX_MIXTURE_DIMENSIONS, check_limit
+from sepcore._base.pickles import public
 from sepcore._kernels.mode import in_default_mode
+from sepcore._model.base import Decision, Model, Outputs, rows_for
 from sepcore._model.components import Components, as_bits, as_components
 from sepcore._model.geometry import as_feature_names, as_projections
 from sepcore._model.soft.gaussians import as_gaussians
 from sepcore._model.soft.methods import Methods, preparing
-from sepcore._runner.rows import Rows, as_rows
-from sepcore._runner.run import NO_FILL, NanPolicy, run, run_for_labels
+from sepcore._runner.rows import Rows
+from sepcore._runner.run import NanPolicy, run
 
 
-class Mixture(Immutable):
+@public()
+class Mixture(Model):
     """Labelled Gaussians: a model of the noise, which gives probabilities and log-likelihood ratios.
+
+    `predict` gives the most probable label. Of classes whose probabilities differ by less than 1e-9, any may
+    be chosen.
 
     A mixture is immutable, picklable and comparable with ``==``. `calibrate` fits one to data.
 
@@ -92,6 +97,7 @@ class Mixture(Immutable):
                     f"projections has shape {projections.shape}; expected ({width}, d), "
                     "one row for each coordinate of the means"
                 )
+        n_features = width if projections is None else projections.shape[1]
         classes, positions = number_classes(given.labels)
         self._set(
             means=frozen(given.means),
@@ -101,8 +107,9 @@ class Mixture(Immutable):
             projections=projections,
             classes=frozen(classes),
             _positions=positions,
+            _n_features=n_features,
+            feature_names=as_feature_names(feature_names, n_features),
         )
-        self._set(feature_names=as_feature_names(feature_names, n_features(self)))
 
     def predict_proba(
         self,
@@ -126,34 +133,9 @@ class Mixture(Immutable):
         >>> Mixture([0, 2], 1, [0, 1], weights=[3, 1]).predict_proba([1.0]).round(9).tolist()
         [[0.75, 0.25]]
         """
-        rows = self._rows(X)
+        rows = rows_for(self, X)
         chain = self._methods.posteriors(rows.dtype)
         return run(chain, rows, self.classes.shape, rows.dtype, chain.work, workers, out, nan_policy)
-
-    def predict(
-        self,
-        X: Any,
-        *,
-        workers: int | None = None,
-        out: NDArray[Any] | None = None,
-        nan_policy: NanPolicy = "raise",
-        fill_value: Any = NO_FILL,
-    ) -> NDArray[Any]:
-        """Give each row its most probable label. The arguments are those of `Partition.predict`.
-
-        Of classes whose probabilities differ by less than 1e-9, any may be chosen.
-
-        Returns
-        -------
-        ndarray of shape (N,), in the dtype of `labels`
-
-        Examples
-        --------
-        >>> Mixture([0, 0], [1, 100], ["quiet", "loud"]).predict([-9, 0.5, 9]).tolist()
-        ['loud', 'quiet', 'loud']
-        """
-        rows, chain = self._rows(X), self._methods.most_probable
-        return run_for_labels(chain, rows, self.classes, chain.work, workers, out, nan_policy, fill_value)
 
     def llr(
         self,
@@ -194,12 +176,16 @@ class Mixture(Immutable):
         """
         if not isinstance(method, str) or method not in ("exact", "max-log"):
             raise ValueError(f"method is {method!r:.60}; expected 'exact' or 'max-log'")
-        rows, ones = self._rows(X), as_bits(bits, len(self.classes))
+        rows, ones = rows_for(self, X), as_bits(bits, len(self.classes))
         chain = self._methods.log_ratios(ones.tobytes(), method == "max-log", rows.dtype)
         return run(chain, rows, ones.shape[1:], rows.dtype, chain.work, workers, out, nan_policy)
 
-    def _rows(self, X: Any) -> Rows:
-        return as_rows(X, n_features(self), self.feature_names)
+    def _decision(self, rows: Rows) -> Decision:
+        chain = self._methods.most_probable
+        return Decision(chain, self.classes, None, chain.work)
+
+    def _outputs(self) -> Outputs:
+        return Outputs("probability", "probabilities", self.classes, len(self.classes), self.predict_proba)
 
     @cached_property
     def _methods(self) -> Methods:
@@ -207,34 +193,10 @@ class Mixture(Immutable):
         with preparing():
             return Methods(as_gaussians(given, self.projections, self._positions, len(self.classes)))
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Mixture):
-            return NotImplemented
-        return (self.feature_names, family(self.labels)) == (
-            other.feature_names,
-            family(other.labels),
-        ) and all(map(np.array_equal, self._arrays(), other._arrays()))
-
-    def _arrays(self) -> tuple[Any, ...]:
-        return (self.means, self.covariances, self.labels, self.weights, self.projections)
-
-    def __hash__(self) -> int:
-        return hash((self.means.shape, self.feature_names, self._positions.tobytes()))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        rebuild = partial(Mixture, projections=self.projections, feature_names=self.feature_names)
-        return rebuild, (self.means, self.covariances, self.labels, self.weights)
+    def _arguments(self) -> dict[str, Any]:
+        names = ("means", "covariances", "labels", "weights", "projections", "feature_names")
+        return {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
-        sizes = f"n_components={len(self.means)}, n_features={n_features(self)}"
+        sizes = f"n_components={len(self.means)}, n_features={self._n_features}"
         return f"Mixture({sizes}, classes={short_list(self.classes)})"
-
-
-def n_features(m: Mixture) -> int:
-    """How many features a row of X has."""
-    return (m.means if m.projections is None else m.projections).shape[1]
-
-
-def numbered(m: Mixture) -> Mixture:
-    """The same mixture, with each label replaced by its position in ``m.classes``."""
-    return Mixture(m.means, m.covariances, m._positions, m.weights, projections=m.projections)

@@ -4,22 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sepcore._base.checks import FloatArray, positive_number
-from sepcore._base.immutable import Immutable
+from sepcore._base.pickles import public
 from sepcore._kernels.mode import in_default_mode
 from sepcore._kernels.network import Evaluator
+from sepcore._model.base import (
+    Decision,
+    Model,
+    Outputs,
+    as_model,
+    classifier_of,
+    rows_for,
+)
 from sepcore._model.certificate import Certificate, Proof, certify, tight_scale
 from sepcore._model.codes import Codes
 from sepcore._model.dense import Layer, dense_layers
-from sepcore._model.partition import Partition, rows_for
+from sepcore._model.partition import Partition
 from sepcore._model.theorems import Stage, axis_slabs, count_parameters, output_slabs, theorem1, theorem2
 from sepcore._model.windows import compile_network
-from sepcore._runner.run import NO_FILL, NanPolicy, run, run_for_labels
+from sepcore._runner.rows import Rows
+from sepcore._runner.run import NanPolicy, run
 
 
 class Parts(NamedTuple):
@@ -34,14 +43,21 @@ class Parts(NamedTuple):
         return self.output.slabs.n_outputs
 
 
-class Network(Immutable):
+@public()
+class Network(Model):
     """A 2- or 4-layer sigmoid network. Get one from `build_network` or `load`, not from this class.
+
+    `predict` gives the label whose code is nearest to the output, in max-norm: for one-hot codes, the largest
+    output. Ties go to the first class. Off the support it may differ from the partition's `predict`, which is
+    the better classifier there.
 
     A network is immutable, picklable and comparable with ``==``.
 
     Attributes
     ----------
     partition : Partition
+    classes, feature_names
+        Those of the partition.
     epsilon : float
         The error allowed in each output, on the support.
     codes : ndarray of shape (c, m), or None
@@ -70,6 +86,9 @@ class Network(Immutable):
     def __init__(self, partition: Partition, epsilon: float, parts: Parts) -> None:
         self._set(
             partition=partition,
+            classes=partition.classes,
+            feature_names=partition.feature_names,
+            _n_features=partition.projections.shape[1],
             epsilon=epsilon,
             codes=parts.codes.values,
             scale=parts.output.scale,
@@ -117,43 +136,11 @@ class Network(Immutable):
         >>> net([0.5, 1.0, 1.5]).round(3).tolist()
         [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
         """
-        rows = rows_for(self.partition, X)
+        rows = rows_for(self, X)
         evaluator = self._evaluator(rows.dtype)
         m = self._parts.n_outputs
         return run(
             evaluator.evaluate, rows, (m,), rows.dtype, evaluator.row_work + m, workers, out, nan_policy
-        )
-
-    def predict(
-        self,
-        X: Any,
-        *,
-        workers: int | None = None,
-        out: NDArray[Any] | None = None,
-        nan_policy: NanPolicy = "raise",
-        fill_value: Any = NO_FILL,
-    ) -> NDArray[Any]:
-        """Give each row the label whose code is nearest to the network's output, in max-norm.
-
-        For one-hot codes that is the largest output. Ties go to the first class. Off the support the answer
-        may differ from `Partition.predict`, the better classifier there, which takes the same arguments.
-
-        Returns
-        -------
-        ndarray of shape (N,), in the dtype of ``partition.classes``
-
-        Examples
-        --------
-        >>> net = build_network(Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1))
-        >>> net.predict([0.5, 1.5]).tolist()
-        ['A', 'B']
-        """
-        rows = rows_for(self.partition, X)
-        evaluator = self._evaluator(rows.dtype)
-        # Between codes, the search for the nearest may have to visit them all.
-        work = evaluator.row_work + (0 if self.codes is None else self.codes.size // 16)
-        return run_for_labels(
-            evaluator.predict, rows, self.partition.classes, work, workers, out, nan_policy, fill_value
         )
 
     @in_default_mode
@@ -196,18 +183,31 @@ class Network(Immutable):
             self._evaluators[dtype] = compile_network(self.partition, axes, output, codes.book, dtype)
         return self._evaluators[dtype]
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Network):
-            return NotImplemented
-        mine: tuple[Any, ...] = recipe(self)[1:]
-        theirs: tuple[Any, ...] = recipe(other)[1:]
-        return self.partition == other.partition and all(map(np.array_equal, mine, theirs))
+    def _decision(self, rows: Rows) -> Decision:
+        evaluator = self._evaluator(rows.dtype)
+        # Between codes, the search for the nearest may have to visit them all.
+        work = evaluator.row_work + (0 if self.codes is None else self.codes.size // 16)
+        return Decision(evaluator.predict, self.classes, None, work)
 
-    def __hash__(self) -> int:
-        return hash((self.partition, self.epsilon, self.scale))
+    def _classifier(self) -> Partition:
+        return self.partition
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return assemble, recipe(self)
+    def _outputs(self) -> Outputs:
+        return Outputs(
+            "output", "outputs", self.classes if self.codes is None else None, self._parts.n_outputs, self
+        )
+
+    def _arguments(self) -> dict[str, Any]:
+        return {
+            "partition": self.partition,
+            "epsilon": self.epsilon,
+            "codes": self.codes,
+            "axis_scales": tuple(stage.scale for stage in self._parts.axes),
+            "scale": self.scale,
+        }
+
+    def _restore(self, **arguments: Any) -> None:
+        self._set(**vars(assemble(**arguments)))
 
     def __repr__(self) -> str:
         return (
@@ -222,19 +222,9 @@ def parts_of(net: Network) -> Parts:
     return net._parts
 
 
-def recipe(net: Network) -> tuple[Partition, float, FloatArray | None, tuple[float, ...], float]:
-    """The arguments of `assemble` that give this network."""
-    return net.partition, net.epsilon, net.codes, tuple(stage.scale for stage in net._parts.axes), net.scale
-
-
 def partition_of(model: object, name: str = "model") -> Partition:
-    """The partition of either kind of model. Anything else is refused, as the argument `name`."""
-    if isinstance(model, Network):
-        return model.partition
-    if isinstance(model, Partition):
-        return model
-    hint = "; pass its .partition" if hasattr(model, "partition") else ""
-    raise TypeError(f"{name} is a {type(model).__name__}; expected a Partition or a Network{hint}")
+    """The partition of a model that has cells. Anything else is refused, as the argument `name`."""
+    return cast(Partition, classifier_of(as_model(model, name, ("Partition", "Network"))))
 
 
 @in_default_mode
@@ -289,8 +279,7 @@ def build_network(
     >>> net([0.2, 2.2]).round(2).tolist()
     [[-1.0], [4.0]]
     """
-    if not isinstance(p, Partition):
-        raise TypeError(f"p is a {type(p).__name__}; expected a Partition")
+    as_model(p, "p", ["Partition"])
     checked = Codes(codes, len(p.classes))
     epsilon = positive_number(checked.default_epsilon if epsilon is None else epsilon, "epsilon")
     axes: Sequence[Stage] = ()

@@ -3,33 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sepcore._base.checks import FloatArray, frozen
-from sepcore._base.immutable import Immutable
-from sepcore._base.labels import as_labels, family, index_classes, short_list
-from sepcore._base.limits import MAX_CELLS, MAX_CONFUSION_CLASSES, MAX_LABEL_BYTES, check_limit
+from sepcore._base.labels import as_labels, index_classes, short_list
+from sepcore._base.limits import MAX_CELLS, MAX_LABEL_BYTES, check_limit
+from sepcore._base.pickles import public
 from sepcore._kernels.backend import backend
 from sepcore._kernels.cells import Cells
 from sepcore._kernels.mode import DefaultMode
-from sepcore._model.counting import TrueLabels
+from sepcore._model.base import Decision, Model, replaced, rows_for
 from sepcore._model.geometry import as_boundaries, as_feature_names, as_margin, as_projections
-from sepcore._runner.rows import FLOAT64, Rows, as_rows
-from sepcore._runner.run import NO_FILL, NanPolicy, run, run_counts, run_for_labels
+from sepcore._runner.rows import FLOAT64, Rows
+from sepcore._runner.run import NanPolicy, run, run_counts
 
 _INT32, _BOOL = np.dtype(np.int32), np.dtype(np.bool_)
 
 
-class Partition(Immutable):
+@public()
+class Partition(Model):
     """Labelled cells, cut by boundaries along one or more projections.
 
     Along a projection ``a``, a row ``x`` lies in interval ``i`` if ``b[i] <= a·x < b[i + 1]``; the first and
     last intervals extend for ever. The *support* is every ``x`` with
     ``b[i] + margin < a·x < b[i + 1] - margin`` for some ``i``, along every projection.
+
+    `predict` gives a row the label of its cell. It is exact, as are `count` and `confusion`.
 
     A partition is immutable, picklable and comparable with ``==``.
 
@@ -105,6 +108,7 @@ class Partition(Immutable):
             classes=frozen(classes),
             feature_names=as_feature_names(feature_names, projections.shape[1]),
             _cell_classes=frozen(positions),
+            _n_features=projections.shape[1],
         )
 
     def assign(
@@ -142,38 +146,6 @@ class Partition(Immutable):
         """
         return run(
             self._cells.assign, rows_for(self, X), (), _INT32, self._row_work, workers, out, nan_policy
-        )
-
-    def predict(
-        self,
-        X: Any,
-        *,
-        workers: int | None = None,
-        out: NDArray[Any] | None = None,
-        nan_policy: NanPolicy = "raise",
-        fill_value: Any = NO_FILL,
-    ) -> NDArray[Any]:
-        """Give each row the label of its cell. Exact. The arguments are those of `assign`, and:
-
-        Parameters
-        ----------
-        fill_value : label
-            What a row with NaN or infinity gets. Required with ``nan_policy="propagate"``, and must fit the
-            dtype of `labels`.
-
-        Returns
-        -------
-        ndarray of shape (N,), in the dtype of `labels`
-
-        Examples
-        --------
-        >>> p = Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1)
-        >>> p.predict([0.5, np.nan], nan_policy="propagate", fill_value="?").tolist()
-        ['A', '?']
-        """
-        rows, labels = rows_for(self, X), self.labels.ravel()
-        return run_for_labels(
-            self._cells.predict, rows, labels, self._row_work, workers, out, nan_policy, fill_value
         )
 
     def contains(
@@ -259,49 +231,21 @@ class Partition(Immutable):
         """
         if by not in ("cell", "class"):
             raise ValueError(f"by is {by!r:.60}; expected 'cell' or 'class'")
-        shape, columns = (self.shape, None) if by == "cell" else (self.classes.shape, self._cell_classes)
+        if by == "class":
+            return super().count(X, workers=workers, out=out, nan_policy=nan_policy)
 
         def kernel(block: NDArray[Any], counts: NDArray[np.int64], start: int) -> int:
-            return self._cells.count(block, counts, columns, None)
+            return self._cells.count(block, counts, None, None)
 
-        return run_counts(kernel, rows_for(self, X), shape, self._row_work, 0, workers, out, nan_policy)
+        return run_counts(kernel, rows_for(self, X), self.shape, self._row_work, 0, workers, out, nan_policy)
 
-    def confusion(
-        self,
-        X: Any,
-        y: ArrayLike,
-        *,
-        workers: int | None = None,
-        out: NDArray[np.int64] | None = None,
-        nan_policy: NanPolicy = "raise",
-    ) -> NDArray[np.int64]:
-        """Count the rows by their true and their predicted class. Exact. Other arguments as for `count`.
+    def _decision(self, rows: Rows) -> Decision:
+        return Decision(self._cells.predict, self.labels.ravel(), self._cell_classes, self._row_work)
 
-        Parameters
-        ----------
-        y : array_like of shape (N,)
-            The true labels. One that is not in `classes` is an error.
-
-        Returns
-        -------
-        ndarray of int64, shape (c, c)
-            Rows are true and columns predicted, both in the order of `classes`, as in scikit-learn.
-
-        Examples
-        --------
-        >>> p = Partition([1.0], [0, 1, 2], ["A", "B"], margin=0.1)
-        >>> p.confusion([0.5, 1.5, 1.2], ["A", "B", "A"]).tolist()
-        [[1, 1], [0, 1]]
-        """
-        rows, c = rows_for(self, X), len(self.classes)
-        check_limit(c, MAX_CONFUSION_CLASSES, "classes for a confusion matrix")
-        truth = TrueLabels(y, self.classes, rows.shape[0])
-
-        def kernel(block: NDArray[Any], counts: NDArray[np.int64], start: int) -> int:
-            starts = truth.positions(start, start + len(block)) * np.int32(c)
-            return self._cells.count(block, counts, self._cell_classes, starts)
-
-        return run_counts(kernel, rows, (c, c), self._row_work, truth.row_bytes, workers, out, nan_policy)
+    def _add_counts(
+        self, decision: Decision, X: NDArray[Any], counts: NDArray[np.int64], starts: NDArray[np.int32] | None
+    ) -> int:
+        return self._cells.count(X, counts, self._cell_classes, starts)
 
     @cached_property
     def _cells(self) -> Cells:
@@ -314,24 +258,9 @@ class Partition(Immutable):
         is_small = self.projections.size == 1 and self.labels.size <= 16
         return 2 if is_small else self.projections.size + 8 * len(self.shape)
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Partition):
-            return NotImplemented
-        return (self.shape, self.feature_names, family(self.labels)) == (
-            other.shape,
-            other.feature_names,
-            family(other.labels),
-        ) and all(map(np.array_equal, self._arrays(), other._arrays()))
-
-    def _arrays(self) -> tuple[NDArray[Any], ...]:
-        return (self.projections, self.margin, self.classes, self._cell_classes, *self.boundaries)
-
-    def __hash__(self) -> int:
-        return hash((self.shape, self.feature_names, self.margin.tobytes(), len(self.classes)))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        rebuild = partial(Partition, classes=self.classes, feature_names=self.feature_names)
-        return rebuild, (self.projections, self.boundaries, self.labels, self.margin)
+    def _arguments(self) -> dict[str, Any]:
+        names = ("projections", "boundaries", "labels", "margin", "classes", "feature_names")
+        return {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
         margin = ", ".join(f"{delta:.6g}" for delta in self.margin)
@@ -349,17 +278,6 @@ def cell_classes(p: Partition) -> NDArray[np.int32]:
     return p._cell_classes
 
 
-def rows_for(p: Partition, X: Any) -> Rows:
-    """X, checked against the features of `p`."""
-    return as_rows(X, p.projections.shape[1], p.feature_names)
-
-
-def replaced(p: Partition, **changes: Any) -> Partition:
-    """A partition like `p`, but for the given arguments. It is checked like any other."""
-    names = ("projections", "boundaries", "labels", "margin", "classes", "feature_names")
-    return Partition(**{name: getattr(p, name) for name in names} | changes)
-
-
 def moved_to(
     p: Partition, projections: FloatArray, boundaries: list[FloatArray], margin: FloatArray
 ) -> Partition:
@@ -375,7 +293,7 @@ def moved_to(
         margin=frozen(margin.copy()),
         **{
             name: getattr(p, name)
-            for name in ("labels", "shape", "classes", "feature_names", "_cell_classes")
+            for name in ("labels", "shape", "classes", "feature_names", "_cell_classes", "_n_features")
         },
     )
     return moved

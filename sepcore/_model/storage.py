@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from sepcore._base.atomic import atomic_path
 from sepcore._base.limits import MAX_LABEL_BYTES, MAX_MODEL_FILE_BYTES, MAX_PROJECTIONS, check_limit
 from sepcore._kernels.mode import in_default_mode
+from sepcore._model.base import arguments_of
 from sepcore._model.mixture import Mixture
-from sepcore._model.network import Network, assemble, partition_of, recipe
+from sepcore._model.network import Network, assemble, partition_of
 from sepcore._model.partition import Partition
 
 # The version that brought each kind of model. A file has that version, so that the most releases can read it.
@@ -69,12 +70,11 @@ def _describe(model: Partition | Network | Mixture) -> dict[str, dict[str, Any]]
     partition = _describe_partition(partition_of(model))
     if isinstance(model, Partition):
         return {"partition": partition}
-    _, epsilon, codes, axis_scales, scale = recipe(model)
     network = {
-        "epsilon": epsilon,
-        "scale": scale,
-        "axis_scales": axis_scales,
-        "codes": None if codes is None else codes.tolist(),
+        "epsilon": model.epsilon,
+        "scale": model.scale,
+        "axis_scales": arguments_of(model)["axis_scales"],
+        "codes": None if model.codes is None else model.codes.tolist(),
     }
     return {"network": network, "partition": partition}
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepcore._base.checks import FloatArray
-from sepcore._fit import fit
+from sepcore._fit.labelled.api import fit
 from sepcore._model.network import build_network
 from sepcore._model.partition import Partition
 from sepcore._model.synthetic import make_separable

@@ -20,6 +20,8 @@ from sepcore._runner.rows import Rows
 NanPolicy = Literal["raise", "propagate"]
 # Fills a C-contiguous output for a block of rows; returns the first row that is not finite, or -1.
 Kernel = Callable[[NDArray[Any], NDArray[Any]], int]
+# The same for one that picks among labels, and copies their bytes or those of the fill. None picks positions.
+LabelKernel = Callable[[NDArray[Any], NDArray[Any], NDArray[Any] | None, bytes], int]
 
 # Work is counted in numbers touched. A chunk takes a few milliseconds: short enough for Ctrl-C, even if
 # every row needs exact arithmetic, and long enough that threads seldom meet on a page or on the GIL.
@@ -208,7 +210,7 @@ def _spread(process: Callable[[int, int], None], n_rows: int, chunk: int, thread
 
 
 def run_for_labels(
-    kernel: Callable[[NDArray[Any], NDArray[Any], NDArray[Any] | None, bytes], int],
+    kernel: LabelKernel,
     rows: Rows,
     labels: NDArray[Any],
     row_work: int,

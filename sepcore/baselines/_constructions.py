@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sepcore._base.checks import FloatArray
 from sepcore._base.labels import number_classes
 from sepcore._base.one_each import one_label_each
-from sepcore._fit.inputs import as_points
+from sepcore._fit.common.inputs import as_points
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.geometry import as_projections
 from sepcore._runner.rows import column_names

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.checks import FloatArray
-from sepcore._fit.grids.coordinates import Standardiser
-from sepcore._fit.grids.sample import Sample, group_means
-from sepcore._fit.margins.widest import widest_direction
+from sepcore._fit.common.grids.coordinates import Standardiser
+from sepcore._fit.common.grids.sample import Sample, group_means
+from sepcore._fit.common.margins.widest import widest_direction
 
 # Orders to try, beyond ten for each class. The problem is hard in general, so the search needs an end.
 _MOST_ORDERS = 500

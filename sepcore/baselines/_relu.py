@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.checks import FloatArray, check_finite
+from sepcore._base.pickles import public
 from sepcore._runner.rows import as_rows
 
 _BLOCK_NUMBERS = 2**18
 
 
+@public("sepcore.baselines")
 @dataclass(frozen=True, eq=False, repr=False)
 class ReluNetwork:
     """The network ``f(x) = Σ_j weights[j] · max(projection·x - knots[j], 0)``.

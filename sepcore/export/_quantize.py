@@ -19,8 +19,9 @@ from numpy.typing import DTypeLike, NDArray
 from sepcore._base.checks import FloatArray, whole_number
 from sepcore._base.text import counted
 from sepcore._kernels.mode import in_default_mode
+from sepcore._model.base import replaced
 from sepcore._model.network import Network, partition_of
-from sepcore._model.partition import Partition, replaced
+from sepcore._model.partition import Partition
 
 INTEGER_TYPES = ("int8", "uint8", "int16", "uint16")
 MAX_WEIGHT_BITS = 32

@@ -11,8 +11,9 @@ from matplotlib.colors import to_rgb
 
 from sepcore._base.labels import as_labels, distinct_labels
 from sepcore._base.text import formula, label_text, printable, shortened
+from sepcore._model.base import rows_for
 from sepcore._model.network import Network, partition_of
-from sepcore._model.partition import Partition, cell_classes, rows_for
+from sepcore._model.partition import Partition, cell_classes
 
 # The first ten are Matplotlib's own; the rest differ from those, and from each other, in hue or lightness.
 _PALETTE = (

@@ -17,7 +17,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import sepcore
-from sepcore._cli.jobs.predictions import Predictor
+from sepcore._jobs.predictions import Predictor
+from sepcore._model.base import outputs_of
 from sepcore._tables.npy import NpyTable
 
 GAPPY = "id,x,y\n007,1,2\nb,,2\nc,3,4\n"
@@ -123,8 +124,10 @@ def test_long_labels_and_many_outputs_come_in_small_batches(length, outputs, run
     labels = [f"{number:0{length}}" for number in range(500)]
     partition = sepcore.Partition([1.0], np.arange(501), labels, 0.1)
     np.save("d.npy", np.zeros(20_000))
-    predictor = Predictor(partition, sepcore.build_network(partition) if outputs else None, [0], [], False)
-    sizes = [len(answers.cells) for answers in predictor.answers(NpyTable("d.npy", "d.npy"))]
+    predictor = Predictor(
+        partition, outputs_of(sepcore.build_network(partition)) if outputs else None, [0], [], False
+    )
+    sizes = [len(answers.positions) for answers in predictor.answers(NpyTable("d.npy", "d.npy"))]
     assert sum(sizes) == 20_000
     assert max(sizes) * (length + 8 * 500 * outputs) < 10_000_000
 

@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 import sepcore
-from sepcore._cli.jobs import summary
+from sepcore._jobs import summary
 
 
 def section(text, heading):

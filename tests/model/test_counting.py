@@ -73,7 +73,7 @@ def test_bad_arguments_are_named(abc, noisy):
         abc.count([0.5], by="label")
     with pytest.raises(ValueError, match=r"y has shape \(1,\); expected \(2,\)"):
         abc.confusion([0.5, 0.5], ["A"])
-    with pytest.raises(TypeError, match="y holds numbers, but the partition's classes are strings"):
+    with pytest.raises(TypeError, match="y holds numbers, but the model's classes are strings"):
         abc.confusion([0.5], [0])
     with pytest.raises(ValueError, match="masked"):
         abc.confusion([0.5], np.ma.array(["A"], mask=True))

@@ -89,6 +89,14 @@ def test_folders_form_no_cycle():
     assert len(list(order.static_order())) >= len(DEPTH)
 
 
+def test_no_learner_imports_another():
+    learners = {path.name for path in (PACKAGE / "_fit").iterdir() if (path / "__init__.py").exists()}
+    crossings = {
+        (a[1], b[2]) for a, b in IMPORTS if a[0] == "_fit" and b[1:2] == ("_fit",) and b[2] in learners
+    }
+    assert {(a, b) for a, b in crossings if a != b and b != "common"} == set() and crossings
+
+
 def test_dependencies_stay_in_their_layers():
     anywhere = {*sys.stdlib_module_names, "numpy", "sepcore", "cython", "cpython", "libc"}
     deepest = dict.fromkeys(["scipy", "threadpoolctl"], DEPTH["_fit"])
@@ -100,8 +108,10 @@ def test_dependencies_stay_in_their_layers():
     "path", [path for path in SOURCES if path.suffix == ".py"], ids=lambda path: path.stem
 )
 def test_no_module_reads_the_private_attributes_of_another(path):
-    attributes = [node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Attribute)]
+    nodes = list(ast.walk(ast.parse(path.read_bytes())))
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
     own = {node.attr for node in attributes if isinstance(node.value, ast.Name) and node.value.id == "self"}
+    own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     # A named tuple's methods and Dask's `_meta` are public in spite of their names.
     public = {"_replace", "_asdict", "_meta"}
     read = {node.attr for node in attributes if re.match("_[a-z]", node.attr)} - public

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from sepcore._fit.grids.grid import Limits
-from sepcore._fit.grids.problem import Problem
-from sepcore._fit.grids.sample import Sample
+from sepcore._fit.common.grids.grid import Limits
+from sepcore._fit.common.grids.problem import Problem
+from sepcore._fit.common.grids.sample import Sample
 
 
 def sample_of(points, labels):

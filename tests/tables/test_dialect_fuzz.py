@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from sepcore._cli.jobs.features import match_features
+from sepcore._tables.features import match_features
 from sepcore._tables.numbers import BLANKS
 from sepcore._tables.stream import ByteStream
 from sepcore._tables.table import Hints, TableError

@@ -9,16 +9,17 @@ from numpy.typing import ArrayLike
 
 from sepcore._base.checks import FloatArray, check_finite
 from sepcore._base.limits import check_limit
-from sepcore._fit.blas import one_blas_thread
 from sepcore._fit.calibration.blobs import Blobs, fit_blobs
 from sepcore._fit.calibration.cells import Indices, cell_centres, groups_of, regions_of, split_by
 from sepcore._fit.calibration.cores import STRONG_EVIDENCE, Cores, fit_cores
-from sepcore._fit.inputs import MAX_FIT_CLASSES
+from sepcore._fit.common.blas import one_blas_thread
+from sepcore._fit.common.inputs import MAX_FIT_CLASSES
 from sepcore._kernels.mode import in_default_mode
+from sepcore._model.base import rows_for
 from sepcore._model.counting import TrueLabels
 from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, partition_of
-from sepcore._model.partition import Partition, cell_classes, rows_for
+from sepcore._model.partition import Partition, cell_classes
 from sepcore._model.soft.gaussians import independent_rows
 from sepcore._runner.rows import Rows
 

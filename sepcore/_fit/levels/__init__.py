@@ -1,1 +1,1 @@
-"""Levels with no labels: `find` finds them, and `refit` follows them as they drift."""
+"""`find_levels`: a partition from rows with no labels."""

@@ -8,15 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sepcore._fit.grids.coordinates import inlier_weights, whitening
-from sepcore._fit.grids.directions import COARSE, Cloud, distinct, mixtures_of
-from sepcore._fit.grids.grid import Grid, Limits
-from sepcore._fit.grids.problem import SEARCHED_ROWS
-from sepcore._fit.grids.sample import Sample, group_means, scatter, unit
-from sepcore._fit.levels.axes import Axis, Scatter
-from sepcore._fit.levels.valleys import CUT_EVIDENCE
-from sepcore._fit.pipeline import prepare
-from sepcore._fit.progress import Report
+from sepcore._fit.common.grids.coordinates import inlier_weights, whitening
+from sepcore._fit.common.grids.directions import COARSE, Cloud, distinct, mixtures_of
+from sepcore._fit.common.grids.grid import Grid, Limits
+from sepcore._fit.common.grids.problem import SEARCHED_ROWS, prepare
+from sepcore._fit.common.grids.sample import Sample, group_means, scatter, unit
+from sepcore._fit.common.progress import Report
+from sepcore._fit.common.valleys.axes import Axis, Scatter
+from sepcore._fit.common.valleys.profile import CUT_EVIDENCE
 from sepcore._kernels.fit.cutting import locate
 
 # Each free weight of a direction can turn a few rows out of a chance valley, and so costs this many nats.

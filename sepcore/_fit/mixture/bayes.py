@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from sepcore._fit.grids.sample import squared_distances, unit
-from sepcore._fit.progress import still_working
+from sepcore._fit.common.grids.sample import squared_distances, unit
+from sepcore._fit.common.progress import still_working
 from sepcore._model.components import Components
 
 # Added to singular covariances, in units of the whole mixture's, so that they have a density.

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from sepcore._fit.grids.grid import Grid, Limits, distances_to_cuts, majority, prune
-from sepcore._fit.grids.sample import group_sums, unit
+from sepcore._fit.common.grids.grid import Grid, Limits, distances_to_cuts, majority, prune
+from sepcore._fit.common.grids.imitate import from_soft_labels, imitate
+from sepcore._fit.common.grids.sample import group_sums, unit
 from sepcore._fit.mixture.bayes import BayesRule, Border
-from sepcore._fit.smooth.imitate import from_soft_labels, imitate
 
 WIDENINGS = (1.0, 2.0, 4.0)
 N_POINTS = 8192

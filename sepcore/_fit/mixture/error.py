@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sepcore._base.checks import FloatArray
-from sepcore._fit.error_bound import check_comparable
+from sepcore._base.labels import check_comparable
+from sepcore._base.pickles import public
+from sepcore._fit.common.progress import still_working
 from sepcore._fit.mixture.given import as_given
 from sepcore._fit.mixture.integrals import correlated_mass, interval_masses
-from sepcore._fit.progress import still_working
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, partition_of
@@ -25,6 +26,7 @@ UNCORRELATED = 1e-9
 UNDERFLOW = 39.0
 
 
+@public()
 @dataclass(frozen=True)
 class MixtureError:
     """What `mixture_error` computed.
@@ -81,7 +83,7 @@ def mixture_error(
     """
     given = as_given(means, covariances, labels, weights)
     partition, mixture = given.from_features(partition_of(p, "p")), given.components
-    check_comparable(mixture.labels, "labels", partition)
+    check_comparable(mixture.labels, "labels", partition.classes)
     totals = np.zeros(2)
     for at in np.flatnonzero(mixture.weights):
         projected = Projected(partition, mixture.means[at], mixture.covariances[at])

@@ -10,16 +10,16 @@ from scipy.optimize import minimize
 
 from sepcore._base.labels import number_classes
 from sepcore._base.limits import check_limit
-from sepcore._fit.blas import one_blas_thread
-from sepcore._fit.grids.grid import Grid
-from sepcore._fit.grids.sample import Sample
-from sepcore._fit.inputs import as_limits
-from sepcore._fit.margins.placing import as_boundaries, margins
+from sepcore._fit.common.blas import one_blas_thread
+from sepcore._fit.common.grids.grid import Grid
+from sepcore._fit.common.grids.sample import Sample
+from sepcore._fit.common.inputs import as_limits
+from sepcore._fit.common.margins.placing import as_boundaries, margins
+from sepcore._fit.common.progress import Report, reporting
 from sepcore._fit.mixture.bayes import BayesRule
 from sepcore._fit.mixture.bayes_grids import N_POINTS, BayesGrids
 from sepcore._fit.mixture.error import Projected
 from sepcore._fit.mixture.given import as_given
-from sepcore._fit.progress import Report, reporting
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.components import Components
 from sepcore._model.mixture import Mixture

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from sepcore._base.checks import FloatArray
+from sepcore._model.base import replaced
 from sepcore._model.components import Components, as_components
 from sepcore._model.mixture import Mixture
-from sepcore._model.partition import Partition, replaced
+from sepcore._model.partition import Partition
 from sepcore._model.soft.gaussians import independent_rows
 
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from sepcore._fit.grids.sample import unit
+from sepcore._fit.common.grids.sample import unit
 
 # Takes the interval on each axis, and says which of those cells count.
 Counted = Callable[[Sequence[np.ndarray]], np.ndarray]

@@ -1,0 +1,1 @@
+"""The density of unlabelled rows along a projection, and its valleys."""

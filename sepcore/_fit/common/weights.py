@@ -1,0 +1,81 @@
+"""A weight says two things, which a fit keeps apart: how often a row was seen, and what its error costs.
+
+Only sightings are evidence. Otherwise one heavy row, or its copies, would be proof enough for a cell.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from sepcore._base.checks import FloatArray
+from sepcore._fit.common.grids.sample import CLASHES, Sample, clashing_share
+
+# Rows repeat by themselves if there are only so many, or if they fill this share of a lattice.
+FEW_VALUES, FILLED_LATTICE = 64, 1 / 16
+# Fewer rows of a class may have a common factor in their counts by chance.
+ROWS_TO_SEE_A_FACTOR = 8
+# Counts above this are no longer exact once they are added up, and are taken for proportions.
+MOST_COUNTED = 2**40
+# Beside the costliest class. A class that costs nothing still gets the cells that no other wants.
+LEAST_COST = 1e-12
+
+
+def units_of(weights: FloatArray, labels: np.ndarray, n_classes: int) -> FloatArray:
+    """For each class, the weight that stands for one row.
+
+    Whole weights count rows. Any others give only proportions, so the lightest row is one row if that makes
+    all whole; if not, the average row of each class is.
+    """
+    for unit in (1.0, weights[weights > 0].min()):
+        with np.errstate(over="ignore", invalid="ignore"):
+            if _are_whole(weights / unit) and weights.sum() / unit < MOST_COUNTED:
+                return np.full(n_classes, unit)
+    rows = np.bincount(labels, weights > 0, n_classes)
+    return np.where(rows > 0, np.bincount(labels, weights, n_classes) / np.maximum(rows, 1), 1.0)
+
+
+def _are_whole(values: FloatArray) -> bool:
+    return bool((np.abs(values - np.rint(values)) <= 1e-9 * values).all())
+
+
+def weighed(rows: Sample, units: FloatArray, costs: FloatArray) -> Sample:
+    """Merged rows with their sightings, and with weights that say what an error costs and add up alike."""
+    counts = rows.weights / units[rows.labels]
+    counts = np.rint(counts) if _are_whole(counts) else np.maximum(counts, 1e-12)
+    seen = _sightings(replace(rows, weights=counts))
+    worth = units / units.max() * (costs / costs.max())
+    weights = counts * np.maximum(worth / worth.max(), LEAST_COST)[rows.labels]
+    weights = weights * (seen.sum() / weights.sum())
+    if np.allclose(weights, seen, rtol=1e-9, atol=0):
+        return replace(rows, weights=seen)
+    return replace(rows, weights=weights, sightings=seen)
+
+
+def _sightings(rows: Sample) -> FloatArray:
+    """Copies in otherwise continuous data are one sighting. So are those of a class that was multiplied."""
+    if (rows.weights == 1).all() or not _repeat_by_themselves(rows):
+        return np.ones(len(rows))
+    if not _are_whole(rows.weights):
+        return rows.weights
+    factors = np.zeros(rows.n_classes, np.int64)
+    np.gcd.at(factors, rows.labels, rows.weights.astype(np.int64))
+    telling = np.bincount(rows.labels, minlength=rows.n_classes) >= ROWS_TO_SEE_A_FACTOR
+    factors = np.where(telling, factors / factors[factors > 0].min(), 1)
+    return rows.weights / factors[rows.labels]
+
+
+def _repeat_by_themselves(rows: Sample) -> bool:
+    if len(rows) <= FEW_VALUES and np.median(rows.weights) > 1:
+        return True
+    if clashing_share(replace(rows, weights=np.ones(len(rows)))) > CLASHES:
+        return True
+    sites = 1.0
+    for column in rows.points.T:
+        with np.errstate(over="ignore", invalid="ignore"):
+            steps = np.diff(np.unique(column))
+            sites *= 1 + steps.sum() / steps.min(initial=np.inf)
+        if not sites * FILLED_LATTICE <= len(rows):
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""`fit`: from labelled rows to a partition. Start reading at `pipeline`."""

@@ -1,0 +1,224 @@
+"""`fit`: checks the input, runs the pipeline, and verifies its answer with the exact kernel."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sepcore._base.checks import FloatArray, frozen, whole_number
+from sepcore._base.labels import number_classes
+from sepcore._base.one_each import one_label_each, one_weight_each
+from sepcore._base.pickles import public
+from sepcore._base.text import counted
+from sepcore._fit.common.blas import one_blas_thread
+from sepcore._fit.common.classes import as_class_points, as_costs
+from sepcore._fit.common.grids.grid import majority, tally
+from sepcore._fit.common.grids.sample import Sample, canonical
+from sepcore._fit.common.inputs import as_limits, as_points, unit_projections
+from sepcore._fit.common.margins.placing import as_boundaries
+from sepcore._fit.common.progress import Report, reporting
+from sepcore._fit.common.suspects import resemblances
+from sepcore._fit.common.weights import units_of, weighed
+from sepcore._fit.labelled.pipeline import Axes, FreeAxes, GivenAxes, GivenPoints, find_grid
+from sepcore._kernels.mode import in_default_mode
+from sepcore._model.base import replaced
+from sepcore._model.geometry import as_feature_names
+from sepcore._model.partition import Partition, cell_classes
+from sepcore._runner.rows import column_names
+
+# With fewer, least squares would at least triple the noise.
+LEAST_PILOTS_PER_FEATURE = 1.5
+
+
+@public()
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """What `fit` found.
+
+    Attributes
+    ----------
+    partition : Partition
+        Its outer boundaries are infinite, and its projections are unit vectors in the features of X.
+        A feature that is not needed has a weight of exactly 0.
+    separable : bool
+        True only if every training row is in the support, with its own label.
+    training_error : float
+        The weighted fraction of the training rows that the partition mislabels.
+    counts : ndarray of shape ``partition.shape + (c,)``
+        The training weight in each cell, for each of ``partition.classes``.
+    """
+
+    partition: Partition
+    separable: bool
+    training_error: float
+    counts: FloatArray
+
+    def __repr__(self) -> str:
+        verdict = f"separable={self.separable}, training_error={self.training_error:.4g}"
+        return f"FitResult({self.partition}, {verdict})"
+
+
+@one_blas_thread()
+@in_default_mode
+def fit(
+    X: Any,
+    y: ArrayLike,
+    *,
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+    points: Mapping[Any, Any] | ArrayLike | None = None,
+    projections: ArrayLike | None = None,
+    max_projections: int = 4,
+    max_cells: int = 4096,
+    sample_weight: ArrayLike | None = None,
+    seed: int | None = 0,
+    progress: bool | Report = False,
+) -> FitResult:
+    """Find the projections, cuts, labels and margin that explain labelled rows.
+
+    The result is the rule that should cost least on new rows. Among those that explain the rows equally
+    well, it is the one with the most room for its number of cells, on only the features that it needs.
+
+    Parameters
+    ----------
+    X : array_like of shape (N, d)
+        Also shape (N,) for one feature, or a pandas, Polars or Arrow table, whose column names the partition
+        keeps. A complex column is two features.
+    y : array_like of shape (N,)
+        Classes: integers, strings or booleans.
+    class_weight : "balanced" or mapping from label to cost, optional
+        What an error in each class costs; 1 for a class that is not named. "balanced" makes every class as
+        a whole count the same. A cost is no evidence: it moves cuts, but cannot win a row its own cell.
+    points : mapping from label to point, or array_like of shape (c,) or (c, r), optional
+        Where each class would lie with no noise or distortion, real or complex; row i of an array belongs
+        to label i. The linear map from X to there is learnt, and the result is the nearest-point rule, or
+        the closest partition found within the limits. It decides every class in `points`, seen or not.
+    projections : array_like of shape (d,) or (n, d), optional
+        Directions to use, all of them and no others. They are scaled to length one.
+    max_projections : int
+        The most directions to search for.
+    max_cells : int
+        The most cells that the partition may have.
+    sample_weight : array_like of shape (N,), optional
+        A weight of 2 acts as a repeated row, and a weight of 0 as no row. In otherwise continuous data,
+        a row's repeats add to what its error costs, and are no further evidence.
+    seed : int or None
+        One seed gives one result, in whatever order the rows come.
+    progress : bool or callable
+        True reports on standard error. A callable is called with the fraction done and a message.
+
+    Returns
+    -------
+    FitResult
+        With `partition`, `separable`, `training_error` and `counts`.
+
+    Examples
+    --------
+    >>> import sepcore
+    >>> X, y, _ = sepcore.make_separable(2000, shape=(4, 3), n_features=10, seed=0)
+    >>> result = sepcore.fit(X, y)
+    >>> sorted(result.partition.shape), result.separable
+    ([3, 4], True)
+
+    Four levels after an unknown gain and offset, from pilots of only two of them:
+
+    >>> pilots, sent = [9.9, 10.1, 14.0, 14.1], ["a", "a", "c", "c"]
+    >>> p = sepcore.fit(pilots, sent, points={"a": -3, "b": -1, "c": 1, "d": 3}).partition
+    >>> p.predict([10, 12, 14, 16]).tolist()
+    ['a', 'b', 'c', 'd']
+    """
+    features = as_points(X)
+    names = as_feature_names(column_names(X), features.shape[1])
+    classes, labels = number_classes(one_label_each(y, "y", len(features), "row of X"))
+    weights = one_weight_each(sample_weight, "sample_weight", len(features), "row of X")
+    if points is not None:
+        if projections is not None:
+            raise ValueError("points and projections are both given, but the points decide the projections")
+        seen, (classes, points) = classes, as_class_points(points, classes)
+        labels = np.searchsorted(classes, seen).astype(np.int32)[labels]
+    totals = np.bincount(labels, weights, len(classes)).astype(float)
+    # The nearest-point rule decides every class, and takes no account of how often each was seen.
+    costs = as_costs(class_weight, classes, totals if points is None else None)
+    decided = np.flatnonzero(totals) if points is None else np.arange(len(classes))
+    limits = as_limits(max_projections, max_cells, len(classes))
+    rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0))
+    if weights[weights > 0].mean() < 1 - 1e-9:
+        _warn(
+            "sample_weight averages under 1, so it cannot count repeated rows; only its proportions are used"
+        )
+
+    with reporting(progress) as report:
+        report(0.0, "merging equal rows")
+        given = Sample(features, np.searchsorted(decided, labels).astype(np.intc), weights, len(decided))
+        merged = canonical(given, rng)
+        rows = weighed(merged, units_of(weights, labels, len(classes))[decided], costs[decided])
+        looks = resemblances(rows.points, names)
+        axes = _axes(rows, projections, points, costs, np.array([look is not None for look in looks]))
+        grid, margins = find_grid(rows, axes, limits, rng, report)
+        assert grid.labels is not None
+        partition = Partition(
+            grid.directions,
+            as_boundaries(grid),
+            classes[decided[grid.labels]],
+            margins,
+            classes=classes,
+            feature_names=names,
+        )
+        merged = Sample(merged.points, decided[merged.labels], merged.weights, len(classes))
+        result = _verified(partition, merged)
+        if points is None:
+            result = _no_worse_than_a_guess(result, merged, costs)
+        report(1.0, "done")
+    if projections is None:
+        _warn_of_suspects(result.partition, looks)
+    return result
+
+
+def _warn(message: str, depth: int = 0) -> None:
+    # The levels are this function, `fit` and its decorator.
+    warnings.warn(message, stacklevel=4 + depth)
+
+
+def _axes(rows: Sample, projections: Any, points: Any, costs: FloatArray, suspects: np.ndarray) -> Axes:
+    if projections is not None:
+        return GivenAxes(unit_projections(projections, rows.n_features))
+    if points is None:
+        return FreeAxes(suspects)
+    if np.count_nonzero(rows.class_weights) < 2 or not (rows.points != rows.points[0]).any():
+        raise ValueError(
+            "points needs rows of at least two classes that differ, to learn where the points lie"
+        )
+    if rows.total <= LEAST_PILOTS_PER_FEATURE * rows.n_features:
+        have, need = counted(round(rows.total), "row"), counted(rows.n_features, "feature")
+        _warn(f"too few pilots: {have} for {need}, so the fit is regularised; give more, or fewer taps", 1)
+    return GivenPoints(suspects, points, costs)
+
+
+def _no_worse_than_a_guess(result: FitResult, rows: Sample, costs: FloatArray) -> FitResult:
+    """The search moves the wildest outliers in, and so may have seen them in other cells."""
+    p, worth = result.partition, result.counts * (costs / costs.max())
+    by_cell = worth.reshape(-1, len(costs))
+    if by_cell[np.arange(len(by_cell)), cell_classes(p)].sum() >= by_cell.sum(axis=0).max() * (1 - 1e-12):
+        return result
+    return _verified(replaced(p, labels=p.classes[majority(worth)]), rows)
+
+
+def _warn_of_suspects(partition: Partition, looks: list[str | None]) -> None:
+    cutting = partition.projections[np.array(partition.shape) > 1]
+    for feature in np.flatnonzero(cutting.any(axis=0)):
+        if looks[feature]:
+            name = repr(partition.feature_names[feature]) if partition.feature_names else f"X[:, {feature}]"
+            risk = "so it may fail on later rows; leave the column out unless it is a measurement"
+            _warn(f"the model uses the column {name}, which looks like {looks[feature]}, {risk}", 1)
+
+
+def _verified(partition: Partition, rows: Sample) -> FitResult:
+    cells = partition.assign(rows.points).astype(np.intp)
+    wrong = cell_classes(partition)[cells] != rows.labels
+    separable = not wrong.any() and bool(partition.contains(rows.points).all())
+    error = float(rows.weights[wrong].sum()) / rows.total
+    return FitResult(partition, separable, error, frozen(tally(cells, partition.shape, rows)))

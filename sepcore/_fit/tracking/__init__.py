@@ -1,0 +1,1 @@
+"""`refit`: follows a model's levels as they drift."""

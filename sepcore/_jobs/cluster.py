@@ -1,0 +1,52 @@
+"""Parquet data, read and classified by the workers of a Dask cluster."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import pickle
+from collections.abc import Generator
+
+from sepcore._base.extras import require
+from sepcore._jobs.predictions import Predictor
+from sepcore._tables.parquet import ParquetTable
+from sepcore._tables.table import Table, TableError
+from sepcore._tables.writers import Answers
+
+_TASK_CELLS = 1 << 20
+_WAIT_SECONDS = 30
+
+
+def answers_from_cluster(address: str, predictor: Predictor, table: Table) -> Generator[Answers, None, None]:
+    """Yield the answers in order. Only a few tasks run ahead of the writer, so memory stays bounded."""
+    if not isinstance(table, ParquetTable):
+        raise TableError(
+            f"{table.name}: --scheduler needs Parquet data, at a path that every worker can read"
+        )
+    distributed = require("distributed", "dask")
+    pieces = table.split(rows=_TASK_CELLS // (1 + predictor.n_outputs + len(predictor.keep)))
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(f"cannot reach the scheduler at {address} ({error})") from None
+    with client:
+        client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+        # A task, unlike scattered data, is run again if the worker that holds its result dies.
+        shared = client.submit(pickle.loads, pickle.dumps(predictor), pure=False)
+        tasks = (client.submit(_answer, shared, piece, pure=False) for piece in pieces)
+        running: collections.deque = collections.deque()
+        for done in range(1, len(pieces) + 1):
+            ahead = 2 * max(1, sum(client.nthreads().values()))
+            running.extend(itertools.islice(tasks, max(0, ahead - len(running))))
+            try:
+                batches = running.popleft().result()
+            except (distributed.KilledWorker, distributed.CancelledError) as error:
+                raise RuntimeError(f"the cluster at {address} gave up: {error}") from None
+            for answers in batches:
+                answers.fraction_done = done / len(pieces)
+                yield answers
+
+
+def _answer(predictor: Predictor, piece: ParquetTable) -> list[Answers]:
+    # The cluster already runs one task to a core.
+    return list(predictor.answers(piece, workers=1))

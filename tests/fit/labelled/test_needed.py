@@ -1,0 +1,76 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import make_moons
+from symbols import as_real, noisy, qam
+
+from sepcore import fit
+from sepcore._fit.common.suspects import resemblances
+
+RNG = np.random.default_rng(0)
+LABELS = np.arange(400) % 2
+SYMBOLS = np.arange(400) % 16
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "options"),
+    [
+        (RNG.standard_normal((400, 2)) + 1.5 * LABELS[:, None], LABELS, {}),
+        (as_real(noisy(qam(16)[SYMBOLS], 0.2, RNG)), SYMBOLS, {}),
+        (as_real(noisy(qam(16)[SYMBOLS], 0.2, RNG)), SYMBOLS, {"points": qam(16)}),
+        (*make_moons(400, noise=0.15, random_state=0), {}),
+    ],
+    ids=["overlap", "clusters", "points", "curved"],
+)
+def test_columns_of_noise_get_no_weight_whatever_their_scale(X, y, options):
+    noise = np.random.default_rng(1).standard_normal((400, 3)) * [1e-9, 1, 1e9]
+    p = fit(np.hstack([X, noise]), y, **options).partition
+    assert p.projections.any(axis=0).tolist() == [True, True, False, False, False]
+
+
+def test_of_two_copies_of_a_column_one_is_enough():
+    x = RNG.normal(2 * LABELS)
+    assert np.count_nonzero(fit(np.column_stack([x, 3 * x]), LABELS).partition.projections) == 1
+
+
+def test_many_faint_features_are_kept_because_they_add_up():
+    X = RNG.standard_normal((400, 40)) + 0.25 * LABELS[:, None]
+    assert fit(X, LABELS).partition.projections.all()
+
+
+@pytest.mark.parametrize(
+    ("column", "look"),
+    [
+        (np.arange(1, 401), "a row number"),
+        (np.arange(400) // 100 + 2007, "a year"),
+        (np.arange(400) * 60.5 + 1.7e9, "a date"),
+        (np.arange(400) // 20 + 20240101, "a date"),
+    ],
+)
+def test_a_suspect_column_that_is_used_is_named(column, look):
+    table = pd.DataFrame({"level": RNG.standard_normal(400), "c": column})
+    with pytest.warns(UserWarning, match=f"uses the column 'c', which looks like {look}"):
+        fit(table, np.arange(400) >= 200)
+
+
+def test_names_are_suspect_too_but_not_columns_that_are_all_alike():
+    readings = RNG.integers(1950, 2030, (50, 3))
+    assert resemblances(readings, None) == [None] * 3
+    assert resemblances(readings, ["Year", "cell_id", "humid"]) == ["a year", "a row number", None]
+
+
+def test_large_readings_are_not_taken_for_microseconds():
+    steps = np.linspace(0, 1, 50)
+    columns = np.column_stack([0.9e15 + 1.2e15 * steps, 1.7e15 + 1e13 * steps, steps])
+    assert resemblances(columns, None) == [None, "a date", None]
+
+
+def test_a_margin_on_more_rows_than_are_searched_keeps_only_its_features():
+    X = np.random.default_rng(2).uniform(-1, 1, (20_000, 4))
+    result = fit(X, X[:, 0] + 2 * X[:, 1] > 0)
+    assert result.separable and result.partition.projections.any(axis=0).tolist() == [
+        True,
+        True,
+        False,
+        False,
+    ]
