@@ -8,6 +8,7 @@ import importlib as _importlib
 import typing as _typing
 
 from sepcore import reference
+from sepcore._base.outcomes import FitError, FitWarning
 from sepcore._base.pickles import answer_for_moved_modules as _answer_for_moved_modules
 from sepcore._base.version import __version__
 from sepcore._kernels.backend import backend
@@ -29,7 +30,9 @@ if _typing.TYPE_CHECKING:
 
 __all__ = [
     "Certificate",
+    "FitError",
     "FitResult",
+    "FitWarning",
     "Mixture",
     "MixtureError",
     "Network",

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.limits import MAX_CELLS, check_limit
+from sepcore._base.units import unit_of
 
 FloatArray = NDArray[np.float64]
 
@@ -40,34 +41,45 @@ def computed(values: Any) -> Any:
 
 def plain_array(values: Any, name: str) -> NDArray[Any]:
     """``np.asarray(values)``, except that masked cells are an error and physical units give a warning."""
+    array, unit = array_and_unit(values, name)
+    if unit:
+        advice = "convert it to the unit that the model is in, and pass the bare numbers"
+        warnings.warn(f"{name} has the unit {unit!r}, which is dropped; {advice}", stacklevel=2)
+    return array
+
+
+def array_and_unit(values: Any, name: str) -> tuple[NDArray[Any], str | None]:
     values = computed(values)
     unit = check_unmasked(values, name)
     try:
-        array = np.asanyarray(values)
+        array = np.asanyarray(_magnitude(values) if unit else values)
     except ValueError as error:
         raise ValueError(f"{name} is ragged; expected rows of equal length") from error
     if array is not values and type(array) is not np.ndarray:  # A wrapper has handed over what it holds.
         unit = check_unmasked(array, name) or unit
-    if unit:
-        advice = "convert it to the unit that the model is in, and pass the bare numbers"
-        warnings.warn(f"{name} has the unit {unit!r}, which is dropped; {advice}", stacklevel=2)
-    return np.asarray(array)
+    return np.asarray(array), unit
 
 
-def check_unmasked(values: Any, name: str) -> str:
+def _magnitude(values: Any) -> Any:
+    if isinstance(values, (list, tuple)):
+        return [_magnitude(item) for item in values]
+    return getattr(values, "magnitude", getattr(values, "value", values))
+
+
+def check_unmasked(values: Any, name: str) -> str | None:
     """Refuse masked cells in `values` or in its items. Returns the physical unit that it saw, if any."""
     if isinstance(values, (list, tuple)):
         if _BARE.issuperset(map(type, values)):
-            return ""
-        return max(check_unmasked(item, name) for item in values if type(item) not in _BARE)
-    if hasattr(values, "iloc"):  # In pandas, any attribute may be a row or a column.
-        return ""
-    mask = getattr(values, "mask", None)
+            return None
+        units = {check_unmasked(item, name) for item in values if type(item) not in _BARE} - {None}
+        if len(units) > 1:
+            raise ValueError(f"{name} mixes the units {sorted(map(str, units))}; convert it to one")
+        return units.pop() if units else None
+    # In pandas, any attribute may be a row or a column.
+    mask = None if hasattr(values, "iloc") else getattr(values, "mask", None)
     if isinstance(mask, (np.ndarray, np.bool_)) and mask.dtype == bool and mask.any():
         raise ValueError(f"{name} has masked cells; expected plain values, such as {name}.filled(...) gives")
-    unit = getattr(values, "unit", None)
-    unit = getattr(values, "units", None) if unit is None else unit
-    return "" if unit is None or str(unit) == "dimensionless" else str(unit)
+    return unit_of(values)
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
@@ -79,6 +91,17 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     if isinstance(values, (list, tuple)) and array.dtype == np.float64:
         return np.array(values, dtype=object) if (np.abs(array) >= _EXACT_INTEGERS).any() else array
     return array
+
+
+def without_unit(values: Any, name: str) -> tuple[Any, str | None]:
+    """The bare numbers of a quantity, and its unit. Anything else is returned as it is."""
+    if hasattr(values, "iloc"):
+        unit = unit_of(values)
+        return (values.array.quantity.magnitude if unit else values), unit
+    # A wrapper, such as an xarray, may hold a quantity.
+    held = getattr(values, "data", values) if hasattr(values, "coords") else values
+    quantity = next((it for it in (values, held) if check_unmasked(it, name)), None)
+    return (values, None) if quantity is None else array_and_unit(quantity, name)
 
 
 def check_real(dtype: np.dtype[Any], name: str) -> None:

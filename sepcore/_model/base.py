@@ -6,14 +6,17 @@ name to it. A new kind of model supplies `_arguments` and `_decision`.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sepcore._base.checks import FloatArray
 from sepcore._base.labels import family
 from sepcore._base.limits import MAX_CONFUSION_CLASSES, check_limit
+from sepcore._base.units import Units, check_units
 from sepcore._model.counting import TrueLabels
 from sepcore._runner.rows import Rows, as_rows
 from sepcore._runner.run import NO_FILL, LabelKernel, NanPolicy, run_counts, run_for_labels
@@ -46,6 +49,8 @@ class Model:
 
     classes: NDArray[Any]
     feature_names: tuple[str, ...] | None
+    feature_range: FloatArray | None
+    units: Units | None
     _n_features: int
 
     def _arguments(self) -> dict[str, Any]:
@@ -232,7 +237,13 @@ def feature_count(model: Model) -> int:
 
 def rows_for(model: Model, X: Any) -> Rows:
     """X, checked against the model's features."""
-    return as_rows(X, model._n_features, model.feature_names)
+    rows = as_rows(X, model._n_features, model.feature_names)
+    if rows.units and not model.units:
+        unit, advice = next(filter(None, rows.units)), "pass bare numbers, or give the model its units"
+        warnings.warn(f"X has the unit {unit!r}, and the model states none to check; {advice}", stacklevel=3)
+    elif rows.units:
+        check_units(rows.units, model.units, model.feature_names)
+    return rows
 
 
 def class_positions_of(model: Model, X: Any, workers: int | None = None) -> NDArray[np.int32]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from sepcore._base.checks import (
     positive_number,
 )
 from sepcore._base.limits import MAX_CELLS, MAX_FEATURES, MAX_PROJECTIONS, check_limit
+from sepcore._base.one_each import one_weight_each
 
 
 def as_projections(values: Any) -> FloatArray:
@@ -88,18 +88,9 @@ def _one_axis(values: Any, name: str, margin: float) -> FloatArray:
     return frozen(boundaries)
 
 
-def as_feature_names(values: Any, n_features: int) -> tuple[str, ...] | None:
+def as_class_costs(values: Any, n_classes: int) -> FloatArray | None:
+    """None stands for equal costs."""
     if values is None:
         return None
-    if isinstance(values, (str, bytes)) or not np.iterable(values):
-        raise TypeError(f"feature_names is {values!r:.60}; expected a sequence of {n_features} strings")
-    names = tuple(values)
-    if len(names) != n_features:
-        raise ValueError(f"feature_names has {len(names)} names; expected {n_features}, one per feature")
-    uses = Counter(name for name in names if isinstance(name, str))
-    for at, name in enumerate(names):
-        if not isinstance(name, str):
-            raise TypeError(f"feature_names[{at}] is {name!r:.60}; expected a string")
-        if uses[name] > 1:
-            raise ValueError(f"feature_names[{at}] is {name!r:.60}, which appears more than once")
-    return tuple(map(str, names))
+    costs = one_weight_each(values, "class_costs", n_classes, "class")
+    return frozen(costs) if np.ptp(costs) else None

@@ -16,7 +16,8 @@ from sepcore._base.pickles import public
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.base import Decision, Model, Outputs, rows_for
 from sepcore._model.components import Components, as_bits, as_components
-from sepcore._model.geometry import as_feature_names, as_projections
+from sepcore._model.features import REMEMBERED, as_features
+from sepcore._model.geometry import as_projections
 from sepcore._model.soft.gaussians import as_gaussians
 from sepcore._model.soft.methods import Methods, preparing
 from sepcore._runner.rows import Rows
@@ -47,6 +48,10 @@ class Mixture(Model):
         If given, the mixture describes ``X @ projections.T`` rather than X. They may be dependent.
     feature_names : sequence of d str, optional
         If given, the columns of a table are matched by name.
+    feature_range : array_like of shape (d, 2), optional
+        Each feature's least and greatest training value. Exports prove their precision for twice this range.
+    units : sequence of d str or None, optional
+        Input that states other units is refused.
 
     Attributes
     ----------
@@ -55,6 +60,8 @@ class Mixture(Model):
     labels, weights : ndarray of shape (q,)
     projections : ndarray of shape (r, d), or None
     feature_names : tuple of d str, or None
+    feature_range : ndarray of shape (d, 2), or None
+    units : tuple of d str or None, or None
     classes : ndarray of shape (c,)
         The distinct labels, sorted.
 
@@ -70,7 +77,6 @@ class Mixture(Model):
     labels: NDArray[Any]
     weights: FloatArray
     projections: FloatArray | None
-    feature_names: tuple[str, ...] | None
     classes: NDArray[Any]
     # The position in `classes` of each component's label.
     _positions: NDArray[np.int32]
@@ -85,6 +91,8 @@ class Mixture(Model):
         *,
         projections: ArrayLike | None = None,
         feature_names: Iterable[str] | None = None,
+        feature_range: ArrayLike | None = None,
+        units: Iterable[str | None] | None = None,
     ) -> None:
         given = as_components(means, covariances, labels, weights)
         count, width = given.means.shape
@@ -107,8 +115,7 @@ class Mixture(Model):
             projections=projections,
             classes=frozen(classes),
             _positions=positions,
-            _n_features=n_features,
-            feature_names=as_feature_names(feature_names, n_features),
+            **as_features(n_features, feature_names, feature_range, units),
         )
 
     def predict_proba(
@@ -194,7 +201,7 @@ class Mixture(Model):
             return Methods(as_gaussians(given, self.projections, self._positions, len(self.classes)))
 
     def _arguments(self) -> dict[str, Any]:
-        names = ("means", "covariances", "labels", "weights", "projections", "feature_names")
+        names = ("means", "covariances", "labels", "weights", "projections", *REMEMBERED)
         return {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:

@@ -56,7 +56,7 @@ class Network(Model):
     Attributes
     ----------
     partition : Partition
-    classes, feature_names
+    classes, feature_names, feature_range, units
         Those of the partition.
     epsilon : float
         The error allowed in each output, on the support.
@@ -88,6 +88,8 @@ class Network(Model):
             partition=partition,
             classes=partition.classes,
             feature_names=partition.feature_names,
+            feature_range=partition.feature_range,
+            units=partition.units,
             _n_features=partition.projections.shape[1],
             epsilon=epsilon,
             codes=parts.codes.values,

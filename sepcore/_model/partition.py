@@ -16,8 +16,9 @@ from sepcore._base.pickles import public
 from sepcore._kernels.backend import backend
 from sepcore._kernels.cells import Cells
 from sepcore._kernels.mode import DefaultMode
-from sepcore._model.base import Decision, Model, replaced, rows_for
-from sepcore._model.geometry import as_boundaries, as_feature_names, as_margin, as_projections
+from sepcore._model.base import Decision, Model, rows_for
+from sepcore._model.features import REMEMBERED, as_features
+from sepcore._model.geometry import as_boundaries, as_class_costs, as_margin, as_projections
 from sepcore._runner.rows import FLOAT64, Rows
 from sepcore._runner.run import NanPolicy, run, run_counts
 
@@ -50,6 +51,12 @@ class Partition(Model):
         Sorted and distinct; may include labels that no cell has. By default, the labels that occur.
     feature_names : sequence of d str, optional
         If given, the columns of a table are matched by name.
+    feature_range : array_like of shape (d, 2), optional
+        Each feature's least and greatest training value. Exports prove their precision for twice this range.
+    units : sequence of d str or None, optional
+        Input that states other units is refused.
+    class_costs : array_like of shape (c,), optional
+        What an error on a row of each class costs, which `refit` keeps. Equal by default.
 
     Attributes
     ----------
@@ -60,6 +67,9 @@ class Partition(Model):
     shape : tuple of n int
     classes : ndarray of shape (c,)
     feature_names : tuple of d str, or None
+    feature_range : ndarray of shape (d, 2), or None
+    units : tuple of d str or None, or None
+    class_costs : ndarray of shape (c,), or None
 
     Examples
     --------
@@ -74,7 +84,7 @@ class Partition(Model):
     margin: FloatArray
     shape: tuple[int, ...]
     classes: NDArray[Any]
-    feature_names: tuple[str, ...] | None
+    class_costs: FloatArray | None
     # The position in `classes` of each cell's label, flat.
     _cell_classes: NDArray[np.int32]
 
@@ -87,6 +97,9 @@ class Partition(Model):
         *,
         classes: ArrayLike | None = None,
         feature_names: Iterable[str] | None = None,
+        feature_range: ArrayLike | None = None,
+        units: Iterable[str | None] | None = None,
+        class_costs: ArrayLike | None = None,
     ) -> None:
         with DefaultMode():
             projections = as_projections(projections)
@@ -106,9 +119,9 @@ class Partition(Model):
             margin=margin,
             shape=shape,
             classes=frozen(classes),
-            feature_names=as_feature_names(feature_names, projections.shape[1]),
+            class_costs=as_class_costs(class_costs, len(classes)),
             _cell_classes=frozen(positions),
-            _n_features=projections.shape[1],
+            **as_features(projections.shape[1], feature_names, feature_range, units),
         )
 
     def assign(
@@ -259,7 +272,7 @@ class Partition(Model):
         return 2 if is_small else self.projections.size + 8 * len(self.shape)
 
     def _arguments(self) -> dict[str, Any]:
-        names = ("projections", "boundaries", "labels", "margin", "classes", "feature_names")
+        names = ("projections", "boundaries", "labels", "margin", "classes", "class_costs", *REMEMBERED)
         return {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
@@ -276,24 +289,3 @@ class Partition(Model):
 def cell_classes(p: Partition) -> NDArray[np.int32]:
     """The position in ``p.classes`` of each cell's label, flat."""
     return p._cell_classes
-
-
-def moved_to(
-    p: Partition, projections: FloatArray, boundaries: list[FloatArray], margin: FloatArray
-) -> Partition:
-    """`p` with other numbers in arrays of the same shapes. For a tracker's loop: the labels are shared."""
-    pairs = zip(boundaries, margin.tolist(), strict=True)
-    roomy = all((edges[1:] - edges[:-1]).min() > 2 * delta > 0 for edges, delta in pairs)
-    if not (roomy and np.isfinite(projections).all() and projections.any(axis=1).all()):
-        return replaced(p, projections=projections, boundaries=boundaries, margin=margin)
-    moved = Partition.__new__(Partition)
-    moved._set(
-        projections=frozen(projections.copy()),
-        boundaries=tuple(frozen(edges.copy()) for edges in boundaries),
-        margin=frozen(margin.copy()),
-        **{
-            name: getattr(p, name)
-            for name in ("labels", "shape", "classes", "feature_names", "_cell_classes", "_n_features")
-        },
-    )
-    return moved

@@ -20,8 +20,9 @@ from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, assemble, partition_of
 from sepcore._model.partition import Partition
 
-# The version that brought each kind of model. A file has that version, so that the most releases can read it.
-_VERSIONS = {"partition": 1, "network": 1, "mixture": 2}
+# The version that brought each kind of model, and each optional field. A file has the oldest version that
+# holds its model, so that the most releases can read it.
+_VERSIONS = {"partition": 1, "network": 1, "mixture": 2, "feature_range": 3, "units": 3, "class_costs": 3}
 FORMAT_VERSION = max(_VERSIONS.values())
 
 _INFINITIES = {"-inf": -math.inf, "inf": math.inf}
@@ -56,7 +57,8 @@ def save(model: Partition | Network | Mixture, path: str | os.PathLike[str]) -> 
     """
     sections = _describe(model)
     kind = next(iter(sections))
-    document = {"format": "sepcore", "version": _VERSIONS[kind], "kind": kind, **sections}
+    version = max(_VERSIONS.get(key, 1) for name, section in sections.items() for key in (name, *section))
+    document = {"format": "sepcore", "version": version, "kind": kind, **sections}
     content = (_to_json(document) + "\n").encode("ascii")
     check_limit(len(content), MAX_MODEL_FILE_BYTES, "bytes in a model file")
     with atomic_path(path) as temporary:
@@ -82,6 +84,7 @@ def _describe(model: Partition | Network | Mixture) -> dict[str, dict[str, Any]]
 def _describe_mixture(m: Mixture) -> dict[str, Any]:
     return {
         "feature_names": m.feature_names,
+        **_optional(feature_range=m.feature_range, units=m.units),
         "projections": None if m.projections is None else m.projections.tolist(),
         "means": m.means.tolist(),
         "covariances": m.covariances.tolist(),
@@ -93,12 +96,17 @@ def _describe_mixture(m: Mixture) -> dict[str, Any]:
 def _describe_partition(p: Partition) -> dict[str, Any]:
     return {
         "feature_names": p.feature_names,
+        **_optional(feature_range=p.feature_range, units=p.units, class_costs=p.class_costs),
         "projections": p.projections.tolist(),
         "boundaries": [[b if math.isfinite(b) else str(b) for b in axis.tolist()] for axis in p.boundaries],
         "margin": p.margin.tolist(),
         "classes": _describe_labels(p.classes),
         "labels": _describe_labels(p.labels),
     }
+
+
+def _optional(**fields: Any) -> dict[str, Any]:
+    return {key: np.asarray(value, object).tolist() for key, value in fields.items() if value is not None}
 
 
 def _describe_labels(labels: NDArray[Any]) -> dict[str, Any]:
@@ -254,7 +262,8 @@ def _build(document: dict[str, Any]) -> Partition | Network | Mixture:
         _labels(section, "labels"),
         _numbers(_field(section, "margin", list), "margin"),
         classes=_labels(section, "classes"),
-        feature_names=_field(section, "feature_names", list, type(None)),
+        class_costs=_numbers(_optional_field(section, "class_costs"), "class_costs"),
+        **_features(section),
     )
     if kind == "partition":
         return partition
@@ -275,8 +284,20 @@ def _build_mixture(section: dict[str, Any]) -> Mixture:
         _labels(section, "labels"),
         _numbers(_field(section, "weights", list), "weights"),
         projections=_numbers(_field(section, "projections", list, type(None)), "projections"),
-        feature_names=_field(section, "feature_names", list, type(None)),
+        **_features(section),
     )
+
+
+def _features(section: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "feature_names": _field(section, "feature_names", list, type(None)),
+        "feature_range": _numbers(_optional_field(section, "feature_range"), "feature_range"),
+        "units": _optional_field(section, "units"),
+    }
+
+
+def _optional_field(section: dict[str, Any], key: str) -> Any:
+    return _field(section, key, list, type(None)) if key in section else None
 
 
 def _labels(model: dict[str, Any], name: str) -> NDArray[Any]:

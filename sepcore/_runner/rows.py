@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray, as_array, check_real, computed, exact_float64
+from sepcore._base.checks import FloatArray, as_array, check_real, computed, exact_float64, without_unit
+from sepcore._base.units import Units
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # The kernels read these where they lie.
@@ -28,15 +29,16 @@ class ArrayRows:
     `read` gives rows as floats of `dtype`. `for_kernel` gives them in any type that the kernels take.
     """
 
-    __slots__ = ("array", "copies", "dtype", "shape")
+    __slots__ = ("array", "copies", "dtype", "shape", "units")
 
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(self, array: NDArray[Any], unit: str | None = None) -> None:
         self.shape = array.shape
         if array.dtype.kind == "c":
             self.shape = (len(array), 2 * array.shape[1])
             if array.shape[1] == 1 or array.strides[1] == array.itemsize:
                 array = array.view(array.real.dtype)
         self.array = array
+        self.units: Units | None = (unit,) * self.shape[1] if unit else None
         self.dtype = FLOAT32 if _is_float32(array.dtype) else FLOAT64
         self.copies = array.dtype not in _KERNEL_DTYPES or not array.flags.aligned
 
@@ -61,7 +63,9 @@ class TableRows:
     copies = True
 
     def __init__(self, columns: Sequence[Any], names: Sequence[str]) -> None:
+        columns, units = zip(*map(without_unit, columns, names), strict=True)
         self.columns = [_unwrapped(column) for column in columns]
+        self.units: Units | None = units if any(units) else None
         self.names = names
         self.shape = (len(columns[0]), len(columns))
         dtypes = [_present_values(_slice(column, 0, 1))[0].dtype for column in self.columns]
@@ -204,9 +208,10 @@ def _table_rows(table: Any, columns: list[str], wanted: Sequence[str] | None) ->
         features = [named[name] for name in wanted]
     if not features:
         raise ValueError("X has no columns; expected one per feature")
-    library = _library(table)
-    if library is None:
-        array = as_array(table, "X")
+    library, unit = _library(table), None
+    if library is None and not hasattr(table, "colnames"):
+        bare, unit = without_unit(table, "X")
+        array = as_array(bare, "X")
         if array.shape[1:] != (len(columns),):
             raise TypeError(
                 f"X is a {type(table).__name__}; expected an array, or a pandas, Polars or Arrow table"
@@ -214,17 +219,22 @@ def _table_rows(table: Any, columns: list[str], wanted: Sequence[str] | None) ->
         table = array
 
     def values(at: int, part: str) -> Any:
+        if hasattr(table, "colnames"):  # astropy
+            return table.columns[at]
         if library != "pandas":
             return table.column(at) if library == "pyarrow" else table[:, at]
         return getattr(table.iloc[:, at].to_numpy(), part[1:]) if part else table.iloc[:, at]
 
-    return TableRows(
+    rows = TableRows(
         [values(at, part) for _, at, part in features], [f"X[{name!r}]" for name, _, _ in features]
     )
+    rows.units = (unit,) * len(features) if unit else rows.units
+    return rows
 
 
 def _array_rows(X: Any, n_features: int | None) -> ArrayRows:
-    array = X if type(X) is np.ndarray else as_array(X, "X")
+    array, unit = (X, None) if type(X) is np.ndarray else without_unit(X, "X")
+    array = array if type(array) is np.ndarray else as_array(array, "X")
     per_column = 2 if array.dtype.kind == "c" else 1
     if array.ndim == 1:
         if n_features in (per_column, None):
@@ -244,7 +254,7 @@ def _array_rows(X: Any, n_features: int | None) -> ArrayRows:
             f"X is complex of shape {array.shape}, which counts as {2 * array.shape[1]} features; "
             f"expected {n_features}"
         )
-    return ArrayRows(array)
+    return ArrayRows(array, unit)
 
 
 def _is_real_column(X: Any) -> bool:

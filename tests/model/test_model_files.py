@@ -113,7 +113,7 @@ def test_every_truncation_says_so(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 3', "version 3, newer"),
+        ('"version": 1', '"version": 4', "version 4, newer"),
         ('"version": 1', '"version": "1"', "inconsistent: version"),
         ('"format": "sepcore"', '"format": "other"', "not a sepcore model"),
         ('"kind": "network"', '"kind": "partition"', "inconsistent: kind"),

@@ -27,7 +27,7 @@ from sepcore._fit.common.weights import units_of, weighed
 from sepcore._fit.labelled.pipeline import Axes, FreeAxes, GivenAxes, GivenPoints, find_grid
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.base import replaced
-from sepcore._model.geometry import as_feature_names
+from sepcore._model.features import as_feature_names
 from sepcore._model.partition import Partition, cell_classes
 from sepcore._runner.rows import column_names
 

@@ -23,7 +23,7 @@ from sepcore._fit.common.valleys.axes import Axis, Scatter
 from sepcore._fit.common.valleys.tally import tally
 from sepcore._fit.levels.search import Search
 from sepcore._kernels.mode import in_default_mode
-from sepcore._model.geometry import as_feature_names
+from sepcore._model.features import as_feature_names
 from sepcore._model.partition import Partition
 from sepcore._runner.rows import column_names
 

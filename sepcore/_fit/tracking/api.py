@@ -15,9 +15,9 @@ from sepcore._fit.common.inputs import as_points
 from sepcore._fit.tracking import blind, guided
 from sepcore._fit.tracking.drift import Lost, moved
 from sepcore._kernels.mode import in_default_mode
-from sepcore._model.base import as_model
+from sepcore._model.base import as_model, replaced
 from sepcore._model.counting import TrueLabels
-from sepcore._model.partition import Partition, cell_classes, moved_to
+from sepcore._model.partition import Partition, cell_classes
 
 # BLAS keeps to one thread on so few numbers anyway, and setting a limit would take a tenth of the time.
 SMALL_CHUNK = 2**13
@@ -85,7 +85,7 @@ def refit(p: Partition, X: Any, y: ArrayLike | None = None, *, keep_projections:
         return p
     boundaries = list(map(_with_ends, p.boundaries, grid.cuts))
     margin = p.margin * list(map(_stretch, p.boundaries, boundaries))
-    return moved_to(p, grid.directions, boundaries, margin)
+    return replaced(p, projections=grid.directions, boundaries=boundaries, margin=margin)
 
 
 def _with_ends(old: np.ndarray, cuts: np.ndarray) -> np.ndarray:
