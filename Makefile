@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL_SOURCES := setup.py $(wildcard src_c/*.[ch] src_c/*/*.[ch] sepcore/_kernels/*.p[xy][dx] sepcore/_kernels/*/*.p[xy][dx])
 
-.PHONY: test-firmware bench-firmware
+.PHONY: survey test-firmware bench-firmware
 .PHONY: demo test lint docs bench bench-fit bench-files test-torch test-matrix test-aarch64 test-s390x sanitize dist clean
 
 demo: $(VENV)/built
@@ -40,6 +40,11 @@ bench-fit: $(VENV)/with-bench
 	$(if $(if $(ONLY),$(FIT_PARTS),all),$(call bench_parts,fitting,$(FIT_PARTS))) \
 	$(if $(filter levels%,$(or $(ONLY),levels)),$(call bench_parts,levels,$(LEVELS_PARTS))) \
 	exit $$status
+
+# SEED and DRAWS choose the problems, ONLY the families, and REPLAY single draws.
+survey: $(VENV)/with-test
+	PYTHONPATH=bench $(BIN)/python -m survey $(ONLY) --seed $(or $(SEED),0) --draws $(or $(DRAWS),200) \
+	    $(if $(REPLAY),--replay $(REPLAY))
 
 bench-files: $(VENV)/with-cli
 	$(BIN)/python bench/files.py
