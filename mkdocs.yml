@@ -14,6 +14,8 @@ nav:
       - guarantees.md
       - fitting.md
       - levels.md
+      - tracking.md
+      - calibration.md
       - mixtures.md
       - soft-decisions.md
       - command-line.md
