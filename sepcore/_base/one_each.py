@@ -11,6 +11,27 @@ from sepcore._base.checks import FloatArray, as_array, check_finite, exact_float
 from sepcore._base.labels import as_labels
 
 
+def check_same_order(X: Any, **columns: Any) -> None:
+    """Refuse a pandas column, such as ``y=y``, whose index holds the keys of X's in another order.
+
+    Rows are paired by position, and pandas would pair these by key, so either may be meant.
+    """
+    keys = X.index if hasattr(X, "iloc") and hasattr(X.index, "equals") else None
+    for name, values in columns.items():
+        if (
+            keys is None
+            or not hasattr(values, "iloc")
+            or len(values) != len(keys)
+            or keys.equals(values.index)
+        ):
+            continue
+        if keys.nlevels == values.index.nlevels and keys.isin(values.index).all():
+            raise ValueError(
+                f"the index of {name} holds the keys of X's in another order; pass {name}.loc[X.index] to "
+                f"pair the rows by key, or {name}.to_numpy() to pair them by position"
+            )
+
+
 def check_one_label_each(labels: NDArray[Any], name: str, count: int, of: str) -> None:
     if labels.shape not in ((count,), (count, 1)):
         raise ValueError(f"{name} has shape {labels.shape}; expected ({count},), one label for each {of}")

@@ -18,12 +18,21 @@ from sepcore._runner.rows import Rows, as_rows
 MAX_FIT_FEATURES = 4096
 MAX_FIT_CLASSES = 4096
 MAX_COUNTS = 2**26
+# How far a model may grow unasked. Larger ones leave the processor's cache, and a Mixture serves better.
+DEFAULT_PROJECTIONS, DEFAULT_CELLS = 16, 2**18
 
 
-def as_limits(max_projections: int, max_cells: int, n_classes: int) -> Limits:
+def as_limits(max_projections: int | None, max_cells: int | None, n_classes: int) -> Limits:
+    """None lets the model grow as far as the evidence supports, up to the caps."""
     check_limit(n_classes, MAX_FIT_CLASSES, "classes (labels must be classes, not continuous values)")
-    axes = min(whole_number(max_projections, "max_projections", 1), MAX_PROJECTIONS)
-    return Limits(axes, min(whole_number(max_cells, "max_cells", 1), MAX_CELLS, MAX_COUNTS // n_classes))
+    axes = (
+        DEFAULT_PROJECTIONS
+        if max_projections is None
+        else whole_number(max_projections, "max_projections", 1)
+    )
+    cells = DEFAULT_CELLS if max_cells is None else whole_number(max_cells, "max_cells", 1)
+    given = max_projections is not None or max_cells is not None
+    return Limits(min(axes, MAX_PROJECTIONS), min(cells, MAX_CELLS, MAX_COUNTS // n_classes), given)
 
 
 def rows_to_fit(X: Any, model: Model | None = None) -> Rows:

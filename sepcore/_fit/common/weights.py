@@ -1,6 +1,7 @@
 """A weight says two things, which a fit keeps apart: how often a row was seen, and what its error costs.
 
-Only sightings are evidence. Otherwise one heavy row, or its copies, would be proof enough for a cell.
+Only counts are evidence. Otherwise one heavy row, or its copies, would be proof enough for a cell. A row of
+weight 0 is no row: it adds no class, no range and no evidence.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from sepcore._base.checks import FloatArray
-from sepcore._fit.common.grids.sample import CLASHES, Sample, clashing_share
+from sepcore._fit.common.grids.sample import CLASHES, Sample, clashing_share, row_keys
 
 # Rows repeat by themselves if there are only so many, or if they fill this share of a lattice.
 FEW_VALUES, FILLED_LATTICE = 64, 1 / 16
@@ -22,16 +23,47 @@ MOST_COUNTED = 2**40
 LEAST_COST = 1e-12
 
 
+def unit_weight(weights: FloatArray) -> float | None:
+    """The weight of one row if the weights are counts: 1, or else the lightest, if that makes all whole."""
+    for unit in (1.0, float(weights.min(where=weights > 0, initial=np.inf))):
+        with np.errstate(over="ignore", invalid="ignore"):
+            if _are_whole(weights / unit) and weights.sum() / unit < MOST_COUNTED:
+                return unit
+    return None
+
+
+def as_counts(weights: FloatArray) -> FloatArray:
+    """Weights as numbers of rows. If they give only proportions, the average row that has any counts once."""
+    unit = unit_weight(weights)
+    return weights / weights[weights > 0].mean() if unit is None else np.rint(weights / unit)
+
+
+def independent_counts(
+    points: FloatArray, weights: FloatArray, labels: np.ndarray | None = None
+) -> FloatArray:
+    """How many independent observations each row stands for.
+
+    Equal rows count in full where readings repeat by themselves, as whole numbers do. In otherwise continuous
+    data they are copies, and share a count of one.
+    """
+    labels = np.zeros(len(points), np.intc) if labels is None else labels
+    counts, present = as_counts(weights), np.flatnonzero(weights)
+    keys = row_keys(points)[present] + labels[present].astype(np.uint64)
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    rows, totals = present[firsts], np.bincount(places, counts[present])
+    merged = Sample(points[rows], labels[rows], totals, int(labels.max()) + 1)
+    counts[present] *= (_sightings(merged) / totals)[places]
+    return counts
+
+
 def units_of(weights: FloatArray, labels: np.ndarray, n_classes: int) -> FloatArray:
     """For each class, the weight that stands for one row.
 
     Whole weights count rows. Any others give only proportions, so the lightest row is one row if that makes
     all whole; if not, the average row of each class is.
     """
-    for unit in (1.0, weights[weights > 0].min()):
-        with np.errstate(over="ignore", invalid="ignore"):
-            if _are_whole(weights / unit) and weights.sum() / unit < MOST_COUNTED:
-                return np.full(n_classes, unit)
+    if (unit := unit_weight(weights)) is not None:
+        return np.full(n_classes, unit)
     rows = np.bincount(labels, weights > 0, n_classes)
     return np.where(rows > 0, np.bincount(labels, weights, n_classes) / np.maximum(rows, 1), 1.0)
 

@@ -18,6 +18,7 @@ class Limits:
 
     axes: int
     cells: int
+    given: bool = False  # by the user, and not just the caps
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,202 @@
+"""The one regression of the learners: affine, weighted, proof against gross outliers, and shrunk if asked.
+
+Rows that lie far out start with next to no weight. Each row is then kept or dropped by its studentised
+residual, until that settles. So the answer is plain least squares on the rows that are not outliers.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri
+
+from sepcore._fit.common.progress import still_working
+
+# The share of Gaussian rows that would be dropped if the noise were known: about five standard deviations.
+FALSE_OUTLIERS = 1e-6
+# The noise is measured at this quantile of the residuals, so a fifth of the rows may be outliers.
+NOISE_QUANTILE = 0.8
+# A row starts with its full weight within this many half-widths of the middle 90% of a column's values.
+NEAR = 1.5
+# Fewer rows cannot outvote a glitch among them.
+LEAST_GROUP = 3
+# Relative to the largest variance of standardised inputs, less than this is rounding.
+NULL_VARIANCE = 1e-14
+# In units of a standardised input's variance: from as good as none to as good as infinite.
+RIDGES = np.geomspace(1e-12, 1e6, 73)
+MOST_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Regression:
+    """``targets ≈ inputs @ slopes + offset``."""
+
+    slopes: np.ndarray  # (d, r)
+    offset: np.ndarray  # (r,)
+    weights: np.ndarray  # (n,): as given, and 0 for an outlier
+    residuals: np.ndarray  # (n, r): the targets less their fitted values
+    leverages: np.ndarray  # (n,): the variance of each row's fitted value, over that of the noise
+    freedom: float  # the effective number of parameters for each target, with the offset
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs @ self.slopes + self.offset
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """Each row's residual in the fit that lacks it, or one of its repeats."""
+        return self.residuals / np.maximum(1 - np.minimum(self.weights, 1) * self.leverages, 1e-12)[:, None]
+
+    @property
+    def noise(self) -> np.ndarray:
+        """The unbiased covariance (r, r) of the residuals, outliers aside."""
+        kept = self.weights > 0
+        residuals, weights = self.residuals[kept], self.weights[kept]
+        return (residuals.conj().T * weights) @ residuals / max(weights.sum() - self.freedom, 1.0)
+
+
+def regress(
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None = None,
+    *,
+    groups: np.ndarray | None = None,
+    shrink: bool = False,
+    prior: np.ndarray | None = None,
+) -> Regression:
+    """Regress `targets` (n, r) on `inputs` (n, d), both real or both complex. `weights` count rows.
+
+    `groups` number the rows' classes, if any: a class that lies far out as a whole is not an outlier.
+    The slopes along which the inputs do not vary are those of `prior` (d, r), or 0. With `shrink`, all
+    slopes are drawn towards those, by the ridge that makes the targets likeliest.
+    """
+    weights = np.ones(len(inputs)) if weights is None else weights
+    # Rows of a few numbers are slow to work on, so all work is on columns.
+    x, y = np.ascontiguousarray(inputs.T), np.ascontiguousarray(targets.T)
+    present = weights > 0
+    trust = _initial_trust(x, y, present, groups)
+    for _ in range(MOST_ROUNDS):
+        found = _least_squares(x, y, weights * trust, shrink, prior)
+        inliers = _inliers(found, y, present & (trust > 0.5))
+        if np.array_equal(inliers[present], trust[present]):
+            break
+        trust = inliers.astype(float)
+    return found
+
+
+def least_squares(
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    *,
+    shrink: bool = False,
+    prior: np.ndarray | None = None,
+) -> Regression:
+    """`regress`, for rows whose outliers already have no weight."""
+    x, y = np.ascontiguousarray(inputs.T), np.ascontiguousarray(targets.T)
+    return _least_squares(x, y, weights, shrink, prior)
+
+
+def _initial_trust(
+    x: np.ndarray, y: np.ndarray, present: np.ndarray, groups: np.ndarray | None
+) -> np.ndarray:
+    """1 for a row among the others. It falls faster than leverage grows, so a far row has no influence."""
+    distances = np.zeros(len(present))
+    for column in (*x, *y):
+        for part in (column.real, column.imag) if np.iscomplexobj(column) else (column,):
+            # Distinct values, so that neither idle rows nor a frequent no-data code set the scale.
+            ordered = np.sort(part if present.all() else part[present])
+            values = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+            trimmed = max(len(values) // 20, min(len(values) // 6, 2))
+            low, high = values[trimmed] / 2, values[-1 - trimmed] / 2
+            reach = NEAR * (high - low)
+            if reach > 0 and max(ordered[-1] - (low + high), low + high - ordered[0]) > reach:
+                with np.errstate(over="ignore"):
+                    np.maximum(distances, np.abs(part - (low + high)) / reach, out=distances)
+    if groups is not None and distances.any():
+        rows = np.flatnonzero(present)
+        rows = rows[np.lexsort((distances[rows], groups[rows]))]
+        sizes = np.bincount(groups[rows], minlength=groups.max() + 1)
+        medians = distances[rows[np.maximum(np.cumsum(sizes) - 1 - sizes // 2, 0)]]
+        distances /= np.where(sizes >= LEAST_GROUP, np.clip(medians, 1, 1e300), 1)[groups]
+    return np.square(np.square(1 / np.maximum(distances, 1)))
+
+
+def _least_squares(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, shrink: bool, prior: np.ndarray | None
+) -> Regression:
+    still_working()
+    total = float(weights.sum())
+    shares = weights / total
+    roots = np.sqrt(shares)
+    # An outlier may be as large as a float can be. It has no weight, and its residual may be infinite.
+    with np.errstate(over="ignore", invalid="ignore"):
+        (x, centre), (y, mean) = _centred(x, shares), _centred(y, shares)
+        scaled, wanted = x * roots, y * roots
+        if prior is not None:
+            wanted -= prior.T @ scaled
+        peaks = np.abs(scaled).max(axis=1)
+        # An input that varies by rounding alone gets no weight.
+        peaks = np.where(peaks > 4 * np.spacing(np.abs(centre)) * roots.max(), peaks, np.inf)
+        scaled /= peaks[:, None]
+        sizes = np.maximum(np.linalg.norm(scaled, axis=1), 1.0)
+        scaled /= sizes[:, None]
+        variances, axes = _principal_axes(scaled)
+        moments = axes.conj().T @ (scaled.conj() @ wanted.T)
+        ridge = _likeliest_ridge(variances, moments, wanted, total) if shrink else 0.0
+        axes = axes / (peaks * sizes)[:, None]
+        slopes = axes @ (moments / (variances + ridge)[:, None]) + (0 if prior is None else prior)
+        residuals = y - slopes.T @ x
+        scores = (axes / np.sqrt(variances + ridge)).T @ x
+        leverages = (1 + np.einsum("ij,ij->j", scores, scores.conj()).real) / total
+    freedom = 1 + float(np.sum(variances / (variances + ridge)))
+    return Regression(slopes, mean - centre @ slopes, weights, residuals.T, leverages, freedom)
+
+
+def _centred(columns: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A row's own values are taken off first, so that a constant column becomes exactly 0."""
+    row = columns[:, shares.argmax()]
+    columns = columns - row[:, None]
+    mean = columns @ shares
+    columns -= mean[:, None]
+    return columns, row + mean
+
+
+def _principal_axes(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if len(columns) < columns.shape[1]:
+        variances, axes = np.linalg.eigh(columns.conj() @ columns.T)
+        if variances[0] > np.sqrt(NULL_VARIANCE) * variances[-1]:
+            return variances, axes
+    # Squaring would lose a direction whose spread is 1e-8 of another's, as where two clocks differ.
+    axes, sizes, _ = np.linalg.svd(columns.conj(), full_matrices=False)
+    kept = sizes > 100 * NULL_VARIANCE * sizes[0]
+    return sizes[kept] ** 2, axes[:, kept]
+
+
+def _likeliest_ridge(variances: np.ndarray, moments: np.ndarray, targets: np.ndarray, rows: float) -> float:
+    """Empirical Bayes: the ridge under whose Gaussian prior the targets have the most marginal likelihood."""
+    explained = (np.abs(moments) ** 2).sum(axis=1) / variances
+    left = max(float(np.sum(np.abs(targets) ** 2) - explained.sum()), 0.0)
+    kept = RIDGES[:, None] / (variances + RIDGES[:, None])
+    costs = (rows - 1) * np.log(left + kept @ explained + 1e-300) - np.log(kept).sum(axis=1)
+    return float(RIDGES[costs.argmin()])
+
+
+def _inliers(found: Regression, y: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+    """The rows whose studentised residuals noise can explain."""
+    spare = np.count_nonzero(trusted) - found.freedom
+    if spare < LEAST_GROUP:
+        return trusted
+    parts = len(y) * (2 if np.iscomplexobj(y) else 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        # A row that was left out gains no benefit from its leverage: a glitch has more of that than any.
+        variances = np.where(trusted, np.maximum(1 - np.minimum(found.weights, 1) * found.leverages, 1e-6), 1)
+        variances += np.where(trusted, 0, np.minimum(found.leverages, 1))
+        squares = np.abs(found.residuals.T) ** 2 / variances
+        usual = squares if trusted.all() else squares[:, trusted]
+        at = int(NOISE_QUANTILE * (usual.shape[1] - 1))
+        rounding = (1e-12 * np.abs(y).max(axis=1, where=trusted, initial=0)) ** 2 + 1e-300
+        noise = np.partition(usual, at, axis=1)[:, at] / chdtri(parts / len(y), 1 - NOISE_QUANTILE) + rounding
+        # Few rows measure the noise poorly. This is the first-order widening from chi-squared to F.
+        limit = chdtri(parts, FALSE_OUTLIERS)
+        return (1 / noise) @ squares <= limit * (1 + (limit - parts) / (2 * spare))
