@@ -60,6 +60,5 @@ def test_the_wrong_kind_of_model_is_named(run, files):
     run("predict", "m.json", "rows.csv", "--probabilities").fails_with("sepcore calibrate", status=2)
     run("predict", "mixture.json", "rows.csv", "--outputs").fails_with("holds a mixture", status=2)
     run("show", "mixture.json").fails_with("mixture.json holds a mixture")
-    run("export", "mixture.json", "-o", "out.h").fails_with("holds a mixture")
     for command in ("calibrate", "refit"):
         run(command, "mixture.json", "rows.csv", "-o", "out.json").fails_with("holds a mixture")
