@@ -1,4 +1,4 @@
-"""Pictures of a partition, with data on it. Needs the `plot` extra."""
+"""Pictures of a model, with data on it. Needs the `plot` extra."""
 
 from sepcore._base.extras import require as _require
 
@@ -6,5 +6,6 @@ _require("matplotlib", "plot")
 
 from sepcore.plot._cells import cells, pairs  # noqa: E402
 from sepcore.plot._histogram import histogram  # noqa: E402
+from sepcore.plot._plane import plane  # noqa: E402
 
-__all__ = ["cells", "histogram", "pairs"]
+__all__ = ["cells", "histogram", "pairs", "plane"]

@@ -10,13 +10,12 @@ from matplotlib.axes import Axes
 from sepcore._model.network import Network
 from sepcore._model.partition import Partition
 from sepcore.plot._histogram import draw_histogram
-from sepcore.plot._marks import MISTAKE, VERBATIM, draw_cuts, draw_legend, name_cells, new_axes, tint
+from sepcore.plot._marks import VERBATIM, draw_cuts, draw_legend, draw_rows, name_cells, new_axes, tint
 from sepcore.plot._scene import Scene
 
 SIZE = (8.5, 7)
 
 _MOST_DOTS = 20_000
-_MOST_MISTAKES = 500
 _PIXELS = 400
 
 
@@ -56,7 +55,10 @@ def cells(
     across, up = map(scene.axis, projections)
     if across == up:
         raise ValueError(f"projections is {projections}; expected two different ones")
-    ax = new_axes(ax, SIZE)
+    return draw_alone(new_axes(ax, SIZE), scene, across, up)
+
+
+def draw_alone(ax: Axes, scene: Scene, across: int = 0, up: int = 1) -> Axes:
     draw_legend(ax, scene, mistakes=_draw_cells(ax, scene, across, up))
     return ax
 
@@ -83,8 +85,11 @@ def pairs(model: Partition | Network, X: Any = None, y: Any = None, *, ax: Axes 
     6
     """
     scene = Scene(model, X, y)
+    return draw_pairs(new_axes(ax, pairs_size(len(scene.partition.shape))), scene)
+
+
+def draw_pairs(ax: Axes, scene: Scene) -> Axes:
     count = len(scene.partition.shape)
-    ax = new_axes(ax, pairs_size(count))
     ax.set_axis_off()
     side, mistakes = 1 / count, False
     for up in range(count):
@@ -127,22 +132,14 @@ def _draw_cells(ax: Axes, scene: Scene, across: int, up: int, title_length: int 
         image = _density_image(scene, x, y, x_limits, y_limits)
         extent = (*x_limits, *y_limits)
         ax.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="nearest", zorder=2)
-    elif len(x):
-        # Shuffled, so that no class hides another just by coming last in the file.
-        order = np.random.default_rng(0).permutation(len(x))
-        size = np.clip(600 / len(x) ** 0.5 * (title_length / 70), 2, 22)
-        dots = scene.colours[scene.row_class[order]]
-        ax.scatter(x[order], y[order], size, dots, linewidths=0, zorder=2, rasterized=len(x) > 2000)
-    marked = 0 < np.count_nonzero(scene.wrong) <= _MOST_MISTAKES
-    if marked:
-        ax.plot(x[scene.wrong], y[scene.wrong], zorder=4, **MISTAKE)
+    marked = draw_rows(ax, scene, x, y, scene.no_call | (len(x) <= _MOST_DOTS), title_length / 70)
     ax.set(xlim=x_limits, ylim=y_limits)
     ax.set_xlabel(scene.title(across, x_limits, title_length), **VERBATIM)
     ax.set_ylabel(scene.title(up, y_limits, title_length), **VERBATIM)
     draw_cuts(ax, scene, across)
     draw_cuts(ax, scene, up, vertical=False)
     name_cells(ax, scene, scene.support_edges(across, x_limits), scene.support_edges(up, y_limits), classes)
-    return bool(marked)
+    return marked
 
 
 def _density_image(

@@ -54,7 +54,10 @@ def histogram(
     """
     scene = Scene(model, X, y)
     axis = scene.axis(projection)
-    ax = new_axes(ax, SIZE)
+    return draw_alone(new_axes(ax, SIZE), scene, axis)
+
+
+def draw_alone(ax: Axes, scene: Scene, axis: int = 0) -> Axes:
     draw_histogram(ax, scene, axis)
     draw_legend(ax, scene)
     return ax

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
-from sepcore.plot._scene import Scene
+from sepcore.plot._scene import Colouring, Scene
 
 # Users' text is drawn as it is: two dollar signs do not start a formula.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -25,7 +26,17 @@ MISTAKE: dict[str, Any] = {
     "linestyle": "",
 }
 
+NO_CALL: dict[str, Any] = {
+    "marker": "o",
+    "color": "black",
+    "markerfacecolor": "none",
+    "markersize": 4,
+    "markeredgewidth": 0.6,
+    "linestyle": "",
+}
+
 MOST_CUTS = 150
+_MOST_MISTAKES = 500
 _MOST_NAMES = 400
 _LEGEND_CLASSES = 40
 _LEGEND_ROWS = 24
@@ -70,30 +81,62 @@ def name_cells(ax: Axes, scene: Scene, x_edges: np.ndarray, y_edges: np.ndarray,
     for (column, row), position in np.ndenumerate(classes):
         name = scene.names[position]
         if position >= 0 and widths[column] > 5 * len(name) + 2 and heights[row] > 10:
-            ax.annotate(
-                name,
-                ((x_edges[column] + x_edges[column + 1]) / 2, y_edges[row + 1]),
-                xytext=(0, -3),
-                textcoords="offset points",
-                ha="center",
-                va="top",
-                fontsize=8,
-                zorder=5,
-                annotation_clip=False,
-                path_effects=[withStroke(linewidth=2, foreground="white")],
-                **VERBATIM,
-            )
+            write_name(ax, name, ((x_edges[column] + x_edges[column + 1]) / 2, y_edges[row + 1]))
 
 
-def draw_legend(ax: Axes, scene: Scene, mistakes: bool = False, inside: bool = False) -> None:
-    handles: list[Any] = [Patch(facecolor=colour) for colour in scene.colours[:_LEGEND_CLASSES]]
-    names = scene.names[:_LEGEND_CLASSES]
-    if len(scene.names) > _LEGEND_CLASSES:
+def write_name(ax: Axes, name: str, place: Any, va: str = "top", fontsize: float = 8) -> None:
+    ax.annotate(
+        name,
+        place,
+        xytext=(0, -3 if va == "top" else 0),
+        textcoords="offset points",
+        ha="center",
+        va=va,
+        fontsize=fontsize,
+        zorder=5,
+        annotation_clip=False,
+        path_effects=[withStroke(linewidth=2, foreground="white")],
+        **VERBATIM,
+    )
+
+
+def draw_rows(
+    ax: Axes, scene: Colouring, x: np.ndarray, y: np.ndarray, shown: np.ndarray, scale: float = 1
+) -> bool:
+    """A dot or a ring for each row that is `shown`. Returns whether wrong labels are marked."""
+    # Shuffled, so that no class hides another just by coming last in the file.
+    dots = np.random.default_rng(0).permutation(np.flatnonzero(shown & ~scene.no_call))
+    if len(dots):
+        size = np.clip(600 / len(dots) ** 0.5 * scale, 5 * scale, 22)
+        colours = scene.colours[scene.row_class[dots]]
+        ax.scatter(x[dots], y[dots], size, colours, linewidths=0, zorder=2, rasterized=len(dots) > 2000)
+    if marked := 0 < np.count_nonzero(scene.wrong) <= _MOST_MISTAKES:
+        ax.plot(x[scene.wrong], y[scene.wrong], zorder=4, **MISTAKE)
+    if (rings := shown & scene.no_call).any():
+        ax.plot(x[rings], y[rings], zorder=4, rasterized=np.count_nonzero(rings) > 2000, **NO_CALL)
+    return bool(marked)
+
+
+def draw_legend(
+    ax: Axes,
+    scene: Colouring,
+    mistakes: bool = False,
+    inside: bool = False,
+    guides: Sequence[str] = ("cut", "margin"),
+) -> None:
+    count = len(scene.names) - bool(scene.no_call.any())
+    names = scene.names[: min(count, _LEGEND_CLASSES)]
+    handles: list[Any] = [Patch(facecolor=colour) for colour in scene.colours[: len(names)]]
+    if count > _LEGEND_CLASSES:
         handles.append(Patch(facecolor="none"))
-        names.append(f"{len(scene.names) - _LEGEND_CLASSES:,} more")
-    if min(scene.partition.shape) <= MOST_CUTS:
-        handles += [Line2D([], [], **CUT), Patch(**MARGIN)]
-        names += ["cut", "margin"]
+        names.append(f"{count - _LEGEND_CLASSES:,} more")
+    if not isinstance(scene, Scene) or min(scene.partition.shape) <= MOST_CUTS:
+        handles += [Line2D([], [], **CUT) if guide == "cut" else Patch(**MARGIN) for guide in guides]
+        names += guides
+    if scene.no_call.any():
+        in_bars = isinstance(scene, Scene) and len(scene.partition.shape) == 1
+        handles.append(Patch(facecolor="black") if in_bars else Line2D([], [], **NO_CALL))
+        names.append(f"no call ({np.count_nonzero(scene.no_call):,})")
     if mistakes:
         handles.append(Line2D([], [], **MISTAKE))
         names.append("wrong label")

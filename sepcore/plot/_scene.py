@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgb
 
 from sepcore._base.labels import as_labels, distinct_labels
 from sepcore._base.text import formula, label_text, printable, shortened
-from sepcore._model.base import rows_for
+from sepcore._model.base import Model, class_positions_of, feature_count, rows_for
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition, cell_classes
 
@@ -23,26 +23,43 @@ _PALETTE = (
 _BLOCK_ROWS = 1 << 14
 
 
-class Scene:
-    """`z` is (n, N): the rows along each projection. `row_class` indexes `names` and `colours`."""
+class Colouring:
+    """`row_class` indexes `names` and `colours`. Uncalled rows have a last class to themselves."""
 
-    def __init__(self, model: Partition | Network, X: Any, y: Any) -> None:
-        self.partition = partition = partition_of(model)
+    def __init__(self, model: Model, X: Any, y: Any, no_call: Any = None) -> None:
         if X is None and y is not None:
             raise ValueError("y is given without X")
-        self.network = model if isinstance(model, Network) else None
-        if X is None:
-            X = np.empty((0, partition.projections.shape[1]))
-        classes = partition.classes.tolist()
-        self.cell_class = cell_classes(partition).reshape(partition.shape)
-        self.row_class = predicted = self.cell_class.ravel()[partition.assign(X)]
-        self.z = _project(partition, X)
+        self.X = np.empty((0, feature_count(model))) if X is None else X
+        classes = model.classes.tolist()
+        self.row_class = predicted = class_positions_of(model, self.X).ravel()
+        if (predicted < 0).any():
+            raise ValueError(
+                f"row {predicted.argmin()} of X holds NaN or infinity, which has no place to draw"
+            )
         if y is not None:
             self.row_class, classes = _positions(y, classes, len(predicted))
         self.is_labelled = y is not None
-        self.wrong = self.row_class != predicted
+        self.no_call = np.zeros(len(predicted), bool) if no_call is None else np.asarray(no_call)
+        if (self.no_call.shape, self.no_call.dtype) != (predicted.shape, bool):
+            raise ValueError(f"no_call must be {len(predicted):,} booleans, one per row of X")
+        self.wrong = (self.row_class != predicted) & ~self.no_call
         self.names = [shortened(printable(label_text(label)), 24) for label in classes]
         self.colours = _colours(len(classes))
+        if self.no_call.any():
+            self.row_class = np.where(self.no_call, len(classes), self.row_class)
+            self.names.append("no call")
+            self.colours = np.vstack([self.colours, np.zeros(3)])
+
+
+class Scene(Colouring):
+    """`z` is (n, N): the rows along each projection."""
+
+    def __init__(self, model: Partition | Network, X: Any, y: Any, no_call: Any = None) -> None:
+        self.partition = partition = partition_of(model)
+        super().__init__(partition, X, y, no_call)
+        self.network = model if isinstance(model, Network) else None
+        self.cell_class = cell_classes(partition).reshape(partition.shape)
+        self.z = project(partition, partition.projections, self.X)
 
     def axis(self, projection: int) -> int:
         """A checked position among the projections."""
@@ -67,9 +84,7 @@ class Scene:
                 finite[0] - usual * np.isinf(boundaries[0]),
                 finite[-1] + usual * np.isinf(boundaries[-1]),
             ]
-        low, high = min(ends, default=0.0), max(ends, default=0.0)
-        padding = max(0.03 * (high - low), 1e-12 * abs(high)) if high > low else max(1.0, 1e-3 * abs(high))
-        return float(low - padding), float(high + padding)
+        return padded(min(ends, default=0.0), max(ends, default=0.0))
 
     def edges(self, axis: int, limits: tuple[float, float]) -> np.ndarray:
         """Where the intervals start and end in view. The outer two reach its ends, as they do in `assign`."""
@@ -85,16 +100,23 @@ class Scene:
         weights = self.partition.projections[axis].tolist()
         titles = [f"z{axis + 1} = {formula(weights, names, 3, terms)}" for terms in (4, 3, 2, 1)]
         title = next((title for title in titles if len(title) <= length), titles[-1])
+        if self.partition.units and weights == [1.0]:
+            title += f" ({shortened(printable(self.partition.units[0] or ''), 20)})"
         hidden = np.count_nonzero((self.z[axis] < limits[0]) | (self.z[axis] > limits[1]))
         return title + (f"\n({hidden:,} far out, not shown)" if hidden else "")
 
 
-def _project(partition: Partition, X: Any) -> np.ndarray:
-    rows = rows_for(partition, X)
-    z = np.empty((len(partition.shape), rows.shape[0]))
+def padded(low: float, high: float) -> tuple[float, float]:
+    padding = max(0.03 * (high - low), 1e-12 * abs(high)) if high > low else max(1.0, 1e-3 * abs(high))
+    return float(low - padding), float(high + padding)
+
+
+def project(model: Model, projections: np.ndarray, X: Any) -> np.ndarray:
+    rows = rows_for(model, X)
+    z = np.empty((len(projections), rows.shape[0]))
     for start in range(0, rows.shape[0], _BLOCK_ROWS):
         stop = min(start + _BLOCK_ROWS, rows.shape[0])
-        z[:, start:stop] = partition.projections @ rows.read(start, stop).T
+        z[:, start:stop] = projections @ rows.read(start, stop).T
     return z
 
 

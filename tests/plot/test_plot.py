@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 import sepcore
 import sepcore.plot
+from sepcore.plot._overview import overview
 
 
 @pytest.fixture
@@ -125,3 +126,61 @@ def test_without_labels_a_light_level_shows_beside_a_heavy_one(ax, labelled):
     sepcore.plot.histogram(p, x, p.predict(x) if labelled else None, ax=ax)
     height_of_three_rows = (ax.transData + ax.transAxes.inverted()).transform([10, 3])[1]
     assert (height_of_three_rows > 0.1) != labelled
+
+
+TRIANGLE = sepcore.Partition(
+    [[1, 0], [0, 1], [1, -1]],
+    [[-np.inf, 0, np.inf]] * 3,
+    np.arange(8).reshape(2, 2, 2),
+    0.05,
+    feature_names=["ch1", "$ch2$"],
+    units=["RFU", None],
+    feature_range=[[-3, 3], [-2, 5]],
+)
+
+
+@pytest.mark.parametrize("model", [TRIANGLE, sepcore.Mixture([[0, 0], [4, 1], [0, 9]], 1.0, [0, 1, 2])])
+def test_the_plane_shows_each_point_in_the_colour_of_its_label(ax, model):
+    assert sepcore.plot.plane(model, ax=ax) is ax
+    ax.figure.canvas.draw()
+    pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1, :, :3] / 255
+    inks = 1 - np.array([legend_colours(ax)[str(label)] for label in model.classes])
+    inks /= np.linalg.norm(inks, axis=1, keepdims=True)
+    places = ax.transAxes.transform(np.random.default_rng(0).uniform(0.02, 0.98, (300, 2)))
+    seen = ((1 - pixels[tuple(places.astype(int).T[::-1])]) @ inks.T).argmax(axis=1)
+    # The rest fall on a line, a margin or a name.
+    assert np.mean(seen == model.predict(ax.transData.inverted().transform(places))) > 0.9
+
+
+def test_the_plane_has_names_units_no_calls_and_every_row_of_a_rare_class(ax):
+    rng = np.random.default_rng(0)
+    X = np.vstack(
+        [rng.normal([-9, -3], 0.3, (30_000, 2)), rng.normal([50, 9], 1, (9, 2)), [[0.01, 1], [9, 1e9]]]
+    )
+    table = pd.DataFrame({"$ch2$": X[:, 1], "ch1": X[:, 0]})
+    sepcore.plot.plane(TRIANGLE, table, no_call=~TRIANGLE.contains(X), ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_title("right")) == (
+        "ch1 (RFU)",
+        "$ch2$",
+        "1 far out, not shown",
+    )
+    assert ax.lines[0].get_xydata().tolist() == [[0.01, 1]]
+    assert ax.get_legend().get_texts()[-1].get_text() == "no call (1)"
+    assert (ax.collections[-1].get_offsets()[:, 0] > 40).sum() == 9 and ax.get_xlim()[1] > 50
+
+
+@pytest.mark.parametrize(
+    ("model", "title"),
+    [
+        (sepcore.build_network(TRIANGLE), "ch1 (RFU)"),
+        (sepcore.Partition([1, 2], [0, 1, 2], [0, 1], 0.1), "x1"),
+        (sepcore.Mixture([0, 2], 1.0, ["a", "b"], feature_names=["v"], units=["mV"]), "z1 = v (mV)"),
+        (sepcore.Mixture([[0, 0], [1, 2]], 1.0, [0, 1], projections=np.eye(3)[:2]), "z1"),
+    ],
+)
+def test_the_overview_suits_any_model(model, title):
+    width = getattr(model, "partition", model).projections
+    X = np.random.default_rng(0).normal(size=(20, 1 if width is None else width.shape[1]))
+    (ax,) = overview(model, X, None, X[:, 0] > 0).axes
+    assert ax.get_xlabel() == title
+    assert ax.get_legend().get_texts()[-1].get_text() == f"no call ({(X[:, 0] > 0).sum()})"
