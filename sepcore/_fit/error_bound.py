@@ -10,14 +10,11 @@ from scipy.special import betaincinv
 
 from sepcore._base.checks import positive_number
 from sepcore._base.labels import check_comparable
-from sepcore._base.one_each import one_label_each
-from sepcore._model.network import Network, partition_of
-from sepcore._model.partition import Partition
+from sepcore._base.one_each import check_same_order, one_label_each
+from sepcore._model.base import Model, as_model
 
 
-def error_bound(
-    model: Partition | Network, X_test: Any, y_test: ArrayLike, confidence: float = 0.95
-) -> float:
+def error_bound(model: Model, X_test: Any, y_test: ArrayLike, confidence: float = 0.95) -> float:
     """Bound the true error rate from above, by the one-sided Clopper-Pearson interval.
 
     The bound holds with probability `confidence` if the rows are independent draws that played no part in
@@ -25,8 +22,8 @@ def error_bound(
 
     Parameters
     ----------
-    model : Partition or Network
-        A network classifies with its partition.
+    model : Partition, Network or Mixture
+        The bound is for its own `predict`. Within the margins a network can err more than its partition.
     X_test : array_like of shape (N, d)
     y_test : array_like of shape (N,)
         A label that the model does not know counts as an error.
@@ -46,14 +43,19 @@ def error_bound(
     >>> round(sepcore.error_bound(p, X, y), 5)
     0.00299
     """
-    partition = partition_of(model)
+    model = as_model(model)
     if positive_number(confidence, "confidence") >= 1:
         raise ValueError(f"confidence is {confidence}; expected a number between 0 and 1, such as 0.95")
-    predicted = partition.predict(X_test)
-    if not len(predicted):
+    check_same_order(X_test, y_test=y_test)
+    predicted = model.predict(X_test)
+    if not predicted.size:
         return 1.0
+    if predicted.ndim > 1:
+        if np.shape(y_test) != predicted.shape:
+            raise ValueError(f"y_test has shape {np.shape(y_test)}; expected {predicted.shape}, one per row")
+        predicted, y_test = predicted.ravel(), np.ravel(y_test)
     labels = one_label_each(y_test, "y_test", len(predicted), "row of X_test")
-    check_comparable(labels, "y_test", partition.classes)
+    check_comparable(labels, "y_test", model.classes)
     return clopper_pearson(int(np.count_nonzero(predicted != labels)), len(labels), confidence)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from sepcore import Partition, build_network, error_bound
+from sepcore import Mixture, Partition, build_network, error_bound
 
 P = Partition([1], [-np.inf, 0, np.inf], ["a", "b"], 0.1)
 
@@ -24,9 +24,15 @@ def test_nothing_is_proved_by_no_rows_or_only_wrong_ones():
     assert error_bound(P, [1, 2], ["unseen", "unseen"]) == 1
 
 
-def test_a_network_classifies_with_its_partition():
-    p = Partition([1], [0, 1, 2], [0, 1], 0.1)
-    assert error_bound(build_network(p), [-50, 1, 50], [0, 1, 1]) == pytest.approx(1 - 0.05 ** (1 / 3))
+def test_the_bound_is_for_the_model_that_is_given():
+    # Within the margins, the flat index of a grid's network sweeps through unrelated cells.
+    p = Partition(np.eye(2), [np.arange(9.0)] * 2, np.arange(64).reshape(8, 8), 0.4)
+    X = np.random.default_rng(0).uniform(0, 8, (2000, 2))
+    y, counts = p.predict(X), []
+    for model in p, build_network(p), Mixture(X[:50], 1.0, y[:50]):
+        counts.append(np.count_nonzero(model.predict(X) != y))
+        assert binom.cdf(counts[-1], len(X), error_bound(model, X, y)) == pytest.approx(0.05)
+    assert 0 == counts[0] < counts[1] < counts[2]
 
 
 def test_bad_input():
@@ -37,5 +43,5 @@ def test_bad_input():
         error_bound(P, [1, 2], ["a"])
     with pytest.raises(TypeError, match="y_test holds numbers"):
         error_bound(P, [1, 2], [0, 1])
-    with pytest.raises(TypeError, match="expected a Partition or a Network"):
+    with pytest.raises(TypeError, match="expected a Partition, a Network or a Mixture"):
         error_bound("model.json", [1], ["a"])
