@@ -115,7 +115,8 @@ def count(
     elif by not in (None, "class"):
         raise ValueError(f"by is {by!r:.60}; a {type(model).__name__} has no cells, so expected 'class'")
     shape = model.count(np.empty((0, feature_count(model))), **options).shape
-    return _apply(_Counts(model, options), X).sum(axis=0).reshape(shape)
+    counts = _apply(_Counts(model, options), X)
+    return counts.sum(axis=tuple(range(counts.ndim - 1))).reshape(shape)
 
 
 class _RowFunction:
@@ -153,6 +154,8 @@ class _Labels(_RowFunction):
         result = self.on_array(rows, chunk)
         # Left to infer it, pandas would give an empty chunk of text another type than a full one.
         dtype = {"U": "string", "O": "string", "S": object}.get(result.dtype.kind)
+        if result.dtype.hasobject and not isinstance(self._options.get("fill_value", ""), str | None):
+            dtype = object
         return pd.Series(result, rows.index, dtype, name="label")
 
 
@@ -170,13 +173,13 @@ class _Outputs(_RowFunction):
 
 
 class _Counts(_RowFunction):
-    """One row of flat counts for each chunk."""
+    """The flat counts of each chunk, under leading axes of length 1."""
 
     def chunks_for(self, row_chunks: tuple[int, ...]) -> tuple[int, ...]:
         return (1,) * len(row_chunks)
 
     def _answers(self, rows: Any, **options: Any) -> np.ndarray:
-        return self.model.count(rows, **options).reshape(1, -1)
+        return self.model.count(rows, **options).reshape(*(1,) * max(rows.ndim - 1, 1), -1)
 
 
 def _apply(function: _RowFunction, X: Any) -> Any:
@@ -191,7 +194,9 @@ def _apply(function: _RowFunction, X: Any) -> Any:
     empty = function.on_frame(X._meta)
     if function.model.feature_names is not None and X.ndim == 2:
         # Selecting here lets Dask read no other columns from the files.
-        wanted = set(function.model.feature_names)
+        # A complex column supplies two features, which are named after it.
+        names = function.model.feature_names
+        wanted = {*names, *(name.removesuffix(".real") for name in names)}
         X = X[[column for column in X.columns if str(column) in wanted]]
     result = X.map_partitions(_on_partition, shared, meta=empty, enforce_metadata=False)
     if isinstance(result, frames.DataFrame):
@@ -206,20 +211,22 @@ def _to_parquet(frame: Any, *arguments: Any, **options: Any) -> Any:
 
 
 def _map_array(function: _RowFunction, shared: Any, X: Any) -> Any:
-    if X.ndim not in (1, 2) or np.isnan(X.shape[1:]).any():
-        raise ValueError(f"X has shape {X.shape}; expected (N,) or (N, d), with d known")
+    if not X.ndim or (X.ndim > 1 and np.isnan(X.shape[-1])):
+        raise ValueError(f"X has shape {X.shape}; expected (N,) or (..., d), with d known")
+    leading = tuple(range(max(X.ndim - 1, 1)))
     # One row, because an empty array of one dimension would pass for any width.
-    sample = function.on_array(np.zeros((1, *X.shape[1:]), X.dtype))
-    if X.ndim == 2 and X.numblocks[1] > 1:
-        X = X.rechunk({1: -1})
+    sample = function.on_array(np.zeros((1,) * len(leading) + X.shape[len(leading) :], X.dtype))
+    if X.ndim > 1 and X.numblocks[-1] > 1:
+        X = X.rechunk({X.ndim - 1: -1})
+    new_axes = {X.ndim: sample.shape[-1]} if sample.ndim > len(leading) else {}
     return _array.blockwise(
         _on_chunk,
-        "im"[: sample.ndim],
-        *(X, "ij"[: X.ndim]),
+        (*leading, *new_axes),
+        *(X, tuple(range(X.ndim))),
         *(shared, None),
-        *(_array.arange(X.numblocks[0], chunks=1), "i"),
-        new_axes={"m": sample.shape[1]} if sample.ndim == 2 else None,
-        adjust_chunks={"i": function.chunks_for(X.chunks[0])},
+        *(_array.arange(X.numblocks[0], chunks=1), (0,)),
+        new_axes=new_axes,
+        adjust_chunks={axis: function.chunks_for(X.chunks[axis]) for axis in leading},
         align_arrays=False,
         concatenate=True,
         meta=sample[:0],

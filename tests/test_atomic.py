@@ -1,7 +1,10 @@
 """Writing a file does what the shell's `>` would, and leaves it either old or new."""
 
+import contextlib
 import errno
+import importlib
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -10,9 +13,12 @@ import pytest
 import sepcore
 from sepcore._base import atomic
 from sepcore._base.atomic import atomic_path
+from sepcore._cli._process import cleanup_on_termination
 
 NOBODY = 65534
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two users")
+IS_ROOT = os.name != "nt" and os.geteuid() == 0
+as_root = pytest.mark.skipif(not IS_ROOT, reason="only root can act as two users")
+posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions, links or descriptors")
 
 
 def write(path, content="new"):
@@ -28,12 +34,13 @@ def old():
         path = Path(folder, "file")
         path.write_text("the old")
         yield path
-        os.seteuid(os.getuid())
+        if IS_ROOT:
+            os.seteuid(0)
         assert not list(Path(folder).glob(".*"))
 
 
 def become_ordinary_user():
-    if os.geteuid() == 0:
+    if IS_ROOT:
         os.seteuid(NOBODY)
 
 
@@ -45,6 +52,7 @@ def test_a_read_only_file_is_refused_before_the_work(old):
     assert old.read_text() == "the old"
 
 
+@posix
 def test_a_private_file_is_never_readable_by_others(old):
     old.chmod(0o600)
     with atomic_path(old) as staged:
@@ -52,9 +60,88 @@ def test_a_private_file_is_never_readable_by_others(old):
     assert old.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_new_file_follows_the_umask(old):
-    write(old.with_name("new"))
-    assert old.with_name("new").stat().st_mode == old.stat().st_mode
+@posix
+@pytest.mark.parametrize("umask", [0o022, 0o077, 0o277, 0o777])
+def test_a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode(old, umask):
+    old.chmod(0o666)
+    become_ordinary_user()
+    before = os.umask(umask)
+    try:
+        write(old)
+        with atomic_path(old.with_name("new")) as staged:
+            write(staged)
+    finally:
+        os.umask(before)
+    new = old.with_name("new").stat()
+    assert (new.st_mode & 0o777, new.st_size) == (0o666 & ~umask, 3)
+    assert (old.stat().st_mode & 0o777, old.read_text()) == (0o666, "new")
+
+
+@posix
+@pytest.mark.parametrize("name", ["nowhere/../file", "nowhere/../new", "link"])
+def test_no_path_leads_through_a_folder_that_does_not_exist(old, name):
+    old.with_name("link").symlink_to("nowhere/../file")
+    with pytest.raises(FileNotFoundError, match=name):
+        write(f"{old.parent}/{name}")
+    assert old.read_text() == "the old" and sorted(os.listdir(old.parent)) == ["file", "link"]
+
+
+@posix
+@pytest.mark.parametrize(
+    "line",
+    [
+        "export m.json -o out.onnx",
+        "export m.json -o out.h",
+        "fit d.csv --label kind -o out.json",
+        *(f"predict m.json d.csv -o out.{kind}" for kind in ("csv", "csv.gz", "npy", "parquet")),
+        *(f"show m.json --plot out.{kind}" for kind in ("png", "pdf")),
+    ],
+)
+def test_a_full_disk_is_reported_under_the_name_of_the_file(run, model, line):
+    import resource
+
+    importlib.import_module("matplotlib.font_manager")  # It may have a cache to write first.
+    Path("d.csv").write_text("x,y,kind\n" + "1,2,A\n3,4,B\n" * 9)
+    output = Path(line.split()[-1])
+    output.write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
+    try:
+        outcome = run(*line.split())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    outcome.fails_with(f"error: {output}: File too large")
+    assert output.read_text() == "old" and not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize(
+    ("number", "ending"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+)
+@pytest.mark.parametrize("then", ["carries on", "fails otherwise"])
+def test_a_signal_that_a_library_drops_still_ends_the_command(old, number, ending, then):
+    before = signal.signal(number, signal.SIG_DFL)
+    try:
+        with pytest.raises(ending), cleanup_on_termination(), atomic_path(old) as staged:
+            staged.write_text("new")
+            with contextlib.suppress(ending):
+                signal.raise_signal(number)
+            if then == "fails otherwise":
+                raise ImportError
+    finally:
+        signal.signal(number, before)
+    assert old.read_text() == "the old"
+    write(old)
+
+
+def test_a_second_signal_does_not_cut_the_cleaning_short():
+    cleaned = False
+    with pytest.raises(SystemExit, match="143"), cleanup_on_termination():
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            signal.raise_signal(signal.SIGTERM)
+            cleaned = True
+    assert cleaned
 
 
 @as_root
@@ -76,6 +163,7 @@ def test_another_users_file_stays_theirs(old, writer, folder_mode):
     )
 
 
+@posix
 @pytest.mark.parametrize("content", ["", "new", "longer than the old"])
 def test_every_link_gets_the_content(old, content):
     os.link(old, old.with_name("hard"))
@@ -130,6 +218,7 @@ def test_what_cannot_be_a_file_is_refused(old, name):
     assert os.listdir(old.parent) == ["file"]
 
 
+@posix
 @pytest.mark.parametrize("linked", [False, True])
 def test_a_descriptor_is_written_where_it_stands(old, abc, linked):
     with old.open("a") as log:

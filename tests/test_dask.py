@@ -53,6 +53,21 @@ def test_counts_are_summed_over_chunks(by):
         sepcore.dask.count(PARTITION, array, by="row")
 
 
+def test_a_complex_column_and_any_fill_value_act_as_in_predict():
+    labels = np.array(["A", "B"], object)
+    p = sepcore.Partition([1, 1], [0, 5, 9], labels, 0.1, feature_names=["z.real", "z.imag"])
+    table = pd.DataFrame({"other": 0.0, "z": [1 + 1j, np.nan, 3 + 4j]})
+    lazy = sepcore.dask.predict(p, dd.from_pandas(table, 2), nan_policy="propagate", fill_value=-1)
+    assert lazy.compute().tolist() == ["A", -1, "B"]
+
+
+def test_a_mixture_labels_and_counts():
+    m = sepcore.Mixture(X[:5], 1.0, list("abcab"))
+    for rows in da.from_array(X, chunks=(1500, 2)), dd.from_pandas(pd.DataFrame(X), 3):
+        np.testing.assert_array_equal(sepcore.dask.predict(m, rows).compute(), m.predict(X))
+        np.testing.assert_array_equal(sepcore.dask.count(m, rows).compute(), m.count(X))
+
+
 def test_complex_rows_in_chunks_of_unknown_size(model):
     rows = da.from_array(np.array([1 + 2j, -1, 3 + 4j]), chunks=2)
     assert sepcore.dask.predict(model, rows[rows.real > 0]).compute().tolist() == ["A", "B"]

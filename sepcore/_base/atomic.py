@@ -11,8 +11,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from sepcore._base.interrupts import raise_pending
+
 _MOST_LINKS = 40  # As many as Linux follows.
 _COPY_BYTES = 1 << 20
+_OWNER_ONLY = 0o600
+# Only a write fails in these ways, and it does not say to which file.
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 @contextlib.contextmanager
@@ -23,31 +28,38 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     for an open descriptor, such as /dev/stdout, is written to and never replaced.
     """
     name = os.fspath(path)
-    if is_stream(name):
-        with _stream(name) as stream, _staged(None, private=True) as staged:
-            yield staged
-            with _naming_errors(name):
-                _copy(staged, stream)
-        return
-    target = os.path.realpath(name)
     with contextlib.ExitStack() as stack:
-        with _naming_errors(name):
-            old = stack.enter_context(_existing(name))
+        stream = stack.enter_context(_stream(name)) if is_stream(name) else None
+        with naming_errors(name):
+            target = os.path.realpath(name)
+            exists = stream is not None or _check_writable(name, target)
             try:
-                staged = stack.enter_context(_staged(target, private=old is not None))
+                staged, mode = stack.enter_context(_staged(None if stream else target, private=exists))
             except OSError:
-                if old is None:
+                if not exists:
                     raise
                 # A file may be writable in a folder that is not.
-                staged = stack.enter_context(_staged(None, private=True))
-        yield staged
-        with _naming_errors(name):
-            with staged.open("rb") as written:
+                staged, mode = stack.enter_context(_staged(None, private=True))
+        try:
+            yield staged
+        except OSError as error:
+            if str(error.filename) == str(staged) or (not error.filename and error.errno in _NO_ROOM):
+                error.filename = name
+            raise
+        raise_pending()
+        with naming_errors(name):
+            if stream:
+                _copy(staged, stream)
+                return
+            with staged.open("r+b") as written:  # Windows syncs only what is open for writing.
                 os.fsync(written.fileno())
-            if old is None:
+            if not exists:
+                if mode & _OWNER_ONLY != _OWNER_ONLY:
+                    staged.chmod(mode)
                 os.replace(staged, target)
-            elif not _replaced(target, old.fileno(), staged):
-                _overwrite(old, staged)
+            elif not _replaced(target, staged):
+                with open(os.open(name, os.O_WRONLY | os.O_CREAT, 0o666), "wb", buffering=0) as old:
+                    _overwrite(old, staged)
 
 
 @contextlib.contextmanager
@@ -67,6 +79,8 @@ def atomic_file(path: str, rewinds: bool = False) -> Iterator[IO[bytes]]:
 
 def descriptor_named(path: str) -> int | None:
     """The descriptor of this process that `path` stands for, as /dev/stdout does for 1."""
+    if sys.platform == "win32":  # It has no such names, but the command line writes "-" as this one.
+        return 1 if path == "/dev/stdout" else None
     folders = {os.path.realpath(folder) for folder in ("/dev/fd", "/proc/self/fd", "/proc/thread-self/fd")}
     for _ in range(_MOST_LINKS):
         folder, last = os.path.split(path)
@@ -90,58 +104,69 @@ def _stream(name: str) -> Iterator[IO[bytes]]:
     # What Python has printed but not yet written comes first.
     if printed := {1: sys.__stdout__, 2: sys.__stderr__}.get(descriptor or 0):
         printed.flush()
-    with _naming_errors(name):
+    with naming_errors(name):
         # Opening a descriptor's file anew would lose its position, and that it appends.
         stream = open(name if descriptor is None else os.dup(descriptor), "wb")  # noqa: SIM115
     try:
         yield stream
     finally:
-        with _naming_errors(name):
+        with naming_errors(name):
             stream.close()
 
 
-def _existing(name: str) -> contextlib.AbstractContextManager[IO[bytes] | None]:
-    """The file, opened for writing but not emptied, so that the system decides whether we may."""
+def _check_writable(name: str, target: str) -> bool:
+    """Whether the file exists. It is opened but not emptied, so that the system says if we may write it."""
     try:
-        return open(os.open(name, os.O_WRONLY), "wb", buffering=0)
+        os.close(os.open(name, os.O_WRONLY))
     except FileNotFoundError:
-        if not os.path.basename(name):
+        # `target` passes through a folder that does not exist, as in "nowhere/../file". The system does not.
+        folder, last = os.path.split(name)
+        if not last or not os.path.isdir(folder or os.curdir) or os.path.lexists(target):
             raise
-        return contextlib.nullcontext()
+        return False
+    return True
 
 
 @contextlib.contextmanager
-def _staged(beside: str | None, private: bool) -> Iterator[Path]:
-    """A new, empty file, next to another or else in the folder for temporary files."""
+def _staged(beside: str | None, private: bool) -> Iterator[tuple[Path, int]]:
+    """A new, empty file, next to another or among the temporary files, and the mode that the umask gave."""
     if beside is None:
         import tempfile
 
         beside = os.path.join(tempfile.gettempdir(), "sepcore")
     folder, last = os.path.split(beside)
     staged = Path(folder, f".{last[:40]}.{os.urandom(6).hex()}.tmp")
-    staged.touch(0o600 if private else 0o666, exist_ok=False)
+    staged.touch(_OWNER_ONLY if private else 0o666, exist_ok=False)
     try:
-        yield staged
+        mode = stat.S_IMODE(staged.stat().st_mode)
+        if mode & _OWNER_ONLY != _OWNER_ONLY:  # The writer has yet to open it.
+            staged.chmod(mode | _OWNER_ONLY)
+        yield staged, mode
     finally:
         staged.unlink(missing_ok=True)
 
 
-def _replaced(target: str, old: int, staged: Path) -> bool:
-    """Rename `staged` over the open file `old`, if nothing but the content changes by that."""
-    status = os.fstat(old)
+def _replaced(target: str, staged: Path) -> bool:
+    """Rename `staged` over the file `target`, if nothing but the content changes by that."""
     try:
-        if status.st_nlink != 1 or _attributes(old) != _attributes(staged):
+        status = os.stat(target)
+        if status.st_nlink != 1 or _attributes(target) != _attributes(staged):
             return False
+        if sys.platform == "win32":
+            import ctypes
+
+            # Unlike a rename, this keeps the old file's access control list.
+            return bool(ctypes.windll.kernel32.ReplaceFileW(target, str(staged), None, 0, None, None))
         os.chown(staged, status.st_uid, status.st_gid)
         staged.chmod(stat.S_IMODE(status.st_mode))
         os.replace(staged, target)
     except OSError:  # The file is another user's, or a mount point, or in a folder that we cannot change.
-        staged.chmod(0o600)
+        staged.chmod(_OWNER_ONLY)
         return False
     return True
 
 
-def _attributes(file: int | Path) -> dict[str, bytes]:
+def _attributes(file: str | Path) -> dict[str, bytes]:
     """The extended attributes, among which are access control lists."""
     try:
         return {key: os.getxattr(file, key) for key in os.listxattr(file)} if sys.platform == "linux" else {}
@@ -183,7 +208,7 @@ def _copy(source: Path, target: IO[bytes], start: int = 0) -> None:
 
 
 @contextlib.contextmanager
-def _naming_errors(name: str) -> Iterator[None]:
+def naming_errors(name: str) -> Iterator[None]:
     """Report a failure under the user's name for the file, not under a temporary one."""
     try:
         yield

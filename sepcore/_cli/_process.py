@@ -12,14 +12,19 @@ import sys
 import threading
 from collections.abc import Iterator
 
+from sepcore._base import interrupts
 from sepcore._base.atomic import descriptor_named
 
 STANDARD_OUTPUT = "/dev/stdout"
 
 # Any command's options of these names are files that it writes.
 _OUTPUT_OPTIONS = ("output", "plot")
-# What terminals, users and batch systems end a process with. Python already handles SIGINT.
-_ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGALRM", "SIGUSR1", "SIGUSR2", "SIGXCPU")
+# What terminals, users and batch systems end a process with. No system has them all.
+_ENDING_SIGNALS = [
+    getattr(signal, f"SIG{name}")
+    for name in ("INT", "TERM", "HUP", "QUIT", "ALRM", "USR1", "USR2", "XCPU", "BREAK")
+    if hasattr(signal, f"SIG{name}")
+]
 
 
 def prepare_standard_streams() -> None:
@@ -65,15 +70,18 @@ def directed_output(arguments: argparse.Namespace) -> Iterator[None]:
 @contextlib.contextmanager
 def cleanup_on_termination() -> Iterator[None]:
     """Turn signals into an exception, so that unfinished output is removed. `nohup` keeps its effect."""
-    numbers = [getattr(signal, name) for name in _ENDING_SIGNALS]
+    handlers = {number: signal.getsignal(number) for number in _ENDING_SIGNALS}
+    defaults = (signal.SIG_DFL, signal.default_int_handler)
     in_main_thread = threading.current_thread() is threading.main_thread()
-    caught = [number for number in numbers if in_main_thread and signal.getsignal(number) == signal.SIG_DFL]
+    caught = [number for number, handler in handlers.items() if in_main_thread and handler in defaults]
 
     def leave(number: int, frame: object) -> None:
+        if not interrupts.pending:
+            ending = KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+            interrupts.pending.append(ending)
         # A closing terminal sends several, and the second must not cut the cleaning short.
-        for other in caught:
-            signal.signal(other, lambda number, frame: None)
-        sys.exit(128 + number)
+        if not _is_unwinding(interrupts.pending[0]):
+            interrupts.raise_pending()
 
     for number in caught:
         signal.signal(number, leave)
@@ -81,4 +89,14 @@ def cleanup_on_termination() -> Iterator[None]:
         yield
     finally:
         for number in caught:
-            signal.signal(number, signal.SIG_DFL)
+            signal.signal(number, handlers[number])
+        # A library may have dropped the exception, or turned it into another.
+        if caught and interrupts.pending:
+            raise interrupts.pending.pop()
+
+
+def _is_unwinding(ending: BaseException) -> bool:
+    error = sys.exc_info()[1]
+    while error is not None and error is not ending:
+        error = error.__context__
+    return error is ending

@@ -30,10 +30,13 @@ def _quotas(second: int) -> list[float]:
             continue
         # Version 2 has one hierarchy, which names no controller.
         files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        # The folder of version 1 lists the same controllers, but not always in the same order.
+        mounts = [path for path in _CGROUPS.glob("*cpu*") if "cpu" in path.name.split(",")]
+        root = mounts[0] if controllers and mounts else _CGROUPS
         # A container may see its own group at the root, so that the deeper folders do not exist.
         relative = Path(group.lstrip("/"))
         for folder in (relative, *relative.parents):
-            numbers = " ".join(_text_of(_CGROUPS / controllers / folder / file) for file in files).split()
+            numbers = " ".join(_text_of(root / folder / file) for file in files).split()
             # No quota is written "max" or -1.
             if numbers and numbers[0].isdecimal():
                 quotas.append(int(numbers[0]) / int(numbers[1]))

@@ -16,7 +16,8 @@ V1 = "cpu,cpuacct/{}cpu.cfs_{}_us"
         ("0::/", {"cpu.max": "250000 100000"}, 3),
         ("0::/", {"cpu.max": "max 100000"}, 64),
         ("0::/", {"cpu.max": "9900000 100000"}, 64),
-        ("0::/a/b:c", {"a/b:c/cpu.max": "max 100000", "a/cpu.max": "400000 100000"}, 4),
+        ("0::/a/b:c", {"a/cpu.max": "400000 100000"}, 4),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "400000 100000"}, 4),
         ("0::/seen/from/the/host", {"cpu.max": "20000 100000"}, 1),
         (
             "4:cpu,cpuacct:/x\n3:cpuset:/",
@@ -24,6 +25,7 @@ V1 = "cpu,cpuacct/{}cpu.cfs_{}_us"
             2,
         ),
         ("4:cpu,cpuacct:/", {V1.format("", "quota"): "-1", V1.format("", "period"): "100000"}, 64),
+        ("4:cpuacct,cpu:/", {V1.format("", "quota"): "300000", V1.format("", "period"): "100000"}, 3),
         (None, {}, 64),
     ],
 )
