@@ -1,4 +1,7 @@
-"""Columns that say when or where a row was recorded. A rule that leans on one fails on later rows."""
+"""Columns that say when or where a row was recorded. A rule that leans on one fails on later rows.
+
+The command line uses these tests too, so this module needs only NumPy.
+"""
 
 from __future__ import annotations
 
@@ -7,26 +10,48 @@ from collections.abc import Sequence
 
 import numpy as np
 
-# Fewer rows are evenly spaced, or in one range, too often by chance.
-LEAST_ROWS = 20
+# Fewer rows are evenly spaced, or in one range, too often by chance. More than the most tell nothing new.
+LEAST_ROWS, MOST_ROWS = 20, 2**16
 YEARS = (1900, 2040)
 # Seconds since 1970, from 1989 to 2039, and the units that clocks count them in.
 UNIX_TIMES, TICKS_PER_SECOND = (6e8, 2.2e9), (1, 1e3, 1e6, 1e9)
 # Twenty years. A column that covers more of that range is likelier a measurement that happens to lie in it.
 LONGEST_RECORDING = 6.3e8
-# Row numbers fill at least this share of their range, even after some rows were dropped.
-DENSE = 0.5
+# A clock jitters, and rows get dropped. So a column is even if this share of its steps are within this share
+# of the median step. Of the gaps between random readings, a sixth are.
+EVEN_STEPS, JITTER = 0.6, 0.25
+COUNTER = "a counter or clock"
 _NAMES = {
     "a year": r"(.*[\W_])?year",
     "a date": r"(.*[\W_])?(date|datetime|timestamp)",
     "a row number": r"(.*[\W_])?id|index|row([\W_]?(no|number))?",
 }
+_COUNTER_WORDS = {"id", "idx", "index", "row", "time", "timestamp", "elapsed", "date", "datetime", "unnamed"}
+
+
+def rises_evenly(column: np.ndarray) -> bool:
+    """Do the values rise from row to row in about equal steps, as those of a counter or a clock do?"""
+    with np.errstate(over="ignore", invalid="ignore"):
+        steps = np.diff(np.asarray(column[:MOST_ROWS], float))
+        if len(steps) < LEAST_ROWS - 1 or not (steps > 0).all():
+            return False
+        usual = np.median(steps)
+        return bool(np.mean(np.abs(steps - usual) <= JITTER * usual) >= EVEN_STEPS)
+
+
+def names_a_counter(name: str | None) -> bool:
+    """Is the name that of a counter or a clock, such as ``id`` or ``Time (s)``, or no name at all?"""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name or "")
+    return not (name or "").strip() or not _COUNTER_WORDS.isdisjoint(map(str.lower, words))
 
 
 def resemblances(points: np.ndarray, names: Sequence[str] | None) -> list[str | None]:
-    """What each column looks like, if anything. Where all look alike, they are the measurements."""
-    found = [_by_values(column) for column in points.T] if len(points) >= LEAST_ROWS else []
-    if len(set(found)) <= 1 or (len(found) > 4 and found.count(None) < len(found) / 2):
+    """What each column looks like, if anything. Where all that vary look alike, they are the measurements."""
+    points = points[:MOST_ROWS]
+    varying = (points != points[0]).any(axis=0)
+    found = [_by_values(column) if len(points) >= LEAST_ROWS else None for column in points.T]
+    kinds = [kind for kind, varies in zip(found, varying, strict=True) if varies]
+    if len(set(kinds)) <= 1 or (len(kinds) > 4 and kinds.count(None) < len(kinds) / 2):
         found = [None] * points.shape[1]
     if names and len(names) > 1:
         found = [kind or _by_name(name) for kind, name in zip(found, names, strict=True)]
@@ -40,15 +65,16 @@ def _by_name(name: str) -> str | None:
 
 
 def _by_values(column: np.ndarray) -> str | None:
-    low, high = float(column.min()), float(column.max())
+    column = np.sort(column)
+    low, high = float(column[0]), float(column[-1])
     for first, last in ((low / ticks, high / ticks) for ticks in TICKS_PER_SECOND):
         if UNIX_TIMES[0] <= first and last <= min(UNIX_TIMES[1], first + LONGEST_RECORDING):
             return "a date"
-    if low < 0 or (column != np.rint(column)).any():
-        return None
-    if YEARS[0] <= low and high <= YEARS[1]:
+    whole = low >= 0 and (column == np.rint(column)).all()
+    if whole and YEARS[0] <= low and high <= YEARS[1]:
         return "a year"
-    if YEARS[0] * 1e4 <= low and high <= YEARS[1] * 1e4 and (column % 1e4 <= 1231).all():
+    if whole and YEARS[0] * 1e4 <= low and high <= YEARS[1] * 1e4 and (column % 1e4 <= 1231).all():
         return "a date"
-    dense = DENSE * (high - low) < len(column) <= high - low + 1
-    return "a row number" if dense and len(np.unique(column)) == len(column) else None
+    if not rises_evenly(column):
+        return None
+    return "a row number" if whole and high - low < 2 * len(column) else COUNTER

@@ -57,6 +57,7 @@ class FitResult:
     separable: bool
     training_error: float
     counts: FloatArray
+    cross_validated_error: float | None = None
 
     def __repr__(self) -> str:
         verdict = f"separable={self.separable}, training_error={self.training_error:.4g}"
@@ -72,8 +73,8 @@ def fit(
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
     points: Mapping[Any, Any] | ArrayLike | None = None,
     projections: ArrayLike | None = None,
-    max_projections: int = 4,
-    max_cells: int = 4096,
+    max_projections: int | None = 4,
+    max_cells: int | None = 4096,
     sample_weight: ArrayLike | None = None,
     seed: int | None = 0,
     progress: bool | Report = False,
@@ -156,7 +157,7 @@ def fit(
         given = Sample(features, np.searchsorted(decided, labels).astype(np.intc), weights, len(decided))
         merged = canonical(given, rng)
         rows = weighed(merged, units_of(weights, labels, len(classes))[decided], costs[decided])
-        looks = resemblances(rows.points, names)
+        looks = resemblances(features if weights.all() else features[weights > 0], names)
         axes = _axes(rows, projections, points, costs, np.array([look is not None for look in looks]))
         grid, margins = find_grid(rows, axes, limits, rng, report)
         assert grid.labels is not None

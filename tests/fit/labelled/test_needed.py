@@ -5,7 +5,7 @@ from sklearn.datasets import make_moons
 from symbols import as_real, noisy, qam
 
 from sepcore import fit
-from sepcore._fit.common.suspects import resemblances
+from sepcore._fit.common.suspects import names_a_counter, resemblances, rises_evenly
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(400) % 2
@@ -42,6 +42,7 @@ def test_many_faint_features_are_kept_because_they_add_up():
     ("column", "look"),
     [
         (np.arange(1, 401), "a row number"),
+        (np.arange(400) * 0.02 + RNG.uniform(0, 0.002, 400), "a counter or clock"),
         (np.arange(400) // 100 + 2007, "a year"),
         (np.arange(400) * 60.5 + 1.7e9, "a date"),
         (np.arange(400) // 20 + 20240101, "a date"),
@@ -60,9 +61,19 @@ def test_names_are_suspect_too_but_not_columns_that_are_all_alike():
 
 
 def test_large_readings_are_not_taken_for_microseconds():
-    steps = np.linspace(0, 1, 50)
+    steps = RNG.random(50)
     columns = np.column_stack([0.9e15 + 1.2e15 * steps, 1.7e15 + 1e13 * steps, steps])
     assert resemblances(columns, None) == [None, "a date", None]
+
+
+def test_sorted_readings_are_no_counter():
+    assert rises_evenly(np.delete(np.arange(100), [5, 50, 51]))
+    assert not rises_evenly(np.sort(RNG.random(100))) and not rises_evenly(np.arange(100) // 2)
+
+
+def test_names_of_counters_are_whole_words():
+    assert all(map(names_a_counter, ["id", "time_s", "Time (s)", "sampleID", "Unnamed: 0", "", None]))
+    assert not any(map(names_a_counter, ["humid", "lifetime", "bias_V", "温度"]))
 
 
 def test_a_margin_on_more_rows_than_are_searched_keeps_only_its_features():
