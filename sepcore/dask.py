@@ -12,10 +12,10 @@ import numpy as np
 
 from sepcore._base.extras import require
 from sepcore._base.text import label_text
-from sepcore._model.base import Model, classifier_of, feature_count
+from sepcore._model.base import NO_FILL, Model, classifier_of, feature_count
 from sepcore._model.network import Network
 from sepcore._model.partition import Partition
-from sepcore._runner.run import NO_FILL, NanPolicy
+from sepcore._runner.run import NanPolicy
 
 _array = require("dask.array", "dask")
 _dask = require("dask", "dask")

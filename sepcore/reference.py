@@ -19,11 +19,12 @@ __all__ = ["assign", "evaluate"]
 _BLOCK_NUMBERS = 2**18
 
 
-def _float64_rows(p: Partition, X: Any) -> FloatArray:
+def _float64_rows(p: Partition, X: Any) -> tuple[FloatArray, tuple[int, ...]]:
+    """The rows, and the leading shape that they had."""
     rows = rows_for(p, X)
     matrix = rows.read(0, rows.shape[0]).astype(np.float64, copy=False)
     check_finite(matrix, "X")
-    return matrix
+    return matrix, rows.leading
 
 
 @in_default_mode
@@ -38,9 +39,9 @@ def assign(p: Partition, X: Any) -> NDArray[np.int32]:
     >>> assign(Partition([1.0], [0, 1, 2, 3], ["A", "B", "C"], margin=0.1), [0.5, 1.0, 7.0]).tolist()
     [0, 1, 2]
     """
-    X = _float64_rows(p, X)
+    X, leading = _float64_rows(p, X)
     intervals = [_intervals(X, a, b[1:-1]) for a, b in zip(p.projections, p.boundaries, strict=True)]
-    return np.asarray(np.ravel_multi_index(intervals, p.shape), dtype=np.int32)
+    return np.asarray(np.ravel_multi_index(intervals, p.shape), dtype=np.int32).reshape(leading)
 
 
 def _intervals(X: FloatArray, projection: FloatArray, cuts: FloatArray) -> NDArray[np.intp]:
@@ -69,10 +70,10 @@ def evaluate(net: Network, X: Any) -> FloatArray:
     >>> evaluate(net, [1.0]).round(3).tolist()
     [[0.5, 0.5]]
     """
-    X = _float64_rows(net.partition, X)
+    X, leading = _float64_rows(net.partition, X)
     layers = net.layers
     outputs = np.empty((len(X), len(layers[-1][1])))
     block_rows = max(_BLOCK_NUMBERS // max(len(bias) for _, bias, _ in layers), 1)
     for start in range(0, len(X), block_rows):
         outputs[start : start + block_rows] = run_layers(layers, X[start : start + block_rows])
-    return outputs
+    return outputs.reshape(*leading, outputs.shape[1])

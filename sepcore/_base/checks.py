@@ -16,6 +16,7 @@ from sepcore._base.limits import MAX_CELLS, check_limit
 from sepcore._base.units import unit_of
 
 FloatArray = NDArray[np.float64]
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 _EXACT_INTEGERS = 2.0**53
 # Items that can have neither a mask nor a unit. NumPy itself warns of a masked number in an inner list.
@@ -102,6 +103,10 @@ def without_unit(values: Any, name: str) -> tuple[Any, str | None]:
     held = getattr(values, "data", values) if hasattr(values, "coords") else values
     quantity = next((it for it in (values, held) if check_unmasked(it, name)), None)
     return (values, None) if quantity is None else array_and_unit(quantity, name)
+
+
+def is_float32(dtype: np.dtype[Any]) -> bool:
+    return dtype.char in "fF"
 
 
 def check_real(dtype: np.dtype[Any], name: str) -> None:

@@ -3,6 +3,7 @@ from libc.math cimport isfinite
 from libc.stdint cimport int32_t
 
 from .primitives cimport Block, Primitives, Stream, element
+from .source cimport Source
 
 
 cdef extern from "Python.h":
@@ -17,8 +18,14 @@ cdef enum:
 
 cdef class Job:
     cdef const Primitives* primitives
+    # The type and strides of the rows that this job serves, and the most that one call may bring.
     cdef Block rows
-    # `compute` may lower this and raise it again, up to `most_block_rows`, which `run` sets.
+    # The side input of the block in hand, or NULL; and the number of that block's first row.
+    cdef const char* side
+    cdef Py_ssize_t side_stride, side_item_size, first_row
+    # A job sets this if some rows need Python. The call then ends with `answer_left_rows`.
+    cdef bint has_left_rows
+    # `compute` may lower this and raise it again, up to `most_block_rows`, which `open` sets.
     cdef Py_ssize_t block_rows, most_block_rows
     # The next block's input and this block's output. `compute` fetches them in `passes` equal shares.
     cdef Stream streams[2]
@@ -31,7 +38,9 @@ cdef class Job:
     # An item of the output is as large as the `fill` that stands for it in a bad row.
     cdef const char* fill
     cdef Py_ssize_t item_size, row_bytes
+    cdef char* gathered
     cdef void** allocations
+    cdef tuple kept
 
     cdef void take_rows(
         self, object X, Py_ssize_t n_features, Py_ssize_t passes, const Primitives* primitives
@@ -42,7 +51,11 @@ cdef class Job:
     cdef void discard(self, Py_ssize_t row, char* out) noexcept nogil
     cdef void write_labels(self, const int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil
     cdef void take_output(self, Py_ssize_t row_bytes) except *
-    cdef Py_ssize_t run(self, object out, bytes fill, object labels=*) except -2
+    cdef void open(self, Py_ssize_t row_bytes, bytes fill, object labels) except *
+    cdef bint serves(self, const Block* rows) noexcept
+    cdef Py_ssize_t run(self, const Source* source, char* results) except -2
+    cdef void gather(self, const Source* source, Block* block) noexcept nogil
+    cdef void answer_left_rows(self, X, out, side) except *
 
 
 cdef inline bint row_is_finite(const Block* block, Py_ssize_t row) noexcept nogil:

@@ -1,13 +1,13 @@
 """The one loop over rows. It cuts them into blocks, says what to prefetch, and deals with bad rows."""
 
-from cpython.buffer cimport PyBUF_CONTIG, PyBUF_RECORDS_RO, PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int32_t, uintptr_t
-from libc.string cimport memcpy, strlen
+from libc.string cimport memcpy
 
 from .primitives cimport (
-    FLOAT32, FLOAT64, INT8, INT16, MAX_LANES, UINT8, UINT16, Block, Primitives, element_size, is_integer,
+    FLOAT32, FLOAT64, MAX_LANES, Block, Primitives, Stream, element_size, is_integer, prefetch,
 )
+from .source cimport Source, source_of, view_of
 
 # Half of a first-level cache, so that a second projection still finds the block there.
 cdef Py_ssize_t BLOCK_BYTES = 16384
@@ -19,17 +19,17 @@ cdef Py_ssize_t PAGE_BYTES = 4096
 cdef Py_ssize_t WIDEST_PREFETCHED_ROW = 1024
 # Memory starts on a cache line, so that no vector straddles two.
 cdef uintptr_t LINE_BYTES = 64
-# By their letters in a buffer's format.
-cdef dict ELEMENT_TYPES = dict(zip(b"fdbBhH", [FLOAT32, FLOAT64, INT8, UINT8, INT16, UINT16]))
 
 
 cdef class Job:
-    """One call of a kernel on one array, with its working memory. A subclass supplies `compute`."""
+    """The working memory for rows of one layout, which call after call may use. A subclass has `compute`."""
 
     cdef void take_rows(
         self, object X, Py_ssize_t n_features, Py_ssize_t passes, const Primitives* primitives
     ) except *:
-        self.rows, self.passes, self.primitives = as_block(X, n_features), passes, primitives
+        self.rows, self.passes, self.primitives = source_of(X).rows, passes, primitives
+        if self.rows.n_features != n_features:
+            raise ValueError("the rows do not fit the kernel")
         cdef Py_ssize_t fitting = BLOCK_BYTES // (n_features * (8 if self.rows.type == FLOAT64 else 4))
         self.block_rows = min(max(fitting - fitting % MAX_LANES, 4 * MAX_LANES), BLOCK_ROWS)
 
@@ -64,34 +64,67 @@ cdef class Job:
         self.streams[0].bytes_per_row = share_of(self.rows.row_stride, self.passes)
         self.streams[1].bytes_per_row = share_of(row_bytes, self.passes)
 
-    cdef Py_ssize_t run(self, object out, bytes fill, object labels=None) except -2:
-        """Fill the contiguous `out`, with copies of `fill` in each bad row. Return the first such, or -1."""
-        cdef Block block = self.rows
-        cdef const Block* given
-        cdef char* results = NULL
-        cdef Py_ssize_t row, ahead, start = 0, first_bad_row = -1, float_bytes = 4 * block.n_features
-        self.fill, self.item_size = fill, len(fill)
+    cdef void open(self, Py_ssize_t row_bytes, bytes fill, object labels) except *:
+        """Say once what a row's result is: its size, what a bad row gets copies of, and any labels."""
+        cdef Py_ssize_t float_bytes = 4 * self.rows.n_features
+        self.kept, self.fill, self.item_size = (fill, labels), fill, len(fill)
         if labels is not None:
-            memory_of(labels, PyBUF_SIMPLE, <char**>&self.labels)
-        self.take_output(0 if out is None else memory_of(out, PyBUF_CONTIG, &results) // block.n_rows)
-        if is_integer(block.type):
+            self.labels = <const char*>view_of(labels).buf
+        self.take_output(row_bytes)
+        if is_integer(self.rows.type):
             self.block_rows = min(self.block_rows, max(MOST_CONVERTED_BYTES // float_bytes, 1))
-            self.converted.data = <char*>self.allocate(min(self.block_rows, block.n_rows) * float_bytes)
+            self.converted.data = <char*>self.allocate(min(self.block_rows, self.rows.n_rows) * float_bytes)
         self.most_block_rows = self.block_rows
+
+    cdef bint serves(self, const Block* rows) noexcept:
+        return (
+            rows.type == self.rows.type and rows.n_features == self.rows.n_features
+            and rows.row_stride == self.rows.row_stride and rows.feature_stride == self.rows.feature_stride
+            and rows.n_rows <= self.rows.n_rows
+        )
+
+    cdef Py_ssize_t run(self, const Source* source, char* results) except -2:
+        """Write the results, which are contiguous. Return the first bad row, or -1."""
+        cdef Block block = source.rows
+        cdef const Block* given
+        cdef Py_ssize_t row, ahead, first_bad_row = -1
+        if source.columns != NULL and self.gathered == NULL:
+            self.gathered = <char*>self.allocate(block.n_features * block.feature_stride)
+        self.side_stride, self.side_item_size = source.side_stride, source.side_item_size
+        self.side, self.first_row, self.has_left_rows = source.side, 0, False
         with nogil:
-            while start < self.rows.n_rows:
-                block.n_rows = min(self.block_rows, self.rows.n_rows - start)
-                ahead = max(block.n_rows * block.row_stride, PAGE_BYTES)
+            while self.first_row < source.rows.n_rows:
+                block.n_rows = min(self.block_rows, source.rows.n_rows - self.first_row)
+                if source.columns != NULL:
+                    self.gather(source, &block)
+                ahead = 0 if source.columns != NULL else max(block.n_rows * block.row_stride, PAGE_BYTES)
                 self.streams[0].next, self.streams[1].next = <uintptr_t>block.data + ahead, <uintptr_t>results
                 given = &block if self.reads_integers else self.as_floats(&block)
                 for row in range(block.n_rows if self.compute(given, results) else 0):
                     if not row_is_finite(&block, row):
-                        first_bad_row = start + row if first_bad_row < 0 else first_bad_row
+                        first_bad_row = self.first_row + row if first_bad_row < 0 else first_bad_row
                         self.discard(row, results)
-                start += block.n_rows
-                block.data += block.n_rows * block.row_stride
-                results = <char*>(<uintptr_t>results + block.n_rows * self.row_bytes)
+                self.first_row += block.n_rows
+                block.data = <char*>(<uintptr_t>block.data + block.n_rows * block.row_stride)
+                self.side = <char*>(<uintptr_t>self.side + block.n_rows * self.side_stride)
+                results += block.n_rows * self.row_bytes
         return first_bad_row
+
+    cdef void gather(self, const Source* source, Block* block) noexcept nogil:
+        """Copy a block's piece of each column into the cache, and start to fetch the next."""
+        cdef Py_ssize_t feature, item = block.row_stride, room = block.feature_stride // item
+        cdef const char* piece
+        cdef Stream next_piece
+        # Whole vectors of any width, where there is a choice.
+        block.data, block.n_rows = self.gathered, min(block.n_rows, room - room % (4 * MAX_LANES))
+        for feature in range(block.n_features):
+            piece = source.columns[feature] + self.first_row * item
+            memcpy(self.gathered + feature * block.feature_stride, piece, block.n_rows * item)
+            next_piece = Stream(<uintptr_t>piece + block.n_rows * item, item)
+            prefetch(&next_piece, block.n_rows)
+
+    cdef void answer_left_rows(self, X, out, side) except *:
+        """X and `out` are as the kernel was given them: they may have leading axes, and X may be complex."""
 
     cdef const Block* as_floats(self, const Block* block) noexcept nogil:
         """The block itself, or for integers a float32 copy, which lasts until the next call."""
@@ -129,30 +162,6 @@ cdef class Job:
             copy_labels(self.labels, 8, picks, n_rows, out)
         else:
             copy_labels(self.labels, self.item_size, picks, n_rows, out)
-
-
-cdef Block as_block(object X, Py_ssize_t n_features) except *:
-    """Describe a 2-D array of at least one row, which the caller keeps alive."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(X, &view, PyBUF_RECORDS_RO)
-    try:
-        if view.ndim != 2 or not view.shape[0] or view.shape[1] != n_features:
-            raise ValueError("the rows do not fit the kernel")
-        return Block(
-            <const char*>view.buf, view.shape[0], view.shape[1], view.strides[0], view.strides[1],
-            ELEMENT_TYPES[view.format[strlen(view.format) - 1]],
-        )
-    finally:
-        PyBuffer_Release(&view)
-
-
-cdef Py_ssize_t memory_of(object array, int flags, char** start) except -1:
-    """Find the start, and return the size, of a contiguous array that the caller keeps alive."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, flags)
-    start[0] = <char*>view.buf
-    PyBuffer_Release(&view)
-    return view.len
 
 
 cdef inline Py_ssize_t share_of(Py_ssize_t row_bytes, Py_ssize_t passes) noexcept:

@@ -1,7 +1,7 @@
 """Exact answers about a partition: assign, predict, count, contains and clearance.
 
 Each is a chain of filters. The narrow filter decides most rows, float64 most of the rest, and exact
-arithmetic what is left. Each call returns the first row that is not finite, or -1.
+arithmetic what is left.
 """
 
 cimport cython
@@ -22,7 +22,6 @@ import numpy as np
 
 from .edges import steps_in, support_edges
 
-cdef bytes NO_CELL = np.int32(-1).tobytes(), NOT_A_NUMBER = np.float64(np.nan).tobytes()
 # A call on fewer numbers is over before the narrow filter would have set up.
 cdef Py_ssize_t FEWEST_NARROW_NUMBERS = 2048
 # An unsure row costs several times what float64 alone would, so past one in this many the block is redone.
@@ -53,25 +52,20 @@ cdef class Cells:
         self.axes, self.backend, self.tables = tuple_items(self.owned), backend, {}
         self.primitives = (<Axis>self.axes[0]).locator.primitives
 
-    def assign(self, X, out):
-        return Classify(self, X).run(out, NO_CELL)
+    def classify(self, X):
+        return Classify(self, X)
 
-    def predict(self, X, out, labels, bytes fill):
-        return Classify(self, X).run(out, fill, labels)
-
-    def count(self, X, int64_t[::1] counts, const int32_t[::1] columns, const int32_t[::1] starts):
-        """Add each row to ``counts[starts[row] + columns[cell]]``. None means 0, and the cell itself."""
+    def count(self, const int32_t[::1] columns, X):
+        """Adds each row to ``counts[side[row] + columns[cell]]``. With no `columns`, to that of its cell."""
         cdef Count job = Count(self, X)
-        job.counts = &counts[0]
-        job.columns = NULL if columns is None else &columns[0]
-        job.starts = NULL if starts is None else &starts[0]
-        return job.run(None, NO_CELL)
+        job.columns = columns
+        return job
 
-    def contains(self, X, out):
-        return Contains(self, X).run(out, b"\0")
+    def contains(self, X):
+        return Contains(self, X)
 
-    def clearance(self, X, out):
-        return Clearance(self, X).run(out, NOT_A_NUMBER)
+    def clearance(self, X):
+        return Clearance(self, X)
 
 
 cdef class CellJob(Job):
@@ -279,27 +273,24 @@ cdef class Classify(CellJob):
 
 @cython.final
 cdef class Count(Classify):
-    cdef int64_t* counts
-    cdef const int32_t* columns
-    cdef const int32_t* starts
+    cdef const int32_t[::1] columns
 
     cdef void write(self, int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil:
         cdef Py_ssize_t row
-        cdef int64_t* counts = self.counts
-        cdef const int32_t* columns = self.columns
-        cdef const int32_t* starts = self.starts
+        cdef int64_t* counts = <int64_t*>out
+        cdef const int32_t* columns = NULL if self.columns is None else &self.columns[0]
+        cdef const int32_t* starts = <const int32_t*>self.side
         if columns != NULL:
             for row in range(n_rows):
                 picks[row] = columns[picks[row]]
         if starts != NULL:
             for row in range(n_rows):
                 picks[row] += starts[row]
-            self.starts += n_rows
         for row in range(n_rows):
             counts[picks[row]] += 1
 
     cdef void discard(self, Py_ssize_t row, char* out) noexcept nogil:
-        self.counts[self.picks[row]] -= 1
+        (<int64_t*>out)[self.picks[row]] -= 1
 
 
 @cython.final

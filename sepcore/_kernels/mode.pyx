@@ -8,26 +8,6 @@ import functools
 import numpy as np
 
 
-cdef extern from *:
-    """
-    #include <fenv.h>
-    #include <float.h>
-
-    /* There is no standard way to ask about flush-to-zero, so try it: it loses this product. */
-    static int mode_is_default(void)
-    {
-        static volatile float least = 0x1p-149f, two = 2;
-        return least * two != 0 && fegetround() == FE_TONEAREST;
-    }
-    """
-    ctypedef struct fenv_t:
-        pass
-    const fenv_t* FE_DFL_ENV
-    int fegetenv(fenv_t*)
-    int fesetenv(const fenv_t*)
-    bint mode_is_default()
-
-
 @cython.final
 cdef class DefaultMode:
     """A context with subnormal numbers and rounding to nearest. Threads that start in it inherit both."""

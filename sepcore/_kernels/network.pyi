@@ -1,8 +1,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import NDArray
-
 from sepcore._base.checks import FloatArray
 from sepcore._kernels.window import Window
 
@@ -16,7 +14,6 @@ class Evaluator:
         output: Window,
         backend: str,
     ) -> None: ...
-    def evaluate(self, X: NDArray[Any], out: NDArray[Any]) -> int: ...
-    def predict(
-        self, X: NDArray[Any], out: NDArray[Any], classes: NDArray[Any] | None, fill: bytes
-    ) -> int: ...
+    # Each makes a job for a `Kernel`.
+    def evaluate(self, X: Any) -> object: ...
+    def predict(self, X: Any) -> object: ...

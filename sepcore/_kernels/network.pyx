@@ -1,7 +1,7 @@
 """The network's output, at a cost that does not grow with the number of intervals.
 
 Summed by parts, a stage is a convex mix of codes: interval i gets the weight σ_i - σ_{i+1}. Only a window of
-units around a row is evaluated. Each call returns the first row that is not finite, or -1.
+units around a row is evaluated.
 """
 
 cimport cython
@@ -30,7 +30,6 @@ cdef Py_ssize_t OUTPUT_AHEAD = 8192
 # The work of a stage's widest window counts this many times less. In full, it would cut rows far from a
 # cluster into tiny chunks; left out, it would let a chunk of rows near one take too long for Ctrl-C.
 cdef Py_ssize_t WIDEST_DISCOUNT = 16
-cdef dict NOT_A_NUMBER = {4: np.float32(np.nan).tobytes(), 8: np.float64(np.nan).tobytes()}
 cdef int32_t EVERY_ROW[MOST_ROWS]
 EVERY_ROW[:] = list(range(MOST_ROWS))
 
@@ -74,11 +73,11 @@ cdef class Evaluator:
                 self.widest, window = max(self.widest, window.tables.width), window.wider
             self.row_work += max(min(works), max(works) // WIDEST_DISCOUNT)
 
-    def evaluate(self, X, out):
-        return Evaluate(self, X).run(out, NOT_A_NUMBER[out.itemsize])
+    def evaluate(self, X):
+        return Evaluate(self, X)
 
-    def predict(self, X, out, classes, bytes fill):
-        return Predict(self, X).run(out, fill, classes)
+    def predict(self, X):
+        return Predict(self, X)
 
 
 cdef class NetworkJob(Job):

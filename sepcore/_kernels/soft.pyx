@@ -19,6 +19,7 @@ from .soft_primitives cimport (
     DOUBLE_DEGREE, FLOAT_DEGREE, GROUP_BYTES, PIECE_COLUMNS, SOFT_ROWS, Bits, Factor, SoftBlock, Table,
     soft_of,
 )
+from .source cimport Source, source_of, view_of
 
 import numpy as np
 
@@ -73,12 +74,14 @@ cdef class SoftJob(Job):
     cdef Py_ssize_t n_columns, rows_done
     cdef uint8_t[::1] left
     cdef bint any_left
+    cdef Source source
 
     cdef void prepare(
         self, Scorer scorer, X, Py_ssize_t n_columns, Py_ssize_t passes, bint precise,
         Py_ssize_t pitch=BLOCK_ROWS,
     ) except *:
         self.take_rows(X, scorer.weights.shape[1], passes, scorer.primitives)
+        self.source = source_of(X)
         self.scorer, self.n_columns, self.left = scorer, n_columns, np.zeros(self.rows.n_rows, np.uint8)
         pitch = SOFT_ROWS if n_columns > MANY_COLUMNS else pitch
         # Long rows have already made the blocks shorter.
@@ -95,7 +98,8 @@ cdef class SoftJob(Job):
         self.work.scratch = self.allocate(n_groups * GROUP_BYTES)
 
     cdef tuple finish(self, out, bytes fill=None, labels=None):
-        first_bad_row = self.run(out, fill or np.array(np.nan, out.dtype).tobytes(), labels)
+        self.open(out[:1].nbytes, fill or np.array(np.nan, out.dtype).tobytes(), labels)
+        first_bad_row = self.run(&self.source, <char*>view_of(out).buf)
         return first_bad_row, np.flatnonzero(np.asarray(self.left).view(bool)) if self.any_left else ()
 
     cdef bint compute(self, const Block* block, char* out) noexcept nogil:

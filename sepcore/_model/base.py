@@ -14,23 +14,67 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sepcore._base.checks import FloatArray
-from sepcore._base.labels import family
+from sepcore._base.labels import as_fill_value, family
 from sepcore._base.limits import MAX_CONFUSION_CLASSES, check_limit
+from sepcore._base.once import cached_property
+from sepcore._base.one_each import check_same_order
 from sepcore._base.units import Units, check_units
+from sepcore._kernels.kernel import Kernel
 from sepcore._model.counting import TrueLabels
 from sepcore._runner.rows import Rows, as_rows
-from sepcore._runner.run import NO_FILL, LabelKernel, NanPolicy, run_counts, run_for_labels
+from sepcore._runner.run import NanPolicy, PythonKernel, RowKernel, run, run_counts
 
 M = TypeVar("M", bound="Model")
+INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
+NO_POSITION = np.int32(-1).tobytes()
+
+
+class _Required:
+    def __repr__(self) -> str:
+        return "<required with 'propagate'>"
+
+
+NO_FILL: Any = _Required()
 
 
 class Decision(NamedTuple):
-    """A kernel that picks a place in `labels` for each row. `positions` has their places in the classes."""
+    """A model picks a place in `labels` for each row. `positions` has their places in the classes.
 
-    kernel: LabelKernel
+    ``kernel(dtype, fill, values)`` writes the picked one of any such values, or with None the place itself.
+    """
+
+    kernel: Callable[[np.dtype[Any], bytes, NDArray[Any] | None], RowKernel]
     labels: NDArray[Any]
     positions: NDArray[np.int32] | None
-    work: int
+
+    @classmethod
+    def of_jobs(
+        cls, make_job: Callable[[Any], object], work: int, labels: NDArray[Any], positions: Any = None
+    ) -> Decision:
+        def kernel(dtype: np.dtype[Any], fill: bytes, values: NDArray[Any] | None) -> Kernel:
+            return Kernel(make_job, dtype, (), work + dtype.itemsize // 8, fill, values)
+
+        return cls(kernel, labels, positions)
+
+    def classes(self) -> RowKernel:
+        return self.kernel(INT32, NO_POSITION, self.positions)
+
+    def labelling(self, fill_value: Any = NO_FILL) -> RowKernel:
+        labels = self.labels
+        fill = labels[:1] if fill_value is NO_FILL else as_fill_value(fill_value, labels)
+        if not labels.dtype.hasobject:
+            return self.kernel(labels.dtype, fill.tobytes(), labels)
+        picking = self.kernel(INT32, NO_POSITION, None)
+
+        def take_objects(X: Any, out: NDArray[Any]) -> int:
+            picks = np.empty(len(X), np.int32)
+            bad_row = picking(X, picks)
+            labels.take(picks, out=out, mode="clip")
+            if bad_row >= 0:
+                out[picks < 0] = fill
+            return bad_row
+
+        return PythonKernel(take_objects, labels.dtype, (), picking.row_work + 1)
 
 
 class Outputs(NamedTuple):
@@ -60,7 +104,8 @@ class Model:
     def _restore(self, **arguments: Any) -> None:
         self.__init__(**arguments)  # type: ignore[misc]
 
-    def _decision(self, rows: Rows) -> Decision:
+    def _decision(self, dtype: np.dtype[Any]) -> Decision:
+        """For rows that read as float32, or as float64."""
         raise NotImplementedError
 
     def _classifier(self) -> Model:
@@ -98,9 +143,14 @@ class Model:
         >>> p.predict([0.5, np.nan], nan_policy="propagate", fill_value="?").tolist()
         ['A', '?']
         """
+        if fill_value is NO_FILL and nan_policy != "propagate":
+            return self._run(Model._labelling, X, workers, out, nan_policy)
+        if fill_value is NO_FILL:
+            raise ValueError(
+                "nan_policy='propagate' needs fill_value, the label for rows with NaN or infinity"
+            )
         rows = rows_for(self, X)
-        kernel, labels, _, work = self._decision(rows)
-        return run_for_labels(kernel, rows, labels, work, workers, out, nan_policy, fill_value)
+        return run(self._decision(rows.dtype).labelling(fill_value), rows, workers, out, nan_policy)
 
     def count(
         self,
@@ -125,7 +175,7 @@ class Model:
         >>> Mixture([0, 2], 1, ["A", "B"]).count([0.2, 0.9, 1.1]).tolist()
         [2, 1]
         """
-        return self._count(rows_for(self, X), None, workers, out, nan_policy)
+        return self._run(Model._class_counting, X, workers, out, nan_policy, run_counts)
 
     def confusion(
         self,
@@ -155,29 +205,56 @@ class Model:
         >>> p.confusion([0.5, 1.5, 1.2], ["A", "B", "A"]).tolist()
         [[1, 1], [0, 1]]
         """
+        check_same_order(X, y=y)
+        rows, c = rows_for(self, X), len(self.classes)
+        check_limit(c, MAX_CONFUSION_CLASSES, "classes for a confusion matrix")
+        truth, kernel = TrueLabels(y, self.classes, *rows.leading), self._counting(rows.dtype, (c, c))
+
+        def starts(start: int, stop: int) -> NDArray[np.int32]:
+            return truth.positions(start, stop) * np.int32(c)
+
+        return run_counts(kernel, rows, workers, out, nan_policy, starts, truth.row_bytes)
+
+    def _run(
+        self: M,
+        prepare: Callable[[M, np.dtype[Any]], RowKernel],
+        X: Any,
+        workers: int | None,
+        out: Any,
+        nan_policy: NanPolicy,
+        runner: Callable[..., NDArray[Any]] = run,
+    ) -> NDArray[Any]:
+        """A row-wise call. One that is like the last takes about a microsecond before it reads a row."""
+        kernel = self._last_kernels.get(prepare)
+        result = None if kernel is None else kernel.repeat(X, workers, out, nan_policy)
+        if result is not None:
+            return result
         rows = rows_for(self, X)
-        check_limit(len(self.classes), MAX_CONFUSION_CLASSES, "classes for a confusion matrix")
-        return self._count(rows, TrueLabels(y, self.classes, rows.shape[0]), workers, out, nan_policy)
+        kernel = self._last_kernels[prepare] = prepare(self, rows.dtype)
+        return runner(kernel, rows, workers, out, nan_policy)
 
-    def _count(self, rows: Rows, truth: TrueLabels | None, *options: Any) -> NDArray[np.int64]:
-        decision, c = self._decision(rows), len(self.classes)
+    @cached_property
+    def _last_kernels(self) -> dict[object, RowKernel]:
+        return {}
 
-        def kernel(block: NDArray[Any], counts: NDArray[np.int64], start: int) -> int:
-            starts = None if truth is None else truth.positions(start, start + len(block)) * np.int32(c)
-            return self._add_counts(decision, block, counts, starts)
+    def _labelling(self, dtype: np.dtype[Any]) -> RowKernel:
+        return self._decision(dtype).labelling()
 
-        shape, row_bytes = ((c,), 0) if truth is None else ((c, c), truth.row_bytes)
-        return run_counts(kernel, rows, shape, decision.work, row_bytes, *options)
+    def _class_counting(self, dtype: np.dtype[Any]) -> RowKernel:
+        return self._counting(dtype, self.classes.shape)
 
-    def _add_counts(
-        self, decision: Decision, X: NDArray[Any], counts: NDArray[np.int64], starts: NDArray[np.int32] | None
-    ) -> int:
-        """Add each finite row to ``counts[starts[row] + its class]``. Return the first other row, or -1."""
-        picks = np.empty(len(X), np.int32)
-        bad_row = decision.kernel(X, picks, decision.positions, np.int32(-1).tobytes())
-        places = picks if starts is None else picks + starts
-        np.add.at(counts, places if bad_row < 0 else places[picks >= 0], 1)
-        return bad_row
+    def _counting(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> RowKernel:
+        """A kernel that adds each finite row to the flat count at its class plus its side input."""
+        classify = self._decision(dtype).classes()
+
+        def add(X: Any, counts: NDArray[np.int64], starts: NDArray[np.int32] | None = None) -> int:
+            picks = np.empty(len(X), np.int32)
+            bad_row = classify(X, picks)
+            places = picks if starts is None else picks + starts
+            np.add.at(counts.reshape(-1), places if bad_row < 0 else places[picks >= 0], 1)
+            return bad_row
+
+        return PythonKernel(add, INT64, shape, classify.row_work + 4)
 
     def _set(self, **attributes: object) -> None:
         self.__dict__.update(attributes)
@@ -249,9 +326,7 @@ def rows_for(model: Model, X: Any) -> Rows:
 def class_positions_of(model: Model, X: Any, workers: int | None = None) -> NDArray[np.int32]:
     """The position in ``model.classes`` of each row's label; -1 for a row with NaN or infinity."""
     rows = rows_for(model, X)
-    kernel, labels, positions, work = model._decision(rows)
-    positions = np.arange(len(labels), dtype=np.int32) if positions is None else positions
-    return run_for_labels(kernel, rows, positions, work, workers, None, "propagate", -1)
+    return run(model._decision(rows.dtype).classes(), rows, workers, None, "propagate")
 
 
 def arguments_of(model: Model) -> dict[str, Any]:

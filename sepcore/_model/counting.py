@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sepcore._base.labels import as_labels, distinct_labels, family
 from sepcore._base.one_each import check_one_label_each
+from sepcore._runner.leading import Flat
 
 # Integer classes that span no more than this are looked up in a table, which stays in cache. Sorting
 # them would take longer than deciding the rows does.
@@ -19,10 +20,13 @@ _WIDEST_TABLE = 2**16
 class TrueLabels:
     """The argument `y`, which is never converted whole if it is an array."""
 
-    def __init__(self, y: Any, classes: NDArray[Any], n_rows: int) -> None:
+    def __init__(self, y: Any, classes: NDArray[Any], *leading: int) -> None:
         labels = y if isinstance(y, np.ndarray) else as_labels(y, "y")
-        check_one_label_each(labels, "y", n_rows, "row of X")
-        self._labels = labels if labels.ndim == 1 else labels[:, 0]
+        if len(leading) == 1:
+            check_one_label_each(labels, "y", leading[0], "row of X")
+        elif labels.shape != leading:
+            raise ValueError(f"y has shape {labels.shape}; expected {leading}, one label for each row of X")
+        self._labels = Flat(labels, labels.ndim)
         self._classes = classes
         # Numbering a chunk copies its labels, and makes a few arrays of indices.
         self.row_bytes = 2 * labels.itemsize + 24
@@ -30,7 +34,7 @@ class TrueLabels:
         self._position_of = {label: at for at, label in enumerate(classes.tolist())}
 
     def positions(self, start: int, stop: int) -> NDArray[np.int32]:
-        labels = as_labels(self._labels[start:stop], f"y[{start}:]" if start else "y")
+        labels = as_labels(self._labels.read(start, stop), f"y[{start}:]" if start else "y")
         if (found := family(labels)) != family(self._classes):
             raise TypeError(f"y holds {found}, but the model's classes are {family(self._classes)}")
         candidates, index = _indexed(labels)

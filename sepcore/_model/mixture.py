@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sepcore._base.checks import FloatArray, frozen
 from sepcore._base.labels import number_classes, short_list
 from sepcore._base.limits import MAX_COMPONENTS, MAX_MIXTURE_DIMENSIONS, check_limit
+from sepcore._base.once import cached_property
 from sepcore._base.pickles import public
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.base import Decision, Model, Outputs, rows_for
@@ -20,8 +20,7 @@ from sepcore._model.features import REMEMBERED, as_features
 from sepcore._model.geometry import as_projections
 from sepcore._model.soft.gaussians import as_gaussians
 from sepcore._model.soft.methods import Methods, preparing
-from sepcore._runner.rows import Rows
-from sepcore._runner.run import NanPolicy, run
+from sepcore._runner.run import NanPolicy, PythonKernel, run
 
 
 @public()
@@ -142,7 +141,9 @@ class Mixture(Model):
         """
         rows = rows_for(self, X)
         chain = self._methods.posteriors(rows.dtype)
-        return run(chain, rows, self.classes.shape, rows.dtype, chain.work, workers, out, nan_policy)
+        return run(
+            PythonKernel(chain, rows.dtype, self.classes.shape, chain.work), rows, workers, out, nan_policy
+        )
 
     def llr(
         self,
@@ -185,11 +186,17 @@ class Mixture(Model):
             raise ValueError(f"method is {method!r:.60}; expected 'exact' or 'max-log'")
         rows, ones = rows_for(self, X), as_bits(bits, len(self.classes))
         chain = self._methods.log_ratios(ones.tobytes(), method == "max-log", rows.dtype)
-        return run(chain, rows, ones.shape[1:], rows.dtype, chain.work, workers, out, nan_policy)
+        return run(
+            PythonKernel(chain, rows.dtype, ones.shape[1:], chain.work), rows, workers, out, nan_policy
+        )
 
-    def _decision(self, rows: Rows) -> Decision:
+    def _decision(self, dtype: np.dtype[Any]) -> Decision:
         chain = self._methods.most_probable
-        return Decision(chain, self.classes, None, chain.work)
+
+        def kernel(dtype: np.dtype[Any], fill: bytes, values: NDArray[Any] | None) -> PythonKernel:
+            return PythonKernel(lambda X, out: chain(X, out, values, fill), dtype, (), chain.work)
+
+        return Decision(kernel, self.classes, None)
 
     def _outputs(self) -> Outputs:
         return Outputs("probability", "probabilities", self.classes, len(self.classes), self.predict_proba)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sepcore._base.checks import FloatArray, positive_number
+from sepcore._base.once import cached_property
 from sepcore._base.pickles import public
+from sepcore._kernels.kernel import Kernel
 from sepcore._kernels.mode import in_default_mode
 from sepcore._kernels.network import Evaluator
 from sepcore._model.base import (
@@ -19,7 +20,6 @@ from sepcore._model.base import (
     Outputs,
     as_model,
     classifier_of,
-    rows_for,
 )
 from sepcore._model.certificate import Certificate, Proof, certify, tight_scale
 from sepcore._model.codes import Codes
@@ -27,8 +27,7 @@ from sepcore._model.dense import Layer, dense_layers
 from sepcore._model.partition import Partition
 from sepcore._model.theorems import Stage, axis_slabs, count_parameters, output_slabs, theorem1, theorem2
 from sepcore._model.windows import compile_network
-from sepcore._runner.rows import Rows
-from sepcore._runner.run import NanPolicy, run
+from sepcore._runner.run import NanPolicy
 
 
 class Parts(NamedTuple):
@@ -138,11 +137,12 @@ class Network(Model):
         >>> net([0.5, 1.0, 1.5]).round(3).tolist()
         [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
         """
-        rows = rows_for(self, X)
-        evaluator = self._evaluator(rows.dtype)
-        m = self._parts.n_outputs
-        return run(
-            evaluator.evaluate, rows, (m,), rows.dtype, evaluator.row_work + m, workers, out, nan_policy
+        return self._run(Network._evaluating, X, workers, out, nan_policy)
+
+    def _evaluating(self, dtype: np.dtype[Any]) -> Kernel:
+        evaluator, m = self._evaluator(dtype), self._parts.n_outputs
+        return Kernel(
+            evaluator.evaluate, dtype, (m,), evaluator.row_work + m, np.array(np.nan, dtype).tobytes()
         )
 
     @in_default_mode
@@ -185,11 +185,11 @@ class Network(Model):
             self._evaluators[dtype] = compile_network(self.partition, axes, output, codes.book, dtype)
         return self._evaluators[dtype]
 
-    def _decision(self, rows: Rows) -> Decision:
-        evaluator = self._evaluator(rows.dtype)
+    def _decision(self, dtype: np.dtype[Any]) -> Decision:
+        evaluator = self._evaluator(dtype)
         # Between codes, the search for the nearest may have to visit them all.
         work = evaluator.row_work + (0 if self.codes is None else self.codes.size // 16)
-        return Decision(evaluator.predict, self.classes, None, work)
+        return Decision.of_jobs(evaluator.predict, work, self.classes)
 
     def _classifier(self) -> Partition:
         return self.partition

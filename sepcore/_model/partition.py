@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sepcore._base.checks import FloatArray, frozen
+from sepcore._base.checks import FLOAT64, FloatArray, frozen
 from sepcore._base.labels import as_labels, index_classes, short_list
 from sepcore._base.limits import MAX_CELLS, MAX_LABEL_BYTES, check_limit
+from sepcore._base.once import cached_property
 from sepcore._base.pickles import public
 from sepcore._kernels.backend import backend
 from sepcore._kernels.cells import Cells
+from sepcore._kernels.kernel import Kernel
 from sepcore._kernels.mode import DefaultMode
-from sepcore._model.base import Decision, Model, rows_for
+from sepcore._model.base import INT32, INT64, NO_POSITION, Decision, Model
 from sepcore._model.features import REMEMBERED, as_features
 from sepcore._model.geometry import as_boundaries, as_class_costs, as_margin, as_projections
-from sepcore._runner.rows import FLOAT64, Rows
-from sepcore._runner.run import NanPolicy, run, run_counts
-
-_INT32, _BOOL = np.dtype(np.int32), np.dtype(np.bool_)
+from sepcore._runner.run import NanPolicy, run_counts
 
 
 @public()
@@ -137,6 +136,7 @@ class Partition(Model):
         Parameters
         ----------
         X : array_like of shape (N, d)
+            Or (..., d): the result then has those leading axes in place of N.
             Any real dtype and layout. Also shape (N,) if d = 1, or a pandas, Polars or Arrow table. A
             complex column is two features: its real and its imaginary part.
         workers : int, optional
@@ -157,9 +157,7 @@ class Partition(Model):
         >>> p.assign([[1e16, 1, -1e16, 1]]).tolist()  # a·x is exactly 1
         [1]
         """
-        return run(
-            self._cells.assign, rows_for(self, X), (), _INT32, self._row_work, workers, out, nan_policy
-        )
+        return self._run(Partition._assigning, X, workers, out, nan_policy)
 
     def contains(
         self,
@@ -182,9 +180,7 @@ class Partition(Model):
         >>> p.contains([0.5, 0.95, 7.0]).tolist()
         [True, False, False]
         """
-        return run(
-            self._cells.contains, rows_for(self, X), (), _BOOL, self._row_work, workers, out, nan_policy
-        )
+        return self._run(Partition._containing, X, workers, out, nan_policy)
 
     def clearance(
         self,
@@ -210,9 +206,7 @@ class Partition(Model):
         >>> p.clearance([[3.0, 4.0]]).round(9).tolist()
         [5.0]
         """
-        return run(
-            self._cells.clearance, rows_for(self, X), (), FLOAT64, self._row_work, workers, out, nan_policy
-        )
+        return self._run(Partition._measuring, X, workers, out, nan_policy)
 
     def count(
         self,
@@ -244,21 +238,27 @@ class Partition(Model):
         """
         if by not in ("cell", "class"):
             raise ValueError(f"by is {by!r:.60}; expected 'cell' or 'class'")
-        if by == "class":
-            return super().count(X, workers=workers, out=out, nan_policy=nan_policy)
+        prepare = Partition._cell_counting if by == "cell" else Partition._class_counting
+        return self._run(prepare, X, workers, out, nan_policy, run_counts)
 
-        def kernel(block: NDArray[Any], counts: NDArray[np.int64], start: int) -> int:
-            return self._cells.count(block, counts, None, None)
+    def _decision(self, dtype: np.dtype[Any]) -> Decision:
+        return Decision.of_jobs(self._cells.classify, self._row_work, self.labels.ravel(), self._cell_classes)
 
-        return run_counts(kernel, rows_for(self, X), self.shape, self._row_work, 0, workers, out, nan_policy)
+    def _assigning(self, dtype: np.dtype[Any]) -> Kernel:
+        return Kernel(self._cells.classify, INT32, (), self._row_work, NO_POSITION)
 
-    def _decision(self, rows: Rows) -> Decision:
-        return Decision(self._cells.predict, self.labels.ravel(), self._cell_classes, self._row_work)
+    def _containing(self, dtype: np.dtype[Any]) -> Kernel:
+        return Kernel(self._cells.contains, np.dtype(bool), (), self._row_work, b"\0")
 
-    def _add_counts(
-        self, decision: Decision, X: NDArray[Any], counts: NDArray[np.int64], starts: NDArray[np.int32] | None
-    ) -> int:
-        return self._cells.count(X, counts, self._cell_classes, starts)
+    def _measuring(self, dtype: np.dtype[Any]) -> Kernel:
+        return Kernel(self._cells.clearance, FLOAT64, (), self._row_work, np.float64(np.nan).tobytes())
+
+    def _cell_counting(self, dtype: np.dtype[Any]) -> Kernel:
+        return Kernel(partial(self._cells.count, None), INT64, self.shape, self._row_work, b"", totals=True)
+
+    def _counting(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Kernel:
+        make_job = partial(self._cells.count, self._cell_classes)
+        return Kernel(make_job, INT64, shape, self._row_work, b"", totals=True)
 
     @cached_property
     def _cells(self) -> Cells:

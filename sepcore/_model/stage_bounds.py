@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray
+from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray
 from sepcore._model.theorems import Slabs
-from sepcore._runner.rows import FLOAT32, FLOAT64
 
 ROUNDOFF64 = 2.0**-53
 # Past this argument the kernels count a sigmoid as 0 or 1: exp(-37) < 2**-53 and exp(-17) < 2**-24.

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray
+from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray
 from sepcore._kernels.backend import backend
 from sepcore._kernels.codebook import Codebook
 from sepcore._kernels.mixer import Mixer, link_places
@@ -36,7 +36,6 @@ from sepcore._model.stage_bounds import (
 )
 from sepcore._model.theorems import Stage
 from sepcore._model.window_tables import Sharing, bumps, far_series, shared_exponential
-from sepcore._runner.rows import FLOAT32, FLOAT64
 
 # A table that is any larger would cost more in cache misses than it saves.
 _TABLE_BYTES = 2**22

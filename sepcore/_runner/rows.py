@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -9,41 +10,50 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray, as_array, check_real, computed, exact_float64, without_unit
+from sepcore._base.checks import (
+    FLOAT32,
+    FLOAT64,
+    as_array,
+    check_real,
+    computed,
+    exact_float64,
+    is_float32,
+    without_unit,
+)
 from sepcore._base.units import Units
+from sepcore._kernels.source import KERNEL_DTYPES
+from sepcore._runner.columns import TableRows, library_of, sliced
+from sepcore._runner.leading import Flat
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-# The kernels read these where they lie.
-_KERNEL_DTYPES = frozenset(map(np.dtype, "fdbBhH"))
 # The features of a complex column are named with these endings.
 _PARTS = (".real", ".imag")
 
 
-def _is_float32(dtype: np.dtype[Any]) -> bool:
-    return dtype.char in "fF"
-
-
 class ArrayRows:
-    """The rows of an (N, d) array. `copies` is False when the kernels can read it where it lies.
+    """The rows of an array of shape (*leading, d). `copies` is False if the kernels read it where it lies.
 
-    `read` gives rows as floats of `dtype`. `for_kernel` gives them in any type that the kernels take.
+    `read` gives rows as floats of `dtype`. `for_kernel` gives them in any form that the kernels take, and
+    copies less if it is not asked for rows on both sides of one of the `seams`.
     """
 
-    __slots__ = ("array", "copies", "dtype", "shape", "units")
+    __slots__ = ("_converts", "_flat", "copies", "dtype", "leading", "shape", "units")
 
     def __init__(self, array: NDArray[Any], unit: str | None = None) -> None:
-        self.shape = array.shape
-        if array.dtype.kind == "c":
-            self.shape = (len(array), 2 * array.shape[1])
-            if array.shape[1] == 1 or array.strides[1] == array.itemsize:
-                array = array.view(array.real.dtype)
-        self.array = array
+        self.leading, is_complex = array.shape[:-1], array.dtype.kind == "c"
+        self.shape = (math.prod(self.leading), array.shape[-1] * (1 + is_complex))
+        if is_complex and (array.shape[-1] == 1 or array.strides[-1] == array.itemsize):
+            array = array.view(array.real.dtype)
+        self._flat = Flat(array, len(self.leading))
         self.units: Units | None = (unit,) * self.shape[1] if unit else None
-        self.dtype = FLOAT32 if _is_float32(array.dtype) else FLOAT64
-        self.copies = array.dtype not in _KERNEL_DTYPES or not array.flags.aligned
+        self.dtype = FLOAT32 if is_float32(array.dtype) else FLOAT64
+        self._converts = array.dtype not in KERNEL_DTYPES or not array.flags.aligned
+        self.copies = self._converts or (len(self._flat.leading) > 1 and not self.seams(0, self.shape[0]))
+
+    def seams(self, start: int, stop: int) -> Sequence[int]:
+        return self._flat.seams(start, stop)
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
-        block = self.array[start:stop]
+        block = self._flat.read(start, stop)
         if block.dtype.kind == "c":
             block = np.ascontiguousarray(block).view(block.real.dtype)
         if block.dtype == self.dtype and block.flags.aligned:
@@ -51,86 +61,23 @@ class ArrayRows:
         return block.astype(FLOAT32) if self.dtype is FLOAT32 else exact_float64(block, "X", start)
 
     def for_kernel(self, start: int, stop: int) -> NDArray[Any]:
-        return self.read(start, stop) if self.copies else self.array[start:stop]
+        return self.read(start, stop) if self._converts else self._flat.read(start, stop)
 
     def buffers(self) -> list[NDArray[Any]]:
-        return [self.array]
-
-
-class TableRows:
-    """The rows of some pandas, Polars or Arrow columns. A null reads as NaN."""
-
-    copies = True
-
-    def __init__(self, columns: Sequence[Any], names: Sequence[str]) -> None:
-        columns, units = zip(*map(without_unit, columns, names), strict=True)
-        self.columns = [_unwrapped(column) for column in columns]
-        self.units: Units | None = units if any(units) else None
-        self.names = names
-        self.shape = (len(columns[0]), len(columns))
-        dtypes = [_present_values(_slice(column, 0, 1))[0].dtype for column in self.columns]
-        for dtype, name in zip(dtypes, names, strict=True):
-            check_real(dtype, name)
-        self.dtype = FLOAT32 if all(map(_is_float32, dtypes)) else FLOAT64
-
-    def read(self, start: int, stop: int) -> NDArray[Any]:
-        block = np.empty((stop - start, self.shape[1]), self.dtype, order="F")
-        for target, column, name in zip(block.T, self.columns, self.names, strict=True):
-            target[:] = _column_values(_slice(column, start, stop), name, start)
-        return block
-
-    for_kernel = read
-
-    def buffers(self) -> list[NDArray[Any]]:
-        return [column for column in self.columns if isinstance(column, np.ndarray)]
+        return [self._flat.array]
 
 
 Rows = ArrayRows | TableRows
-
-
-def _library(value: object) -> str | None:
-    """Which table library `value` belongs to, found without importing any."""
-    roots = (cls.__module__.partition(".")[0] for cls in type(value).__mro__)
-    return next((root for root in roots if root in ("pandas", "polars", "pyarrow")), None)
-
-
-def _unwrapped(column: Any) -> Any:
-    """A pandas column of plain numbers as its array, which is far cheaper to slice."""
-    dtype = getattr(column, "dtype", None)
-    return np.asarray(column) if isinstance(dtype, np.dtype) and not dtype.hasobject else column
-
-
-def _slice(column: Any, start: int, stop: int) -> Any:
-    return getattr(column, "iloc", column)[start:stop]
-
-
-def _present_values(column: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-    """The values that are not null, and where the nulls are. Asking for NaN instead would round integers."""
-    library = _library(column)
-    if library is None:
-        return column, None
-    nulls = np.asarray(column.isna() if library == "pandas" else column.is_null())
-    if nulls.any():
-        column = getattr(
-            column, {"pandas": "dropna", "polars": "drop_nulls", "pyarrow": "drop_null"}[library]
-        )()
-    return np.asarray(column), nulls if nulls.any() else None
-
-
-def _column_values(column: Any, name: str, first_row: int) -> FloatArray:
-    values, nulls = _present_values(column)
-    if nulls is None:
-        return values if values.dtype in (FLOAT32, FLOAT64) else exact_float64(values, name, first_row)
-    spread = np.zeros(len(nulls), values.dtype)
-    spread[~nulls] = values
-    return np.where(nulls, np.nan, exact_float64(spread, name, first_row))
 
 
 def _names_in(X: Any) -> list[str] | None:
     """The names of the columns of anything that has them."""
     if isinstance(X, (list, tuple)):
         return None if not X or type(X[0]) is list else _names_in_rows(X)
-    library = _library(X)
+    library = library_of(X)
+    if library == "pyarrow" and not hasattr(X, "__len__"):
+        way = "X.to_table()" if hasattr(X, "to_table") else "X.read_all(), or one batch at a time"
+        raise TypeError(f"X is an Arrow {type(X).__name__}; expected a table, such as {way}")
     if library == "pyarrow":
         return list(X.schema.names) if hasattr(X, "schema") else None
     if library == "polars" and hasattr(X, "collect"):
@@ -179,7 +126,7 @@ def _text_coordinates(array: Any, ndim: int) -> list[str] | None:
 
 def _features_in(table: Any, names: list[str]) -> list[tuple[str, int, str]]:
     """Each feature's name, its column, and which part of that it is. Only pandas has complex columns."""
-    kinds = [dtype.kind for dtype in table.dtypes] if _library(table) == "pandas" else "f" * len(names)
+    kinds = [dtype.kind for dtype in table.dtypes] if library_of(table) == "pandas" else "f" * len(names)
     return [
         (name + part, at, part)
         for at, (name, kind) in enumerate(zip(names, kinds, strict=True))
@@ -208,7 +155,7 @@ def _table_rows(table: Any, columns: list[str], wanted: Sequence[str] | None) ->
         features = [named[name] for name in wanted]
     if not features:
         raise ValueError("X has no columns; expected one per feature")
-    library, unit = _library(table), None
+    library, unit = library_of(table), None
     if library is None and not hasattr(table, "colnames"):
         bare, unit = without_unit(table, "X")
         array = as_array(bare, "X")
@@ -243,24 +190,28 @@ def _array_rows(X: Any, n_features: int | None) -> ArrayRows:
             raise ValueError(f"X is complex, which counts as 2 features; expected {n_features}")
         elif not array.size:
             array = array.reshape(0, n_features)
-    if array.ndim != 2:
+    if array.ndim < 2 or (array.ndim > 2 and n_features is None):
         found = f"has shape {array.shape}" if array.ndim else f"is {X!r:.60}"
         hint = "; for one row, pass [x]" if array.shape == (n_features,) else ""
         raise ValueError(f"X {found}; expected an array of numbers of shape (N, {n_features or 'd'}){hint}")
     if per_column == 1:
         check_real(array.dtype, "X")
-    elif n_features not in (2 * array.shape[1], None):
-        raise ValueError(
-            f"X is complex of shape {array.shape}, which counts as {2 * array.shape[1]} features; "
-            f"expected {n_features}"
-        )
+    if n_features not in (per_column * array.shape[-1], None):
+        found = f"has shape {array.shape}; expected (N, {n_features}), one column per feature"
+        if per_column == 2:
+            count = 2 * array.shape[-1]
+            found = (
+                f"is complex of shape {array.shape}, which counts as {count} features; expected {n_features}"
+            )
+        hint = ", so for frames of single samples pass X[..., None]" if n_features == per_column else ""
+        raise ValueError(f"X {found}. The last axis holds the features{hint}")
     return ArrayRows(array, unit)
 
 
 def _is_real_column(X: Any) -> bool:
-    if not (_library(X) and hasattr(X, "__len__")):
+    if not (library_of(X) and hasattr(X, "__len__")):
         return False
-    return np.ndim(empty := _slice(X, 0, 0)) == 1 and not np.iscomplexobj(empty)
+    return np.ndim(empty := sliced(X, 0, 0)) == 1 and not np.iscomplexobj(empty)
 
 
 def as_rows(X: Any, n_features: int | None = None, feature_names: Sequence[str] | None = None) -> Rows:
@@ -268,7 +219,7 @@ def as_rows(X: Any, n_features: int | None = None, feature_names: Sequence[str] 
     rows: Rows
     if type(X) is np.ndarray:
         rows = _array_rows(X, n_features)
-    elif (names := _names_in(X := computed(X))) is not None and (feature_names is not None or _library(X)):
+    elif (names := _names_in(X := computed(X))) is not None and (feature_names is not None or library_of(X)):
         rows = _table_rows(X, names, feature_names)
     elif n_features in (1, None) and _is_real_column(X):
         rows = TableRows([X], ["X"])

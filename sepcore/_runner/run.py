@@ -2,49 +2,65 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.checks import whole_number
-from sepcore._base.labels import as_fill_value
+from sepcore._kernels.kernel import CHUNK_WORK, LEAST_WORK_PER_THREAD
 from sepcore._kernels.mode import DefaultMode
 from sepcore._runner.cores import available_cores
+from sepcore._runner.leading import Flat, row_name
 from sepcore._runner.rows import Rows
 
 NanPolicy = Literal["raise", "propagate"]
-# Fills a C-contiguous output for a block of rows; returns the first row that is not finite, or -1.
-Kernel = Callable[[NDArray[Any], NDArray[Any]], int]
-# The same for one that picks among labels, and copies their bytes or those of the fill. None picks positions.
-LabelKernel = Callable[[NDArray[Any], NDArray[Any], NDArray[Any] | None, bytes], int]
 
-# Work is counted in numbers touched. A chunk takes a few milliseconds: short enough for Ctrl-C, even if
-# every row needs exact arithmetic, and long enough that threads seldom meet on a page or on the GIL.
-_CHUNK_WORK = 2**22
-_LEAST_WORK_PER_THREAD = 2**19
-# Planning chunks and threads would be a large part of a call with less work than this.
-_SMALL_WORK = 2**14
+
+class RowKernel(Protocol):
+    """What the runner needs of a `Kernel`, which Python may also supply."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def row_work(self) -> int: ...
+    def __call__(self, X: Any, out: NDArray[Any], side: NDArray[Any] | None = None) -> int: ...
+    def repeat(self, X: Any, workers: Any, out: Any, nan_policy: Any) -> NDArray[Any] | None: ...
+
+
+class PythonKernel(NamedTuple):
+    """A function of X, `out` and any side input, as a kernel."""
+
+    function: Callable[..., int]
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    row_work: int
+
+    def __call__(self, X: Any, out: NDArray[Any], side: NDArray[Any] | None = None) -> int:
+        return self.function(X, out) if side is None else self.function(X, out, side)
+
+    def repeat(self, X: Any, workers: Any, out: Any, nan_policy: Any) -> None:
+        return None
+
+
+# Gives the side input of the rows from one number up to another: a value for each.
+Side = Callable[[int, int], NDArray[Any]]
+
 # Converted input and staged output, over all threads. Checking a conversion briefly triples it.
 _BUFFER_BYTES = 2**22
 # The counts of all threads but the first take at most 16 MB.
 _SPARE_COUNTS = 2**21
 
 
-class _Required:
-    def __repr__(self) -> str:
-        return "<required with 'propagate'>"
-
-
-NO_FILL: Any = _Required()
-
-
 def _thread_count(workers: int | None, work: int) -> int:
-    useful = work // _LEAST_WORK_PER_THREAD
+    useful = work // LEAST_WORK_PER_THREAD
     if useful < 2 or workers == 1:
         return 1
     if workers is None:
@@ -69,82 +85,66 @@ def _check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], rows: Row
 
 
 def run(
-    kernel: Kernel,
+    kernel: RowKernel,
     rows: Rows,
-    row_shape: tuple[int, ...],
-    dtype: np.dtype[Any],
-    row_work: int,
     workers: int | None,
     out: NDArray[Any] | None,
     nan_policy: NanPolicy,
+    side: Side | None = None,
 ) -> NDArray[Any]:
-    """Apply `kernel` to all rows. Each gives `row_shape` values of `dtype` and touches `row_work` numbers."""
-    workers = _checked_options(workers, nan_policy)
-    n_rows = rows.shape[0]
+    """Apply `kernel` to all rows. The result has X's leading shape, and then the kernel's."""
+    threads = _thread_count(_checked_options(workers, nan_policy), rows.shape[0] * kernel.row_work)
+    shape, dtype = (*rows.leading, *kernel.shape), kernel.dtype
     if out is None:
-        out = target = np.empty((n_rows, *row_shape), dtype)
-        staged = False
+        out = np.empty(shape, dtype)
     else:
-        _check_out(out, (n_rows, *row_shape), dtype, rows)
-        target = np.asarray(out)
-        staged = not target.flags.carray
+        _check_out(out, shape, dtype, rows)
+    target = np.asarray(out)
+    staged = not target.flags.carray
+    flat = Flat(target, len(rows.leading))
 
-    if 0 < n_rows * row_work < _SMALL_WORK and not staged:
-        with DefaultMode():
-            bad_row = kernel(rows.for_kernel(0, n_rows), target)
-        if bad_row >= 0 and nan_policy == "raise":
-            raise _not_finite(bad_row)
-        return out
-
-    def process(start: int, stop: int) -> None:
-        block = np.empty((stop - start, *row_shape), dtype) if staged else target[start:stop]
-        bad_row = kernel(rows.for_kernel(start, stop), block)
-        if bad_row >= 0 and nan_policy == "raise":
-            raise _not_finite(start + bad_row)
+    def process(start: int, X: Any) -> int:
+        stop = start + len(X)
+        block = np.empty((len(X), *kernel.shape), dtype) if staged else flat.read(start, stop)
+        bad_row = kernel(X, block, None if side is None else side(start, stop))
         if staged:
-            target[start:stop] = block
+            flat.write(start, block)
+        return bad_row
 
-    buffered = target[:1].nbytes if rows.copies or staged or dtype.hasobject else 0
-    _in_chunks(process, rows, row_work, buffered, _thread_count(workers, n_rows * row_work))
+    buffered = math.prod(kernel.shape) * dtype.itemsize if rows.copies or staged or dtype.hasobject else 0
+    _in_chunks(process, rows, kernel.row_work, buffered, threads, nan_policy)
     return out
 
 
 def run_counts(
-    kernel: Callable[[NDArray[Any], NDArray[np.int64], int], int],
+    kernel: RowKernel,
     rows: Rows,
-    shape: tuple[int, ...],
-    row_work: int,
-    row_bytes: int,
     workers: int | None,
     out: NDArray[np.int64] | None,
     nan_policy: NanPolicy,
+    side: Side | None = None,
+    row_bytes: int = 0,
 ) -> NDArray[np.int64]:
-    """Like `run`, for a kernel that adds each finite row to one of the counts, which it sees flat.
-
-    The kernel is also told the number of its first row, and needs `row_bytes` of memory for each row.
-    """
-    n_counts = math.prod(shape)
+    """Like `run`, for a kernel that adds each finite row to a count. A row needs `row_bytes` of memory."""
     if out is not None:
-        _check_out(out, shape, np.dtype(np.int64), rows)
-    threads = _thread_count(_checked_options(workers, nan_policy), rows.shape[0] * row_work)
+        _check_out(out, kernel.shape, kernel.dtype, rows)
+    threads = _thread_count(_checked_options(workers, nan_policy), rows.shape[0] * kernel.row_work)
     # Each thread has counts of its own, and all but one set of them are extra memory.
-    threads = min(threads, 1 + _SPARE_COUNTS // n_counts)
-    counts = {threading.get_ident(): np.zeros(n_counts, np.int64)}
+    threads = min(threads, 1 + _SPARE_COUNTS // math.prod(kernel.shape))
+    counts = {threading.get_ident(): np.zeros(kernel.shape, np.int64)}
 
-    def process(start: int, stop: int) -> None:
+    def process(start: int, X: Any) -> int:
         if threading.get_ident() not in counts:
-            counts[threading.get_ident()] = np.zeros(n_counts, np.int64)
-        bad_row = kernel(rows.for_kernel(start, stop), counts[threading.get_ident()], start)
-        if bad_row >= 0 and nan_policy == "raise":
-            raise _not_finite(start + bad_row)
+            counts[threading.get_ident()] = np.zeros(kernel.shape, np.int64)
+        return kernel(X, counts[threading.get_ident()], None if side is None else side(start, start + len(X)))
 
-    _in_chunks(process, rows, row_work, max(row_bytes, rows.copies), threads)
+    _in_chunks(process, rows, kernel.row_work, max(row_bytes, rows.copies), threads, nan_policy)
     total, *others = counts.values()
     for other in others:
         total += other
     if out is None:
-        return total.reshape(shape)
-    out[...] = total.reshape(shape)
+        return total
+    out[...] = total
     return out
 
 
@@ -156,23 +156,34 @@ def _checked_options(workers: int | None, nan_policy: NanPolicy) -> int | None:
     return whole_number(workers, "workers", 1)
 
 
-def _not_finite(row: int) -> ValueError:
-    return ValueError(f"row {row} of X holds NaN or infinity; drop such rows, or pass nan_policy='propagate'")
-
-
 def _in_chunks(
-    process: Callable[[int, int], None], rows: Rows, row_work: int, buffered: int, threads: int
+    process: Callable[[int, Any], int],
+    rows: Rows,
+    row_work: int,
+    buffered: int,
+    threads: int,
+    nan_policy: NanPolicy,
 ) -> None:
     """Cover all rows. If `buffered` is not 0, each takes that many bytes beside a float64 copy of itself."""
+
+    def cover(start: int, stop: int) -> None:
+        for first, last in itertools.pairwise([start, *rows.seams(start, stop), stop]):
+            bad_row = process(first, rows.for_kernel(first, last))
+            if bad_row >= 0 and nan_policy == "raise":
+                raise ValueError(
+                    f"row {row_name(first + bad_row, rows.leading)} of X holds NaN or infinity; "
+                    "drop such rows, or pass nan_policy='propagate'"
+                )
+
     n_rows, n_features = rows.shape
-    chunk = min(_CHUNK_WORK // row_work, -(-n_rows // threads))
+    chunk = min(CHUNK_WORK // row_work, -(-n_rows // threads))
     if buffered:
         chunk = min(chunk, _BUFFER_BYTES // threads // (8 * n_features + buffered))
     with DefaultMode():
         if 0 < n_rows <= chunk:
-            process(0, n_rows)
+            cover(0, n_rows)
         else:
-            _spread(process, n_rows, max(chunk, 1), threads)
+            _spread(cover, n_rows, max(chunk, 1), threads)
 
 
 def _spread(process: Callable[[int, int], None], n_rows: int, chunk: int, threads: int) -> None:
@@ -207,33 +218,3 @@ def _spread(process: Callable[[int, int], None], n_rows: int, chunk: int, thread
                 thread.join()
     if errors:
         raise errors[min(errors)]
-
-
-def run_for_labels(
-    kernel: LabelKernel,
-    rows: Rows,
-    labels: NDArray[Any],
-    row_work: int,
-    workers: int | None,
-    out: NDArray[Any] | None,
-    nan_policy: NanPolicy,
-    fill_value: Any,
-) -> NDArray[Any]:
-    """Like `run`, for a kernel that picks one of `labels` for each row and copies its bytes."""
-    if fill_value is NO_FILL and nan_policy == "propagate":
-        raise ValueError("nan_policy='propagate' needs fill_value, the label for rows with NaN or infinity")
-    fill = labels[:1] if fill_value is NO_FILL else as_fill_value(fill_value, labels)
-
-    def copy_bytes(X: NDArray[Any], block: NDArray[Any]) -> int:
-        return kernel(X, block, labels, fill.tobytes())
-
-    def take_objects(X: NDArray[Any], block: NDArray[Any]) -> int:
-        picks = np.empty(len(X), np.int32)
-        bad_row = kernel(X, picks, None, np.int32(-1).tobytes())
-        labels.take(picks, out=block, mode="clip")
-        if bad_row >= 0:
-            block[picks < 0] = fill
-        return bad_row
-
-    chosen = take_objects if labels.dtype.hasobject else copy_bytes
-    return run(chosen, rows, (), labels.dtype, row_work + labels.itemsize // 8, workers, out, nan_policy)

@@ -12,12 +12,14 @@ import sepcore
 from sepcore import Partition
 from sepcore._runner import run
 
-FLUSH_TO_ZERO, SUBNORMALS_ARE_ZERO, ROUND_DOWN, EXCEPTION_FLAGS = 0x8000, 0x0040, 0x2000, 0x003F
+FLUSH_TO_ZERO, SUBNORMALS_ARE_ZERO, EXCEPTION_FLAGS = 0x8000, 0x0040, 0x003F
+ROUNDINGS = 0x2000, 0x4000, 0x6000
 SOURCE = """
     #include <fenv.h>
     unsigned get(void) { return __builtin_ia32_stmxcsr(); }
     void set(unsigned mode) {
-        fesetround(mode & 0x2000 ? FE_DOWNWARD : FE_TONEAREST);
+        /* Rounding down is set as C sets it. The other two are set in this register alone. */
+        fesetround((mode & 0x6000) == 0x2000 ? FE_DOWNWARD : FE_TONEAREST);
         __builtin_ia32_ldmxcsr(mode);
     }
 """
@@ -34,7 +36,7 @@ def register(tmp_path_factory):
     return ctypes.CDLL(str(library))
 
 
-@pytest.fixture(params=[FLUSH_TO_ZERO, SUBNORMALS_ARE_ZERO, FLUSH_TO_ZERO | SUBNORMALS_ARE_ZERO, ROUND_DOWN])
+@pytest.fixture(params=[FLUSH_TO_ZERO, SUBNORMALS_ARE_ZERO, FLUSH_TO_ZERO | SUBNORMALS_ARE_ZERO, *ROUNDINGS])
 def odd_mode(request, register):
     @contextlib.contextmanager
     def context():

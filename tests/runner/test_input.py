@@ -112,7 +112,7 @@ def test_large_integers_that_it_can(abc):
         [None],
         {"x": 1},
         [[1], [1, 2]],
-        np.zeros((2, 1, 1)),
+        np.zeros((2, 1, 2)),
         np.zeros((2, 1), complex),
         np.zeros(2, complex),
         np.zeros(2, "M8[s]"),

@@ -145,3 +145,28 @@ def test_a_backend_can_be_forced(python, name):
 
 def test_an_unknown_backend_raises(python):
     assert "SEPCORE_BACKEND is 'abacus'" in python("import sepcore", False, SEPCORE_BACKEND="abacus").stderr
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
+def test_a_fork_while_another_thread_prepares_a_model(python):
+    done = python("""
+        import os, signal, threading, warnings, sepcore
+        from sepcore._model import partition
+        warnings.simplefilter("ignore")
+        entered, forked, cells = threading.Event(), threading.Event(), partition.Cells
+        def slowly(*arguments):
+            partition.Cells = cells
+            entered.set()
+            forked.wait()
+            return cells(*arguments)
+        partition.Cells = slowly
+        p = sepcore.Partition([1.0], [0, 1, 2], [5, 7], 0.1)
+        threading.Thread(target=p.predict, args=([0.5],)).start()
+        entered.wait()
+        if not os.fork():
+            signal.alarm(20)
+            os._exit(int(p.predict([1.5])[0]))
+        forked.set()
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """)
+    assert done.stdout == "7\n"

@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray
+from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray
+from sepcore._base.once import cached_property
 from sepcore._kernels import soft
 from sepcore._kernels.axis import Locator
 from sepcore._kernels.backend import backend
@@ -24,7 +25,6 @@ from sepcore._model.soft.exact import Exact
 from sepcore._model.soft.gaussians import Gaussians
 from sepcore._model.soft.scores import Lines, Scores, quadratic_scores, sides_of
 from sepcore._model.soft.tables import tabulate
-from sepcore._runner.rows import FLOAT32, FLOAT64
 
 # What the calls promise: for a probability, and for a log-likelihood ratio as a share of 1 + its size.
 PROBABILITY_ERROR = {FLOAT32: 1e-5, FLOAT64: 1e-9}

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray
+from sepcore._base.checks import FLOAT64, FloatArray
 from sepcore._model.soft.factoring import find_levels
 from sepcore._model.soft.gaussians import WIDE_ROUNDOFF, Gaussians, Wide
-from sepcore._runner.rows import FLOAT64
 
 ROUNDOFF = 2.0**-53
 LOG2_E = 1 / np.log(np.longdouble(2))

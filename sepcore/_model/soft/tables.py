@@ -14,12 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray
+from sepcore._base.checks import FLOAT32, FloatArray
 from sepcore._kernels.backend import backend
 from sepcore._kernels.soft import TABLE_DEGREES, TABLE_PIECE_COLUMNS, Scorer, log_ratios
 from sepcore._model.soft.gaussians import Gaussians
 from sepcore._model.soft.scores import LOG2_E, Factor, Scores, Sides, sides_of
-from sepcore._runner.rows import FLOAT32
 
 # A table reaches past the outer levels by so many standard deviations, and by this share of their span.
 SIGMAS, MARGIN = 6, 1 / 8
