@@ -1,0 +1,101 @@
+"""Whether a column is quantised, and with what step. Ties say nothing until their cause is known."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.ndimage import grey_opening
+
+# Values this close, relative to their usual size, differ by floating-point rounding alone.
+ROUNDING = 1e-12
+# Gaps within this factor may be one step that was rounded again. Of a continuum's neighbouring gaps, under
+# a quarter are so alike.
+ALIKE = 1.6
+# A gap of fewer steps than this holds at most two missing codes, and so belongs to the quantiser.
+MISSING_CODES = 3.5
+# The steps of a column are read from this many of its rows.
+SAMPLED_ROWS = 2**14
+
+
+def distinct_values(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in order, and the weight of each."""
+    if weights is None:
+        weights = np.ones(len(values))
+    if (values[1:] > values[:-1]).all():
+        return values, weights
+    if (weights == 1).all():
+        values = np.sort(values)
+    else:
+        order = np.argsort(values)
+        values, weights = values[order], weights[order]
+    return _merged(values, weights, values[1:] != values[:-1])
+
+
+def without_rounding(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Merge distinct values that differ only as 0.3 and 0.1 + 0.2 do."""
+    low, high = values[len(values) // 4], values[3 * len(values) // 4]
+    # Rows with a large offset may differ in nothing but their last digits.
+    tolerance = min(ROUNDING * max(abs(low), abs(high)), 1e-6 * high - 1e-6 * low)
+    return _merged(values, weights, values[1:] > values[:-1] + tolerance)
+
+
+def _merged(values: np.ndarray, weights: np.ndarray, apart: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if apart.all():
+        return values, weights
+    firsts = np.flatnonzero(np.r_[True, apart])
+    return values[firsts], np.add.reduceat(weights, firsts)
+
+
+def column_steps(points: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Each column's usual step, or zero if it is no quantised reading.
+
+    A continuum has no step, even with copied rows. Nor has a column of one or two values, such as a flag.
+    """
+    rows = slice(None, None, len(points) // SAMPLED_ROWS + 1)
+    found = np.zeros(points.shape[1])
+    for at, column in enumerate(points[rows].T):
+        values, counts = without_rounding(
+            *distinct_values(column, None if weights is None else weights[rows])
+        )
+        steps = steps_between(values, counts) if len(values) > 2 else None
+        if steps is not None:
+            filled = np.cumsum(counts[1:])
+            found[at] = steps[np.searchsorted(filled, filled[-1] / 2)]
+    return found
+
+
+def steps_between(values: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
+    """The quantiser's step at each gap between distinct values, or None if they are those of a continuum."""
+    with np.errstate(all="ignore"):
+        gaps = np.diff(values)
+        # A gap tells of the step as far as both of its values are well filled.
+        trust = np.minimum(counts[:-1], counts[1:])
+        trust = trust / trust.sum()
+        # A step recurs, so the very least gaps are passed over: a mean may have been put between two codes.
+        rank = min(max(len(gaps) // 8, 1), len(gaps) - 1)
+        is_whole = gaps.min() == 1 and (values == np.rint(values)).all()
+        least = 1.0 if is_whole else np.partition(gaps, rank)[rank]
+        steps = np.maximum(least, _last_digits(values))
+        multiples = gaps / steps
+        on_lattice = np.abs(gaps / least - np.rint(gaps / least).clip(1)) < 0.02
+        if trust @ on_lattice > 0.9 and trust @ (multiples < MISSING_CODES) > 1 / 3:
+            return steps
+        # Codes that were rounded again, or put on a curved scale, have gaps much like their neighbours'.
+        steady = np.maximum(gaps[:-1], gaps[1:]) < ALIKE * np.minimum(gaps[:-1], gaps[1:])
+        if np.minimum(trust[:-1], trust[1:]) @ (2.0 * steady - 1) > 0:
+            return np.maximum(steps, grey_opening(gaps, 5, mode="mirror"))
+    return None
+
+
+def _last_digits(values: np.ndarray) -> np.ndarray:
+    """At each gap, the worth of the last place, if the values have few significant digits or bits."""
+    sizes = np.abs(values).clip(1e-290)
+    worth = np.zeros(len(values))
+    for base, lengths in ((10.0, range(2, 8)), (2.0, range(7, 25))):
+        leading = base ** np.floor(np.log(sizes) / np.log(base) + 1e-7)
+        for length in lengths:
+            digits = sizes / leading * base ** (length - 1)
+            # Single precision holds decimals only to its own last bit.
+            if (np.abs(digits - np.rint(digits)) <= (1e-7 * digits).clip(max=0.01) * (base == 10)).all():
+                worth = np.maximum(worth, leading / base ** (length - 1))
+                break
+    return np.minimum(worth[:-1], worth[1:])

@@ -1,0 +1,128 @@
+"""The density of some readings. A value stands for a point, a quantiser's cell, or all beyond a rail."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import grey_closing, grey_opening
+
+from sepcore._fit.common.quantisers import MISSING_CODES, steps_between, without_rounding
+
+# So few distinct values are no continuum with repeats.
+FEW_VALUES = 32
+# Where fewer of the values are tied, any step is too fine to matter.
+FEW_TIES = 0.05
+# Noise reaches a quantiser's outer codes rarely. Up to this many values with no rare one are exact levels.
+MOST_EXACT_LEVELS = 8
+
+
+@dataclass(frozen=True)
+class Density:
+    """Increasing `values`, whose `counts` of independent rows lay between `lower` and `upper`."""
+
+    values: np.ndarray
+    counts: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    steps: np.ndarray | None = None  # the quantiser's, at each gap between values
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray, one: float = 1.0) -> Density:
+        """From increasing values and their weights. `one` is what the user's 1 has become in their units."""
+        if (weights == 1).all():
+            return cls(values, weights, values, values)
+        values, counts = without_rounding(values, weights)
+        if len(values) == 1:
+            return cls(values, counts, values, values)
+        gaps = np.diff(values)
+        steps = steps_between(values / one, counts) if np.mean(counts != 1) > FEW_TIES else None
+        if len(values) <= FEW_VALUES and counts.mean() > 2 and _are_exact_levels(gaps / one, counts, steps):
+            return cls(values, counts, values - gaps.min() / 16, values + gaps.min() / 16)
+        if steps is None:
+            counts = counts / _copies(counts)
+            # Only a value that many rows share needs a width, and it takes up no more than is free.
+            reach = np.where(counts > 4, np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]) / 4, 0)
+            if not reach.any():
+                return cls(values, counts, values, values)
+            return cls(values, counts, *_beyond_rails(values, counts, values - reach, values + reach))
+        if len(values) > FEW_VALUES and np.ptp(counts) and (counts == np.rint(counts)).all():
+            # Counts of independent rows have no common factor.
+            counts = counts / np.gcd.reduce(counts.astype(np.int64))
+        steps = steps * one
+        apart = gaps >= MISSING_CODES * steps
+        lower = values - np.r_[steps[0], np.where(apart, steps, gaps)] / 2
+        upper = np.r_[np.where(apart, values[:-1] + steps / 2, lower[1:]), values[-1] + steps[-1] / 2]
+        return cls(values, counts, *_beyond_rails(values, counts, lower, upper), steps)
+
+    def knots(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Increasing places and the rows below each; and for the gaps between them, `rough` and `reach`.
+
+        Codes differ in width, so some rows may lie on the wrong side of an edge: no more than stand out in
+        any nearby spike or notch (`rough`), and no more than a step and its missing codes hold (`reach`).
+        """
+        through = np.cumsum(self.counts)
+        if self.lower is self.upper:
+            through -= self.counts / 2
+            none = np.broadcast_to(0.0, len(through) - 1)
+            return self.values, through, none, none
+        # The rows of a point are shared between the gaps on its two sides. So any gap is worth one row, and
+        # a gap between codes must be too, or sparse codes would show clearer valleys than points do.
+        shared = np.where(self.lower == self.upper, self.counts / 2, np.minimum(self.counts, 1) / 2)
+        apart = np.r_[True, self.lower[1:] > self.upper[:-1], True]
+        x = np.column_stack([self.lower, self.upper]).ravel()
+        below = np.column_stack([through - self.counts + shared * apart[:-1], through - shared * apart[1:]])
+        kept = np.flatnonzero(np.r_[True, x[1:] > np.maximum.accumulate(x)[:-1]])
+        x, below = x[kept], below.ravel()[kept]
+        if self.steps is None:
+            return x, below, np.zeros(len(x) - 1), np.zeros(len(x) - 1)
+        is_code, code = kept[1:] % 2, kept[1:] // 2
+        gaps = np.where(apart[1:-1], self.steps, np.diff(self.values))
+        reach = np.maximum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])[code] * is_code
+        widths = np.diff(x)
+        heights = np.diff(below) / widths
+        filled = grey_closing(heights, 3) * reach
+        # Closing fills notches of one or two codes and opening shaves such spikes. Noise makes some of each.
+        rough = filled - grey_opening(heights, 3) * reach - 2 * np.sqrt(filled)
+        return x, below, rough.clip(0), reach
+
+
+def _are_exact_levels(gaps: np.ndarray, counts: np.ndarray, steps: np.ndarray | None) -> bool:
+    """Do a few values lack the marks of a quantiser: a step of 1, or one that recurs and rare codes?"""
+    if gaps.min() == 1:
+        return False
+    if steps is None or np.sum(gaps < 1.5 * steps) < 2 or (len(gaps) == 2 and np.ptp(gaps) > gaps.min()):
+        return True
+    is_one_run = (gaps < MISSING_CODES * steps).all()
+    return bool(is_one_run and len(counts) <= MOST_EXACT_LEVELS and 2 * counts.min() > counts.max())
+
+
+def _copies(weights: np.ndarray) -> float:
+    """The weight of one independent row, where repeats are copies: the mean weight that a row meets.
+
+    The heaviest few are left out. They are rails or levels with no noise, and really were seen so often.
+    """
+    count = len(weights) - min(len(weights) // 8, FEW_VALUES)
+    usual = np.partition(weights, count - 1)[:count]
+    return float(usual @ usual / usual.sum())
+
+
+def _beyond_rails(
+    values: np.ndarray, counts: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows at either end may have been clipped. Spread them as far as the heaviest of tails would have gone.
+
+    Beyond a rail, even a Cauchy tail is half as dense as the same number of rows just inside it. If fewer
+    rows inside are denser, they are a level of their own, and the tail would have been theirs.
+    """
+    for bounds, order in ((lower, slice(None)), (upper, slice(None, None, -1))):
+        ends, clipped = values[order], counts[order][0]
+        if clipped > 2:
+            inside = np.cumsum(counts[order][1:])
+            sizes = np.searchsorted(inside, [max(clipped / 8, min(clipped, FEW_VALUES)), clipped])
+            first, last = sizes.clip(max=len(inside) - 1)
+            widths = np.abs(ends[first + 1 : last + 2] - ends[0]) * (clipped / inside[first : last + 1]).clip(
+                1
+            )
+            bounds[order][0] = ends[0] - np.copysign(2 * widths.min(), ends[1] - ends[0])
+    return lower, upper

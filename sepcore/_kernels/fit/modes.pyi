@@ -1,0 +1,6 @@
+import numpy as np
+
+def contrast(peak_rows: float, peak_width: float, rows: float, width: float) -> float: ...
+def clear_valleys(
+    x: np.ndarray, below: np.ndarray, rough: np.ndarray, reach: np.ndarray, least: float, most: int
+) -> np.ndarray: ...
