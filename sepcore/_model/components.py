@@ -15,9 +15,10 @@ from sepcore._base.checks import (
     check_real,
     exact_float64,
     first_index,
+    frozen,
     position,
 )
-from sepcore._base.limits import MAX_COVARIANCE_ENTRIES, check_limit
+from sepcore._base.limits import MAX_COMPONENTS, MAX_COVARIANCE_ENTRIES, check_limit
 from sepcore._base.one_each import one_label_each, one_weight_each
 
 # How far a correlation matrix may be from symmetric, or from semi-definite, through rounding in float32.
@@ -26,7 +27,10 @@ ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Components:
-    """Means (q, d), covariances (q, d, d), labels (q,), and weights (q,) that add up to 1."""
+    """Means (q, d), covariances (q, d, d), labels (q,), and weights (q,) that add up to 1.
+
+    The covariances are read-only. One that all components share is kept once, with a stride of zero.
+    """
 
     means: FloatArray
     covariances: FloatArray
@@ -35,7 +39,7 @@ class Components:
 
 
 def as_components(
-    means: ArrayLike, covariances: ArrayLike, labels: ArrayLike, weights: ArrayLike | None
+    means: ArrayLike, covariances: ArrayLike, labels: ArrayLike | None, weights: ArrayLike | None
 ) -> Components:
     centres = _as_means(means)
     count, width = centres.shape
@@ -45,7 +49,7 @@ def as_components(
     return Components(
         centres,
         _as_covariances(covariances, count, width),
-        one_label_each(labels, "labels", count, "mean"),
+        np.arange(count) if labels is None else one_label_each(labels, "labels", count, "mean"),
         shares / total,
     )
 
@@ -54,6 +58,10 @@ def _as_means(values: ArrayLike) -> FloatArray:
     given = as_array(values, "means")
     if given.ndim not in (1, 2) or not given.size:
         raise ValueError(f"means has shape {given.shape}; expected (q, d), one row for each component")
+    # Both limits come before any copy, since a broadcast array takes no memory until then.
+    width = given[0].size * (2 if given.dtype.kind == "c" else 1)
+    check_limit(len(given), MAX_COMPONENTS, "components")
+    check_limit(len(given) * width**2, MAX_COVARIANCE_ENTRIES, "numbers in covariances")
     if given.dtype.kind == "c":
         check_finite(given, "means")
         given = np.stack([given.real, given.imag], axis=-1)
@@ -63,22 +71,34 @@ def _as_means(values: ArrayLike) -> FloatArray:
 
 
 def _as_covariances(values: ArrayLike, count: int, width: int) -> FloatArray:
-    given = exact_float64(as_array(values, "covariances"), "covariances")
+    given, shape = as_array(values, "covariances"), (count, width, width)
+    if given.ndim and given.shape != shape and (width, given.shape) != (1, (count,)):
+        raise ValueError(
+            f"covariances has shape {given.shape}; expected {shape}, one for each mean, or one number"
+        )
+    if given.ndim and (not given.strides[0] or (given == given[0]).all()):
+        given = given[:1]
+    given = exact_float64(given, "covariances")
     check_finite(given, "covariances")
     if given.ndim == 0:
-        check_limit(count * width**2, MAX_COVARIANCE_ENTRIES, "numbers in covariances")
         if given < 0:
             raise ValueError(f"covariances is {given}; a variance is positive semi-definite, never negative")
-        return np.tile(given * np.eye(width), (count, 1, 1))
-    if given.shape != (count, width, width) and (width, given.shape) != (1, (count,)):
-        raise ValueError(
-            f"covariances has shape {given.shape}; expected {(count, width, width)}, one for each mean, "
-            "or one number"
-        )
-    given = given.reshape(count, width, width)
+        return np.broadcast_to(frozen(given * np.eye(width)), shape)
+    given = given.reshape(-1, width, width)
     _check_covariances(given)
     mirrored = given.transpose(0, 2, 1)
-    return np.where(given == mirrored, given, given / 2 + mirrored / 2)
+    return np.broadcast_to(frozen(np.where(given == mirrored, given, given / 2 + mirrored / 2)), shape)
+
+
+def distinct_covariances(covariances: FloatArray) -> FloatArray:
+    """The covariances of `Components`, or the first alone if all share it."""
+    return covariances if covariances.strides[0] else covariances[:1]
+
+
+def shortest_form(covariances: FloatArray) -> FloatArray | float:
+    """One variance if that says it all."""
+    first, *others = distinct_covariances(covariances)[:2]
+    return covariances if others or (first != first[0, 0] * np.eye(len(first))).any() else float(first[0, 0])
 
 
 def _check_covariances(covariances: FloatArray) -> None:

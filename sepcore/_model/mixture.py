@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from sepcore._base.checks import FloatArray, frozen
 from sepcore._base.labels import number_classes, short_list
-from sepcore._base.limits import MAX_COMPONENTS, MAX_MIXTURE_DIMENSIONS, check_limit
+from sepcore._base.limits import MAX_MIXTURE_DIMENSIONS, check_limit
 from sepcore._base.once import cached_property
 from sepcore._base.pickles import public
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.base import Decision, Model, Outputs, rows_for
-from sepcore._model.components import Components, as_bits, as_components
+from sepcore._model.components import Components, as_bits, as_components, shortest_form
 from sepcore._model.features import REMEMBERED, as_features
 from sepcore._model.geometry import as_projections
 from sepcore._model.soft.gaussians import as_gaussians
@@ -39,8 +39,8 @@ class Mixture(Model):
     covariances : array_like of shape (q, r, r), or float
         Positive semi-definite; shape (q,) will do if r = 1. One number is the variance of each real
         coordinate, and so half of a complex noise power.
-    labels : array_like of shape (q,)
-        The label of each component. Labels may repeat.
+    labels : array_like of shape (q,), optional
+        The label of each component, by default 0, 1, ... Labels may repeat.
     weights : array_like of shape (q,), optional
         Scaled to add up to 1. Equal by default.
     projections : array_like of shape (d,) or (r, d), optional
@@ -85,7 +85,7 @@ class Mixture(Model):
         self,
         means: ArrayLike,
         covariances: ArrayLike,
-        labels: ArrayLike,
+        labels: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         *,
         projections: ArrayLike | None = None,
@@ -94,8 +94,7 @@ class Mixture(Model):
         units: Iterable[str | None] | None = None,
     ) -> None:
         given = as_components(means, covariances, labels, weights)
-        count, width = given.means.shape
-        check_limit(count, MAX_COMPONENTS, "components")
+        width = given.means.shape[1]
         check_limit(width, MAX_MIXTURE_DIMENSIONS, "dimensions of a mixture (it may have projections)")
         if projections is not None:
             projections = as_projections(projections)
@@ -108,7 +107,7 @@ class Mixture(Model):
         classes, positions = number_classes(given.labels)
         self._set(
             means=frozen(given.means),
-            covariances=frozen(given.covariances),
+            covariances=given.covariances,
             labels=frozen(given.labels.copy()),
             weights=frozen(given.weights),
             projections=projections,
@@ -209,7 +208,9 @@ class Mixture(Model):
 
     def _arguments(self) -> dict[str, Any]:
         names = ("means", "covariances", "labels", "weights", "projections", *REMEMBERED)
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names} | {
+            "covariances": shortest_form(self.covariances)
+        }
 
     def __repr__(self) -> str:
         sizes = f"n_components={len(self.means)}, n_features={self._n_features}"
