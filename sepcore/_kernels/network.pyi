@@ -1,6 +1,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sepcore._base.checks import FloatArray
 from sepcore._kernels.window import Window
 
@@ -9,7 +12,9 @@ class Evaluator:
     def __init__(
         self,
         projections: FloatArray,
-        shape: tuple[int, ...],
+        boundaries: Sequence[FloatArray],
+        limits: FloatArray,
+        targets: NDArray[np.int32],
         axes: Sequence[Window],
         output: Window,
         backend: str,

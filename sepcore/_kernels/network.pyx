@@ -43,19 +43,26 @@ ctypedef struct Selection:
 
 @cython.final
 cdef class Evaluator:
-    """The projections, and the narrowest window of each of the Lemma's `axes` and of the `output` stage."""
+    """The narrowest window of each of the Lemma's `axes` and of the `output` stage.
+
+    A row at or beyond one of the two `limits` of a projection is predicted as its cell's class in `targets`.
+    """
 
     cdef tuple owned
     cdef PyObject** projections
     cdef PyObject** axes
-    cdef const double[:, ::1] weights
-    cdef const double[::1] strides
+    cdef const double[:, ::1] weights, limits
+    cdef const double[::1] strides, boundaries
+    cdef const int32_t[::1] shape, targets
     cdef Window output
     cdef Py_ssize_t n_axes, n_features, widest, scratch_size
     cdef readonly Py_ssize_t row_work
 
-    def __init__(self, projections, shape, axes, Window output, str backend):
+    def __init__(self, projections, boundaries, limits, targets, axes, Window output, str backend):
         cdef Window window
+        shape = [len(edges) - 1 for edges in boundaries]
+        self.shape, self.limits, self.targets = np.array(shape, np.int32), limits, targets
+        self.boundaries = np.concatenate(boundaries) if axes else boundaries[0]
         self.owned = (*[Projection(weights, backend) for weights in projections], *axes)
         self.projections = tuple_items(self.owned)
         self.axes = self.projections + <Py_ssize_t>len(projections)
@@ -84,8 +91,9 @@ cdef class NetworkJob(Job):
     """Runs the layers up to the output stage's weights. A subclass supplies `finish`."""
 
     cdef Evaluator net
-    cdef double z[2 * MOST_ROWS]
-    cdef double flat_index[MOST_ROWS]
+    # MOST_ROWS for each projection.
+    cdef double* z
+    cdef double* flat_index
     cdef int32_t start[MOST_ROWS + 2 * MAX_LANES]
     # Those of the block and of the axis in hand.
     cdef Py_ssize_t n_rows
@@ -104,6 +112,8 @@ cdef class NetworkJob(Job):
         self.net = net
         self.values = <double*>self.allocate((n_values + net.scratch_size) * sizeof(double))
         self.scratch = self.values + n_values
+        self.flat_index = <double*>self.allocate((1 + net.shape.shape[0]) * MOST_ROWS * sizeof(double))
+        self.z = self.flat_index + MOST_ROWS
 
     cdef void finish(self, Mixer mixer, const Units* weights, const int32_t* rows, char* out) noexcept nogil:
         pass
@@ -120,9 +130,9 @@ cdef class NetworkJob(Job):
         memset(self.flat_index, 0, min(block.n_rows + MAX_LANES, MOST_ROWS) * sizeof(double))
         for axis in range(self.net.n_axes):
             if axis % 2 == 0:
-                has_bad_row = self.project(block, axis, min(self.net.n_axes - axis, 2))
+                has_bad_row |= self.project(block, axis, min(self.net.n_axes - axis, 2))
             self.stride = self.net.strides[axis]
-            z = &self.z[axis % 2 * MOST_ROWS]
+            z = &self.z[axis * MOST_ROWS]
             self.run_stage(<Window>self.net.axes[axis], block.n_rows, EVERY_ROW, z, NULL)
         self.run_stage(self.net.output, block.n_rows, EVERY_ROW, self.flat_index, out)
         return has_bad_row
@@ -134,15 +144,16 @@ cdef class NetworkJob(Job):
         cdef bint has_bad_row = False
         cdef const double* weights = &self.net.weights[first_axis, 0]
         cdef Stream ahead = take_share(self.streams, block.n_rows, 0 if first_axis else self.projecting_share)
-        if network_of(self.primitives).project_pair(block, weights, n_axes, self.z, MOST_ROWS, ahead):
+        z = self.z + first_axis * MOST_ROWS
+        if network_of(self.primitives).project_pair(block, weights, n_axes, z, MOST_ROWS, ahead):
             return False
-        for axis in range(n_axes):
+        for axis in range(first_axis, first_axis + n_axes):
             z = &self.z[axis * MOST_ROWS]
             for row in range(block.n_rows):
                 if isfinite(z[row]):
                     continue
                 if row_is_finite(block, row):
-                    z[row] = (<Projection>self.net.projections[first_axis + axis]).offset(block, row, 0, 0)
+                    z[row] = (<Projection>self.net.projections[axis]).offset(block, row, 0, 0)
                 else:
                     z[row], has_bad_row = 0, True
         return has_bad_row
@@ -264,5 +275,24 @@ cdef class Predict(NetworkJob):
 
     cdef bint compute(self, const Block* block, char* out) noexcept nogil:
         cdef bint has_bad_row = NetworkJob.compute(self, block, out)
+        cdef const double* limits = &self.net.limits[0, 0]
+        cdef const double* z = self.z
+        cdef Py_ssize_t axis, row
+        for axis in range(self.net.shape.shape[0]):
+            for row in range(block.n_rows if isfinite(limits[0]) or isfinite(limits[1]) else 0):
+                if z[row] <= limits[0] or z[row] >= limits[1]:
+                    self.picks[row] = self.net.targets[self.cell_of(row)]
+            z, limits = z + MOST_ROWS, limits + 2
         self.write_labels(self.picks, block.n_rows, out)
         return has_bad_row
+
+    cdef Py_ssize_t cell_of(self, Py_ssize_t row) noexcept nogil:
+        cdef const double* boundaries = &self.net.boundaries[0]
+        cdef Py_ssize_t axis, interval, left, cell = 0
+        for axis in range(self.net.shape.shape[0]):
+            interval, left = 0, self.net.shape[axis]
+            while left > 1:
+                interval += left // 2 * (self.z[axis * MOST_ROWS + row] >= boundaries[interval + left // 2])
+                left -= left // 2
+            cell, boundaries = cell * self.net.shape[axis] + interval, boundaries + self.net.shape[axis] + 1
+        return cell

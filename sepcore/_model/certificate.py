@@ -11,6 +11,7 @@ import numpy as np
 
 from sepcore._base.checks import FloatArray, as_array, check_real
 from sepcore._base.pickles import public
+from sepcore._model.base import Model, feature_count
 from sepcore._model.partition import Partition
 from sepcore._model.stage_bounds import (
     ROUNDOFF64,
@@ -158,9 +159,9 @@ def as_float_dtype(dtype: Any) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def as_max_abs(values: Any, partition: Partition) -> float | tuple[float, ...]:
+def as_max_abs(values: Any, model: Model) -> float | tuple[float, ...]:
     """One number, or one per feature. A mapping or a pandas Series is matched by name, as a table is."""
-    names, n_features = partition.feature_names, partition.projections.shape[1]
+    names, n_features = model.feature_names, feature_count(model)
     if names and hasattr(values, "keys") and set(names) <= set(values.keys()):
         values = [values[name] for name in names]
     given = as_array(values, "max_abs")

@@ -47,8 +47,9 @@ class Network(Model):
     """A 2- or 4-layer sigmoid network. Get one from `build_network` or `load`, not from this class.
 
     `predict` gives the label whose code is nearest to the output, in max-norm: for one-hot codes, the largest
-    output. Ties go to the first class. Off the support it may differ from the partition's `predict`, which is
-    the better classifier there.
+    output. Ties go to the first class. A row beyond an outer boundary gets the partition's label, as does one
+    in the first boundary's margin, where two layers fade to zero. Within the other margins it may differ from
+    the partition's `predict`, which is the better classifier there.
 
     A network is immutable, picklable and comparable with ``==``.
 

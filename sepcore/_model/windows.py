@@ -83,7 +83,12 @@ def compile_network(
         # An axis's first step is zero, which leaves the inner boundaries.
         axis_windows.append(_Planner(stage.slabs.boundaries[1:-1], stage.scale, saturation).narrowest())
     output_window = _OutputPlanner(output, len(axes), book, dtype).narrowest()
-    return Evaluator(partition.projections, partition.shape, axis_windows, output_window, backend())
+    limits = np.array([edges[[0, -1]] for edges in partition.boundaries])
+    if not axes:
+        # Two layers fade to the zero vector, which is no class's code, within the first boundary's margin.
+        limits[0, 0] = float(limits[0, 0]) + output.slabs.margin
+    cells = (partition.projections, partition.boundaries, limits, output.slabs.targets)
+    return Evaluator(*cells, axis_windows, output_window, backend())
 
 
 class _Planner:

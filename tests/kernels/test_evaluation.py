@@ -55,7 +55,21 @@ def test_predict_takes_the_nearest_code(drawn, dtype):
         expected = net(X).argmax(axis=1)
     else:
         expected = np.abs(net(X)[:, None] - net.codes).max(axis=2).argmin(axis=1)
-    assert np.array_equal(net.predict(X), expected)
+    p = net.partition
+    z, (first, last) = X @ p.projections.T, np.transpose([b[[0, -1]] for b in p.boundaries])
+    beyond = ((z <= first + p.margin * (net.depth == 2)) | (z >= last)).any(axis=1)
+    assert np.array_equal(net.predict(X), np.where(beyond, p.predict(X), expected))
+
+
+@pytest.mark.parametrize("scale", ["paper", "tight", 0.01])
+@pytest.mark.parametrize("codes", [None, [[9], [4], [-1]]])
+def test_rows_beyond_an_outer_boundary_get_the_partition_s_label(codes, scale):
+    net = build_network(Partition([1.0], [0, 1, 2, 3], ["C", "B", "A"], 0.1), codes=codes, scale=scale)
+    assert net.predict([-1e300, -5, -0.01, 0, 0.05, 3, 8]).tolist() == list("CCCCCAA")
+    assert not net([-1e300]).any()
+    grid = Partition(np.eye(2), [[0, 1, 2], [0, 1, 2, 3]], [list("CBA"), list("BAC")], 0.1)
+    X = [[-5, 0.5], [-5, 1], [9, 2.01], [0.99, -5], [1, 9], [-5, -5]]
+    assert build_network(grid, codes=codes, scale=scale).predict(X).tolist() == list("CBCCCC")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +98,7 @@ def test_a_projection_that_overflows_is_computed_exactly():
 
 def test_ties_go_to_the_first_class():
     p = Partition([1.0], [0, 10, 20], ["z", "m"], 0.1, classes=["a", "m", "z"])
-    assert build_network(p).predict([-1000, 10]).tolist() == ["a", "m"]
+    assert build_network(p).predict([10]).tolist() == ["m"]
     assert build_network(p, codes=[[9], [2], [4]]).predict([10]).tolist() == ["m"]
 
 
@@ -107,5 +121,5 @@ def test_many_codes(c, m, lattice):
     net = build_network(Partition([1.0], np.arange(c + 1), np.arange(c), 0.1), codes=codes, scale=4)
     distances = np.abs(codes[:, None] - codes).max(axis=2)
     assert net.epsilon == distances[np.triu_indices(c, 1)].min() / 2
-    x = rng.integers(-8, 4 * c, 400) / 4
+    x = rng.integers(1, 4 * c, 400) / 4
     assert np.array_equal(net.predict(x), np.abs(net(x)[:, None] - codes).max(axis=2).argmin(axis=1))

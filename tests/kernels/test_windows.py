@@ -95,7 +95,9 @@ def test_a_row_does_not_depend_on_its_neighbours_and_predict_agrees(dtype):
         assert np.array_equal(net(x[order]), outputs[order]), seed
         assert np.array_equal([net(x[i : i + 1])[0] for i in range(12)], outputs[:12]), seed
         distances = -outputs if net.codes is None else np.abs(outputs[:, None] - net.codes).max(axis=2)
-        assert np.array_equal(net.predict(x), distances.argmin(axis=1)), seed
+        p = net.partition
+        inside = (p.boundaries[0][0] + p.margin[0] < x) & (x < p.boundaries[0][-1])
+        assert np.array_equal(net.predict(x), np.where(inside, distances.argmin(axis=1), p.predict(x))), seed
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
