@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import errno
 import os
 import signal
 import sys
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"sepcore: error: {error}")
         return 2
     except Exception as error:
-        if isinstance(error, BrokenPipeError) and (not error.filename or is_standard_output(error.filename)):
+        if _is_closed_output(error):
             discard(sys.stdout)  # Its reader has had enough, as `head` does.
             return 0
         if os.environ.get("SEPCORE_TRACEBACK") == "1":
@@ -57,6 +58,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         except OSError:
             discard(sys.stdout)
         return 1
+
+
+def _is_closed_output(error: Exception) -> bool:
+    if not isinstance(error, OSError):
+        return False
+    is_closed = isinstance(error, BrokenPipeError) or (os.name == "nt" and error.errno == errno.EINVAL)
+    return is_closed and (not error.filename or is_standard_output(error.filename))
 
 
 class _Parser(argparse.ArgumentParser):

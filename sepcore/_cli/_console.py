@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from sepcore._base.text import printable
@@ -35,15 +35,31 @@ def discard(stream: TextIO | None) -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def write_line(line: str) -> None:
-    """Write one line of a result to standard output."""
-    print(printable(line))
+def write_lines(lines: Iterable[str]) -> None:
+    """Write a result to standard output."""
+    for line in lines:
+        print(printable(line))
 
 
-def write_fields(*fields: tuple[str, str]) -> None:
-    """Write a result as headings and texts, in two columns."""
-    for heading, text in fields:
-        write_line(f"{heading + ':':16}{text}")
+def fields(*pairs: tuple[str, str]) -> list[str]:
+    """Headings and texts, in two columns."""
+    return [f"{heading + ':':15} {text}" for heading, text in pairs]
+
+
+def aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The first column to the left, and the others to the right."""
+    first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
+    for name, *cells in table:
+        yield "  ".join(["", name.ljust(first), *map(str.rjust, cells, others)])
+
+
+def amount(rows: float) -> str:
+    """A number of rows, or the sum of their weights."""
+    return f"{rows:,.0f}" if float(rows).is_integer() else f"{rows:,.7g}"
+
+
+def percent(part: float, whole: float) -> str:
+    return f"{100 * part / whole:.4g}%" if whole else "-"
 
 
 @contextlib.contextmanager

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from sepcore._tables.table import Hints
 
 
-DATA_HELP = "CSV or TSV (also gzipped), Parquet (a file or a folder), .npy, or - for standard input"
+_DATA_HELP = (
+    "one or more files: CSV or TSV (also gzipped), .xlsx, .xls or .ods, Parquet (also a folder), .npy, "
+    "or - for standard input"
+)
 
 
 def add_command(
@@ -39,8 +42,11 @@ def add_command(
     return parser
 
 
-def add_reading_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading text files (each is detected unless given)")
+def add_data(parser: argparse.ArgumentParser, name: str = "data") -> None:
+    """The files to read, and the options for reading them."""
+    parser.add_argument(name, nargs="+", metavar="DATA", help=_DATA_HELP)
+    group = parser.add_argument_group("reading text files and workbooks (each is detected unless given)")
+    group.add_argument("--sheet", metavar="NAME", help="the sheet of each workbook")
     group.add_argument(
         "--delimiter", type=_delimiter, metavar="CHAR", help="between columns: , ; | tab space"
     )
@@ -58,7 +64,7 @@ def reading_hints(arguments: argparse.Namespace, names: Sequence[str], width: in
 
     header = None if arguments.header is None else arguments.header == "yes"
     options = arguments.delimiter, arguments.decimal, arguments.encoding, header, arguments.skip_lines
-    return Hints(*options, tuple(names), width)
+    return Hints(*options, arguments.sheet, tuple(names), width)
 
 
 def add_features_option(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +76,22 @@ def add_features_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_fitting_options(parser: argparse.ArgumentParser, max_projections: int) -> None:
+def add_row_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--weights", metavar="COLUMN", help="a column that says how many times each row counts"
+    )
+    parser.add_argument("--skip-missing", action="store_true", help="drop rows that have a missing value")
+
+
+def add_points_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--points",
+        metavar="FILE",
+        help="where the classes would lie with no noise: a table of labels and coordinates",
+    )
+
+
+def add_fitting_options(parser: argparse.ArgumentParser) -> None:
     columns = parser.add_mutually_exclusive_group()
     columns.add_argument(
         "--features",
@@ -85,19 +106,25 @@ def add_fitting_options(parser: argparse.ArgumentParser, max_projections: int) -
         metavar="COLUMNS",
         help="columns to leave out, such as an ID",
     )
-    parser.add_argument(
-        "--weights", metavar="COLUMN", help="a column that says how many times each row counts"
-    )
-    parser.add_argument("--skip-missing", action="store_true", help="drop rows that have a missing value")
+    add_row_options(parser)
     search = parser.add_argument_group("the search")
-    for flag, default, meaning in (
-        ("--max-projections", max_projections, "the most projections"),
-        ("--max-cells", 4096, "the most cells"),
-        ("--seed", 0, "for its random starts"),
-    ):
-        search.add_argument(
-            flag, type=count, default=default, metavar="N", help=f"{meaning} (default {default})"
-        )
+    for what in ("projections", "cells"):
+        meaning = f"the most {what} (default: as many as the rows give evidence for)"
+        search.add_argument(f"--max-{what}", type=count, metavar="N", help=meaning)
+    search.add_argument(
+        "--seed", type=count, default=0, metavar="N", help="for its random starts (default 0)"
+    )
+
+
+def search_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(arguments, name) for name in ("max_projections", "max_cells", "seed")}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def refuse_shared_columns(arguments: argparse.Namespace) -> None:
+    named = [getattr(arguments, "label", None), arguments.weights, *(arguments.features or ())]
+    if len({*filter(None, named)}) < len([*filter(None, named)]):
+        raise UsageError("--label, --weights and --features must name different columns")
 
 
 def add_network_options(parser: argparse.ArgumentParser) -> None:
@@ -116,15 +143,28 @@ def add_network_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def column_list(text: str) -> list[str]:
+def name_list(text: str) -> list[str]:
     """Comma-separated names. One that has a comma in it goes in double quotes."""
     try:
         names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
     except csv.Error:
         names = []
-    if not names or not all(names) or len(set(names)) < len(names):
-        raise argparse.ArgumentTypeError(f"expected distinct names separated by commas, not {text!r}")
+    if not names or not all(names):
+        raise argparse.ArgumentTypeError(f"expected names separated by commas, not {text!r}")
     return names
+
+
+def column_list(text: str) -> list[str]:
+    if len(set(names := name_list(text))) < len(names):
+        raise argparse.ArgumentTypeError(f"expected distinct names, not {text!r}")
+    return names
+
+
+def share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number above 0 and at most 1, not {text!r}")
 
 
 def positive_number(text: str) -> float:

@@ -1,65 +1,125 @@
-"""A partition in words."""
+"""A model in words, in the names of its features."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sepcore._base.text import counted, formula, label_text, listed, shortened
-from sepcore._cli._models import describe_shape, digits_for
+from sepcore._base.text import counted, formula, label_text, printable, shortened
+from sepcore._cli._console import aligned, percent
+from sepcore._cli._models import column_names, digits_for
 from sepcore._model.partition import cell_classes
 
 if TYPE_CHECKING:
-    from sepcore import Partition
+    from sepcore import Mixture, Partition
 
 # More lines than anyone reads, and few enough to print in a second or two.
 _MOST_BOXES = 1 << 16
+# What fits in the report of a command that made the model.
+_BRIEF_BOXES, _BRIEF_TERMS, _BRIEF_CUTS = 32, 6, 64
+_MOST_COMPONENTS, _MOST_COORDINATES = 1024, 4
 
 
-def rule_in_words(partition: Partition) -> Iterator[str]:
-    yield f"shape: {describe_shape(partition)}"
-    yield f"classes: {listed(partition.classes.tolist(), 100)}"
-    cuts = []
-    for axis, (weights, boundaries, margin) in enumerate(
-        zip(partition.projections, partition.boundaries, partition.margin, strict=True), 1
-    ):
-        digits = digits_for(boundaries, margin)
-        edges = [f"{edge:.{digits}g}" for edge in boundaries]
-        yield ""
-        yield f"z{axis} = {formula(weights.tolist(), partition.feature_names, digits)}"
-        yield f"  cuts: {', '.join(edges[1:-1]) or 'none'}"
-        yield f"  margin: {margin:.4g}"
-        if np.isfinite(boundaries[[0, -1]]).any():
-            yield f"  the support ends a margin inside {edges[0]} and {edges[-1]}"
-        cuts.append(_Cuts(f"z{axis}", edges[1:-1]))
-    yield ""
+def rule_in_words(partition: Partition, brief: bool = False) -> Iterator[str]:
+    axes = [Axis(partition, axis, brief) for axis in range(len(partition.shape))]
     yield "labels:"
     cells_left = partition.labels.size
     for number, box in enumerate(_boxes(cell_classes(partition).reshape(partition.shape))):
-        if number == _MOST_BOXES:
-            yield f"  and {counted(cells_left, 'more cell')}"
-            return
-        conditions = "  and  ".join(axis.condition(span) for axis, span in zip(cuts, box, strict=True))
+        if number == (_BRIEF_BOXES if brief else _MOST_BOXES):
+            yield f"  and {counted(cells_left, 'more cell')}" + ", which `sepcore show` prints" * brief
+            break
+        conditions = "  and  ".join(axis.condition(span) for axis, span in zip(axes, box, strict=True))
         labels = partition.labels[box]
         cells_left -= labels.size
         yield f"  {conditions}  ->  {shortened(label_text(labels.flat[0]), 200)}"
+    for axis in axes:
+        yield from ["", *axis.lines()]
 
 
-class _Cuts:
-    """One axis's cuts as text."""
+def axis_name(model: Any, axis: int) -> tuple[str, float]:
+    """A projection's name, and what to divide its values by. That of one feature takes its name."""
+    if model.projections is None:
+        return column_names(model)[axis], 1.0
+    used = np.flatnonzero(model.projections[axis])
+    if len(used) > 1:
+        return f"z{axis + 1}", 1.0
+    return column_names(model)[used[0]], float(model.projections[axis, used[0]])
 
-    def __init__(self, name: str, cuts: list[str]) -> None:
-        self._name, self._cuts, self._width = name, cuts, max(map(len, cuts), default=0)
+
+class Axis:
+    """One projection's cuts as text."""
+
+    def __init__(self, partition: Partition, axis: int, brief: bool) -> None:
+        self._name, self._weight = axis_name(partition, axis)
+        weights, boundaries = partition.projections[axis], partition.boundaries[axis]
+        margin = float(partition.margin[axis])
+        digits, used = digits_for(boundaries, margin), np.flatnonzero(weights)
+        self._edges = [f"{edge / self._weight + 0:.{digits}g}" for edge in boundaries.tolist()]
+        self._width = max(map(len, self._edges[1:-1]), default=0)
+        self._margin, self._has_ends = (
+            margin / abs(self._weight),
+            np.isfinite(boundaries[[0, -1]]).any(),
+        )
+        self._most_cuts, self._heading = _BRIEF_CUTS if brief else None, self._name
+        if len(used) > 1:
+            terms = _BRIEF_TERMS if brief else None
+            self._heading += f" = {formula(weights.tolist(), partition.feature_names, digits, terms)}"
+        elif partition.units and partition.units[used[0]]:
+            self._heading += f", in {partition.units[used[0]]}"
+
+    def lines(self) -> Iterator[str]:
+        first, *cuts, last = self._edges[:: 1 if self._weight > 0 else -1]
+        shown = cuts[: self._most_cuts]
+        yield self._heading
+        yield f"  cuts: {', '.join(shown) or 'none'}" + f", ... {len(cuts):,} in all" * (
+            len(shown) < len(cuts)
+        )
+        yield f"  margin: {self._margin:.4g}"
+        if self._has_ends:
+            yield f"  the support ends a margin inside {first} and {last}"
 
     def condition(self, span: slice) -> str:
         """What it takes to lie in some neighbouring intervals, padded so that the conditions line up."""
-        if not self._cuts:
+        if len(self._edges) == 2:
             return f"any {self._name}"
-        low = f"{self._cuts[span.start - 1]} <= " if span.start else ""
-        high = f" < {self._cuts[span.stop - 1]}" if span.stop <= len(self._cuts) else ""
-        return f"{low if low or high else 'any ':>{self._width + 4}}{self._name}{high:<{self._width + 3}}"
+        ends = [(self._edges[span.start], "<=") if span.start else None]
+        ends += [(self._edges[span.stop], "<") if span.stop < len(self._edges) - 1 else None]
+        below, above = ends if self._weight > 0 else ends[::-1]
+        low = f"{below[0]} {below[1]} " if below else ""
+        high = f" {above[1]} {above[0]}" if above else ""
+        return f"{low if low or high else 'any ':>{self._width + 4}}{self._name}{high:<{self._width + 4}}"
+
+
+def components_in_words(mixture: Mixture) -> Iterator[str]:
+    count, width = mixture.means.shape
+    axes = [axis_name(mixture, axis) for axis in range(min(width, _MOST_COORDINATES))]
+    table = [["class", "weight", *(f"{what} {name}" for name, _ in axes for what in ("mean", "sd"))]]
+    for at in range(min(count, _MOST_COMPONENTS)):
+        table.append(
+            [shortened(printable(label_text(mixture.labels[at])), 40), percent(mixture.weights[at], 1)]
+        )
+        for axis, (_, weight) in enumerate(axes):
+            deviation = mixture.covariances[at, axis, axis] ** 0.5 / abs(weight)
+            table[-1] += [place(mixture.means[at, axis] / weight, deviation), f"{deviation:.3g}"]
+    yield f"the most probable class, under {counted(count, 'Gaussian')} in {counted(width, 'dimension')}:"
+    yield from aligned(table)
+    if count > _MOST_COMPONENTS:
+        yield f"  and {count - _MOST_COMPONENTS:,} more"
+    yield from definitions(mixture, len(axes))
+
+
+def definitions(model: Any, count: int) -> Iterator[str]:
+    """The formula of each of the first projections that mixes features."""
+    for axis, weights in enumerate([] if model.projections is None else model.projections[:count], 1):
+        if np.count_nonzero(weights) > 1:
+            yield f"z{axis} = {formula(weights.tolist(), model.feature_names, 6, _BRIEF_TERMS)}"
+
+
+def place(value: float, width: float) -> str:
+    """A centre, with the digits that its width leaves meaningful."""
+    return f"{value:.{digits_for(np.array([value]), width, 4) if width > 0 else 6}g}"
 
 
 def _boxes(classes: np.ndarray) -> Iterator[tuple[slice, ...]]:

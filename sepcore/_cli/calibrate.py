@@ -12,9 +12,9 @@ import sepcore
 from sepcore._base.atomic import atomic_path
 from sepcore._base.text import counted, listed
 from sepcore._cli import _options
-from sepcore._cli._console import say, write_fields
-from sepcore._cli._models import load_rule
-from sepcore._cli._rows import read_with_classes
+from sepcore._cli._console import fields, progress_bar, say, write_lines
+from sepcore._cli._models import load_rule, with_units
+from sepcore._cli._rows import read_for_model
 from sepcore._model.network import partition_of
 
 _EXAMPLES = """
@@ -30,7 +30,7 @@ def register(subparsers: Any) -> None:
         subparsers, "calibrate", run, "fit the noise around a model's classes, for probabilities", _EXAMPLES
     )
     parser.add_argument("model", metavar="MODEL.json", help="a saved partition or network")
-    parser.add_argument("data", metavar="DATA", help=_options.DATA_HELP)
+    _options.add_data(parser)
     parser.add_argument(
         "-o", "--output", required=True, metavar="MIXTURE.json", help="where to save the mixture"
     )
@@ -39,22 +39,24 @@ def register(subparsers: Any) -> None:
     )
     _options.add_features_option(parser)
     parser.add_argument("--skip-missing", action="store_true", help="drop rows that have a missing value")
-    _options.add_reading_options(parser)
+    parser.set_defaults(weights=None)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    _options.refuse_overwriting(arguments.output, arguments.data, arguments.model)
+    _options.refuse_overwriting(arguments.output, *arguments.data, arguments.model)
     partition = partition_of(load_rule(arguments.model))
-    with atomic_path(arguments.output) as temporary:
-        X, y = read_with_classes(partition, arguments)
+    with atomic_path(arguments.output) as temporary, progress_bar() as report:
+        (X, y, _), units = read_for_model(partition, arguments, report)
         mixture = sepcore.calibrate(partition, X, y)
-        sepcore.save(mixture, temporary)
+        sepcore.save(with_units(mixture, units), temporary)
     decided = partition.predict(X)
-    write_fields(
-        ("rows", f"{len(X):,}"),
-        ("classes", listed(mixture.classes.tolist())),
-        ("mixture", counted(len(mixture.means), "Gaussian")),
-        *([] if y is None else _scores(mixture, X, y, decided)),
+    write_lines(
+        fields(
+            ("rows", f"{len(X):,}"),
+            ("classes", listed(mixture.classes.tolist())),
+            ("mixture", counted(len(mixture.means), "Gaussian")),
+            *([] if y is None else _scores(mixture, X, y, decided)),
+        )
     )
     if absent := set(partition.classes.tolist()) - set((decided if y is None else y).tolist()):
         say(f"note: no row has the class {listed(sorted(absent))}, so the model's cells stand in for it")

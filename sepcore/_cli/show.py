@@ -9,19 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sepcore._base.atomic import atomic_path
+import sepcore
 from sepcore._base.text import counted, listed
 from sepcore._cli import _options
-from sepcore._cli._console import UsageError, say, write_line
-from sepcore._cli._findings import findings, rounded_up
-from sepcore._cli._models import describe_network, load_rule, network_of
-from sepcore._cli._rows import opened_for_model, say_skipped
-from sepcore._cli._rule import rule_in_words
+from sepcore._cli._console import UsageError, progress_bar, say, write_lines
+from sepcore._cli._findings import findings, importance, rounded_up
+from sepcore._cli._models import describe_network, describe_shape, has_probabilities, network_of
+from sepcore._cli._rows import ModelRows
+from sepcore._cli._rule import components_in_words, rule_in_words
 from sepcore._model.network import partition_of
 
 if TYPE_CHECKING:
-    from sepcore import Network, Partition
+    from sepcore import Network
     from sepcore._jobs.summary import Summary
+    from sepcore._model.base import Model
+    from sepcore._tables.complete_rows import Rows
 
 _EXAMPLES = """
 sepcore show model.json
@@ -35,37 +37,42 @@ def register(subparsers: Any) -> None:
     parser = _options.add_command(
         subparsers, "show", run, "describe a model, score it on data, or draw it", _EXAMPLES
     )
-    parser.add_argument("model", metavar="MODEL.json", help="a saved partition or network")
-    parser.add_argument("--data", metavar="DATA", help=_options.DATA_HELP)
+    parser.add_argument(
+        "model", nargs="?", metavar="MODEL.json", help="a saved partition, network or mixture"
+    )
+    _options.add_data(parser, "--data")
     parser.add_argument("--label", metavar="COLUMN", help="the data's column of true classes")
     parser.add_argument("--plot", metavar="FILE", help=f"draw to a {', '.join(_PICTURES)} file")
     _options.add_features_option(parser)
-    parser.add_argument("--skip-missing", action="store_true", help="drop rows that have a missing value")
+    _options.add_row_options(parser)
     _options.add_network_options(parser)
-    _options.add_reading_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.label and not arguments.data:
-        raise UsageError("--label needs --data")
-    _options.refuse_overwriting(arguments.plot, arguments.data, arguments.model)
-    if arguments.plot:
-        _options.output_kind(arguments.plot, _PICTURES, "plot")
-    model = load_rule(arguments.model)
-    partition, network = partition_of(model), network_of(model, arguments)
-    lines = [*rule_in_words(partition), "", *_guarantee(network)]
-    plotted: list[np.ndarray] = []
-    if arguments.data:
-        summary = _summarise(partition, arguments)
-        lines += ["", *findings(partition, summary)]
-        if summary.plotted:
-            plotted = summary.plotted.columns()
-            if len(plotted[0]) < summary.predicted.sum():
-                say(f"the plot shows {counted(len(plotted[0]), 'row')}, drawn at random")
-    if arguments.plot:  # Before the text, which a closed pipe may cut short.
-        _draw(arguments.plot, network, *plotted)
-    for line in lines:
-        write_line(line)
+    if not arguments.model:  # --data takes all the names that follow it.
+        if len(arguments.data or ()) < 2:
+            raise UsageError("name a MODEL.json (see sepcore show --help)")
+        arguments.model = arguments.data.pop()
+    if (arguments.label or arguments.weights) and not arguments.data:
+        raise UsageError("--label and --weights need --data")
+    _options.refuse_shared_columns(arguments)
+    _options.refuse_overwriting(arguments.plot, *(arguments.data or ()), arguments.model)
+    kind = arguments.plot and _options.output_kind(arguments.plot, _PICTURES, "plot")
+    model: Any = sepcore.load(arguments.model)
+    summary, sample = _summarise(model, arguments) if arguments.data else (None, None)
+    lines = [*findings(model, summary)] if summary else [f"classes: {listed(model.classes.tolist(), 100)}"]
+    if has_probabilities(model):
+        lines += ["", *components_in_words(model)]
+    else:
+        partition, model = partition_of(model), network_of(model, arguments)
+        lines += ["", *rule_in_words(partition), ""]
+        lines += [*importance(partition, summary.spread.deviation), ""] if summary else []
+        lines += [f"shape: {describe_shape(partition)}", *_guarantee(model)]
+    if kind:  # Before the text, which a closed pipe may cut short.
+        if summary and sample and len(sample.matrix) < summary.n_rows:
+            say(f"the plot shows {counted(len(sample.matrix), 'row')}, drawn at random")
+        _draw(arguments.plot, kind, model, sample)
+    write_lines(lines)
 
 
 def _guarantee(network: Network) -> Iterator[str]:
@@ -77,30 +84,33 @@ def _guarantee(network: Network) -> Iterator[str]:
     yield f"  same labels as the partition: {'yes' if certificate.labels_correct else 'not proven'}"
 
 
-def _summarise(partition: Partition, arguments: argparse.Namespace) -> Summary:
+def _summarise(model: Model, arguments: argparse.Namespace) -> tuple[Summary, Rows]:
+    """The summary, and its sample of rows with their labels spelt out."""
     from sepcore._jobs.summary import Summary
+    from sepcore._tables.labels import KnownLabels
 
-    summary = Summary(partition, bool(arguments.label), bool(arguments.plot))
-    with opened_for_model(partition, arguments) as (table, features, label, report):
-        summary.read(table, features, label, arguments.skip_missing, report)
-    say_skipped(summary.skipped)
-    if summary.score and summary.score.unknown:
-        unknown = listed(summary.score.unknown)
-        warnings.warn(f"the model has no class {unknown}; such rows count as errors", stacklevel=1)
-    return summary
+    summary, labels = Summary(model, bool(arguments.label)), KnownLabels(model.classes, lacking=None)
+    with progress_bar() as report:
+        for rows in ModelRows(model, arguments, labels, report):
+            summary.add(rows)
+    if not summary.n_rows:
+        raise ValueError(f"every weight in column {arguments.weights!r} is 0")
+    if labels.unknown:
+        warnings.warn(
+            f"the model has no class {listed(labels.unknown)}; such rows count as errors", stacklevel=1
+        )
+    sample = summary.sample.rows()
+    return summary, sample if sample.labels is None else sample._replace(labels=labels.spelt(sample.labels))
 
 
-def _draw(
-    path: str, network: Network, matrix: np.ndarray | None = None, labels: np.ndarray | None = None
-) -> None:
-    from sepcore.plot._overview import overview
+def _draw(path: str, kind: str, model: Model, sample: Rows | None) -> None:
+    from sepcore._jobs.doubts import NoCalls
+    from sepcore.plot._overview import save_overview
 
-    kind = _options.output_kind(path, _PICTURES)
-    with atomic_path(path) as temporary, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        overview(network, matrix, labels).savefig(temporary, format=kind[1:], dpi=150)
-    # Matplotlib warns once for each character that its font lacks.
-    lacking = "the plot's font lacks some characters of the labels; name another in your matplotlibrc"
-    for message in dict.fromkeys(lacking if "Glyph" in str(w.message) else str(w.message) for w in caught):
-        warnings.warn(message, stacklevel=1)
+    matrix = labels = no_calls = None
+    if sample:
+        matrix, labels, no_calls = sample.matrix, sample.labels, np.zeros(len(sample.matrix), bool)
+        for rows in NoCalls(doubtful=True).find(model, matrix).values():
+            no_calls |= rows
+    save_overview(path, kind, model, matrix, labels, no_calls)
     say(f"drew {path}")

@@ -5,7 +5,9 @@ from __future__ import annotations
 import collections
 import itertools
 import pickle
+import time
 from collections.abc import Generator
+from typing import Any
 
 from sepcore._base.extras import require
 from sepcore._jobs.predictions import Predictor
@@ -15,6 +17,7 @@ from sepcore._tables.writers import Answers
 
 _TASK_CELLS = 1 << 20
 _WAIT_SECONDS = 30
+_POLL_SECONDS = 0.25
 
 
 def answers_from_cluster(address: str, predictor: Predictor, table: Table) -> Generator[Answers, None, None]:
@@ -30,7 +33,7 @@ def answers_from_cluster(address: str, predictor: Predictor, table: Table) -> Ge
     except (OSError, ValueError) as error:
         raise ConnectionError(f"cannot reach the scheduler at {address} ({error})") from None
     with client:
-        client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+        _wait_for_a_worker(client, address)
         # A task, unlike scattered data, is run again if the worker that holds its result dies.
         shared = client.submit(pickle.loads, pickle.dumps(predictor), pure=False)
         tasks = (client.submit(_answer, shared, piece, pure=False) for piece in pieces)
@@ -39,12 +42,33 @@ def answers_from_cluster(address: str, predictor: Predictor, table: Table) -> Ge
             ahead = 2 * max(1, sum(client.nthreads().values()))
             running.extend(itertools.islice(tasks, max(0, ahead - len(running))))
             try:
-                batches = running.popleft().result()
+                batches = _result(running.popleft(), client, address)
             except (distributed.KilledWorker, distributed.CancelledError) as error:
                 raise RuntimeError(f"the cluster at {address} gave up: {error}") from None
             for answers in batches:
                 answers.fraction_done = done / len(pieces)
                 yield answers
+
+
+def _result(task: Any, client: Any, address: str) -> list[Answers]:
+    """A task whose last worker is lost would wait for another for ever."""
+    import distributed
+
+    while True:
+        try:
+            return task.result(timeout=_POLL_SECONDS)
+        except distributed.TimeoutError:
+            if task.status == "error":
+                raise
+            _wait_for_a_worker(client, address)
+
+
+def _wait_for_a_worker(client: Any, address: str) -> None:
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while not client.nthreads():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"the cluster at {address} has had no worker for {_WAIT_SECONDS} s")
+        time.sleep(_POLL_SECONDS)
 
 
 def _answer(predictor: Predictor, piece: ParquetTable) -> list[Answers]:

@@ -1,41 +1,38 @@
-"""What a partition makes of a table, gathered block by block, in memory that does not grow with the rows."""
+"""What a model makes of a table, gathered block by block, in memory that does not grow with the rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import collections
 
 import numpy as np
-import pyarrow as pa
 
-from sepcore._model.base import replaced
-from sepcore._model.partition import Partition, cell_classes
-from sepcore._tables import arrays
-from sepcore._tables.features import check_gaps, missing_fault, stack
-from sepcore._tables.labels import class_positions, is_blank, read_labels
-from sepcore._tables.table import Block, Table, TableError
+from sepcore._jobs.doubts import FAR, NoCalls
+from sepcore._model.base import Model, class_positions_of, classifier_of, feature_count
+from sepcore._tables.complete_rows import Rows
 
 # The confusion matrix of more classes would take longer to add up than a block takes to read.
 _MOST_CONFUSED_CLASSES = 1024
-# A column with more labels than this that the model lacks is not one of classes. The rest are only counted.
-_MOST_UNKNOWN_LABELS = 100
-# A plot shows no more with more rows than these, and they must fit in memory.
-_PLOTTED_ROWS, _PLOTTED_NUMBERS = 2**20, 2**24
+# A plot or a median shows no more with more rows than these, and they must fit in memory.
+_SAMPLED_ROWS, _SAMPLED_NUMBERS = 2**18, 2**23
 
 
 class Spread:
     """Each feature's standard deviation, from sums that are merged without cancellation."""
 
     def __init__(self, n_features: int) -> None:
-        self._rows, self._mean, self.deviation = 0, np.zeros(n_features), np.zeros(n_features)
+        self._total, self._mean, self.deviation = 0.0, np.zeros(n_features), np.zeros(n_features)
 
-    def add(self, matrix: np.ndarray) -> None:
-        self._rows += len(matrix)
-        share = len(matrix) / self._rows
+    def add(self, matrix: np.ndarray, weights: np.ndarray | None) -> None:
+        total = len(matrix) if weights is None else weights.sum()
+        self._total += total
+        share = total / self._total
         # Squares of very large or small readings would leave float64's range.
         unit = np.abs(matrix).max(axis=0).clip(np.finfo(float).tiny)
         scaled = matrix / unit
-        shift = scaled.mean(axis=0) * unit - self._mean
-        within = np.hypot(self.deviation * (1 - share) ** 0.5, scaled.std(axis=0) * unit * share**0.5)
+        mean = np.average(scaled, 0, weights)
+        deviation = np.sqrt(np.average((scaled - mean) ** 2, 0, weights))
+        shift = mean * unit - self._mean
+        within = np.hypot(self.deviation * (1 - share) ** 0.5, deviation * unit * share**0.5)
         self.deviation = np.hypot(within, shift * (share * (1 - share)) ** 0.5)
         self._mean += share * shift
 
@@ -43,104 +40,76 @@ class Spread:
 class Score:
     """Rows by their true class. Position c stands for every label that the model lacks."""
 
-    def __init__(self, partition: Partition) -> None:
-        self._classes = partition.classes
-        numbers = np.arange(len(self._classes) + 1)
-        cells = cell_classes(partition).reshape(partition.shape)
-        self._numbered = replaced(partition, labels=cells, classes=numbers)
-        self.totals, self.right = np.zeros((2, len(numbers)), np.int64)
-        is_small = len(self._classes) <= _MOST_CONFUSED_CLASSES
-        self.confusion = np.zeros((len(numbers), len(numbers)), np.int64) if is_small else None
-        self.unknown: dict[object, None] = {}
+    def __init__(self, n_classes: int) -> None:
+        self.totals, self.right = np.zeros((2, n_classes + 1))
+        self.confusion = np.zeros((n_classes + 1,) * 2) if n_classes <= _MOST_CONFUSED_CLASSES else None
 
-    def add(self, matrix: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Count the rows, and return their labels as the model spells them."""
-        positions, unknown = class_positions(labels, self._classes)
-        self.unknown.update(dict.fromkeys(unknown[: _MOST_UNKNOWN_LABELS - len(self.unknown)]))
-        true = np.minimum(positions, len(self._classes))
-        if self.confusion is None:
-            np.add.at(self.totals, true, 1)
-            np.add.at(self.right, true[self._numbered.predict(matrix) == true], 1)
-        else:
-            self.confusion += self._numbered.confusion(matrix, true)
-            self.totals, self.right = self.confusion.sum(axis=1), self.confusion.diagonal()
-        return np.array([*self._classes.tolist(), *unknown], dtype=object)[positions]
+    def add(self, true: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> None:
+        size = len(self.totals)
+        true = np.minimum(true, size - 1)
+        self.totals += np.bincount(true, weights, size)
+        self.right += np.bincount(true, (true == predicted) * (1 if weights is None else weights), size)
+        if self.confusion is not None:
+            self.confusion += np.bincount(true * size + predicted, weights, size**2).reshape(size, size)
 
 
 class RandomRows:
-    """All rows, or if they are too many for a plot, a share of them drawn evenly from the whole table."""
+    """All rows, or if they are too many, a share of them drawn evenly from the whole table."""
 
     def __init__(self, n_features: int) -> None:
-        self._most = max(min(_PLOTTED_ROWS, _PLOTTED_NUMBERS // n_features), 2)
+        self._most = max(min(_SAMPLED_ROWS, _SAMPLED_NUMBERS // n_features), 2)
         self._rng, self._share, self._size = np.random.default_rng(0), 1.0, 0
-        self._pieces: list[list[np.ndarray]] = []
+        self._pieces: list[Rows] = []
 
-    def add(self, *columns: np.ndarray) -> None:
-        self._pieces.append(self._thinned(list(columns), self._share))
-        self._size += len(self._pieces[-1][0])
+    def add(self, rows: Rows) -> None:
+        self._pieces.append(self._thinned(rows, self._share))
+        self._size += len(self._pieces[-1].matrix)
         while self._size > self._most:
-            self._pieces, self._share = [self._thinned(self.columns(), 0.5)], self._share / 2
-            self._size = len(self._pieces[0][0])
+            self._pieces, self._share = [self._thinned(self.rows(), 0.5)], self._share / 2
+            self._size = len(self._pieces[0].matrix)
 
-    def columns(self) -> list[np.ndarray]:
-        return [np.concatenate(pieces) for pieces in zip(*self._pieces, strict=True)]
+    def rows(self) -> Rows:
+        return Rows.joined(self._pieces)
 
-    def _thinned(self, columns: list[np.ndarray], share: float) -> list[np.ndarray]:
-        kept = self._rng.random(len(columns[0])) < share
-        return [column[kept] for column in columns]
+    def _thinned(self, rows: Rows, share: float) -> Rows:
+        return rows.where(self._rng.random(len(rows.matrix)) < share)
+
+
+def _total(chosen: np.ndarray, weights: np.ndarray | None) -> float:
+    return float(np.count_nonzero(chosen) if weights is None else weights[chosen].sum())
 
 
 class Summary:
-    """The complete rows of a table: how many each class gets, and with labels, how many of those rightly."""
+    """How many rows, by weight, each class gets; and with labels, how many of those rightly."""
 
-    def __init__(self, partition: Partition, has_labels: bool, for_plot: bool) -> None:
-        self._partition, n_features = partition, partition.projections.shape[1]
-        self.predicted = np.zeros(len(partition.classes), np.int64)
-        self.in_support = self.skipped = 0
-        self.spread = Spread(n_features)
-        self.score = Score(partition) if has_labels else None
-        self.plotted = RandomRows(n_features) if for_plot else None
+    def __init__(self, model: Model, has_labels: bool) -> None:
+        self._model, n_features = classifier_of(model), feature_count(model)
+        self.n_rows, self.has_whole_weights = 0, True
+        self.predicted = np.zeros(len(model.classes))
+        # The rows that `predict --no-call` leaves without a label, by cause.
+        self.no_calls: dict[str, float] = collections.defaultdict(float)
+        self.in_support: float | None = None
+        self.spread, self.sample = Spread(n_features), RandomRows(n_features)
+        self.score = Score(len(model.classes)) if has_labels else None
 
-    def read(
-        self,
-        table: Table,
-        features: list[int],
-        label: list[int],
-        skip_missing: bool,
-        report: Callable[[float | None, str], None],
-    ) -> None:
-        """`label` holds the column of labels, if there is one."""
-        n_labels = 0
-        for block in table.blocks(features, label):
-            matrix = stack(block.numbers, block.size)
-            complete = np.isfinite(matrix).all(axis=1)
-            if not complete.all():
-                check_gaps(table, block, features, matrix, skip_missing)
-            if label:
-                blank = is_blank(block.cells[0])
-                if blank.any() and not skip_missing:
-                    raise missing_fault(table, block, int(blank.argmax()), label[0])
-                complete &= ~blank
-                n_labels += block.size - int(np.count_nonzero(blank))
-            self.skipped += block.size - int(np.count_nonzero(complete))
-            if complete.any():
-                self._add(block, matrix, complete)
-            report(block.fraction_read, "reading")
-        if not self.predicted.any():
-            cause = "every row has a missing value; choose other columns with --features"
-            if not self.skipped or (label and not n_labels):
-                cause = "the column of labels is empty" if self.skipped else "the file has no rows"
-            raise TableError(f"{table.name}: {cause}")
-
-    def _add(self, block: Block, matrix: np.ndarray, complete: np.ndarray) -> None:
-        matrix = matrix if complete.all() else matrix[complete]
-        self.predicted += self._partition.count(matrix, by="class")
-        self.in_support += int(np.count_nonzero(self._partition.contains(matrix)))
+    def add(self, rows: Rows) -> None:
+        if rows.weights is not None:
+            self.has_whole_weights &= bool((rows.weights == np.floor(rows.weights)).all())
+            rows = rows.where(rows.weights > 0)
+        matrix, labels, weights = rows
+        if not len(matrix):
+            return
+        self.n_rows += len(matrix)
+        predicted = class_positions_of(self._model, matrix)
+        self.predicted += np.bincount(predicted, weights, len(self.predicted))
+        called = np.ones(len(matrix), bool)
+        for cause, doubtful in NoCalls(doubtful=True).find(self._model, matrix).items():
+            if cause != FAR:
+                self.in_support = (self.in_support or 0) + _total(~doubtful, weights)
+            self.no_calls[cause] += _total(doubtful & called, weights)
+            called &= ~doubtful
         with np.errstate(all="ignore"):
-            self.spread.add(matrix)
-        columns = [matrix]
-        if self.score:
-            labels = read_labels(pa.chunked_array([block.cells[0].filter(arrays.from_numpy(complete))]))
-            columns.append(self.score.add(matrix, labels))
-        if self.plotted:
-            self.plotted.add(*columns)
+            self.spread.add(matrix, weights)
+        if self.score and labels is not None:
+            self.score.add(labels, predicted, weights)
+        self.sample.add(rows)

@@ -1,5 +1,6 @@
-"""Table files, read and written in blocks: delimited text, Parquet and .npy."""
+"""Table files, read and written in blocks: delimited text, workbooks, Parquet and .npy."""
 
 from sepcore._base.extras import require
 
-require("pyarrow", "cli")
+# Arrow would otherwise take over SIGINT and SIGTERM while it parses, and sometimes lose one.
+require("pyarrow", "cli").enable_signal_handlers(False)

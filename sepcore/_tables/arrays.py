@@ -16,8 +16,8 @@ from sepcore._base.text import label_text
 _DTYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "?bBhHiIqQefd")}
 
 
-def from_texts(texts: Iterable[str]) -> pa.Array:
-    encoded = [text.encode(errors="replace") for text in texts]
+def from_texts(texts: Iterable[str], errors: str = "backslashreplace") -> pa.Array:
+    encoded = [text.encode(errors=errors) for text in texts]
     offsets = np.zeros(len(encoded) + 1, np.int32)
     np.cumsum([len(text) for text in encoded], out=offsets[1:])
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]

@@ -1,118 +1,134 @@
-"""A whole table in memory, for fitting, scoring and plotting."""
+"""The rows of one or more tables that have all their features, their label and their weight."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from sepcore._tables import arrays
-from sepcore._tables.features import infinite_fault, missing_fault, text_fault
-from sepcore._tables.labels import is_blank, read_labels
-from sepcore._tables.table import Block, Numbers, Table, TableError
+from sepcore._base.interrupts import raise_pending
+from sepcore._tables.features import UnitCheck, check_gaps, stack, text_fault
+from sepcore._tables.labels import MISSING, MISSING_CAUSE, LabelReader
+from sepcore._tables.numbers import Numbers
+from sepcore._tables.table import Block, Table, TableError
 
 
-@dataclass
-class CompleteRows:
-    """The complete rows of a table: `matrix` has the columns `columns`, and `skipped` rows had gaps."""
+@dataclasses.dataclass
+class Columns:
+    """What to read of a table. Each of the `candidates` moves to `features` once it shows a number."""
+
+    features: list[int]
+    label: int | None = None
+    weights: int | None = None
+    candidates: list[int] = dataclasses.field(default_factory=list)
+
+
+class Rows(NamedTuple):
+    """`labels` are the numbers that a LabelReader gave."""
 
     matrix: np.ndarray
-    columns: list[int]
     labels: np.ndarray | None
-    skipped: int
+    weights: np.ndarray | None
+
+    @staticmethod
+    def joined(batches: Iterable[Rows]) -> Rows:
+        parts = zip(*batches, strict=True)
+        return _as_rows(None if part[0] is None else np.concatenate(part) for part in parts)
+
+    def where(self, chosen: np.ndarray) -> Rows:
+        return self if chosen.all() else _as_rows(None if part is None else part[chosen] for part in self)
 
 
-@dataclass
-class _Column:
-    """One column so far. Whether its faults matter is known only once it has been read to the end."""
-
-    position: int
-    pieces: list[np.ndarray] = field(default_factory=list)
-    has_numbers: bool = False
-    text: TableError | None = None
-    infinite: TableError | None = None
-    missing: tuple[int, TableError] | None = None
-
-    def add(self, table: Table, block: Block, start: int, numbers: Numbers, optional: bool) -> None:
-        values = np.array(numbers.values, np.float64)
-        finite = np.isfinite(values)
-        self.has_numbers |= bool(finite.any())
-        if numbers.first_text and not self.text:
-            advice = ", but other cells of the column are; mend it, or leave it out with --features"
-            self.text = text_fault(table, block, self.position, numbers, advice if optional else "")
-        if self.text:
-            if self.has_numbers or not optional:
-                raise self.text
-            return
-        self.pieces.append(values)
-        if not self.infinite and np.isinf(values).any():
-            self.infinite = infinite_fault(table, block, int(np.isinf(values).argmax()), self.position)
-        if not self.missing and np.isnan(values).any():
-            row = int(np.isnan(values).argmax())
-            self.missing = (start + row, missing_fault(table, block, row, self.position))
+def _as_rows(parts: Iterable[Any]) -> Rows:
+    return Rows(*parts)
 
 
-def read_complete_rows(
-    table: Table,
-    required: Sequence[int],
-    optional: Sequence[int],
-    label: int | None,
-    skip_missing: bool,
-    report: Callable[[float | None, str], None],
-    weighted: bool = False,
-) -> CompleteRows:
-    """Read the `required` columns as numbers, and those of `optional` that turn out to hold numbers.
+@dataclasses.dataclass
+class RowReader:
+    """Refuses a row with a gap or, with `skip_missing`, counts it as `skipped`."""
 
-    If `weighted`, the first required column holds weights.
-    """
-    columns = [_Column(position) for position in [*required, *optional]]
-    labels: list[pa.Array] = []
-    gaps: list[tuple[int, TableError]] = []
-    rows = 0
-    for block in table.blocks([column.position for column in columns], [] if label is None else [label]):
-        for index, (column, numbers) in enumerate(zip(columns, block.numbers, strict=True)):
-            column.add(table, block, rows, numbers, optional=index >= len(required))
-        if weighted and (negative := block.numbers[0].values < 0).any():
-            raise table.fault(block, int(negative.argmax()), required[0], "a weight cannot be negative")
-        labels += block.cells
-        if label is not None and not gaps and (blank := is_blank(block.cells[0])).any():
-            gaps.append((rows + int(blank.argmax()), missing_fault(table, block, int(blank.argmax()), label)))
-        rows += block.size
-        report(block.fraction_read, "reading")
-    if not rows:
-        raise TableError(f"{table.name}: the file has no rows")
-    columns = [column for index, column in enumerate(columns) if index < len(required) or column.has_numbers]
-    for column in columns:
-        if column.infinite:
-            raise column.infinite
-    gaps += [column.missing for column in columns if column.missing]
-    if gaps and not skip_missing:
-        raise min(gaps, key=lambda gap: gap[0])[1]
-    return _complete_rows(table, columns, pa.chunked_array(labels) if labels else None, rows)
+    labels: LabelReader | None
+    units: UnitCheck
+    skip_missing: bool
+    report: Callable[[float | None, str], None]
+    skipped: int = 0
 
-
-def _complete_rows(
-    table: Table, columns: list[_Column], labels: pa.ChunkedArray | None, rows: int
-) -> CompleteRows:
-    matrix = np.empty((rows, len(columns)))
-    for index, column in enumerate(columns):
-        matrix[:, index] = np.concatenate(column.pieces)
-        column.pieces.clear()
-    complete = ~np.isnan(matrix).any(axis=1)
-    if labels is not None:
-        blank = np.concatenate([is_blank(piece) for piece in labels.chunks])
-        if blank.all():
+    def read(self, table: Table, columns: Columns) -> Iterator[Rows]:
+        """Yield the complete rows of each block. A table that has none is an error."""
+        weights = [] if columns.weights is None else [columns.weights]
+        wanted = [*weights, *columns.features, *columns.candidates]
+        faults: dict[int, Callable[[], TableError]] = {}
+        n_rows = n_complete = n_labels = 0
+        for block in table.blocks(wanted, [] if columns.label is None else [columns.label]):
+            raise_pending()
+            found = dict(zip(wanted, block.numbers, strict=True))
+            self._admit_candidates(table, block, columns, found, faults)
+            self.units.check(table, columns.features)
+            used = [*weights, *columns.features]
+            block.numbers = [found[column] for column in used]
+            matrix = stack(block.numbers, block.size)
+            complete = np.isfinite(matrix).all(axis=1)
+            labels = None
+            if self.labels and columns.label is not None:
+                labels = self.labels.read(table, block, columns.label)
+                n_labels += int(np.count_nonzero(has_label := labels != MISSING))
+                row = int(has_label.argmin())
+                if not has_label[row] and not self.skip_missing and complete[: row + 1].all():
+                    raise table.fault(block, row, columns.label, MISSING_CAUSE)
+            if not complete.all():
+                check_gaps(table, block, used, matrix, self.skip_missing)
+            if weights and (negative := matrix[:, 0] < 0).any():
+                raise table.fault(block, int(negative.argmax()), weights[0], "a weight cannot be negative")
+            complete &= labels is None or labels != MISSING
+            rows = Rows(matrix[:, len(weights) :], labels, matrix[:, 0] if weights else None).where(complete)
+            n_rows, n_complete = n_rows + block.size, n_complete + len(rows.matrix)
+            if len(rows.matrix):
+                yield rows
+            self.report(block.fraction_read, "reading")
+        self.skipped += n_rows - n_complete
+        if not n_rows:
+            raise TableError(f"{table.name}: the file has no rows")
+        if columns.label is not None and not n_labels:
             raise TableError(f"{table.name}: the column of labels is empty")
-        complete &= ~blank
-        labels = labels.filter(arrays.from_numpy(complete))
-    kept = int(np.count_nonzero(complete))
-    if not kept:
-        raise TableError(f"{table.name}: every row has a missing value; choose other columns with --features")
-    return CompleteRows(
-        matrix if kept == rows else matrix[complete],
-        [column.position for column in columns],
-        None if labels is None else read_labels(labels),
-        rows - kept,
-    )
+        if not n_complete:
+            raise TableError(
+                f"{table.name}: every row has a missing value; choose other columns with --features"
+            )
+
+    def _admit_candidates(
+        self,
+        table: Table,
+        block: Block,
+        columns: Columns,
+        found: dict[int, Numbers],
+        faults: dict[int, Callable[[], TableError]],
+    ) -> None:
+        """`faults` has what would be wrong with each candidate so far, should it turn out to hold numbers."""
+        admitted = set()
+        for column in columns.candidates:
+            numbers = found[column]
+            has_numbers = not np.isnan(numbers.values).all()
+            if numbers.first_text:
+                advice = ", but other cells of the column are; mend it, or leave it out with --features"
+                faults.setdefault(
+                    column, functools.partial(text_fault, table, block, column, numbers, advice)
+                )
+            elif not has_numbers and not self.skip_missing:
+                faults.setdefault(column, functools.partial(table.fault, block, 0, column, MISSING_CAUSE))
+            if has_numbers:
+                if column in faults:
+                    raise faults[column]()
+                admitted.add(column)
+        if admitted:
+            columns.features = sorted({*columns.features, *admitted})
+            columns.candidates = [column for column in columns.candidates if column not in admitted]
+
+    def gather(self, batches: Iterable[Rows]) -> Rows:
+        """All rows in memory. Those that came before a candidate's first number lack that feature."""
+        read = list(batches)
+        width = read[-1].matrix.shape[1]
+        self.skipped += sum(len(rows.matrix) for rows in read if rows.matrix.shape[1] < width)
+        return Rows.joined(rows for rows in read if rows.matrix.shape[1] == width)

@@ -8,7 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from sepcore._base.text import counted, listed, shortened
-from sepcore._tables.table import Block, Numbers, Table, TableError
+from sepcore._base.units import Units, check_units, same_unit
+from sepcore._tables.labels import MISSING_CAUSE
+from sepcore._tables.numbers import Numbers
+from sepcore._tables.table import Block, Table, TableError
 
 
 def match_features(
@@ -19,19 +22,23 @@ def match_features(
     `spare` are columns that the command uses for something else.
     """
     # A model fitted to a file without a header knows its features as column1, column2, ...
-    numbered = names is not None and all(re.fullmatch(r"column[0-9]+", name) for name in names)
-    if names is not None and table.has_header and (not numbered or set(names) <= set(table.columns)):
+    numbers = [re.fullmatch("column([0-9]{1,9})", name) for name in names or ()]
+    numbered = bool(names) and all(numbers)
+    if names and ((table.has_header and not numbered) or (numbered and set(names) <= set(table.columns))):
         return table.find(names)
-    columns = list(range(len(table.columns)))
-    if len(columns) == count and all(is_named(table, column) for column in columns):
-        return columns
-    if names is not None and numbered and not table.has_header and set(names) <= set(table.columns):
-        return table.find(names)
-    columns = [column for column in columns if table.holds_numbers(column) and is_named(table, column)]
+    columns = [column for column in range(len(table.columns)) if is_named(table, column)]
+    if len(columns) != count or len(table.columns) != count:
+        columns = [column for column in columns if table.holds_numbers(column)]
     if len(columns) != count:
         columns = [column for column in columns if column not in spare]
     if len(columns) == count:
-        return columns
+        # The file lacks some of the model's columns, such as the label's. The others keep their order.
+        ranks = (
+            np.argsort([int(number[1]) for number in numbers if number]).argsort()
+            if numbered
+            else range(count)
+        )
+        return [columns[rank] for rank in ranks]
     unnamed = "the model's features have no names" if table.has_header else "the file has no header"
     raise TableError(
         f"{table.name}: {unnamed}, and the model takes {counted(count, 'feature')} where the file has "
@@ -41,10 +48,38 @@ def match_features(
 
 
 def is_named(table: Table, column: int) -> bool:
-    """False for the row numbers that pandas and R save beside a table."""
-    return not re.fullmatch(
+    """False for the index that pandas and R save beside a table."""
+    return column not in table.index_columns and not re.fullmatch(
         r"|__index_level_[0-9]+__|__null_dask_index__|Unnamed: [0-9]+", table.columns[column]
     )
+
+
+class UnitCheck:
+    """Refuses features in other units than a model's, or than those of an earlier file."""
+
+    def __init__(self, of_model: Units | None = None) -> None:
+        self._of_model = of_model
+        self._first: dict[int, tuple[str, str]] = {}
+
+    def check(self, table: Table, features: Sequence[int]) -> None:
+        if not table.units:
+            return
+        stated, names = [*map(table.units.get, features)], [table.columns[column] for column in features]
+        check_units(stated, self._of_model, names, table.name)
+        if all(source == table.name for source, _ in self._first.values()):
+            self._first.clear()  # The first file may still gain features.
+        for at, unit in enumerate(stated):
+            source, first = self._first.setdefault(at, (table.name, unit)) if unit else (None, None)
+            if unit and first and not same_unit(unit, first):
+                raise TableError(
+                    f"{table.name} has {names[at]!r} in {unit!r:.40}, but {source} has it in {first!r:.40}; "
+                    "convert one of them"
+                )
+
+    def stated(self, count: int) -> Units:
+        """The unit of each feature, as far as the model or the files have told."""
+        known = self._of_model or (None,) * count
+        return tuple(known[at] or self._first.get(at, (None, None))[1] for at in range(count))
 
 
 def stack(numbers: Sequence[Numbers], size: int) -> np.ndarray:
@@ -70,19 +105,14 @@ def check_gaps(
     numbers, column = block.numbers[feature], features[feature]
     if numbers.first_text and numbers.first_text[0] == row:
         raise text_fault(table, block, column, numbers)
-    fault = infinite_fault if np.isinf(matrix[row, feature]) else missing_fault
-    raise fault(table, block, row, column)
+    too_large = "the number is infinite, or too large for float64"
+    raise table.fault(block, row, column, too_large if np.isinf(matrix[row, feature]) else MISSING_CAUSE)
 
 
 def text_fault(table: Table, block: Block, column: int, numbers: Numbers, advice: str = "") -> TableError:
     assert numbers.first_text
     row, cell = numbers.first_text
-    return table.fault(block, row, column, f"{shortened(cell, 40)!r} {table.why_no_number(cell)}{advice}")
-
-
-def missing_fault(table: Table, block: Block, row: int, column: int) -> TableError:
-    return table.fault(block, row, column, "the value is missing; --skip-missing passes over such rows")
-
-
-def infinite_fault(table: Table, block: Block, row: int, column: int) -> TableError:
-    return table.fault(block, row, column, "the number is infinite, or too large for float64")
+    cause = table.why_no_number(cell, column)
+    return table.fault(
+        block, row, column, f"{shortened(cell, 40)!r} {cause}{advice * (cause == 'is not a number')}"
+    )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import urllib.parse
 import warnings
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from sepcore._base.text import Note, counted, listed
-from sepcore._tables.stream import ByteStream
+from sepcore._tables.stream import ByteStream, Stamp
 from sepcore._tables.table import TableError
 
 # These keep deleted and rewritten rows in their files. Only their logs say which files count.
@@ -23,7 +23,8 @@ class Part(NamedTuple):
 
     path: str
     name: str
-    keys: dict[str, str]
+    keys: dict[str, str | None]
+    stamp: Stamp
     gzipped: bool = False
     groups: range | None = None
     first_row: int = 0
@@ -49,8 +50,7 @@ def list_folder(folder: str) -> list[Part]:
         folders.sort(key=lambda name: os.path.islink(os.path.join(parent, name)))
         _refuse_table_formats(Path(parent), folder)
         steps = [step.partition("=") for step in relative.split(os.sep)]
-        keys = {key: urllib.parse.unquote(value) for key, equals, value in steps if equals}
-        keys = {key: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in keys.items()}
+        keys = {unquote(key): _key_value(value) for key, equals, value in steps if equals}
         for name in files:
             path = os.path.join(parent, name)
             if not name.startswith(("_", ".")) and (part := _as_part(path, keys)):
@@ -58,11 +58,17 @@ def list_folder(folder: str) -> list[Part]:
             elif not _MARKER.fullmatch(name):
                 passed.append(os.path.relpath(path, folder))
     if not parts:
-        raise TableError(f"{folder}: the folder holds no Parquet files")
+        raise TableError(
+            f"{folder}: the folder holds no Parquet files; for other files, pass {os.path.join(folder, '*')}"
+        )
     if passed:
         names = f"{counted(len(passed), 'name')} passed over: {listed(sorted(passed), 100)}"
         warnings.warn(f"{folder}: not Parquet, hidden or linked twice; {names}", Note, stacklevel=1)
     return sorted(parts, key=lambda part: _natural_order(part.name))
+
+
+def _key_value(text: str) -> str | None:
+    return None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
 
 
 def _is_hidden(folder: str) -> bool:
@@ -78,14 +84,14 @@ def _refuse_table_formats(place: Path, folder: str) -> None:
             )
 
 
-def _as_part(path: str, keys: dict[str, str]) -> Part | None:
+def _as_part(path: str, keys: dict[str, str | None]) -> Part | None:
     named = path.lower().removesuffix(".gz").endswith((".parquet", ".pq", ".parq"))
     if not named and not os.path.isfile(path):
         return None
     with open(path, "rb") as file:
         stream = ByteStream(file, path)
     is_parquet = named or stream.start.startswith(b"PAR1")
-    return Part(os.path.abspath(path), path, keys, stream.compressed) if is_parquet else None
+    return Part(os.path.abspath(path), path, keys, Stamp.of(path), stream.compressed) if is_parquet else None
 
 
 def _natural_order(name: str) -> tuple[list[str | int], str]:

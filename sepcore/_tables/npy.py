@@ -1,16 +1,17 @@
-"""NumPy's .npy files, memory-mapped."""
+"""NumPy's .npy files. They are read, not mapped: the map of a file that has shrunk kills its process."""
 
 from __future__ import annotations
 
 import itertools
-import mmap
 import tokenize
 from collections.abc import Iterator, Sequence
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
 from sepcore._tables import arrays
+from sepcore._tables.stream import Stamp
 from sepcore._tables.table import MAX_COLUMNS, Block, Table, TableError, numbered_columns, too_wide
 from sepcore._tables.typed import arrow_numbers, block_rows, exact_floats, row_namer
 
@@ -23,9 +24,10 @@ class NpyTable(Table):
     """An array of shape (N,) or (N, d), or of records. A complex column counts as two: real, imaginary."""
 
     def __init__(self, path: str, name: str) -> None:
-        self.name = name
+        self._path, self._stamp = path, Stamp.of(path)
         try:
-            self._array = array = np.lib.format.open_memmap(path, mode="r", max_header_size=_HEADER_BYTES)
+            # NumPy has no other public reader for every version of the header.
+            array = np.lib.format.open_memmap(path, mode="r", max_header_size=_HEADER_BYTES)
         except (ValueError, SyntaxError, OverflowError, tokenize.TokenError) as error:
             raise TableError(f"{name}: this .npy file is cut short, damaged or pickled ({error})") from None
         fields = array.dtype.names
@@ -38,32 +40,51 @@ class NpyTable(Table):
         found = list(itertools.islice(_columns(np.asarray(array), ""), MAX_COLUMNS + 1))
         if len(found) > MAX_COLUMNS:
             raise too_wide(name)
-        self._columns, self.has_header = [values for _, values in found], bool(fields)
-        self.columns = [field for field, _ in found] if fields else numbered_columns(len(found))
+        super().__init__(
+            name, [field for field, _ in found] if fields else numbered_columns(len(found)), bool(fields)
+        )
+        self._types = [values.dtype for _, values in found]
+        self._dtype, self._shape, self._offset = array.dtype, array.shape, array.offset
+        self._by_column = not array.flags.c_contiguous
 
     def holds_numbers(self, column: int) -> bool:
-        return self._columns[column].dtype.kind in _NUMBERS
+        return self._types[column].kind in _NUMBERS
 
     def cell_type(self, column: int) -> pa.DataType:
-        return _cells(self._columns[column][:0]).type
+        return _cells(np.empty(0, self._types[column])).type
 
     def blocks(self, numbers: Sequence[int], cells: Sequence[int]) -> Iterator[Block]:
-        total, step = len(self._array), block_rows(len(self.columns))
-        for start in range(0, total, step):
-            stop = min(start + step, total)
-            stored = [_cells(self._columns[column][start:stop]) for column in cells]
-            block = Block(stop - start, [], stored, row_namer(self.name, start), stop / total)
-            for column in numbers:
-                values = self._columns[column][start:stop]
-                block.numbers.append(
-                    exact_floats(values, self, block, column)
+        total = self._shape[0]
+        step = block_rows(sum(max(8, dtype.itemsize) for dtype in self._types))
+        with open(self._path, "rb") as file:
+            for start in range(0, total, step):
+                stop = min(start + step, total)
+                columns = [values for _, values in _columns(self._read(file, start, stop), "")]
+                block = Block(stop - start, [], [], row_namer(self.name, start), stop / total)
+                block.cells = [self._kept(columns[column], block, column) for column in cells]
+                block.numbers = [
+                    exact_floats(columns[column], self, block, column)
                     if self.holds_numbers(column)
-                    else arrow_numbers(_cells(values), self, block, column)
-                )
-            yield block
-            # Pages that were read would otherwise count as this process's memory until the end.
-            if hasattr(mmap, "MADV_DONTNEED") and isinstance(self._array.base, mmap.mmap):
-                self._array.base.madvise(mmap.MADV_DONTNEED)
+                    else arrow_numbers(_cells(columns[column], "replace"), self, block, column)
+                    for column in numbers
+                ]
+                yield block
+
+    def _read(self, file: BinaryIO, start: int, stop: int) -> np.ndarray:
+        rows = np.empty((stop - start, *self._shape[1:]), self._dtype, "F" if self._by_column else "C")
+        for at, run in enumerate(rows.T if self._by_column else [rows]):
+            file.seek(self._offset + (at * self._shape[0] + start) * (run.nbytes // len(run)))
+            if file.readinto(run.reshape(-1).view(np.uint8)) < run.nbytes:  # type: ignore[attr-defined]
+                raise TableError(f"{self.name}: the file shrank while it was read")
+        self._stamp.check(file.fileno(), self.name)
+        return rows
+
+    def _kept(self, values: np.ndarray, block: Block, column: int) -> pa.Array:
+        try:
+            return _cells(values)
+        except (UnicodeDecodeError, UnicodeEncodeError) as error:
+            row = values.tolist().index(error.object)
+            raise self.fault(block, row, column, f"{error.object!a:.40} is not UTF-8 text") from None
 
 
 def _columns(values: np.ndarray, name: str) -> Iterator[tuple[str, np.ndarray]]:
@@ -80,10 +101,10 @@ def _columns(values: np.ndarray, name: str) -> Iterator[tuple[str, np.ndarray]]:
         yield name, values
 
 
-def _cells(values: np.ndarray) -> pa.Array:
-    """Dates, durations and raw bytes become text."""
-    return (
-        arrays.from_numpy(values)
-        if values.dtype.kind in _NUMBERS + "SU"
-        else arrays.from_texts(map(str, values))
-    )
+def _cells(values: np.ndarray, errors: str = "strict") -> pa.Array:
+    """Dates, durations, raw bytes and long doubles, for which Arrow has no exact type, become text."""
+    if values.dtype.kind in _NUMBERS and values.itemsize <= 8:
+        return arrays.from_numpy(values)
+    if values.dtype.kind == "S":
+        return arrays.from_texts(cell.decode(errors=errors) for cell in values.tolist())
+    return arrays.from_texts(values.tolist() if values.dtype.kind == "U" else map(str, values), errors)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from sepcore._tables import arrays
-from sepcore._tables.table import Numbers
 
 # What is trimmed from both ends of a cell: white space, and the padding and marks that exports leave.
 BLANKS = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
@@ -21,6 +21,14 @@ OTHER_MARK = {".": ",", ",": "."}
 
 _ENOUGH_VOTES = 5000
 _GROUP_SPACES = " '’\xa0\u2009\u202f"
+
+
+@dataclass
+class Numbers:
+    """One column of a block, as numbers that float64 holds. A cell that is missing, or holds text, is NaN."""
+
+    values: np.ndarray
+    first_text: tuple[int, str] | None = None
 
 
 def _spelling(decimal: str) -> str:
@@ -44,6 +52,12 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING
 
 
+def missing_cells(cells: pa.Array) -> np.ndarray:
+    import pyarrow.compute as pc
+
+    return arrays.to_numpy(pc.is_in(pc.ascii_lower(cells), _missing_words())) | ~arrays.is_valid(cells)
+
+
 def trimmed(cells: pa.Array) -> pa.Array:
     codes = np.frombuffer(arrays.text_bytes(cells), np.int8)
     if codes.min(initial=127) > ord(" "):  # As signed bytes, all that is not ASCII is negative.
@@ -55,11 +69,9 @@ def trimmed(cells: pa.Array) -> pa.Array:
 
 def read_numbers(cells: pa.Array, decimal: str) -> Numbers:
     """Read trimmed text. Each number becomes the float64 nearest to it."""
-    import pyarrow.compute as pc
-
     if (values := _plain_numbers(cells, decimal)) is not None:
         return Numbers(values)
-    present = ~arrays.to_numpy(pc.is_in(pc.ascii_lower(cells), _missing_words())) & arrays.is_valid(cells)
+    present = ~missing_cells(cells)
     numeric = present
     if (found := _plain_numbers(cells.filter(arrays.from_numpy(present)), decimal)) is None:
         numeric = _matches(cells, SPELLING[decimal])
@@ -105,14 +117,14 @@ def _replaced(cells: pa.Array, replacements: list[tuple[str, str]]) -> pa.Array:
     return cells
 
 
-def decimal_evidence(columns: Sequence[pa.Array]) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
+def decimal_evidence(columns: Sequence[pa.Array]) -> tuple[dict[str, int], dict[str, list[tuple[int, int]]]]:
     """What the cells say about the decimal mark.
 
-    Returns, for each mark, how many cells are numbers only with that mark; and the first (column, row)
-    such as 1.234 in which the mark may be either a decimal mark or a thousands separator.
+    Returns, for each mark, how many cells are numbers only with that mark; and each column's first
+    (column, row) such as 1.234, in which the mark may be either a decimal mark or a thousands separator.
     """
     votes = dict.fromkeys(SPELLING, 0)
-    doubts: dict[str, tuple[int, int]] = {}
+    doubts: dict[str, list[tuple[int, int]]] = {}
     for column, cells in enumerate(columns):
         if max(votes.values()) >= _ENOUGH_VOTES:
             break
@@ -126,8 +138,15 @@ def decimal_evidence(columns: Sequence[pa.Array]) -> tuple[dict[str, int], dict[
         for mark in marks:
             doubtful = point & comma & _matches(cells, f"[{mark}]")
             if doubtful.any():
-                doubts.setdefault(mark, (column, int(doubtful.argmax())))
+                doubts.setdefault(mark, []).append((column, int(doubtful.argmax())))
     return votes, doubts
+
+
+def may_be_grouped(cells: pa.Array) -> bool:
+    """Whether the whole numbers beside a cell such as 1.234 are all too small to group their digits."""
+    return bool(
+        _matches(cells, "^[-+−]?[0-9]{1,3}$").any() and not _matches(cells, "^[-+−]?[0-9]{4,}$").any()
+    )
 
 
 def _matches(cells: pa.Array, pattern: str) -> np.ndarray:

@@ -14,10 +14,9 @@ from sepcore._tables.text.delimited import DelimitedTable
 
 _PARQUET = b"PAR1"
 _NPY = b"\x93NUMPY"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MATLAB = "a .mat file; save the table as CSV (writematrix) or Parquet (parquetwrite)"
 _UNREADABLE = {
-    b"PK\x03\x04": "a ZIP archive, such as an .xlsx workbook or an .npz file; save the table as CSV or .npy",
-    b"\xd0\xcf\x11\xe0": "an .xls workbook; save the table as CSV",
     b"\xfd7zXZ": "compressed with xz; decompress it, or use gzip",
     b"\x28\xb5\x2f\xfd": "compressed with zstd; decompress it, or use gzip",
     b"BZh91AY": "compressed with bzip2; decompress it, or use gzip",
@@ -47,14 +46,19 @@ def open_table(path: str, hints: Hints) -> Iterator[Table]:
                 raise TableError(f"{name}: this is binary, {kind}")
         # A Parquet file goes on with a Thrift structure; a header that starts "PAR1," does not.
         is_parquet = stream.start.startswith(_PARQUET) and stream.start[4:5] in b"\x15\x26\0"
-        if not is_parquet and not stream.start.startswith(_NPY):
+        if not is_parquet and not stream.start.startswith((_NPY, *_WORKBOOKS)):
             if path.lower().endswith((".parquet", ".pq", ".npy")):
                 raise TableError(f"{name}: this is not a {os.path.splitext(path)[1]} file, or it is damaged")
             yield DelimitedTable(stream, hints)
             return
         if path == "-" or stream.compressed or not file.seekable():
             path = stack.enter_context(stream.spooled())
-        yield _parquet(path, name) if is_parquet else NpyTable(path, name)
+        if stream.start.startswith(_WORKBOOKS):
+            from sepcore._tables.workbook.sheet import open_sheet
+
+            yield stack.enter_context(open_sheet(path, name, hints))
+        else:
+            yield _parquet(path, name) if is_parquet else NpyTable(path, name)
 
 
 def _parquet(path: str, name: str) -> Table:

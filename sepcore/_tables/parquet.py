@@ -4,44 +4,77 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import functools
+import json
 import os
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sepcore._base.once import cached_property
 from sepcore._base.text import listed
 from sepcore._tables import arrays
 from sepcore._tables.folder import Part, list_folder
-from sepcore._tables.stream import ByteStream
+from sepcore._tables.notation import notation_of
+from sepcore._tables.numbers import BLANKS, is_missing, is_number
+from sepcore._tables.stream import ByteStream, Stamp
 from sepcore._tables.table import MAX_COLUMNS, Block, Table, TableError, too_wide
 from sepcore._tables.typed import arrow_numbers, block_rows, is_numeric, row_namer
 
+# With a buffer, Arrow reads page by page instead of a whole column of a row group at once.
+_BY_PAGE = {"buffer_size": 1 << 16, "pre_buffer": False}
+# The rows that show whether a column of text holds numbers.
+_JUDGED_ROWS = 100
+# Where so much text is stored for one row group, the mean length says too little about the longest runs.
+_MUCH_TEXT_BYTES, _ROWS_OF_MUCH_TEXT = 1 << 26, 1024
+# The times that 64 bits of nanoseconds hold, in milliseconds since 1970.
+_LATEST_MILLISECOND = 2**63 // 10**6 - 1
+
 
 class ParquetTable(Table):
-    has_header = True
     _use_threads = True
 
     def __init__(self, path: str, name: str) -> None:
-        self.name = name
-        self._parts = list_folder(path) if os.path.isdir(path) else [Part(os.path.abspath(path), name, {})]
+        is_folder = os.path.isdir(path)
+        self._parts = (
+            list_folder(path) if is_folder else [Part(os.path.abspath(path), name, {}, Stamp.of(path))]
+        )
         with _opened(self._parts[0]) as file:
             self._first = _column_types(file, self._parts[0])
-            stored = file.schema_arrow.names
-        self.columns = stored + [key for key in self._parts[0].keys if key not in stored]
-        self._cell_types: dict[int, pa.DataType] = {}
+            schema = file.schema_arrow
+            self._int96 = {leaf.path for leaf in file.schema if leaf.physical_type == "INT96"}
+        stored = schema.names
+        super().__init__(name, stored + [key for key in self._parts[0].keys if key not in stored], True)
         if len(self.columns) > MAX_COLUMNS:
             raise too_wide(name)
+        index = _pandas_index(schema)
+        self.index_columns = {column for column, key in enumerate(stored) if key in index}
+        self._foreign = {
+            column: kind for column, field in enumerate(schema) if (kind := _foreign_type(field))
+        }
+        self._cell_types: dict[int, pa.DataType] = {}
 
     def holds_numbers(self, column: int) -> bool:
         kind = self._first[self.columns[column]]
-        return is_numeric(self.cell_type(column) if pa.types.is_null(kind) else kind)
+        return column not in self._foreign and is_numeric(
+            self.cell_type(column) if pa.types.is_null(kind) else kind
+        )
+
+    def may_hold_numbers(self, column: int) -> bool:
+        name = self.columns[column]
+        if not arrays.is_text(self._first[name]):
+            return self.holds_numbers(column)
+        with _opened(self._parts[0]) as file:
+            batch = next(_batches(file, self._parts[0], [name], False, _JUDGED_ROWS), None)
+        cells = [cell.strip(BLANKS) for cell in batch[1][name].drop_null().to_pylist()] if batch else []
+        cells = [cell for cell in cells if not is_missing(cell)]
+        return not cells or any(map(is_number, cells)) or notation_of(cells) is not None
 
     def cell_type(self, column: int) -> pa.DataType:
         """A type that holds the column's values in every part unchanged. As a last resort, that is text."""
         if column not in self._cell_types:
             name = self.columns[column]
+            self._refuse_what_would_change(column)
             kinds = [(part, types[name]) for part, types in self._types_of_parts if name in types]
             try:
                 schemas = [pa.schema([(name, kind)]) for _, kind in kinds]
@@ -52,7 +85,23 @@ class ParquetTable(Table):
             self._cell_types[column] = common if exact else pa.string()
         return self._cell_types[column]
 
-    @functools.cached_property
+    def _refuse_what_would_change(self, column: int) -> None:
+        name = self.columns[column]
+        if kind := self._foreign.get(column):
+            raise TableError(
+                f"{self.name}, column {name!r}: a {kind} cannot be read; store it as text or numbers"
+            )
+        for part in self._parts if name in self._int96 else ():
+            with _opened(part, coerce_int96_timestamp_unit="ms") as file:
+                for _, columns in _batches(file, part, [name], use_threads=False):
+                    times = columns[name].drop_null().cast(pa.timestamp("ms"), safe=False).view(pa.int64())
+                    if abs(arrays.to_numpy(times)).max(initial=0) > _LATEST_MILLISECOND:
+                        raise TableError(
+                            f"{part.name}, column {name!r}: an INT96 time outside the years 1678 to 2261 "
+                            "cannot be kept; store the column in microseconds"
+                        )
+
+    @cached_property
     def _types_of_parts(self) -> list[tuple[Part, dict[str, pa.DataType]]]:
         found = [(self._parts[0], self._first)]
         for part in self._parts[1:]:
@@ -65,6 +114,8 @@ class ParquetTable(Table):
         wanted = {column: self.columns[column] for column in [*numbers, *cells]}
         self.find(list(wanted.values()))  # Parquet is read by name, so no name may be repeated.
         kinds = [self.cell_type(column) for column in cells]
+        for column in self._foreign.keys() & numbers:
+            self._refuse_what_would_change(column)
         for done, part in enumerate(self._parts):
             with _opened(part) as file:
                 start = part.first_row
@@ -102,6 +153,20 @@ def _column_types(file: pq.ParquetFile, part: Part) -> dict[str, pa.DataType]:
     }
 
 
+def _pandas_index(schema: pa.Schema) -> list[object]:
+    try:
+        return list(json.loads((schema.metadata or {})[b"pandas"])["index_columns"])
+    except (KeyError, TypeError, ValueError):
+        return []
+
+
+def _foreign_type(field: pa.Field) -> str | None:
+    """The name of another library's type, such as pandas.period, whose stored numbers mean something else."""
+    name = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+    name = getattr(field.type, "extension_name", name)
+    return name if name and not name.startswith("arrow.") else None
+
+
 def _plain(kind: pa.DataType) -> pa.DataType:
     """The type without a dictionary or a view, which few of Arrow's functions take."""
     if pa.types.is_dictionary(kind):
@@ -124,23 +189,69 @@ def _casts_exactly(part: Part, name: str, kind: pa.DataType) -> bool:
 
 
 def _batches(
-    file: pq.ParquetFile, part: Part, names: list[str], use_threads: bool
+    file: _File, part: Part, names: list[str], use_threads: bool, most_rows: int = 2**31
 ) -> Iterator[tuple[int, dict[str, pa.Array]]]:
     present = set(file.schema_arrow.names)
     if absent := [name for name in names if name not in present and name not in part.keys]:
         raise TableError(f"{part.name}: no column {listed(absent)}, which the folder's first file has")
     stored = [name for name in names if name in present]
     groups = range(file.num_row_groups) if part.groups is None else part.groups
+    wanted = set(stored)
+    leaves = [at for at, path in enumerate(file.reader.column_paths) if path[0] in wanted]
+    uneven = [at for at in leaves if _varies_in_size(file.schema.column(at))]
     # One reader over the whole file would hold on to the buffers of the row groups that it has finished.
     for group in groups:
-        for batch in file.iter_batches(block_rows(len(names)), [group], stored, use_threads):
+        size = min(most_rows, _rows_at_once(file, group, uneven, 8 * len(names)))
+        rows_left = file.metadata.row_group(group).num_rows
+        for batch in file.iter_batches(size, [group], stored, use_threads):
             columns = {
                 name: _decoded(batch.column(name))
                 if name in present
-                else pa.repeat(arrays.text_scalar(part.keys[name]), batch.num_rows)
+                else _repeated(part.keys[name], len(batch))
                 for name in names
             }
-            yield batch.num_rows, columns
+            rows_left -= len(batch)
+            yield len(batch), columns
+        if rows_left:
+            raise TableError(f"{part.name}: the file is damaged: a row group lacks some of its rows")
+
+
+def _varies_in_size(leaf: pq.ColumnSchema) -> bool:
+    return leaf.max_repetition_level > 0 or leaf.physical_type.endswith("BYTE_ARRAY")
+
+
+def _rows_at_once(file: _File, group: int, uneven: list[int], row_bytes: float) -> int:
+    """How many rows make a block. Text may be far longer in memory than on disk."""
+    rows, most = file.metadata.row_group(group), 2**31
+    for leaf in uneven if rows.num_rows else ():
+        chunk = rows.column(leaf)
+        value_bytes = max(
+            8, chunk.total_uncompressed_size / max(chunk.num_values, 1), file.schema.column(leaf).length
+        )
+        if chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY":
+            value_bytes = max(value_bytes, _longest_in_dictionary(file, group, leaf))
+        if chunk.total_uncompressed_size > _MUCH_TEXT_BYTES or "DELTA_BYTE_ARRAY" in chunk.encodings:
+            most = _ROWS_OF_MUCH_TEXT
+        row_bytes += value_bytes * chunk.num_values / rows.num_rows
+    return min(most, block_rows(row_bytes))
+
+
+def _longest_in_dictionary(file: _File, group: int, leaf: int) -> int:
+    """A reader that keeps the dictionary gives all of it with the first row."""
+    import pyarrow.compute as pc
+
+    path = file.schema.column(leaf).path
+    probe = pq.ParquetFile(file.source, metadata=file.metadata, read_dictionary=[path], **_BY_PAGE)
+    cells = next(probe.reader.iter_batches(1, [group], [leaf], False)).column(0)
+    while not pa.types.is_dictionary(cells.type):
+        if not pa.types.is_nested(cells.type):
+            return 0
+        cells = cells.field(0) if pa.types.is_struct(cells.type) else cells.values
+    return pc.max(pc.binary_length(cells.dictionary)).as_py() or 0
+
+
+def _repeated(key: str | None, size: int) -> pa.Array:
+    return pa.nulls(size, pa.string()) if key is None else pa.repeat(arrays.text_scalar(key), size)
 
 
 def _decoded(cells: pa.Array) -> pa.Array:
@@ -151,18 +262,23 @@ def _as_type(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     return cells if cells.type == kind else cells.cast(kind)
 
 
+class _File(pq.ParquetFile):
+    def __init__(self, source: pa.NativeFile, **options: str) -> None:
+        super().__init__(source, page_checksum_verification=True, **_BY_PAGE, **options)
+        self.source = source
+
+
 @contextlib.contextmanager
-def _opened(part: Part) -> Iterator[pq.ParquetFile]:
+def _opened(part: Part, **options: str) -> Iterator[_File]:
     try:
         with contextlib.ExitStack() as stack:
-            path = part.path
+            source = stack.enter_context(pa.OSFile(os.fsencode(part.path)))
+            # This also runs after an error, which a change of the file explains best.
+            stack.callback(part.stamp.check, source.fileno(), part.name)
             if part.gzipped:
-                path = stack.enter_context(
-                    ByteStream(stack.enter_context(open(path, "rb")), part.name).spooled()
-                )
-            source = stack.enter_context(pa.OSFile(os.fsencode(path)))
-            # With a buffer, Arrow reads page by page instead of a whole column of a row group at once.
-            yield pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False)
+                stream = ByteStream(stack.enter_context(open(part.path, "rb")), part.name)
+                source = stack.enter_context(pa.OSFile(os.fsencode(stack.enter_context(stream.spooled()))))
+            yield _File(source, **options)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         reason = " ".join(str(error).split())
         raise TableError(f"{part.name}: this cannot be read as Parquet ({reason})") from None

@@ -9,12 +9,30 @@ import os
 import tempfile
 import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from sepcore._tables.table import TableError
 
 PIECE_BYTES = 1 << 21
-_LONGEST_SEARCH = 1 << 20
+
+
+class Stamp(NamedTuple):
+    """What tells that a file has changed."""
+
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, file: int | str) -> Stamp:
+        status = os.stat(file)
+        return cls(status.st_size, status.st_mtime_ns)
+
+    def check(self, descriptor: int, name: str, may_grow: bool = False) -> None:
+        """Refuse an open file that is no longer the one stamped. With `may_grow`, a longer one passes."""
+        now = Stamp.of(descriptor)
+        if now != self and not (may_grow and now.size > self.size):
+            change = "shrank" if now.size < self.size else "changed"
+            raise TableError(f"{name}: the file {change} while it was read")
 
 
 class ByteStream:
@@ -23,9 +41,9 @@ class ByteStream:
     def __init__(self, file: BinaryIO, name: str) -> None:
         self.name, self.piece_bytes = name, PIECE_BYTES
         self._file = self._source = file
-        self._size = 0
+        self._stamp = None
         with contextlib.suppress(OSError):
-            self._size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+            self._stamp = Stamp.of(file.fileno()) if file.seekable() else None
         self.start = file.read(1 << 16)
         self.compressed = self.start.startswith(b"\x1f\x8b")
         if self.compressed:
@@ -38,34 +56,26 @@ class ByteStream:
             yield piece
             piece = self._read()
 
-    def with_whole_characters(self, piece: bytes) -> bytes:
-        """The latest piece, and as many more bytes as it takes to end between characters in any UTF."""
-        grown = bytearray(piece)
-        for _ in range(_LONGEST_SEARCH):
-            # A table is never far from two ASCII bytes. If one is a zero, a character may have four.
-            if grown[-2:].isascii() and len(grown) % (4 if 0 in grown[-2:] else 2) == 0:
-                break
-            if not (byte := self._read(1)):
-                break
-            grown += byte
-        return bytes(grown)
-
     @contextlib.contextmanager
     def spooled(self) -> Iterator[str]:
         """Copy the bytes to a temporary file: the binary formats cannot be read in one pass."""
-        with tempfile.NamedTemporaryFile(prefix="sepcore-") as copy:
-            copy.writelines(self)
-            copy.flush()
-            yield copy.name
+        with tempfile.TemporaryDirectory(prefix="sepcore-") as folder:
+            with open(path := os.path.join(folder, "input"), "wb") as copy:
+                copy.writelines(self)
+            yield path
 
     def fraction_read(self) -> float | None:
-        return min(1.0, self._file.tell() / self._size) if self._size else None
+        return min(1.0, self._file.tell() / self._stamp.size) if self._stamp and self._stamp.size else None
 
-    def _read(self, size: int | None = None) -> bytes:
+    def _read(self) -> bytes:
         try:
-            return self._source.read(size or self.piece_bytes)
+            return self._source.read(self.piece_bytes)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise TableError(f"{self.name}: the gzip data is cut short or damaged ({error})") from None
+        finally:
+            # A logger may go on writing at the end. Devices, which state no size, have nothing to compare.
+            if self._stamp and self._stamp.size:
+                self._stamp.check(self._file.fileno(), self.name, may_grow=True)
 
 
 class _Rejoined(io.RawIOBase):

@@ -10,10 +10,11 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
 from sepcore._base.text import listed, shortened
+from sepcore._tables.notation import BOOLEAN, Notations
+from sepcore._tables.numbers import Numbers
 
 MAX_COLUMNS = 100_000
 
@@ -31,16 +32,11 @@ class Hints:
     encoding: str | None = None
     header: bool | None = None
     skip_lines: int = 0
+    sheet: str | None = None
     names: tuple[str, ...] = ()
     width: int | None = None
-
-
-@dataclass
-class Numbers:
-    """One column of a block, as numbers that float64 holds. A cell that is missing, or holds text, is NaN."""
-
-    values: np.ndarray
-    first_text: tuple[int, str] | None = None
+    # Whether an empty row above the last is a row of missing values, so that later rows keep their places.
+    keep_empty_rows: bool = False
 
 
 @dataclass
@@ -55,11 +51,17 @@ class Block:
 
 
 class Table(abc.ABC):
-    """A file of rows, to be read once."""
+    """A file of rows, to be read once.
 
-    name: str
-    columns: list[str]
-    has_header: bool
+    `units` has those that the file states, by column. A unit that stands in the cells is known only once a
+    block has shown it. `index_columns` are the keys of the rows, as the program that saved them declares.
+    """
+
+    def __init__(self, name: str, columns: list[str], has_header: bool) -> None:
+        self.name, self.columns, self.has_header = name, columns, has_header
+        self.units: dict[int, str] = {}
+        self.index_columns: set[int] = set()
+        self.notations = Notations(self.units)
 
     @abc.abstractmethod
     def blocks(self, numbers: Sequence[int], cells: Sequence[int]) -> Iterator[Block]:
@@ -67,14 +69,21 @@ class Table(abc.ABC):
 
     @abc.abstractmethod
     def holds_numbers(self, column: int) -> bool:
-        """Whether the column starts out as one of numbers."""
+        """Whether the column starts out as one of bare numbers."""
+
+    def may_hold_numbers(self, column: int) -> bool:
+        """False for a column that need not be read to know that it is no feature."""
+        return True
 
     def cell_type(self, column: int) -> pa.DataType:
         """The type in which `blocks` gives this column's cells."""
         return pa.string()
 
-    def why_no_number(self, cell: str) -> str:
+    def why_no_number(self, cell: str, column: int) -> str:
         """The end of the message for a cell that was not read as a number."""
+        if notation := self.notations.settled.get(column):
+            kind = notation if notation == BOOLEAN else f"a number in {shortened(notation)!r}"
+            return f"is not {kind}, as the column's other cells are"
         return "is not a number"
 
     def advice(self) -> str:
@@ -122,7 +131,7 @@ def name_key(name: str) -> str:
     """
     # Models exist that call the parts of a complex column z_real and z_imag.
     return re.sub(
-        r"[\s_]+|\.(?=real$|imag$)", "", unicodedata.normalize("NFKC", name).casefold().lstrip("# ")
+        r"[\s_]+|\.(?=real$|imag$)", "", unicodedata.normalize("NFKC", name).casefold().lstrip("#' ")
     )
 
 

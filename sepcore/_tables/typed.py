@@ -9,18 +9,24 @@ import pyarrow as pa
 
 from sepcore._base.checks import exact_float64
 from sepcore._tables import arrays
-from sepcore._tables.numbers import BLANKS, read_numbers
-from sepcore._tables.table import Block, Numbers, Table
+from sepcore._tables.notation import as_written
+from sepcore._tables.numbers import BLANKS, Numbers, read_numbers
+from sepcore._tables.table import Block, Table
 
 # Rows in a block: few enough that one stays in cache from reading to writing.
 _BLOCK_ROWS = 1 << 17
-_BLOCK_CELLS = 1 << 21
-# Each column of a block has a fixed cost, which is about that of this many cells.
+_BLOCK_BYTES = 1 << 24
+# Each column of a block has a fixed cost, about that of this many cells, so a wide table gets larger blocks.
 _FEWEST_ROWS = 512
+_LARGEST_BLOCK_BYTES = 1 << 25
+# Every whole number of so many digits is a float64.
+_EXACT_DIGITS = 15
 
 
-def block_rows(width: int) -> int:
-    return max(_FEWEST_ROWS, min(_BLOCK_ROWS, _BLOCK_CELLS // max(1, width)))
+def block_rows(row_bytes: float) -> int:
+    row_bytes = max(row_bytes, 1)
+    fewest = min(_FEWEST_ROWS, _LARGEST_BLOCK_BYTES // row_bytes)
+    return int(max(1, fewest, min(_BLOCK_ROWS, _BLOCK_BYTES // row_bytes)))
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -41,17 +47,25 @@ def arrow_numbers(cells: pa.Array, table: Table, block: Block, column: int) -> N
         return Numbers(np.where(valid, exact_floats(values * valid, table, block, column).values, np.nan))
     if cells.null_count == len(cells):
         return Numbers(np.full(len(cells), np.nan))
-    if arrays.is_text(cells.type) or pa.types.is_decimal(cells.type):
+    if pa.types.is_decimal(cells.type):
+        return _exact_decimals(cells, table, block, column)
+    if arrays.is_text(cells.type):
         import pyarrow.compute as pc
 
         texts = pc.utf8_trim(cells.cast(pa.string()), BLANKS)
         # Nothing here says whether a comma would be a decimal mark, so a cell with one stays text.
-        numbers = read_numbers(pc.replace_substring(texts, ",", ";"), ".")
-        if numbers.first_text:
-            row, _ = numbers.first_text
-            numbers.first_text = (row, texts[row].as_py())
-        return numbers
+        bare = pc.replace_substring(table.notations.bare(column, texts), ",", ";")
+        return as_written(read_numbers(bare, "."), texts)
     return Numbers(np.full(len(cells), np.nan), (int(arrays.is_valid(cells).argmax()), f"<{cells.type}>"))
+
+
+def _exact_decimals(cells: pa.Array, table: Table, block: Block, column: int) -> Numbers:
+    if cells.type.scale or cells.type.precision > _EXACT_DIGITS:
+        for value in cells.unique().drop_null().to_pylist():
+            if float(value) != value:
+                cause = f"float64 cannot hold the decimal {value} exactly; store the column as doubles"
+                raise table.fault(block, cells.to_pylist().index(value), column, cause)
+    return read_numbers(cells.cast(pa.string()), ".")
 
 
 def exact_floats(values: np.ndarray, table: Table, block: Block, column: int) -> Numbers:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import gzip
 import io
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO
@@ -25,22 +28,30 @@ _SIGNED_NUMBER = rf"^[-+]([0-9.,]+([eE][-+]?[0-9]+)?%?)?$|{ANY_SPELLING}"
 _PADDED = f"|^[{BLANKS}]|[{BLANKS}]$"
 _ROW_GROUP_BYTES = 1 << 25
 _ROW_GROUP_ROWS = 1 << 19
+# Each column of a row group has a fixed cost, so a wide one grows towards this many rows, up to these bytes.
+_FEWEST_GROUP_ROWS, _LARGEST_GROUP_BYTES = 2048, 96 << 20
 
 
 @dataclasses.dataclass
 class Answers:
-    """Consecutive rows: the position of each among the classes, -1 for a row with a missing value."""
+    """Consecutive rows: the position of each among the classes, or -1 for an empty label.
+
+    A row with a missing value has outputs of NaN. `doubts` counts these and other doubtful rows by cause.
+    """
 
     positions: np.ndarray
     outputs: np.ndarray | None
     kept: list[pa.Array]
-    skipped: int
+    doubts: collections.Counter[str]
     fraction_done: float | None
 
 
 @dataclasses.dataclass
 class Layout:
-    """The columns of the output: the label, then any outputs or probabilities, then the kept columns."""
+    """The columns of the output: the label, then any outputs or probabilities, then the kept columns.
+
+    With several `files`, the last kept column names each row's.
+    """
 
     classes: np.ndarray
     names: list[str]
@@ -48,24 +59,23 @@ class Layout:
     # What the outputs are called in a .npy record.
     outputs_field: str
     kept_types: list[pa.DataType]
-    may_be_missing: bool
+    may_be_empty: bool
+    files: list[str] = dataclasses.field(default_factory=list)
 
     def label_texts(self) -> list[str]:
         """The classes as text, then the empty label."""
         return [*map(label_text, self.classes.tolist()), ""]
 
-    def other_columns(self, answers: Answers) -> list[pa.Array]:
-        if answers.outputs is None:
-            return answers.kept
-        valid = answers.positions >= 0 if answers.skipped else None
-        return [arrays.from_numpy(column, valid) for column in answers.outputs.T] + answers.kept
-
 
 def write_answers(path: str | None, kind: str, layout: Layout, batches: Iterable[Answers]) -> None:
     """Write to `path`, which appears only when complete, or to standard output. `kind` is an extension."""
     with contextlib.ExitStack() as stack:
-        # The header of a .npy file is written again at the end, with the number of rows.
-        file = sys.stdout.buffer if path is None else stack.enter_context(atomic_file(path, kind == ".npy"))
+        # A pipe waits for the last of several files, and for the number of rows that starts a .npy file.
+        waits = bool(layout.files) or kind == ".npy"
+        file = sys.stdout.buffer if path is None else stack.enter_context(atomic_file(path, waits))
+        on_terminal = file.isatty()
+        if path is None and waits:
+            file = stack.enter_context(_held_back(file))
         if kind.endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", 4, file, mtime=0))  # type: ignore[arg-type]
         if kind == ".parquet":
@@ -73,13 +83,21 @@ def write_answers(path: str | None, kind: str, layout: Layout, batches: Iterable
         elif kind == ".npy":
             _write_npy(file, layout, batches)
         else:
-            _write_text(file, layout, batches, "\t" if kind.startswith(".tsv") else ",")
+            _write_text(file, layout, batches, "\t" if kind.startswith(".tsv") else ",", on_terminal)
 
 
-def _write_text(file: IO[bytes], layout: Layout, batches: Iterable[Answers], delimiter: str) -> None:
+@contextlib.contextmanager
+def _held_back(target: IO[bytes]) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as file:
+        yield file
+        file.seek(0)
+        shutil.copyfileobj(file, target)
+
+
+def _write_text(
+    file: IO[bytes], layout: Layout, batches: Iterable[Answers], delimiter: str, on_terminal: bool
+) -> None:
     import pyarrow.compute as pc
-
-    on_terminal = file.isatty()
 
     def fields(cells: pa.Array) -> pa.Array:
         return _as_fields(cells, on_terminal)
@@ -91,16 +109,28 @@ def _write_text(file: IO[bytes], layout: Layout, batches: Iterable[Answers], del
     labels = arrays.from_texts([(label or '""') + "\n" for label in labels] if alone else labels)
     nothing, separator, line_end = map(arrays.text_scalar, ("", delimiter, "\n"))
     for answers in batches:
-        # The position -1 of a row with a missing value wraps around to the empty label.
-        positions = answers.positions % len(labels) if answers.skipped else answers.positions
+        # The position -1 wraps around to the empty label.
+        positions = answers.positions % len(labels) if answers.doubts else answers.positions
         lines = labels.take(arrays.from_numpy(positions))
         if not alone:
-            lines = pc.binary_join_element_wise(lines, *map(fields, layout.other_columns(answers)), separator)
+            columns = [*map(fields, answers.kept)]
+            if answers.outputs is not None:  # As one column, since there may be very many.
+                starts = np.arange(len(positions) + 1, dtype=np.int32) * layout.n_outputs
+                cells = fields(_with_nulls(answers.outputs.reshape(-1)))
+                columns.insert(
+                    0, pc.binary_join(pa.ListArray.from_arrays(arrays.from_numpy(starts), cells), separator)
+                )
+            lines = pc.binary_join_element_wise(lines, *columns, separator)
             lines = pc.binary_join_element_wise(lines, nothing, line_end)
         # The header waits for the first rows, so that a file which fails at once prints nothing.
         file.writelines([header, arrays.text_bytes(lines)])
         header = b""
     file.write(header)
+
+
+def _with_nulls(outputs: np.ndarray) -> pa.Array:
+    gaps = np.isnan(outputs)
+    return arrays.from_numpy(outputs, ~gaps if gaps.any() else None)
 
 
 def _as_fields(cells: pa.Array, on_terminal: bool) -> pa.Array:
@@ -109,6 +139,8 @@ def _as_fields(cells: pa.Array, on_terminal: bool) -> pa.Array:
 
     kind, nothing = cells.type, arrays.text_scalar("")
     try:
+        if pa.types.is_duration(kind):
+            raise pa.ArrowInvalid("its number would lose its unit")
         texts = pc.coalesce(cells.cast(pa.string()), nothing)
     except pa.ArrowException:
         raise ValueError(f"a kept column of type {kind} cannot be written as text; write Parquet") from None
@@ -141,49 +173,57 @@ def _write_parquet(file: IO[bytes], layout: Layout, batches: Iterable[Answers]) 
     # Kept columns may need that schema, for a time zone for instance.
     store_schema = bool(layout.kept_types)
     labels = _label_column(layout, as_dictionary=not store_schema)
-    types = [
-        labels(Answers(np.empty(0, np.int32), None, [], 0, None)).type,
-        *[pa.float64()] * layout.n_outputs,
-        *layout.kept_types,
-    ]
+    types = [labels(np.empty(0, np.int32)).type, *[pa.float64()] * layout.n_outputs, *layout.kept_types]
     schema = pa.schema(zip(layout.names, types, strict=True))
-    batches_of_columns = (
-        pa.RecordBatch.from_arrays([labels(answers), *layout.other_columns(answers)], schema=schema)
-        for answers in batches
-    )
     repetitive = [layout.names[0], *layout.names[1 + layout.n_outputs :]]
+
+    def as_table(group: list[Answers]) -> pa.Table:
+        columns = [pa.chunked_array([labels(answers.positions) for answers in group])]
+        if layout.n_outputs:
+            size = len(columns[0])
+            outputs = np.empty((layout.n_outputs, size))
+            np.concatenate([answers.outputs for answers in group], out=outputs.T)  # type: ignore[misc]
+            cells = _with_nulls(outputs.reshape(-1))
+            columns += [cells.slice(start, size) for start in range(0, len(cells), size)]
+        columns += map(pa.chunked_array, zip(*(answers.kept for answers in group), strict=True))
+        group.clear()
+        return pa.Table.from_arrays(columns, schema=schema)
+
+    options = {"use_dictionary": repetitive, "write_statistics": repetitive, "store_schema": store_schema}
     # Encoding takes as long as all the rest, so one row group is written while the next is computed.
-    with (
-        pq.ParquetWriter(file, schema, use_dictionary=repetitive, store_schema=store_schema) as writer,
-        ThreadPoolExecutor(1) as behind,
-    ):
+    with pq.ParquetWriter(file, schema, **options) as writer, ThreadPoolExecutor(1) as behind:
         writing = behind.submit(lambda: None)
-        for group in _row_groups(batches_of_columns):
+        for group in _row_groups(batches, layout):
             writing.result()
-            writing = behind.submit(writer.write_table, group, row_group_size=group.num_rows)
+            writing = behind.submit(writer.write_table, as_table(group), row_group_size=2 * _ROW_GROUP_ROWS)
         writing.result()
 
 
-def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    group, rows, size = [], 0, 0
-    for batch in batches:
-        group.append(batch)
-        rows, size = rows + batch.num_rows, size + batch.nbytes
-        if rows >= _ROW_GROUP_ROWS or size >= _ROW_GROUP_BYTES:
-            yield pa.Table.from_batches(group)
-            group, rows, size = [], 0, 0
+def _row_groups(batches: Iterable[Answers], layout: Layout) -> Iterator[list[Answers]]:
+    row_bytes = 8 * layout.n_outputs + max(map(len, layout.label_texts()))
+    most_bytes = max(_ROW_GROUP_BYTES, min(_FEWEST_GROUP_ROWS * 8 * layout.n_outputs, _LARGEST_GROUP_BYTES))
+    group, rows, kept_bytes = [], 0, 0
+    for answers in batches:
+        group.append(answers)
+        rows, kept_bytes = (
+            rows + len(answers.positions),
+            kept_bytes + sum(cells.nbytes for cells in answers.kept),
+        )
+        if rows >= _ROW_GROUP_ROWS or rows * row_bytes + kept_bytes >= most_bytes:
+            yield group
+            group, rows, kept_bytes = [], 0, 0
     if rows:
-        yield pa.Table.from_batches(group)
+        yield group
 
 
-def _label_column(layout: Layout, as_dictionary: bool) -> Callable[[Answers], pa.Array]:
-    """A function from answers to their labels, with null for the empty label."""
+def _label_column(layout: Layout, as_dictionary: bool) -> Callable[[np.ndarray], pa.Array]:
+    """A function from positions to their labels, with null for the empty label."""
     is_text = layout.classes.dtype.kind in "SUO"
     texts = arrays.from_numpy(layout.classes)
 
-    def labels(answers: Answers) -> pa.Array:
-        values = answers.positions if is_text else layout.classes.take(answers.positions)
-        column = arrays.from_numpy(values, answers.positions >= 0 if answers.skipped else None)
+    def labels(positions: np.ndarray) -> pa.Array:
+        values = positions if is_text else layout.classes.take(positions)
+        column = arrays.from_numpy(values, positions >= 0 if positions.min(initial=0) < 0 else None)
         if not is_text:
             return column
         return (
@@ -194,19 +234,23 @@ def _label_column(layout: Layout, as_dictionary: bool) -> Callable[[Answers], pa
 
 
 def _write_npy(file: IO[bytes], layout: Layout, batches: Iterable[Answers]) -> None:
-    """An array of labels or, with outputs, of records. Only text has an empty label, so gaps make it text."""
-    as_text = layout.may_be_missing or layout.classes.dtype.kind == "O"
+    """An array of labels or of records. Only text has an empty label, so gaps make it text."""
+    as_text = layout.may_be_empty or layout.classes.dtype.kind == "O"
     classes = np.array(layout.label_texts()) if as_text else layout.classes
-    dtype = classes.dtype
-    if layout.n_outputs:
-        dtype = np.dtype([("label", dtype), (layout.outputs_field, np.float64, (layout.n_outputs,))])
+    fields: list[tuple] = [(layout.outputs_field, np.float64, (layout.n_outputs,))] * bool(layout.n_outputs)
+    fields += [("file", np.array(layout.files).dtype)] * bool(layout.files)
+    dtype = np.dtype([("label", classes.dtype), *fields]) if fields else classes.dtype
     file.write(_npy_header(dtype, 0))
     total = 0
     for answers in batches:
         rows = classes.take(answers.positions)
-        if layout.n_outputs:
+        if fields:
             labels, rows = rows, np.empty(len(rows), dtype)
-            rows["label"], rows[layout.outputs_field] = labels, answers.outputs
+            rows["label"] = labels
+        if layout.n_outputs:
+            rows[layout.outputs_field] = answers.outputs
+        if layout.files:
+            rows["file"] = answers.kept[-1][0].as_py()
         file.write(rows.tobytes())
         total += len(rows)
     file.seek(0)

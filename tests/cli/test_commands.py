@@ -101,7 +101,10 @@ class TestFit:
         assert sepcore.load("m.json").feature_names == ("v",)
         assert run("predict", "m.json", "data.csv").labels == [*"a" * 12, *"b" * 12, *"c" * 12]
 
-    @pytest.mark.parametrize("names", [("007", "NA", "1.0"), ("1", "1.0", "01"), ("-1", "2", "10")])
+    @pytest.mark.parametrize(
+        "names",
+        [("007", "NA", "x"), ("1", "1.0", "01"), ("-1", "2", "10"), ("-1", "0", "+1"), ("1E1", "2E1", "10")],
+    )
     def test_labels_are_kept_as_typed(self, fit, run, names):
         fit(three_groups(names))
         assert run("predict", "m.json", "data.csv").labels[::12] == list(names)
@@ -216,7 +219,7 @@ class TestShow:
         partition = sepcore.Partition([1.0], [0, 1, 2], ["\x1b[2J", "[red]$a_$"], 0.1, feature_names=["a\rb"])
         sepcore.save(partition, "m.json")
         out = run("show", "m.json", "--plot", "m.png").out
-        assert all(text in out for text in ("->  \\x1b[2J", "->  [red]$a_$", "z1 = a\\rb"))
+        assert all(text in out for text in ("->  \\x1b[2J", "->  [red]$a_$", "1 <= a\\rb"))
         assert not {"\x1b", "\r"} & set(out)
 
     @pytest.mark.parametrize(
@@ -238,7 +241,10 @@ class TestFitReport:
 
     def test_each_class_has_its_recall_and_the_partition_its_own_size(self, fit):
         lines = [" ".join(line.split()) for line in fit(self.OVERLAP).out.splitlines()]
-        assert lines[-3:] == ["training recall:", "a 100% of 90", "b=x 75% of 40"]
+        assert lines[1:4] == ["class rows training recall", "a 90 100%", "b=x 40 75%"]
+        starts = ("training error", "v < 0.", "shape", "network")
+        places = [next(at for at, line in enumerate(lines) if line.startswith(start)) for start in starts]
+        assert places == sorted(places) and places[-1] == len(lines) - 1
         assert "partition: 1 weight, 1 cut, 2 labels" in lines
 
     @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from sklearn.metrics import confusion_matrix
 
 import sepcore
 from sepcore._jobs import summary
+from sepcore._tables.complete_rows import Rows
 
 
 def section(text, heading):
@@ -33,9 +34,9 @@ def test_neighbours_with_one_label_share_a_line(run):
     )
     out = show(run, p).out
     assert [" ".join(words) for words in section(out, "labels:")] == [
-        "z1 < 2 and z2 < 2 -> a",
-        "z1 < 2 and 2 <= z2 -> b",
-        "2 <= z1 and any z2 -> c",
+        "u < 2 and v < 1 -> a",
+        "u < 2 and 1 <= v -> b",
+        "2 <= u and any v -> c",
     ]
     assert "idle" not in out
 
@@ -43,13 +44,45 @@ def test_neighbours_with_one_label_share_a_line(run):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_printed_rule_gives_every_cell_its_label_once(run, seed):
     labels = np.random.default_rng(seed).integers(0, 2, (3, 4, 5))
-    p = sepcore.Partition(np.eye(3), [range(k + 1) for k in labels.shape], labels, 0.1)
+    weights = [1, -2, 0.5]
+    p = sepcore.Partition(np.diag(weights), [range(k + 1) for k in labels.shape], labels, 0.1)
     lines = [" ".join(words).split(" -> ") for words in section(show(run, p).out, "labels:")]
     assert len(lines) < labels.size
     for cell in np.ndindex(labels.shape):
-        centre = {f"z{axis + 1}": at + 0.5 for axis, at in enumerate(cell)}
-        met = [label for rule, label in lines if eval(re.sub(r"any z\d", "True", rule), centre)]
-        assert met == [str(labels[cell])]
+        for offset in (0, 0.5):  # A row on a cut belongs to the cell above it.
+            row = {f"x{axis + 1}": (at + offset) / weights[axis] for axis, at in enumerate(cell)}
+            met = [label for rule, label in lines if eval(re.sub(r"any x\d", "True", rule), row)]
+            assert met == [str(labels[cell])]
+
+
+def test_the_answer_comes_first_and_the_network_last(run, abc):
+    out = show(run, abc, pd.DataFrame({"x": [0.5, 2.5], "y": ["A", "B"]}), "--label", "y").out
+    places = [
+        out.index(text) for text in ("rows per class", "error: 50%", "->  A", "network:", "certificate")
+    ]
+    assert places == sorted(places) and places[0] == 0
+    assert run("show", "--data", "d.csv", "m.json", "--label", "y").out == out
+
+
+@pytest.mark.parametrize("kind", ["partition", "network", "mixture"])
+def test_a_weight_is_so_many_rows(run, abc, kind):
+    mixture = sepcore.Mixture([0.5, 1.5, 2.5], 0.1, ["A", "B", "C"])
+    model = {"partition": abc, "network": sepcore.build_network(abc), "mixture": mixture}[kind]
+    frame = pd.DataFrame({"x": [0.5, 1.05, 2.5, 1.5, 9], "y": list("AACBA"), "n": [5, 2, 3, 1, 0]})
+    weighted = show(run, model, frame, "--label", "y", "--weights", "n").out
+    assert "error: 18.18% (2 of 11)" in weighted
+    repeated = frame.loc[frame.index.repeat(frame.n), ["x", "y"]]
+    assert weighted == show(run, model, repeated, "--label", "y").out
+    halved = show(run, model, frame.assign(n=frame.n / 2), "--label", "y", "--weights", "n").out
+    assert "error: 18.18% (1 of 5.5)" in halved and "true error" not in halved
+
+
+def test_a_mixture_in_the_names_of_its_features(run):
+    mixture = sepcore.Mixture([[0, 10], [4, 30]], 0.25, ["off", "on"], [3, 1], feature_names=["i", "q"])
+    assert section(show(run, mixture).out, "the most probable")[1:] == [
+        ["off", "75%", "0", "0.5", "10", "0.5"],
+        ["on", "25%", "4", "0.5", "30", "0.5"],
+    ]
 
 
 def test_a_rare_class_that_is_missed_shows(run, monkeypatch):
@@ -119,10 +152,10 @@ def test_a_long_file_is_never_held_whole(run, abc):
 
 
 def test_a_plot_gets_an_even_share_of_too_many_rows(monkeypatch):
-    monkeypatch.setattr(summary, "_PLOTTED_ROWS", 4000)
+    monkeypatch.setattr(summary, "_SAMPLED_ROWS", 4000)
     sample = summary.RandomRows(1)
     for block in np.split(np.arange(100_000), 50):
-        sample.add(block[:, None], -block)
-    rows, labels = sample.columns()
+        sample.add(Rows(block[:, None], -block, None))
+    rows, labels, _ = sample.rows()
     assert 1800 < len(rows) <= 4000 and np.array_equal(rows[:, 0], -labels)
     assert np.bincount(rows[:, 0] // 25_000) / len(rows) == pytest.approx([0.25] * 4, abs=0.03)

@@ -32,7 +32,7 @@ def test_calibrate_saves_what_the_function_gives(run, model, tmp_path, labelled)
 
 def test_calibrate_refuses_unknown_labels_and_leaves_no_file(run, files, tmp_path):
     done = run("calibrate", "m.json", "rows.csv", "-o", "out.json", "--label", "id", "--skip-missing")
-    done.fails_with("column 'id'", "no class")
+    done.fails_with("rows.csv, line 2, column 'id'", "no class 7")
     assert not (tmp_path / "out.json").exists()
 
 
@@ -59,6 +59,6 @@ def test_probabilities_in_binary_files(run, files):
 def test_the_wrong_kind_of_model_is_named(run, files):
     run("predict", "m.json", "rows.csv", "--probabilities").fails_with("sepcore calibrate", status=2)
     run("predict", "mixture.json", "rows.csv", "--outputs").fails_with("holds a mixture", status=2)
-    run("show", "mixture.json").fails_with("mixture.json holds a mixture")
+    run("predict", "m.json", "rows.csv", "--min-probability", "0.9").fails_with("calibrate", status=2)
     for command in ("calibrate", "refit"):
         run(command, "mixture.json", "rows.csv", "-o", "out.json").fails_with("holds a mixture")

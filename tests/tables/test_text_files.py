@@ -78,6 +78,27 @@ SAME = {
     "no header, decimal commas": "1,5;2\n3;4,25\n1500,5;300\n",
     "no header, a late thousands comma": "1;2\n3;4\n1,500.5;1,000,000\n",
     "no header, a title": "Readings\n" + CLEAN[4:],
+    "R's write.table": '"x" "y"\n"1" 1.5 2\n"2" 3 4.25\n"3" 1500.5 300\n',
+    "R's write.table, with commas": "x,y\n7,1.5,2\n2,3,4.25\n9,1500.5,300\n",
+    "R's write.table, with names": "x\ty\na\t1.5\t2\nb\t3\t4.25\nc\t1500.5\t300\n",
+    "a closing remark": CLEAN + "Samples 3, dropped 0\n",
+    "a closing comment": CLEAN + "\n# end\n\n",
+    "a closing sentence": CLEAN + "-----\nLogged by the bench meter",
+    "a count of rows": CLEAN + "(3 rows)\n",
+    "totals under numbers": CLEAN + "Total,306.25\n",
+    "totals under names": "n,x,y\na,1.5,2\nb,3,4.25\nTotal protein,1500.5,300\n,,\nTOTAL:,9,6\nMean,5,1\n",
+    "totals after a stray quote": 'n,x,y\na,1.5,2\n5",3,4.25\nc,1500.5,300\nTotal,1505,306.25\n',
+    "a class called average": "n,x,y\naverage,1.5,2\ngood,3,4.25\naverage,1500.5,300\n",
+    "zeros after the last line end": CLEAN + "\0" * 5000,
+    "units in the cells": "x,y\n1.5 V,2µA\n3 V,4.25µA\n1500.5 V,300µA\n",
+    "units in the cells, decimal commas": "x;y\n1,5 €;2 %\n3 €;4,25 %\n1.500,5 €;300 %\n",
+    "dashes for units": "n,x,y\n,-,-\na,1.5,2\nb,3,4.25\nc,1500.5,300\n",
+    "utf-16 without a mark, mostly Cyrillic": (
+        "x,y,заметка\n" + CLEAN[4:].replace("\n", ",оченьдлинноепримечаниеоператора\n")
+    ).encode("utf-16-le"),
+    "utf-16 without a mark, mostly Chinese": (
+        "x,y,备注\n" + CLEAN[4:].replace("\n", ",这是很长的操作员备注内容用于测试编码识别\n")
+    ).encode("utf-16-be"),
     "no header, a text column": "a,1.5,2\nb,3,4.25\nc,1500.5,300\n",
 }
 
@@ -103,6 +124,18 @@ REFUSED = {
     "raw bytes": (np.random.default_rng(0).normal(127, 8, 998).astype("u1").tobytes(), "binary"),
     "raw offset counts": (np.random.default_rng(0).normal(2048, 9, 998).astype("u2").tobytes(), "binary"),
     "matlab": (b"MATLAB 5.0 MAT-file" + bytes(200), "binary", ".mat", "CSV"),
+    "cut short by a crash": ("x,y\n1,2\n201,80" + "\0" * 4000, "line 3", "cut short"),
+    "failed readings on the last line": ("x,y\n1,2\n3,4\nOVLD,OVLD\n", "line 4", "'OVLD'"),
+    "an error on the last line": ("x,y\n1,2\n3,4\nsensor error\n", "line 4"),
+    "a cut last line": ("x,y\n1,2\n3,4\n5\n", "line 4"),
+    "a remark among the rows": ("x,y\n1,2\n# pause\n3,4\n", "line 3"),
+    "failed readings under the header": ("x,y\nOVLD,OVLD\n1,2\n", "line 2", "'OVLD'"),
+    "a failed reading beside a unit": ("x,y\nV,ERR\n1,2\n", "line 2"),
+    "dashes under the header": ("x,y\n---,---\n1,2\n", "line 2"),
+    "two units in a column": ("x,y\n1 V,2\n2 V,2\n900 mV,2\n", "line 4", "'900 mV'", "in 'V'"),
+    "a cell without the unit": ("x,y\n" + "1 V,2\n" * 30 + "900,2\n", "line 32", "'900'", "in 'V'"),
+    "fractions or columns": ("1,02\n2,57\n", "line 1", "--decimal", "--delimiter"),
+    "1.234 among small whole numbers": ("x\ty\n987\t2\n1.234\t3\n", "line 3", "--decimal"),
     "second header": ("x,y\n1,2\nx,y\n3,4\n", "line 3", "'x' is not a number"),
     "rows above the header": ("1,2\n3,4\nx,y\n5,6\n", "line 3"),
     "short row": ("x,y,n\n1,2,a\n3,4\n", "line 3", "2 fields where line 1 has 3"),
@@ -200,6 +233,12 @@ def test_missing_values_get_empty_labels_and_are_counted(predict):
     predict("x,y\nNA,2\nten,2\n", "--skip-missing").fails_with("line 3", "'ten'")
 
 
+def test_an_empty_row_keeps_its_place_where_gaps_are_allowed(predict):
+    content = "x,y\n1,2\n,\n\n3,4\n,\n,\n"
+    assert predict(content, "--skip-missing").labels == ["A", "", "B"]
+    assert predict(content).labels == ["A", "B"]
+
+
 def test_with_no_header_a_sparse_first_line_is_a_row(predict):
     content = "2024-01-01,,\n,,\n2024-01-02,1,2\n2024-01-03,3,4\n"
     assert predict(content, "--header", "no", "--skip-missing").labels == ["", "", "A", "B"]
@@ -223,7 +262,7 @@ def test_savetxt_with_its_defaults(run):
     levels = np.repeat(np.arange(12), 3)
     np.savetxt("d.txt", np.column_stack([levels + [0, 0.1, 0.2] * 12, levels]), header="i label")
     assert run("fit", "d.txt", "--label", "label", "-o", "m.json").status == 0
-    assert run("predict", "m.json", "d.txt").labels == [f"{level:.18e}" for level in levels]
+    assert run("predict", "m.json", "d.txt").labels == [*map(str, levels)]
 
 
 class TestOneColumn:
@@ -259,10 +298,41 @@ class TestOneColumn:
         content = f"{first}\n" * 5 + "1\n" * 95
         predict(content, "--header", "no").fails_with("line 1,", first)
         outcome = predict(f"{first}\n1\n")
-        assert outcome.labels == ["A"] and "line 1:" in outcome.err
+        if first == "-1.#J":
+            outcome.fails_with("line 1,", first)
+        else:
+            assert outcome.labels == ["A"] and "line 1:" in outcome.err
 
-    def test_a_quoted_empty_line_is_a_missing_value(self, predict):
-        assert predict('x\n1\n""\n\n2\n', "--skip-missing").labels == ["A", "", "C"]
+    def test_an_empty_line_above_the_last_row_is_a_missing_value(self, predict):
+        assert predict('x\n1\n""\n\n2\n\n\n', "--skip-missing").labels == ["A", "", "", "C"]
+        assert predict("x\n\n1\n\n2\n", "--skip-missing").labels == ["", "A", "", "C"]
+        assert predict("x\n1\n\n2\n").labels == ["A", "C"]
+
+    @pytest.mark.parametrize(
+        ("content", "phrase"),
+        [
+            ("x\nOVLD\n5\n1500\n", "line 2, column 'x'"),
+            ("x\nover range\n5\n1500\n", "line 2, column 'x'"),
+            ("OVLD\n5\n1500\n", "line 1,"),
+            ("x\n5\n1500\nabout 3\n", "line 4,"),
+            ("0\n1500.5\n20.5\n", "--header"),
+            (",0\n0,1500.5\n1,20.5\n", "--header"),
+            ("x\n987\n1.234\n", "--decimal"),
+            ("x\n1,5\n2,7\n3,9\n", "--decimal"),
+        ],
+    )
+    def test_what_would_shift_or_scale_the_labels_is_refused(self, predict, content, phrase):
+        predict(content).fails_with(phrase)
+
+    @pytest.mark.parametrize("title", ["Readings", "Run 7, cold", "Bench A; second try", "Pulse heights\n"])
+    def test_a_title_is_reported(self, predict, title):
+        outcome = predict(f"{title}\nheight\n1\n1.5\n2.5\n", "--keep", "height")
+        assert outcome.labels == predict(f"{title}\nheight\n1\n1.5\n2.5\n").labels == LABELS
+        assert "above the header" in outcome.err
+
+    @pytest.mark.parametrize("content", ["v\n1 V\n1.5 V\n2.5 V\n", "1 V\n1.5 V\n2.5 V\n"])
+    def test_every_cell_may_have_the_unit(self, predict, content):
+        assert predict(content).labels == LABELS
 
     def test_a_text_column_beside_it_is_passed_over(self, predict):
         assert predict("name,v\na,1\nb,1.5\n").labels == ["A", "B"]
@@ -297,6 +367,15 @@ class TestManyChunks:
         note = "温度😀" * 20
         text = "x,y,n\n" + " " * shift + f"1,2,{note}\n" * 500
         assert predict(text.encode(encoding), "--keep", "n").rows[1:] == [["A", note]] * 500
+
+    def test_only_the_last_lines_are_a_footer(self, predict):
+        start = "n,x,y\n" + "a,1,2\n" * 12_000
+        outcome = predict(start + "\n" * 3000 + "Total,1,2\n" + ",,\n" * 3000)
+        assert len(outcome.labels) == 12_000 and "line 15002: below the table" in outcome.err
+        assert len(predict(start + "Total,1,2\n" + "\n" * 3000 + "b,1,2\n").labels) == 12_002
+
+    def test_a_late_unit_is_an_error(self, predict):
+        predict("x,y\n" + "1,2\n" * 20_000 + "1 mV,2\n" * 2000).fails_with("line 20,002", "'1 mV'")
 
     def test_a_late_change_of_encoding_is_an_error(self, predict):
         start = "x,y,n\n" + "1,2,é\n" * 20_000

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from sepcore._tables.table import TableError
+from sepcore._tables.numbers import BLANKS
+from sepcore._tables.table import MAX_COLUMNS, TableError
 from sepcore._tables.text.encoding import EncodingError
 from sepcore._tables.text.records import SPACES, QuoteError, Record, count_lines, is_standard, split_records
 
 MAX_RECORD_BYTES = 16 << 20
 _LIMIT = f"{MAX_RECORD_BYTES >> 20} MiB"
+_MOST_FOOTER_LINES = 30
+_REST_OF_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)?")
 
 
 class Lines(NamedTuple):
@@ -35,7 +39,7 @@ class Chunk(NamedTuple):
 
 def whole_lines(pieces: Iterator[bytes], name: str) -> Iterator[Lines]:
     """Regroup pieces so that each ends at a line end, and drop a byte-order mark."""
-    rest, line = b"", 1
+    rest, data, line = b"", b"", 1
     try:
         for piece in pieces:
             # A final carriage return may be the first half of a Windows line end.
@@ -54,6 +58,12 @@ def whole_lines(pieces: Iterator[bytes], name: str) -> Iterator[Lines]:
             line = stop
     except EncodingError as error:
         raise TableError(f"{name}, line {line + count_lines(rest):,}: {error}") from None
+    # A crash leaves zeros where the end of a file should be. Padding would end the line before it too.
+    is_cut = rest.endswith(b"\0") and rest.strip(b"\0\x1a \r") and not data.rstrip(b"\r\n").endswith(b"\0")
+    if is_cut and not rest.rstrip(b"\0").endswith(b"\r"):
+        raise TableError(
+            f"{name}, line {line:,}: the line breaks off in zero bytes, so the file is cut short"
+        )
     if rest:
         rest = rest.removeprefix(codecs.BOM_UTF8) + b"\n" * (not rest.endswith(b"\r"))
         yield Lines(rest, line, line + count_lines(rest))
@@ -81,6 +91,59 @@ def whole_records(lines: Iterator[Lines], delimiter: str, name: str) -> Iterator
         yield Chunk(data, line, stop, records)
     if unfinished:
         raise unfinished
+
+
+def records_of(chunk: Chunk, delimiter: str, name: str) -> Iterable[Record]:
+    if chunk.records is not None:
+        return chunk.records
+    return split_records(chunk.data.decode(), delimiter, name, chunk.line)
+
+
+def split_tail(
+    chunk: Chunk, delimiter: str, name: str, is_footer: Callable[[Record], bool]
+) -> tuple[Chunk | None, Chunk | None]:
+    """The chunk up to its last row, and the empty records and footers after that. Either may be None."""
+    for footers, (cut, record) in enumerate(_filled_from_the_end(chunk, delimiter, name)):  # noqa: B007
+        if record is None or footers == _MOST_FOOTER_LINES or not is_footer(record):
+            break
+        # A word that starts other lines too, such as the class "average", is no footer.
+        if _lines_starting_with(chunk, record.cells[0], delimiter) > 1 and record.cells[0]:
+            break
+    else:
+        return None, chunk
+    if chunk.records is not None:
+        head, tail = chunk.records[:cut], chunk.records[cut:]
+        return chunk._replace(records=head), chunk._replace(data=b"", records=tail) if tail else None
+    if cut == len(chunk.data):
+        return chunk, None
+    line = chunk.stop - count_lines(chunk.data[cut:])
+    return Chunk(chunk.data[:cut], chunk.line, line, None), Chunk(chunk.data[cut:], line, chunk.stop, None)
+
+
+def _lines_starting_with(chunk: Chunk, cell: str, delimiter: str) -> int:
+    if chunk.records is not None:
+        return sum(len(record.cells) > 1 and record.cells[0] == cell for record in chunk.records)
+    pattern = rf'(?:^|[\r\n])[ "]*{re.escape(cell)}[ "]*{re.escape(delimiter[0])}'
+    return len(re.findall(pattern.encode(), chunk.data))
+
+
+def _filled_from_the_end(chunk: Chunk, delimiter: str, name: str) -> Iterator[tuple[int, Record | None]]:
+    """Where each record that is not empty ends, in bytes or in records. One of several lines is None."""
+    if chunk.records is not None:
+        for stop in range(len(chunk.records), 0, -1):
+            if any(chunk.records[stop - 1].cells):
+                yield stop, chunk.records[stop - 1]
+        return
+    data, empty, start = chunk.data, (BLANKS + delimiter).encode("ascii", "ignore"), len(chunk.data)
+    while end := len(data[:start].rstrip(empty)):
+        start = data.rfind(b"\n", 0, end) + 1
+        start = max(start, data.rfind(b"\r", start, end) + 1)
+        stop = _REST_OF_LINE.match(data, end).end()  # type: ignore[union-attr]
+        line = data[start:stop]
+        is_whole = line.count(b'"') % 2 == 0 and line.count(delimiter[0].encode()) < MAX_COLUMNS
+        record = next(split_records(line.decode(), delimiter, name)) if is_whole else None
+        # Empty cells in quotes were written on purpose, and stay among the rows.
+        yield stop, record if record and any(record.cells) else None
 
 
 # In what follows, the quotes are standard, so a byte is inside quotes if an odd number came before it.

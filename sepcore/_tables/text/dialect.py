@@ -7,13 +7,14 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sepcore._base.text import shortened
 from sepcore._tables.numbers import is_missing, is_number
 from sepcore._tables.stream import PIECE_BYTES
 from sepcore._tables.table import Hints, TableError, name_key, numbered_columns
 from sepcore._tables.text import header as headers
+from sepcore._tables.text.footer import is_footer
 from sepcore._tables.text.header import JUDGED_ROWS
 from sepcore._tables.text.records import SPACES, QuoteError, Record, split_records
 
@@ -30,7 +31,7 @@ class Dialect:
     """How to read a file. `rows` are its first few records of data, none if it has none.
 
     Most rows have `fields` cells: more than there are columns if they end in separators, and fewer if they
-    leave empty columns off.
+    leave empty columns off. In the columns that have `notations`, `rows` hold the bare numbers.
     """
 
     delimiter: str
@@ -39,6 +40,7 @@ class Dialect:
     rows: list[Record]
     fields: int = 0
     units: tuple[Record, ...] = ()
+    notations: dict[int, str] = field(default_factory=dict)
 
     def fits(self, row: Record) -> bool:
         return row.width <= len(self.columns) and len(row.cells) >= min(self.fields, len(self.columns))
@@ -59,14 +61,15 @@ def detect(text: str, hints: Hints, name: str) -> Dialect:
             raise TableError(f"{name}, line {line - 1}: {delimiter!r} cannot be the delimiter")
 
     def reading(delimiter: str) -> Dialect:
-        records = _sample(split_records(text, delimiter, name, line, offset), delimiter, hints)
-        return _lay_out(records, delimiter, hints)
+        return lay_out(split_records(text, delimiter, name, line, offset), delimiter, hints)
 
     candidates = [delimiter] if delimiter else [mark for mark in DELIMITERS if mark in text] or [","]
     readings = [*map(reading, candidates)]
     if len(readings) > 1:
         readings.sort(key=lambda dialect: _merit(dialect, hints), reverse=True)
     if not delimiter and readings[0].delimiter == "," and _is_one_column(single := reading(";"), hints):
+        if not hints.decimal and _starts_with_row_names(readings[0].rows, 1, ","):
+            _refuse_commas(readings[0], name)
         readings = [single]
     best = readings[0]
     # Many cells have a space in them, so runs of spaces are only a second thought.
@@ -85,12 +88,18 @@ def detect(text: str, hints: Hints, name: str) -> Dialect:
             f"{name}, line {(best.header or best.rows[0]).line}: either {first} or {second} could "
             "separate the columns; say which with --delimiter"
         )
-    if hints.header is None and _may_be_numbered_header(best):
-        raise TableError(
-            f"{name}, line {best.rows[0].line}: 0, 1, ... could be column names or the first row; "
-            "say which with --header yes or --header no"
-        )
+    if not delimiter and not hints.decimal and _may_be_fractions(best, hints):
+        _refuse_commas(best, name)
+    refuse_numbered_header(best, hints, f"{name}, line")
     return best
+
+
+def _refuse_commas(dialect: Dialect, name: str) -> None:
+    row = dialect.rows[0]
+    raise TableError(
+        f"{name}, line {row.line}: {shortened(','.join(row.cells), 40)!r} could be one number or two "
+        "columns; pass --decimal , for one, or else --delimiter ,"
+    )
 
 
 def _sample(source: Iterator[Record], delimiter: str, hints: Hints) -> list[Record]:
@@ -108,23 +117,29 @@ def _sample(source: Iterator[Record], delimiter: str, hints: Hints) -> list[Reco
     return records
 
 
-def _lay_out(records: list[Record], delimiter: str, hints: Hints) -> Dialect:
-    """Split records into titles, a header, units and rows. With --header no, all are rows."""
-    if not records:
+def lay_out(source: Iterator[Record], delimiter: str, hints: Hints) -> Dialect:
+    """Split the first records into titles, a header, units and rows. With --header no, all are rows."""
+    written = _sample(source, delimiter, hints)
+    if not written:
         return Dialect(delimiter, [], None, [])
+    if hints.header is not False:
+        while len(written) > 1 and is_footer(written[-1], _rows_among(written[-JUDGED_ROWS:-1])):
+            written.pop()
+    records, notations = headers.with_bare_numbers(written)
     position, start = None, 0
     if hints.header is not False:
         records = [*map(headers.with_names_apart, records, records[1:]), records[-1]]
         position = headers.by_names(records, hints.names)
         if position is None:
             position = headers.by_shape(records)
-        start = next((i for i, record in enumerate(records) if headers.is_data(record)), 0)
+        is_row = (headers.is_data(record) or headers.is_error_code(record) for record in records)
+        start = next(itertools.compress(itertools.count(), is_row), 0)
     if position is None and not hints.header:
         rows = records[start : start + JUDGED_ROWS]
         # With --header no, a title comes first, and is the one line that does not fit.
         fields = _usual_fields(rows) if hints.header is False else len(rows[0].cells)
         width = max(1, *(row.width for row in rows if len(row.cells) == fields))
-        return Dialect(delimiter, numbered_columns(width), None, rows, fields)
+        return Dialect(delimiter, numbered_columns(width), None, rows, fields, (), notations)
     header, *below = records[start if position is None else position :]
     n_units = headers.count_units(below)
     rows = below[n_units : n_units + JUDGED_ROWS]
@@ -135,7 +150,34 @@ def _lay_out(records: list[Record], delimiter: str, hints: Hints) -> Dialect:
     # the empty cell could be any.
     if delimiter == SPACES or any(is_number(cell) for row in rows for cell in row.cells[fields:]):
         fields = max(fields, width)
-    return Dialect(delimiter, columns, header, rows, fields, tuple(below[:n_units]))
+    if not n_units and _starts_with_row_names(rows, len(header.cells), delimiter):
+        columns = ["", *columns]
+    return Dialect(delimiter, columns, header, rows, fields, tuple(below[:n_units]), notations)
+
+
+def _rows_among(records: list[Record]) -> list[Record]:
+    """Those that look like data, and are not the earlier lines of a footer."""
+    data = [record for record in headers.with_bare_numbers(records)[0] if headers.is_data(record)]
+    return [record for at, record in enumerate(data) if not is_footer(record, data[: min(at, 3)])]
+
+
+def _starts_with_row_names(rows: list[Record], n_names: int, delimiter: str) -> bool:
+    """R's write.table leaves the column of row names out of the header."""
+    first = [row.cells[0] for row in rows]
+    is_one_wider = all(len(row.cells) == n_names + 1 for row in rows) and any(row.cells[-1] for row in rows)
+    if not is_one_wider or len(set(first)) < len(first):
+        return False
+    if not all(cell.isdecimal() and len(cell) < 19 for cell in first):
+        return not any(map(is_number, first))
+    # The extra field could also come from a decimal comma, or be a last column that lacks its name.
+    numbers = [*map(int, first)]
+    if delimiter == "," and not any("." in cell for row in rows for cell in row.cells if is_number(cell)):
+        return len(rows) > 2 and numbers == [*range(1, len(rows) + 1)]
+    return numbers[0] > 0
+
+
+def _has_row_names(dialect: Dialect) -> bool:
+    return dialect.header is not None and len(dialect.columns) > len(dialect.header.cells)
 
 
 def _usual_fields(rows: list[Record]) -> int:
@@ -192,6 +234,8 @@ def _spaces_separate(spaced: Dialect, other: Dialect, hints: Hints, name: str) -
         return marks and _only_numbers(spaced) and not all_numbers and not split_names
     if spaced.has_names(hints.names):
         return True
+    if other.notations and hints.width in (None, 1) and not _has_row_names(spaced):
+        return False
     if other.has_names(hints.names) or (other.header and " " not in "".join(other.header.cells)):
         return False
     if not other.rows or not all_numbers or (hints.width or 1) > 1:
@@ -217,10 +261,33 @@ def _is_one_column(dialect: Dialect, hints: Hints) -> bool:
     return has_one_name and hints.width in (None, 1) and 2 * sum("," in cell for cell in cells) > len(cells)
 
 
-def _may_be_numbered_header(dialect: Dialect) -> bool:
-    """pandas writes 0, 1, ... above a table whose columns have no names."""
-    if dialect.header is not None or len(dialect.rows) < 2:
+def _may_be_fractions(dialect: Dialect, hints: Hints) -> bool:
+    """Whether two columns of digits with no header could be one of numbers with a decimal comma."""
+    lines = [",".join(row.cells) for row in dialect.rows]
+    if (
+        dialect.header
+        or dialect.delimiter != ","
+        or not all(re.fullmatch("-?[0-9]+,[0-9]+", x) for x in lines)
+    ):
         return False
+    if len(dialect.columns) != 2:
+        return False
+    fractions = [row.cells[-1] for row in dialect.rows]
+    if any(len(digits) > 1 and digits[0] == "0" for digits in fractions):
+        return True
+    # A writer of fractions keeps either a fixed number of places, or no zero at the end.
+    is_regular = len({*map(len, fractions)}) == 1 or not any(re.search(".0$", digits) for digits in fractions)
+    return is_regular and hints.width in (None, 1) and "column2" not in hints.names
+
+
+def refuse_numbered_header(dialect: Dialect, hints: Hints, place: str) -> None:
+    """pandas writes 0, 1, ... above a table whose columns have no names, and 0 above a series."""
+    if hints.header is not None or dialect.header is not None or len(dialect.rows) < 2:
+        return
     first = list(itertools.dropwhile(lambda cell: not cell, dialect.rows[0].cells))
-    counts_up = len(first) > 1 and first == [str(number) for number in range(len(first))]
-    return counts_up and any(not cell.lstrip("-").isdigit() for cell in dialect.rows[1].cells)
+    counts_up = first and first == [str(number) for number in range(len(first))] and not dialect.notations
+    if counts_up and any(not cell.lstrip("-").isdigit() for cell in dialect.rows[1].cells):
+        raise TableError(
+            f"{place} {dialect.rows[0].line}: {shortened(', '.join(first), 20)} could be column names or the "
+            "first row; say which with --header yes or --header no"
+        )

@@ -30,10 +30,10 @@ class PassedLines:
             else:
                 runs.append([line, line])
 
-    def report(self, name: str) -> None:
+    def report(self, name: str, noun: str) -> None:
         for reason, runs in sorted(self._runs.items(), key=lambda item: item[1]):
             if count := self._counts[reason]:
                 places = [f"{first}-{last}" if last > first else str(first) for first, last in runs]
                 place = ", ".join(places[:_LISTED_RUNS]) + " and later" * (len(runs) > _LISTED_RUNS)
-                where = f"{name}, line{'s' * (count > 1)} {place}"
-                warnings.warn(f"{where}: {reason}; {counted(count, 'line')} passed over", Note, stacklevel=1)
+                where = f"{name}, {noun}{'s' * (count > 1)} {place}"
+                warnings.warn(f"{where}: {reason}; {counted(count, noun)} passed over", Note, stacklevel=1)

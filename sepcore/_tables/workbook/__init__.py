@@ -1,0 +1,1 @@
+"""Workbooks: .xlsx, .xls and .ods, through python-calamine."""
