@@ -1,7 +1,7 @@
 """Models for other runtimes: ONNX, PyTorch, C headers for firmware, and benchmarks for verifiers.
 
-Each export proves its own precision. If the rounding of `dtype` cannot be proven to keep the guarantee, it
-gives a `UserWarning` that says what would, and exports all the same.
+Each export chooses a precision in which its guarantee is proven, or raises a `ValueError`. A precision that
+you name is used even if it is not proven, with a `UserWarning`.
 """
 
 from sepcore.export._c import to_c

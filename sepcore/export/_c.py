@@ -33,9 +33,9 @@ def to_c(
     path: str | os.PathLike[str],
     *,
     name: str = "model",
-    dtype: DTypeLike = "float64",
+    dtype: DTypeLike | None = None,
     max_abs: ArrayLike | None = None,
-    weight_bits: int = 16,
+    weight_bits: int | None = None,
 ) -> None:
     """Write one C99 header that needs no allocation and at most libm. It also compiles as C++.
 
@@ -50,15 +50,19 @@ def to_c(
     path : str or path
     name : str
         A C identifier that starts everything in the header, so that several models fit in one program.
-    dtype : "float64", "float32", "int8", "uint8", "int16" or "uint16"
-        With ``"float32"`` the functions take ``float``, and use no ``double``. With an integer type there is
+    dtype : "float64", "float32", "int8", "uint8", "int16" or "uint16", optional
+        By default float64. With ``"float32"`` the functions use no ``double``. With an integer type there is
         only ``NAME_predict``, which takes that type, uses no floating point and no libm, and equals
         ``quantize(model, dtype).predict`` on every input.
     max_abs : float or array_like of shape (d,), optional
-        The largest ``|x_j|`` that the model will see. By default, the largest that can be certified. With an
-        integer type it changes no code, and only adds a tighter bound to the opening comment.
-    weight_bits : int
+        As for `to_onnx`. With an integer type it changes no code, and the header states a bound for it.
+    weight_bits : int, optional
         For an integer type, as for `quantize`.
+
+    Raises
+    ------
+    ValueError
+        If no `dtype` is given and float64 is not proven; with an integer type, as for `quantize`.
 
     Warns
     -----
@@ -82,10 +86,10 @@ def to_c(
         _count_entries(partition if whole else model), MAX_TABLE_ENTRIES, "table entries in a C header"
     )
     if whole:
-        model, axes = quantize_axes(partition, whole, weight_bits)
+        model, axes = quantize_axes(partition, whole, weight_bits, max_abs)
         parts = integer_parts(partition, axes, model, name, whole, max_abs)
     else:
-        parts = float_parts(model, name, _as_float_type(dtype), max_abs)
+        parts = float_parts(model, name, None if dtype is None else _as_float_type(dtype), max_abs)
     parts["tables"] = "\n\n".join([parts["tables"], *_label_tables(partition_of(model), name)])
     feature_name = source.NAMED_FEATURES if partition.feature_names else source.UNNAMED_FEATURES
     # With the content in the guard, two different models of one name clash loudly instead of one vanishing.

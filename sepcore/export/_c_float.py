@@ -12,6 +12,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._model.network import Network, partition_of, parts_of
 from sepcore._model.partition import Partition
 from sepcore._model.stage_bounds import SATURATION
+from sepcore._runner.rows import FLOAT64
 from sepcore.export import _c_float_source as source
 from sepcore.export._c_source import array, paragraph
 from sepcore.export._precision import (
@@ -34,16 +35,20 @@ _TYPES = {
 _FAST_MATH = "Do not compile with -ffast-math or -Ofast: they remove the test for NaN and infinity."
 
 
-def float_parts(model: Partition | Network, name: str, dtype: np.dtype[Any], max_abs: Any) -> dict[str, str]:
-    """This header's fields of `HEADER`."""
+def float_parts(model: Partition | Network, name: str, dtype: Any, max_abs: Any) -> dict[str, str]:
+    """This header's fields of `HEADER`. With no `dtype` it is in float64, which must be proven."""
+    promises = [
+        keeps_labels(partition_of(model)),
+        *([keeps_epsilon(model)] if isinstance(model, Network) else []),
+    ]
+    guarantee = prove(model, dtype, max_abs, *promises, candidates=[FLOAT64], stacklevel=4)
+    dtype = guarantee.dtype
     fields = {"name": name, **_TYPES[dtype.name]}
     tables = "\n\n".join(_tables(model, name, dtype))
-    functions, comment, checks = source.PREDICT.substitute(fields), "", [keeps_labels(partition_of(model))]
+    functions, comment = source.PREDICT.substitute(fields), ""
     if isinstance(model, Network):
         functions += _evaluate(model, fields, dtype)
         comment = source.EVALUATE_COMMENT.substitute(fields)
-        checks.append(keeps_epsilon(model))
-    guarantee = prove(model, dtype, max_abs, *checks, stacklevel=4)
     return {
         "element": fields["real"],
         "needs": "nothing but libm",

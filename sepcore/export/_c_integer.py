@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from string import Template
 from typing import Any
@@ -13,7 +12,7 @@ from sepcore._model.certificate import as_max_abs
 from sepcore._model.partition import Partition
 from sepcore.export._c_source import array, index_type, paragraph
 from sepcore.export._precision import bound_text
-from sepcore.export._quantize import WholeAxis, sum_range
+from sepcore.export._quantize import WholeAxis, sum_range, within
 
 # Each factor is cast before it is multiplied: where int has 16 bits, a uint16_t would make the product
 # unsigned, and two int16_t would overflow. Indices are size_t, which is as narrow as the processor likes.
@@ -101,9 +100,8 @@ def _agreement(p: Partition, axes: Sequence[WholeAxis], limits: Any, max_abs: An
         f"{', '.join(map(repr, p.margin.tolist()))}."
     )
     if sizes is not None:
-        reach = np.array([math.floor(size) for size in sizes], object)
         text += (
             f" With every |x[j]| at most max_abs = {', '.join(map(repr, sizes))}, the distance is "
-            f"{distances(np.maximum(-reach, limits.min), np.minimum(reach, limits.max))}."
+            f"{distances(*within(limits, sizes))}."
         )
     return text

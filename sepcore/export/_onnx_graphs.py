@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,19 +15,21 @@ from sepcore.export._precision import rounded, rounded_edges
 INPUT, OUTPUT = "X", "Y"
 
 
-class _Graph:
-    """Collects constants and nodes. Adding either gives the name of its value."""
+class Graph:
+    """Collects constants and nodes. Adding either gives the name of its value, which `unique` may change."""
 
-    def __init__(self) -> None:
-        self.onnx = require("onnx", "onnx")
+    def __init__(self, unique: Callable[[str], str] = str) -> None:
+        self.onnx, self._unique = require("onnx", "onnx"), unique
         self.constants: list[Any] = []
         self.nodes: list[Any] = []
 
     def constant(self, name: str, values: Any, dtype: Any = None) -> str:
+        name = self._unique(name)
         self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
 
     def node(self, output: str, operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
+        output = self._unique(output)
         self.nodes.append(
             self.onnx.helper.make_node(operator, inputs, [output], name or output, **attributes)
         )
@@ -44,7 +46,7 @@ class _Graph:
 
 
 def network_graph(layers: Sequence[tuple[Any, Any, str]], batch: int | str = "N") -> Any:
-    graph, value, dtype = _Graph(), INPUT, layers[0][0].dtype
+    graph, value, dtype = Graph(), INPUT, layers[0][0].dtype
     for number, (weight, bias, activation) in enumerate(layers, 1):
         weights, biases = graph.constant(f"weight{number}", weight), graph.constant(f"bias{number}", bias)
         total = OUTPUT if number == len(layers) else f"sum{number}"
@@ -60,28 +62,31 @@ def network_graph(layers: Sequence[tuple[Any, Any, str]], batch: int | str = "N"
 
 
 def decision_graph(p: Partition, dtype: np.dtype[Any]) -> Any:
-    """Project, search each axis's cuts, and look the cell up. No tensor is wider than the projections."""
-    graph = _Graph()
-    weights = graph.constant("projections", rounded(p.projections.T, dtype, "projections"))
-    z = graph.node("z", "MatMul", INPUT, weights)
-    intervals = _search(graph, z, p, dtype)
-
-    strides = graph.constant("strides", [math.prod(p.shape[i + 1 :]) for i in range(len(p.shape))], np.int64)
-    shares = graph.node("shares", "Mul", intervals, strides)
-    # NaN or infinity in a row reaches its projections. It is sent to one more cell, whose class is -1.
-    infinity = graph.constant("infinity", np.inf, dtype)
-    no_cell = graph.constant("no_cell", p.labels.size, np.int64)
-    finite = graph.node("finite", "Less", graph.node("size", "Abs", z), infinity)
-    shares = graph.node("checked_shares", "Where", finite, shares, no_cell)
-    total = graph.node("total", "ReduceSum", shares, graph.constant("across", [1], np.int64), keepdims=0)
-    cell = graph.node("cell", "Min", total, no_cell)
-
+    graph = Graph()
+    cell = add_cells(graph, p, INPUT, dtype)
     table = graph.constant("cell_classes", np.append(cell_classes(p), -1), np.int32)
     graph.node(OUTPUT, "Cast", graph.node("position", "Gather", table, cell), to=graph.onnx.TensorProto.INT64)
     return graph.finish((dtype, ["N", p.projections.shape[1]]), (np.int64, ["N"]))
 
 
-def _search(graph: _Graph, z: str, p: Partition, dtype: np.dtype[Any]) -> str:
+def add_cells(graph: Graph, p: Partition, rows: str, dtype: np.dtype[Any]) -> str:
+    """Project, and search each axis's cuts for the flat cell. No tensor is wider than the projections."""
+    weights = graph.constant("projections", rounded(p.projections.T, dtype, "projections"))
+    z = graph.node("z", "MatMul", rows, weights)
+    intervals = _search(graph, z, p, dtype)
+
+    strides = graph.constant("strides", [math.prod(p.shape[i + 1 :]) for i in range(len(p.shape))], np.int64)
+    shares = graph.node("shares", "Mul", intervals, strides)
+    # NaN or infinity in a row reaches its projections. It is sent to one more cell, after the last.
+    infinity = graph.constant("infinity", np.inf, dtype)
+    no_cell = graph.constant("no_cell", p.labels.size, np.int64)
+    finite = graph.node("finite", "Less", graph.node("size", "Abs", z), infinity)
+    shares = graph.node("checked_shares", "Where", finite, shares, no_cell)
+    total = graph.node("total", "ReduceSum", shares, graph.constant("across", [1], np.int64), keepdims=0)
+    return graph.node("cell", "Min", total, no_cell)
+
+
+def _search(graph: Graph, z: str, p: Partition, dtype: np.dtype[Any]) -> str:
     """The interval of each row on each axis, by one unrolled binary search of all the axes."""
     edges = graph.constant("edges", rounded_edges(p, dtype))
     low = first = graph.constant("first_edges", np.cumsum((0, *p.shape[:-1])), np.int64)

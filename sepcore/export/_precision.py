@@ -1,73 +1,95 @@
-"""Which inputs an export is proven for, and the warning when that is not enough."""
+"""Which precision an export needs, and for which inputs it is proven."""
 
 from __future__ import annotations
 
 import decimal
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sepcore._base.checks import FloatArray
+from sepcore._model.base import Model, feature_count
 from sepcore._model.certificate import as_float_dtype, as_max_abs, largest_where
+from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, partition_of
-from sepcore._model.partition import Partition
+from sepcore._model.partition import Partition, cell_classes
 from sepcore._model.stage_bounds import Precision, projection_error
+from sepcore._runner.rows import FLOAT32, FLOAT64
 
-# Whether an export's promise is proven for a dtype and a max_abs.
+# Whether a promise is proven for a dtype and a max_abs.
 Check = Callable[[np.dtype[Any], Any], bool]
+# With no training range, a mixture is proven for inputs that reach this many standard deviations past a mean.
+_TAILS = 6
 
 
-@dataclass(frozen=True)
-class Guarantee:
-    """What an export records. `max_abs` is None if none was given and none can be certified."""
+class Promise(NamedTuple):
+    claim: str
+    check: Check
 
+
+class Guarantee(NamedTuple):
+    """What an export records. `max_abs` is None if none is known and none can be certified."""
+
+    dtype: np.dtype[Any]
     max_abs: float | tuple[float, ...] | None
     holds: bool
 
 
 def prove(
-    model: Partition | Network,
-    dtype: np.dtype[Any],
+    model: Model,
+    dtype: Any,
     max_abs: Any,
-    *checks: Check,
+    *promises: Promise,
+    candidates: Sequence[np.dtype[Any]] = (FLOAT32, FLOAT64),
     float64_caveat: str = "",
     stacklevel: int = 3,
 ) -> Guarantee:
-    """Check `max_abs`, or find the largest that passes. If that falls short, warn the exporter's caller."""
+    """Take the first of `candidates` that is proven, or refuse. A `dtype` that is given warns instead."""
 
     def check(dtype: np.dtype[Any], max_abs: Any) -> bool:
-        return all(each(dtype, max_abs) for each in checks)
+        return all(promise.check(dtype, max_abs) for promise in promises)
 
-    claim = "keep labels right on the support"
-    if isinstance(model, Network):
-        claim = f"keep the error within epsilon = {model.epsilon:g}"
-    if max_abs is not None:
-        needed = as_max_abs(max_abs, partition_of(model))
-        guarantee = Guarantee(needed, check(dtype, needed))
-        if guarantee.holds:
-            return guarantee
-        shortfall = f"is not proven to {claim} for the given max_abs"
-    else:
-        largest, needed = _largest_max_abs(check, dtype), _reach(partition_of(model))
-        guarantee = Guarantee(largest, largest is not None)
-        if largest is None:
-            shortfall = f"is not proven to {claim} for any input"
-        elif largest < needed:
-            shortfall = (
-                f"is proven to {claim} only up to max_abs = {largest:g}, "
-                f"and it takes {needed:g} to reach every boundary"
-            )
-        else:
-            return guarantee
-    advice = _advice(model, check, dtype, needed)
-    if float64_caveat and "float64" in advice:
+    needed, inputs = inputs_to_cover(model, max_abs)
+    is_known = max_abs is not None or model.feature_range is not None
+    tried = candidates if dtype is None else [as_float_dtype(dtype)]
+    for each in tried:
+        if check(each, needed):
+            # If nothing says how large the inputs will be, record how large they may be.
+            largest = None if is_known else _largest_max_abs(check, each)
+            return Guarantee(each, needed if largest is None else max(largest, needed), True)
+    last = tried[-1]
+    claim = next(promise.claim for promise in promises if not promise.check(last, needed))
+    shortfall = f"is not proven to {claim} for {inputs}"
+    largest = _largest_max_abs(check, last)
+    if largest is None:
+        shortfall = f"is not proven to {claim} for any input"
+    elif not is_known:
+        shortfall = (
+            f"is proven to {claim} only up to max_abs = {largest:g}, "
+            f"and it takes {needed:g} to reach every boundary"
+        )
+    advice = _advice(model, check, last, needed)
+    if dtype is None:
+        raise ValueError(f"even in float64, this export {shortfall}. {advice}")
+    if float64_caveat and "export in float64" in advice:
         advice += f". {float64_caveat}"
-    warnings.warn(f"this {dtype.name} export {shortfall}. {advice}", UserWarning, stacklevel=stacklevel)
-    return guarantee
+    warnings.warn(f"this {last.name} export {shortfall}. {advice}", UserWarning, stacklevel=stacklevel)
+    return Guarantee(last, needed if is_known or largest is not None else None, False)
+
+
+def inputs_to_cover(model: Model, max_abs: Any) -> tuple[Any, str]:
+    """The sizes of input that a proof must cover, and how a message names them."""
+    if max_abs is not None:
+        # Only the features of the model matter to this check.
+        like = Partition(np.ones(feature_count(model)), [0, 1], [0], 0.1, feature_names=model.feature_names)
+        return as_max_abs(max_abs, like), "the given max_abs"
+    if model.feature_range is not None:
+        sizes = np.abs(model.feature_range).max(axis=1).clip(max=np.finfo(float).max / 2)
+        return tuple((2 * sizes).tolist()), "inputs up to twice the size of the training range"
+    return _reach(model), "inputs that reach every boundary"
 
 
 def _largest_max_abs(check: Check, dtype: np.dtype[Any]) -> float | None:
@@ -77,23 +99,32 @@ def _largest_max_abs(check: Check, dtype: np.dtype[Any]) -> float | None:
     return float(decimal.Context(prec=6, rounding=decimal.ROUND_DOWN).create_decimal(largest))
 
 
-def _reach(partition: Partition) -> float:
-    """The least max_abs at which ``a·x`` can get to every finite boundary."""
-    farthest = [np.abs(edges[np.isfinite(edges)]).max(initial=0) for edges in partition.boundaries]
+def _reach(model: Model) -> float:
+    """The least max_abs at which ``a·x`` can get to every finite boundary, or past every mean."""
+    farthest: Any
+    if isinstance(model, Mixture):
+        deviations = np.sqrt(np.diagonal(model.covariances, axis1=1, axis2=2))
+        farthest = (np.abs(model.means) + _TAILS * deviations).max(axis=0)
+        projections = np.eye(len(farthest)) if model.projections is None else model.projections
+    else:
+        p = partition_of(model)
+        farthest = [np.abs(edges[np.isfinite(edges)]).max(initial=0) for edges in p.boundaries]
+        projections = p.projections
     with np.errstate(over="ignore", under="ignore"):
-        return float(np.nan_to_num(farthest / np.abs(partition.projections).sum(axis=1)).max())
+        return float(np.nan_to_num(farthest / np.abs(projections).sum(axis=1)).max())
 
 
-def _advice(model: Partition | Network, check: Check, dtype: np.dtype[Any], needed: Any) -> str:
+def _advice(model: Model, check: Check, dtype: np.dtype[Any], needed: Any) -> str:
     if isinstance(model, Network) and not model.certify().holds:
         return "Its scale is too gentle even for real arithmetic: build it with scale='tight' or 'paper'"
     remedies = []
-    if check(np.dtype(np.float64), needed):
+    if check(FLOAT64, needed):
         remedies.append("export in float64")
     if check(dtype, 0.0):
-        remedies.append("centre the inputs, and the boundaries with them, so that max_abs can be smaller")
+        remedies.append("centre the inputs, and the model with them, so that max_abs can be smaller")
     if not remedies:
-        return "Neither float64 nor centring the inputs is enough alone: try both, or allow a larger epsilon"
+        larger = ", or allow a larger epsilon" if isinstance(model, Network) else ""
+        return f"Centre the inputs and the model with them, and use float64{larger}"
     return f"To mend that, {', or '.join(remedies)}"
 
 
@@ -111,15 +142,23 @@ def rounded_up(values: FloatArray, dtype: np.dtype[Any], name: str) -> Any:
         return np.where(nearest < values, np.nextafter(nearest, dtype.type(np.inf)), nearest)
 
 
-def rounded_layers(net: Network, dtype: Any) -> list[tuple[Any, Any, str]]:
-    """`net.layers` in `dtype`. A form that is too large, or that overflows, is refused."""
+def as_network(net: object) -> Network:
     if not isinstance(net, Network):
         raise TypeError(f"net is a {type(net).__name__}; expected a Network, such as build_network(p)")
-    checked = as_float_dtype(dtype)
-    return [
-        (rounded(weight, checked, "weights"), rounded(bias, checked, "biases"), activation)
+    return net
+
+
+def rounded_layers(net: Network, dtype: np.dtype[Any]) -> list[tuple[Any, Any, str]]:
+    """`net.layers` in `dtype`. A form that is too large, or that overflows, is refused."""
+    layers = [
+        (rounded(weight, dtype, "weights"), rounded(bias, dtype, "biases"), activation)
         for weight, bias, activation in net.layers
     ]
+    if net.depth == 2 and net.codes is None:
+        # Far below a finite first boundary all outputs are zero. This breaks the tie as `predict` does, for
+        # the first interval's class. It is far smaller than the slack in the certificate.
+        layers[-1][1][cell_classes(net.partition)[0]] += np.finfo(dtype).tiny * 2**24
+    return layers
 
 
 def rounded_edges(p: Partition, dtype: np.dtype[Any], keep_first: bool = False) -> Any:
@@ -155,21 +194,39 @@ def bound_text(bound: float | Fraction) -> str:
     return f"{float(context.create_decimal(bound)):.3g}"
 
 
-def keeps_labels(p: Partition) -> Check:
-    return lambda dtype, max_abs: bool((cut_distances(p, dtype, max_abs) < p.margin).all())
+def keeps_labels(p: Partition) -> Promise:
+    farthest = max(float(np.abs(edges[np.isfinite(edges)]).max(initial=0)) for edges in p.boundaries)
+
+    def check(dtype: np.dtype[Any], max_abs: Any) -> bool:
+        fits = farthest <= Precision.of(dtype).largest
+        return fits and bool((cut_distances(p, dtype, max_abs) < p.margin).all())
+
+    return Promise("keep labels right on the support", check)
 
 
-def keeps_epsilon(net: Network) -> Check:
-    return lambda dtype, max_abs: net.certify(dtype, max_abs).holds
+def keeps_epsilon(net: Network) -> Promise:
+    # An epsilon may be too large to imply the labels. Rounding must not cost labels that were right.
+    had_labels = net.certify().labels_correct
+
+    def check(dtype: np.dtype[Any], max_abs: Any) -> bool:
+        certificate = net.certify(dtype, max_abs)
+        return certificate.holds and (certificate.labels_correct or not had_labels)
+
+    return Promise(f"keep the error within epsilon = {net.epsilon:g}", check)
 
 
-def names_of(p: Partition) -> dict[str, Any]:
-    return {"classes": p.classes.tolist(), "feature_names": p.feature_names and list(p.feature_names)}
+def names_of(model: Model) -> dict[str, Any]:
+    names, units = model.feature_names, model.units
+    return {
+        "classes": model.classes.tolist(),
+        "feature_names": names and list(names),
+        "units": units and list(units),
+    }
 
 
-def describe(net: Network, dtype: np.dtype[Any], guarantee: Guarantee) -> dict[str, Any]:
+def describe(net: Network, guarantee: Guarantee) -> dict[str, Any]:
     """What travels with the weights, in plain Python values."""
-    bound = np.inf if guarantee.max_abs is None else net.certify(dtype, guarantee.max_abs).error_bound
+    bound = np.inf if guarantee.max_abs is None else net.certify(*guarantee[:2]).error_bound
     return {
         **names_of(net.partition),
         "codes": None if net.codes is None else net.codes.tolist(),
@@ -180,9 +237,9 @@ def describe(net: Network, dtype: np.dtype[Any], guarantee: Guarantee) -> dict[s
     }
 
 
-def describe_decision(p: Partition, dtype: np.dtype[Any], guarantee: Guarantee) -> dict[str, Any]:
+def describe_decision(p: Partition, guarantee: Guarantee) -> dict[str, Any]:
     """The same for a partition."""
-    unknown = guarantee.max_abs is None
+    dtype, unknown = guarantee.dtype, guarantee.max_abs is None
     distances = np.array([np.inf]) if unknown else cut_distances(p, dtype, guarantee.max_abs)
     relative = relative_cut_distance(p, dtype)
     return {

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -22,9 +23,13 @@ from sepcore._kernels.mode import in_default_mode
 from sepcore._model.base import replaced
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition
+from sepcore.export._precision import bound_text, inputs_to_cover
 
 INTEGER_TYPES = ("int8", "uint8", "int16", "uint16")
 MAX_WEIGHT_BITS = 32
+_DEFAULT_WEIGHT_BITS = range(16, MAX_WEIGHT_BITS + 1, 4)
+# Training values that are not whole and span fewer counts than this are in other units: ±10 V spans 20.
+_FEW_COUNTS = 32
 # A Partition keeps its cuts in float64, which holds every whole number up to this.
 _LARGEST_SUM = 2**53
 # How many weights the search for a scale may round. It covers every 16-bit scale for up to eight features.
@@ -34,12 +39,17 @@ _LEAST_MARGIN = 0.25
 # A margin must be under half of the narrowest interval, by more than rounding.
 _MOST_MARGIN = 0.499
 
+_CONVERT = (
+    "Check the type, and that the partition is in the counts of the raw input: if it was fitted in other "
+    "units, such as volts, first convert it, as 'From volts to counts' in the manual's page on firmware shows"
+)
+
 # Python's own integers, which cannot overflow.
 Integers = NDArray[np.object_]
 
 
 @in_default_mode
-def quantize(p: Partition | Network, dtype: DTypeLike, *, weight_bits: int = 16) -> Partition:
+def quantize(p: Partition | Network, dtype: DTypeLike, *, weight_bits: int | None = None) -> Partition:
     """Round a partition to whole-number projections and cuts, for input of an integer type.
 
     The result's `predict` is exact, and is the golden model for firmware: the header that `to_c` writes for
@@ -52,8 +62,9 @@ def quantize(p: Partition | Network, dtype: DTypeLike, *, weight_bits: int = 16)
         In the units of the raw input, such as an ADC's counts. Of a network, only the partition is used.
     dtype : "int8", "uint8", "int16" or "uint16"
         The type of the input.
-    weight_bits : int
-        From 2 to 32, with the sign. No weight is larger in size than ``2**(weight_bits - 1) - 1``.
+    weight_bits : int, optional
+        From 2 to 32, with the sign. No weight is larger in size than ``2**(weight_bits - 1) - 1``. By default
+        16, or more if it takes more to keep the label of every input in the support.
 
     Returns
     -------
@@ -61,11 +72,17 @@ def quantize(p: Partition | Network, dtype: DTypeLike, *, weight_bits: int = 16)
         With the classes and feature names of `p`, and infinite outer boundaries. Intervals that no input can
         reach are left out.
 
+    Raises
+    ------
+    ValueError
+        If `p` is plainly in other units than counts, such as volts: cuts collapse, none is left in the range
+        of the type, or the training range spans a few counts and its ends are not whole. Also if no
+        `weight_bits` is given and 32 are too few, for the inputs that `to_onnx` would cover.
+
     Warns
     -----
     UserWarning
-        If cuts collapse, or fall outside what the input can reach. The usual cause is a partition in other
-        units, such as volts.
+        If the `weight_bits` that are given are too few, or some cuts are beyond the reach of the type.
 
     Examples
     --------
@@ -106,27 +123,32 @@ def integer_type(dtype: Any) -> str | None:
     return name if name in INTEGER_TYPES else None
 
 
-def quantize_axes(p: Partition, dtype: Any, weight_bits: int) -> tuple[Partition, list[WholeAxis]]:
+def quantize_axes(
+    p: Partition, dtype: Any, weight_bits: int | None, max_abs: Any = None
+) -> tuple[Partition, list[WholeAxis]]:
     """`quantize`, and how each axis was rounded. A warning goes to the caller's caller."""
     if not (name := integer_type(dtype)):
         raise ValueError(f"dtype is {dtype!r:.60}; expected 'int8', 'uint8', 'int16' or 'uint16'")
-    if (bits := whole_number(weight_bits, "weight_bits", 2)) > MAX_WEIGHT_BITS:
-        raise ValueError(f"weight_bits is {bits}; expected at most {MAX_WEIGHT_BITS}")
-    limits = np.iinfo(name)
-    largest = min(2 ** (bits - 1) - 1, _LARGEST_SUM // (p.projections.shape[1] << limits.bits))
-    axes = [_whole_axis(a, largest) for a in p.projections]
+    if weight_bits is not None and whole_number(weight_bits, "weight_bits", 2) > MAX_WEIGHT_BITS:
+        raise ValueError(f"weight_bits is {weight_bits}; expected at most {MAX_WEIGHT_BITS}")
+    limits, widths = np.iinfo(name), _DEFAULT_WEIGHT_BITS if weight_bits is None else [int(weight_bits)]
+    margins = p.margin.tolist()
+    axes = [
+        _narrowest_axis(a, margin, widths, limits) for a, margin in zip(p.projections, margins, strict=True)
+    ]
     cuts = [
         _whole_cuts(axis, edges, margin, limits)
-        for axis, edges, margin in zip(axes, p.boundaries, p.margin.tolist(), strict=True)
+        for axis, edges, margin in zip(axes, p.boundaries, margins, strict=True)
     ]
-    if faults := _faults(p, axes, cuts):
-        warnings.warn(
-            f"quantised for {name}, {' and '.join(faults)}. Check the type, and that the partition is in "
-            "the units of the raw input: if it was fitted in others, such as volts, first fold the scale "
-            "and offset into it, as the manual's page on firmware shows",
-            UserWarning,
-            stacklevel=3,
-        )
+    if fault := _wrong_units(p, axes, cuts):
+        raise ValueError(f"quantised for {name}, {fault}. {_CONVERT}")
+    if shortfall := _unproven(p, axes, limits, max_abs):
+        if weight_bits is None:
+            raise ValueError(f"quantised for {name}, {shortfall}. Export it in floating point")
+        warnings.warn(f"quantised for {name}, {shortfall}. Leave weight_bits out", UserWarning, stacklevel=3)
+    if n_outside := sum(int(np.count_nonzero(~each.in_range)) for each in cuts):
+        outside = f"the partition has {counted(n_outside, 'cut')} outside the input's range"
+        warnings.warn(f"quantised for {name}, {outside}. {_CONVERT}", UserWarning, stacklevel=3)
     quantised = replaced(
         p,
         projections=np.array([axis.weights for axis in axes], np.float64),
@@ -135,6 +157,32 @@ def quantize_axes(p: Partition, dtype: Any, weight_bits: int) -> tuple[Partition
         margin=[each.margin for each in cuts],
     )
     return quantised, axes
+
+
+def _narrowest_axis(a: FloatArray, margin: float, widths: Sequence[int], limits: Any) -> WholeAxis:
+    """In the first of `widths` that keeps the margin for every input of the type, or else in the last."""
+    for bits in widths:
+        axis = _whole_axis(a, min(2 ** (bits - 1) - 1, _LARGEST_SUM // (len(a) << limits.bits)))
+        if axis.distance(limits.min, limits.max) <= margin:
+            break
+    return axis
+
+
+def within(limits: Any, max_abs: Any) -> tuple[Integers, Integers]:
+    """The least and the greatest inputs of a type that are no larger than `max_abs`."""
+    reach = np.array([math.floor(size) for size in np.atleast_1d(max_abs).tolist()], object)
+    return np.maximum(-reach, limits.min), np.minimum(reach, limits.max)
+
+
+def _unproven(p: Partition, axes: list[WholeAxis], limits: Any, max_abs: Any) -> str | None:
+    sizes, inputs = inputs_to_cover(p, max_abs)
+    for axis, margin in zip(axes, p.margin.tolist(), strict=True):
+        if (distance := axis.distance(*within(limits, sizes))) > margin:
+            return (
+                f"the rounded weights may move a projection by {bound_text(distance)} for {inputs}, "
+                f"which is more than its margin of {margin:.3g}"
+            )
+    return None
 
 
 def _whole_axis(a: FloatArray, largest: int) -> WholeAxis:
@@ -202,25 +250,35 @@ def _in_counts(lengths: FloatArray, axis: WholeAxis, a: FloatArray) -> FloatArra
         return lengths / np.abs(a).max() * steps
 
 
-def _faults(p: Partition, axes: list[WholeAxis], cuts: list[_Cuts]) -> list[str]:
-    faults, n_outside, n_collapsed = [], 0, 0
+def _wrong_units(p: Partition, axes: list[WholeAxis], cuts: list[_Cuts]) -> str | None:
+    n_collapsed, is_wide = 0, False
+    if p.feature_range is not None:
+        low, high = p.feature_range.T
+        is_short = p.projections.any(axis=0) & (high < low + _FEW_COUNTS)
+        is_wide = not is_short.any()
     for axis, a, edges, (_, _, kept, in_range) in zip(axes, p.projections, p.boundaries, cuts, strict=True):
         between = np.flatnonzero(in_range[:-1] & in_range[1:]) + 1
         with np.errstate(over="ignore"):
             narrow = _in_counts(edges[between + 1] - edges[between], axis, a) < 1
-        n_collapsed += int(np.count_nonzero(narrow | ~np.isin(between, kept)))
-        n_outside += int(np.count_nonzero(~in_range))
-    if n_outside:
-        faults.append(f"the partition has {counted(n_outside, 'cut')} outside the input's range")
+        # A fit to noisy counts may have a narrow interval, which is harmless while some input falls in it.
+        n_collapsed += int(np.count_nonzero((narrow & (not is_wide)) | ~np.isin(between, kept)))
     if n_collapsed:
-        faults.append(f"cuts collapse in {counted(n_collapsed, 'interval')} narrower than one count")
-    elif _is_within_one_count(p, axes):
-        faults.append("all the cuts collapse to within one count of zero")
-    return faults
+        return f"cuts collapse in {counted(n_collapsed, 'interval')} narrower than one count"
+    if p.labels.size > 1 and not any(each.in_range.any() for each in cuts):
+        return "no cut is left in the input's range"
+    if p.feature_range is None:
+        return "all the cuts collapse to within one count of zero" if _is_within_one_count(p, axes) else None
+    if (unlike := is_short & (p.feature_range % 1 > 0).any(axis=1)).any():
+        at = int(unlike.argmax())
+        feature = repr(p.feature_names[at]) if p.feature_names else at
+        return (
+            f"feature {feature} was fitted on values from {low[at]:g} to {high[at]:g}, which are not counts"
+        )
+    return None
 
 
 def _is_within_one_count(p: Partition, axes: list[WholeAxis]) -> bool:
-    """With one cut on each axis there is no interval to collapse, so the wrong units show only this way."""
+    """With no training range, and one cut on each axis, the wrong units show only this way."""
     reaches, deliberate = [], True
     for axis, a, edges, margin in zip(axes, p.projections, p.boundaries, p.margin, strict=True):
         cuts = np.minimum(_in_counts(np.abs(edges[1:-1]), axis, a), 1)

@@ -11,18 +11,17 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from sepcore._base.extras import require
 from sepcore._kernels.mode import in_default_mode
-from sepcore._model.certificate import as_float_dtype
 from sepcore._model.network import Network
-from sepcore.export._precision import describe, keeps_epsilon, prove, rounded_layers
+from sepcore.export._precision import as_network, describe, keeps_epsilon, prove, rounded_layers
 
 
 @in_default_mode
-def to_torch(net: Network, *, dtype: DTypeLike = "float32", max_abs: ArrayLike | None = None) -> Any:
+def to_torch(net: Network, *, dtype: DTypeLike | None = None, max_abs: ArrayLike | None = None) -> Any:
     """Return the network as a trainable ``torch.nn.Sequential``, which can be saved and run without sepcore.
 
-    The module has the attributes ``classes``, ``feature_names``, ``codes``, ``epsilon``, ``max_abs``,
-    ``error_bound`` and ``holds``, as plain Python values. The last three speak of the weights as exported:
-    training, half precision and TF32 void them. Needs the ``torch`` extra.
+    The module has the attributes ``classes``, ``feature_names``, ``units``, ``codes``, ``epsilon``,
+    ``max_abs``, ``error_bound`` and ``holds``, as plain Python values. The last three speak of the weights as
+    exported: training, half precision and TF32 void them. Needs the ``torch`` extra.
 
     To save it, use ``torch.save(module.state_dict(), path)``. What a plain ``torch.load(path)`` returns has
     the same attributes, and ``module.load_state_dict`` restores them with the weights.
@@ -32,9 +31,9 @@ def to_torch(net: Network, *, dtype: DTypeLike = "float32", max_abs: ArrayLike |
     net : Network
         Its dense form may have up to 2**27 weights. To train it further, build it with ``scale="tight"``: at
         the paper's scale most units are saturated and pass little gradient.
-    dtype : "float32" or "float64"
-    max_abs : float or array_like of shape (d,), optional
-        As for `to_onnx`, with the same warning.
+    dtype, max_abs
+        As for `to_onnx`, with the same refusal and warning. The module takes tensors of the type that was
+        chosen, which is ``module[0].weight.dtype``.
 
     Returns
     -------
@@ -49,8 +48,8 @@ def to_torch(net: Network, *, dtype: DTypeLike = "float32", max_abs: ArrayLike |
     ['A', 'B']
     """
     torch = require("torch", "torch")
-    layers, checked = rounded_layers(net, dtype), as_float_dtype(dtype)
-    description = describe(net, checked, prove(net, checked, max_abs, keeps_epsilon(net)))
+    guarantee = prove(as_network(net), dtype, max_abs, keeps_epsilon(net))
+    layers, description = rounded_layers(net, guarantee.dtype), describe(net, guarantee)
     module = _sequential_class(tuple(description))()
     for weight, bias, activation in layers:
         # On the meta device no initial weights are drawn, so the user's random stream is left alone.

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sepcore._base.atomic import naming_errors
 from sepcore._base.checks import whole_number
 from sepcore._base.extras import require
 from sepcore._base.limits import check_limit
@@ -22,7 +23,7 @@ from sepcore._model.network import Network
 from sepcore.export._boxes import Box, BoxSearch, Runner
 from sepcore.export._onnx import serialise
 from sepcore.export._onnx_graphs import INPUT, network_graph
-from sepcore.export._precision import names_of, rounded_layers
+from sepcore.export._precision import as_network, names_of, rounded_layers
 from sepcore.export._vnnlib_syntax import SYNTAXES, Syntax
 
 MAX_PROPERTIES = 10_000
@@ -74,7 +75,7 @@ def to_vnnlib(
         raise ValueError(f"version is {version!r:.60}; expected '1.0' or '2.0'")
     runtime = require("onnxruntime", "onnx")
     check_limit(whole_number(count, "count", 1), MAX_PROPERTIES, "properties")
-    layers, rng = rounded_layers(net, "float32"), np.random.default_rng(seed)
+    layers, rng = rounded_layers(as_network(net), np.dtype("float32")), np.random.default_rng(seed)
     # Verifiers expect a batch of exactly one row, and the search wants many.
     session = runtime.InferenceSession(
         serialise(network_graph(layers), {}), providers=["CPUExecutionProvider"]
@@ -86,7 +87,7 @@ def to_vnnlib(
     search = BoxSearch(net, runners, rng)
     draws = [search.holding] * (count - count // 2)
     draws += [partial(_draw_violated, search, narrow=i % 3 != 1) for i in range(count // 2)]
-    with _staged(Path(folder)) as staging:
+    with _staged(Path(folder)) as staging, naming_errors(os.fspath(folder)):
         (staging / _NETWORK).write_bytes(serialise(network_graph(layers, batch=1), names_of(net.partition)))
         boxes = [_insist(draws[i]) for i in rng.permutation(count)]
         _write_properties(staging, net, boxes, runners[0], SYNTAXES[version])

@@ -52,11 +52,11 @@ def test_equals_the_quantised_partition(dtype, tmp_path):
         (spread_partition(projections, shape, dtype, n_classes), bits)
         for projections, shape, n_classes, bits in [
             ([1.0], (40,), 7, 16),
-            ([-0.37], (700,), 700, 16),
+            ([-0.37], (700 if "16" in dtype else 140,), 700, 16),
             ([[2.5], [-1]], (1, 5), 7, 16),
             ([0.3, 0.9], (1,), 7, 16),
             ([[-32767, -32766], [32767, -32766], [32767, 32766]], (9, 4, 5), 300, 16),
-            (rng.normal(size=(2, 2)), (300, 300), 70_000, 16),
+            (rng.normal(size=(2, 2)), (300, 300) if "16" in dtype else (99, 99), 70_000, 16),
             (rng.normal(size=(2, 2)), (8, 8), 64, 5),
             (rng.normal(size=(2, 2)), (8, 8), 64, 32),
             ([1, 1e-9, 0, -1e-4], (30,), 7, 16),

@@ -82,6 +82,6 @@ def test_size_grows_with_the_cuts_and_cells(shape, tmp_path):
 def test_an_unproven_precision_warns(tmp_path):
     p = Partition([1.0], [-np.inf, 1.7e9 + 0.5, np.inf], [0, 1], 0.4)
     with pytest.warns(UserWarning, match="keep labels right.*float64.*OpenVINO") as caught:
-        to_onnx(p, tmp_path / "model.onnx", max_abs=2e9)
+        to_onnx(p, tmp_path / "model.onnx", dtype="float32", max_abs=2e9)
     assert caught[0].filename == __file__
     assert [exported(p, tmp_path, max_abs=2e9, dtype=t)[1]["holds"] for t in ("f4", "f8")] == [False, True]

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import pickle
 import subprocess
 import sys
 
@@ -100,8 +101,11 @@ def test_an_unproven_precision_warns_with_the_cure(export, net, max_abs, message
     [(build_network(ABC, scale=0.5), "too gentle"), (build_network(ABC, 1e-20), "larger epsilon")],
 )
 def test_float64_is_not_advised_where_it_would_not_help(net, message, tmp_path):
+    for export in to_onnx, to_c:
+        with pytest.raises(ValueError, match=message):
+            export(net, tmp_path / "model.onnx")
     with pytest.warns(UserWarning, match=message):
-        to_onnx(net, tmp_path / "model.onnx")
+        to_onnx(net, tmp_path / "model.onnx", dtype="float32")
     found = metadata(tmp_path / "model.onnx")
     assert (found["holds"], found["max_abs"], found["error_bound"]) == (False, None, None)
 
@@ -113,17 +117,17 @@ def test_a_refused_export_leaves_the_old_file_alone(tmp_path):
     huge = build_network(Partition([1e300], [0, 1, 2], [0, 1], 0.1))
     for export, model, options, error, message in [
         (to_onnx, wide, {}, ValueError, "134,217,728"),
-        (to_onnx, huge, {}, ValueError, "overflow float32"),
+        (to_onnx, huge, {"dtype": "float32"}, ValueError, "overflow float32"),
         (to_c, huge, {"dtype": "float32"}, ValueError, "overflow float32"),
-        (to_onnx, "model.json", {}, TypeError, "expected a Partition or a Network"),
-        (to_onnx, huge.partition, {}, ValueError, "overflow float32"),
+        (to_onnx, "model.json", {}, TypeError, "expected a Partition, a Network or a Mixture"),
+        (to_onnx, huge.partition, {"dtype": "float32"}, ValueError, "overflow float32"),
         (to_onnx, ABC, {"dtype": "int16"}, ValueError, "float32"),
         (to_c, "model.json", {}, TypeError, "expected a Partition or a Network"),
         (to_c, ABC, {"dtype": "int32"}, ValueError, "float32.*uint16"),
-        (to_onnx, build_network(TIMESTAMPS), {}, UserWarning, "float64"),
+        (to_onnx, TIMESTAMPS, {"max_abs": 1e17}, ValueError, "even in float64.*centre"),
     ]:
         with pytest.raises(error, match=message):
-            export(model, path, **options)
+            quietly(export, model, path, **options)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
 
 
@@ -168,13 +172,15 @@ def test_torch_stays_within_the_bound(torch, dtype):
 
 def test_torch_warns_too(torch):
     with pytest.warns(UserWarning, match="float64"):
-        to_torch(build_network(TIMESTAMPS))
+        to_torch(build_network(TIMESTAMPS), dtype="float32")
 
 
 def test_torch_files_load_without_sepcore(torch, tmp_path):
     module = to_torch(build_network(ABC))
     torch.save(module, tmp_path / "module.pt")
     torch.save(module.state_dict(), tmp_path / "state.pt")
+    for content in pickle.dumps(module), pickle.dumps(module[:2]), (tmp_path / "module.pt").read_bytes():
+        assert b"sepcore" not in content
     script = """if True:
         import sys, torch
         from torch.nn import Linear, Sequential, Sigmoid

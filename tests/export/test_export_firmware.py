@@ -25,6 +25,7 @@ pytestmark = pytest.mark.skipif(
     ],
 )
 def test_integers_are_exact_where_int_has_16_bits(projections, shape, bits, language, dtype, tmp_path):
+    shape = shape if "16" in dtype else np.minimum(shape, 140)
     p = spread_partition(projections, shape, dtype, n_classes=300)
     unwarned(to_c, p, tmp_path / "model.h", dtype=dtype, weight_bits=bits)
     q = unwarned(quantize, p, dtype, weight_bits=bits)

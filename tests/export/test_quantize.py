@@ -5,6 +5,7 @@ import pytest
 from integer_cases import INTEGER_TYPES, every_row, hard_rows, spread_partition, unwarned
 
 from sepcore import Partition, build_network
+from sepcore._model.base import replaced
 from sepcore.export import quantize, to_c
 
 DTYPES = pytest.mark.parametrize("dtype", INTEGER_TYPES)
@@ -71,7 +72,7 @@ def test_noisy_traces_keep_their_decisions_on_any_baseline(n_samples, dtype, bas
     pulse /= np.linalg.norm(pulse)
     # Levels are three times the noise apart, so many rows lie near a cut.
     X = baseline + np.outer(30 * rng.integers(4, size=5000), pulse) + rng.normal(0, 10, (5000, n_samples))
-    X, p = np.rint(X).astype(dtype), slabs(pulse, baseline * pulse.sum() + np.array([15, 45, 75]))
+    X, p = np.rint(X).astype(dtype), slabs(pulse, baseline * pulse.sum() + np.array([15, 45, 75]), 0.1)
     assert np.mean(quantize(p, dtype).predict(X) != p.predict(X)) <= 1e-3
 
 
@@ -81,25 +82,47 @@ def test_weights_too_small_for_the_bits_become_zero():
 
 
 @pytest.mark.parametrize(
-    ("p", "dtype", "message", "shape"),
+    ("p", "dtype", "message"),
     [
-        (slabs([1.0], [0.4, 0.8, 1.2, 1.6]), "uint16", "collapse in 3 intervals", (3,)),
-        (slabs([1.0], [0.5, 1.2, 2.4]), "int16", "collapse in 1 interval ", (4,)),
-        (slabs([0.6, 0.7], [-0.3, 0.1, 0.2]), "int16", "collapse in 2 intervals", None),
-        (slabs([0.6, 0.7], [0.24]), "int16", "within one count of zero", (2,)),
-        (slabs([1.0], [-5, 0, 100, 255, 255.5]), "uint8", "3 cuts outside", (3,)),
-        (slabs([1.0], [-1e308, 1e308]), "int8", "2 cuts outside", (1,)),
-        (slabs([1e-300], [1e300]), "int16", "1 cut outside", (1,)),
+        (slabs([1.0], [0.4, 0.8, 1.2, 1.6]), "uint16", "collapse in 3 intervals"),
+        (slabs([1.0], [0.5, 1.2, 2.4]), "int16", "collapse in 1 interval "),
+        (slabs([0.6, 0.7], [-0.3, 0.1, 0.2]), "int16", "collapse in 2 intervals"),
+        (slabs([0.6, 0.7], [0.24]), "int16", "within one count of zero"),
+        (slabs([1.0], [-1e308, 1e308]), "int8", "no cut is left"),
+        (slabs([1e-300], [1e300]), "int16", "no cut is left"),
+        (replaced(slabs([1.0], [0.1], 1), feature_range=[[-1.1, 1.3]]), "int16", "-1.1 to 1.3.*not counts"),
+        (replaced(slabs([1, 9], [50]), feature_range=[[0, 99], [0, 3.3]]), "uint8", "feature 1 .*not counts"),
     ],
 )
-def test_cuts_that_collapse_or_are_out_of_reach_warn(p, dtype, message, shape, tmp_path):
-    with pytest.warns(UserWarning, match=f"{message}.*volts") as caught:
-        q = quantize(p, dtype)
+def test_a_model_in_other_units_is_refused(p, dtype, message, tmp_path):
+    with pytest.raises(ValueError, match=f"{message}.*volts"):
+        quantize(p, dtype)
+    with pytest.raises(ValueError, match=f"{message}.*volts"):
         to_c(p, tmp_path / "model.h", dtype=dtype)
+
+
+def test_cuts_out_of_reach_warn_and_change_no_label(tmp_path):
+    p, X = slabs([1.0], [-5, 0, 100, 255, 255.5]), every_row("uint8", 1)
+    with pytest.warns(UserWarning, match="3 cuts outside") as caught:
+        q = quantize(p, "uint8")
+        to_c(p, tmp_path / "model.h", dtype="uint8")
     assert [warning.filename for warning in caught] == [__file__] * 2
-    assert q.classes.tolist() == p.classes.tolist() and shape in (None, q.shape)
-    if p.projections.size == 1:
-        np.testing.assert_array_equal(q.predict(every_row(dtype, 1)), p.predict(every_row(dtype, 1)))
+    assert (q.shape, q.classes.tolist()) == ((3,), p.classes.tolist())
+    np.testing.assert_array_equal(q.predict(X), p.predict(X))
+
+
+def test_the_weights_are_as_wide_as_the_margin_needs():
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=256) / 16
+    p, X = slabs(a, np.arange(-60_000, 60_000, 2), 0.5), rng.integers(-(2**15), 2**15, (4000, 256))
+    X = X[p.contains(X)]
+    with pytest.warns(UserWarning, match="more than its margin of 0.5"):
+        assert (quantize(p, "int16", weight_bits=16).predict(X) != p.predict(X)).any()
+    q = quantize(p, "int16")
+    assert 2**15 < np.abs(q.projections).max() < 2**23 and (q.predict(X) == p.predict(X)).all()
+    assert np.abs(quantize(slabs(a, [0], 100), "int16").projections).max() < 2**15
+    with pytest.raises(ValueError, match=r"more than its margin.*floating point"):
+        quantize(slabs(a, [5e4], 1e-6), "int16")
 
 
 @pytest.mark.parametrize(
@@ -111,6 +134,8 @@ def test_cuts_that_collapse_or_are_out_of_reach_warn(p, dtype, message, shape, t
         slabs([0.6, 0.7], [0.24], margin=30),
         slabs([1.0, 16.0], [0.5, 1.5, 2.5]),
         slabs([1.0], []),
+        replaced(slabs([1.0], [0.3]), feature_range=[[-1, 1]]),
+        replaced(slabs([0.6133, 0.79], [5, 5.3]), feature_range=[[-90.5, 90]] * 2),
     ],
 )
 def test_sound_models_in_counts_do_not_warn(p):

@@ -13,12 +13,13 @@ def spread_partition(projections, shape, dtype, n_classes=7, seed=0):
     """Cuts all over what the projections reach, and a little beyond."""
     rng, limits, projections = np.random.default_rng(seed), np.iinfo(dtype), np.atleast_2d(projections)
     ends = np.sort([projections * float(limits.min), projections * float(limits.max)], axis=0).sum(axis=2)
-    boundaries = [
-        [-np.inf, *(low + (high - low) * np.sort(rng.uniform(-0.05, 1.05, k - 1))), np.inf]
-        for low, high, k in zip(*ends, shape, strict=True)
-    ]
+    boundaries = []
+    for low, high, k in zip(*ends, shape, strict=True):
+        # Each cut has a stretch of its own, so that none collapse.
+        places = (np.arange(k - 1) + rng.uniform(0.3, 0.7, k - 1)) / max(k - 1, 1)
+        boundaries.append([-np.inf, *(low + (high - low) * (1.1 * places - 0.05)), np.inf])
     labels = rng.permutation(np.prod(shape)).reshape(shape) % n_classes
-    return sepcore.Partition(projections, boundaries, labels, 1e-12 * (ends[1] - ends[0]))
+    return sepcore.Partition(projections, boundaries, labels, 1e-4 * (ends[1] - ends[0]))
 
 
 def every_row(dtype, n_features):

@@ -43,8 +43,23 @@ class TestExport:
         run("export", "m.json", "-o", "m.onnx", "--dtype", "int16").fails_with("C header", status=2)
         run("export", "m.json", "-o", "m.h", "--decision", "--epsilon", "0.1").fails_with("network", status=2)
 
-    def test_rounding_that_could_do_harm_is_a_warning(self, run):
+    def test_rounding_that_could_do_harm_is_avoided_or_else_reported(self, run):
         sepcore.save(sepcore.Partition([1.0], [-np.inf, 1.7e9 + 0.5, np.inf], [0, 1], 0.5), "m.json")
-        outcome = run("export", "m.json", "-o", "m.onnx", "--max-abs", "2e9")
-        assert outcome.status == 0
-        assert outcome.err.startswith("sepcore: warning: ")
+        assert run("export", "m.json", "-o", "m.onnx").err == "wrote m.onnx\n"
+        assert run_onnx("m.onnx", np.array([[1.7e9], [1.7e9 + 1]])).tolist() == [0, 1]
+        run("export", "m.json", "-o", "m.onnx", "--max-abs", "1e17").fails_with("even in float64")
+        outcome = run("export", "m.json", "-o", "m.onnx", "--dtype", "float32")
+        assert outcome.status == 0 and outcome.err.startswith("sepcore: warning: ")
+
+    def test_the_file_holds_what_was_saved_unless_the_network_is_asked_for(self, run):
+        grid = sepcore.Partition(np.eye(2), [np.arange(9)] * 2, np.arange(64).reshape(8, 8), 0.4)
+        mixture = sepcore.Mixture([[0, 0], [5, 5]], 9.0, [0, 1])
+        X = np.random.default_rng(0).uniform(0, 8, (2000, 2)).astype(np.float32)
+        for model, options, wanted in [
+            (grid, [], grid.predict(X)),
+            (grid, ["--network"], sepcore.build_network(grid)(X)),
+            (mixture, [], mixture.predict_proba(X)),
+        ]:
+            sepcore.save(model, "m.json")
+            assert run("export", "m.json", "-o", "m.onnx", *options).status == 0
+            np.testing.assert_allclose(run_onnx("m.onnx", X), wanted, atol=2e-3)
