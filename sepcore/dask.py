@@ -38,7 +38,7 @@ def predict(model: Model, X: Any, *, nan_policy: NanPolicy = "raise", fill_value
 
     Returns
     -------
-    dask.array.Array of shape (N,), or a dask.dataframe.Series named "label" with the index of `X`
+    dask.array.Array in the leading shape of `X`, or a dask.dataframe.Series named "label" with its index
 
     Examples
     --------
@@ -62,7 +62,7 @@ def evaluate(net: Network, X: Any, *, nan_policy: NanPolicy = "raise") -> Any:
 
     Returns
     -------
-    dask.array.Array of shape (N, m), or a dask.dataframe.DataFrame with the index of `X`
+    dask.array.Array of shape (..., m), or a dask.dataframe.DataFrame with the index of `X`
         The data frame's columns are the classes for one-hot codes, and 0 to m - 1 otherwise. Its
         ``to_parquet`` writes them as text.
 

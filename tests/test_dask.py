@@ -61,6 +61,16 @@ def test_a_complex_column_and_any_fill_value_act_as_in_predict():
     assert lazy.compute().tolist() == ["A", -1, "B"]
 
 
+def test_leading_axes_are_kept_or_counted_over():
+    frames = X.reshape(10, 8, 50, 3)
+    rows = da.from_array(frames, chunks=(4, 5, 50, 2))
+    labels, outputs = sepcore.dask.predict(PARTITION, rows), sepcore.dask.evaluate(NETWORK, rows)
+    assert (labels.shape, outputs.shape) == ((10, 8, 50), (10, 8, 50, 12))
+    np.testing.assert_array_equal(labels.compute(), Y.reshape(10, 8, 50))
+    np.testing.assert_array_equal(outputs.compute(), NETWORK(frames))
+    np.testing.assert_array_equal(sepcore.dask.count(PARTITION, rows).compute(), PARTITION.count(X))
+
+
 def test_a_mixture_labels_and_counts():
     m = sepcore.Mixture(X[:5], 1.0, list("abcab"))
     for rows in da.from_array(X, chunks=(1500, 2)), dd.from_pandas(pd.DataFrame(X), 3):

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from sepcore._base.checks import FloatArray
+from sepcore._base.checks import FLOAT64, FloatArray
 from sepcore._model.network import Network, partition_of, parts_of
 from sepcore._model.partition import Partition
 from sepcore._model.stage_bounds import SATURATION
-from sepcore._runner.rows import FLOAT64
 from sepcore.export import _c_float_source as source
 from sepcore.export._c_source import array, paragraph
 from sepcore.export._precision import (

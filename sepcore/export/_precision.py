@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sepcore._base.checks import FloatArray
+from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray
 from sepcore._model.base import Model, feature_count
 from sepcore._model.certificate import as_float_dtype, as_max_abs, largest_where
 from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition, cell_classes
 from sepcore._model.stage_bounds import Precision, projection_error
-from sepcore._runner.rows import FLOAT32, FLOAT64
 
 # Whether a promise is proven for a dtype and a max_abs.
 Check = Callable[[np.dtype[Any], Any], bool]
@@ -150,7 +149,7 @@ def as_network(net: object) -> Network:
 
 def rounded_layers(net: Network, dtype: np.dtype[Any]) -> list[tuple[Any, Any, str]]:
     """`net.layers` in `dtype`. A form that is too large, or that overflows, is refused."""
-    layers = [
+    layers: list[tuple[Any, Any, str]] = [
         (rounded(weight, dtype, "weights"), rounded(bias, dtype, "biases"), activation)
         for weight, bias, activation in net.layers
     ]

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from sepcore._base.checks import FLOAT64
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.partition import cell_classes
-from sepcore._runner.rows import FLOAT64
 from sepcore.export._onnx_graphs import Graph, add_cells
 from sepcore.export._onnx_mixture import DenseMixture
 from sepcore.export._precision import keeps_labels, prove

@@ -46,7 +46,7 @@ def overview(model: Any, X: Any = None, y: Any = None, no_call: Any = None) -> F
     if count == 0:
         _plane.plane(model, X, y, no_call=no_call, ax=figure.add_subplot())
     else:
-        draw = {1: _histogram.draw_alone, 2: _cells.draw_alone}.get(count, _cells.draw_pairs)
+        draw: Any = {1: _histogram.draw_alone, 2: _cells.draw_alone}.get(count, _cells.draw_pairs)
         draw(figure.add_subplot(), Scene(model, X, y, no_call))
     return figure
 

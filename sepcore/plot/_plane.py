@@ -62,8 +62,9 @@ def plane(model: Model, X: Any = None, y: Any = None, *, no_call: Any = None, ax
     ax = new_axes(ax, SIZE)
     ax.set(xlim=view[0], ylim=view[1])
     regions, margins = _draw_regions(ax, model, colouring, view)
-    visible = ((points >= view[:, 0]) & (points <= view[:, 1])).all(axis=1)
-    mistakes = draw_rows(ax, colouring, *points.T, shown=_thinned(colouring.row_class, visible))
+    x_all, y_all = points.T
+    visible: Any = ((points >= view[:, 0]) & (points <= view[:, 1])).all(axis=1)
+    mistakes = draw_rows(ax, colouring, x_all, y_all, shown=_thinned(colouring.row_class, visible))
     _name_regions(ax, colouring, regions, view, points[visible])
     names, units = model.feature_names or ("x1", "x2"), model.units or (None, None)
     for axis, name, unit in zip((ax.xaxis, ax.yaxis), names, units, strict=True):
@@ -141,7 +142,7 @@ def _name_regions(
     inner = np.zeros((side, side), bool)
     middle = coarse[1:-1, 1:-1]
     inner[1:-1, 1:-1] = (middle == coarse[2:, 1:-1]) & (middle == coarse[1:-1, 2:])
-    occupied = np.histogram2d(*points.T[::-1], side, view[::-1])[0] > 0
+    occupied = np.histogram2d(points[:, 1], points[:, 0], side, view[::-1])[0] > 0
     depth = distance_transform_edt(inner)
     room = distance_transform_edt(inner & ~occupied) + depth / 4
     points_per_step = min(ax.get_window_extent().size) * 72 / ax.figure.dpi / side
