@@ -130,10 +130,13 @@ def test_a_large_model_is_in_the_graph_once(as_frame):
 
 
 def test_a_task_starts_no_threads(monkeypatch):
-    counts = []
-    monkeypatch.setattr(
-        "sepcore._runner.run._thread_count", lambda workers, work: counts.append(workers) or 1
-    )
+    counts, evaluate = [], sepcore.Network.__call__
+
+    def watched(net, rows, **options):
+        counts.append(options["workers"])
+        return evaluate(net, rows, **options)
+
+    monkeypatch.setattr(sepcore.Network, "__call__", watched)
     sepcore.dask.evaluate(NETWORK, da.from_array(X, chunks=1000)).compute(scheduler="synchronous")
     assert set(counts) == {1}
 
