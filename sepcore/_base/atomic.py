@@ -213,4 +213,6 @@ def naming_errors(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno is None:
+            raise
         raise OSError(error.errno, error.strerror, name) from None
