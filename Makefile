@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL_SOURCES := setup.py $(wildcard src_c/*.[ch] src_c/*/*.[ch] sepcore/_kernels/*.p[xy][dx] sepcore/_kernels/*/*.p[xy][dx])
 
-.PHONY: survey test-firmware bench-firmware
+.PHONY: survey test-windows test-firmware bench-firmware
 .PHONY: demo test lint docs bench bench-fit bench-files test-torch test-matrix test-aarch64 test-s390x sanitize dist clean
 
 demo: $(VENV)/built
@@ -61,12 +61,16 @@ bench-firmware: $(VENV)/with-bench
 	.ci/firmware-tools
 	$(BIN)/python bench/firmware.py $(if $(DATA),--data "$(DATA)")
 
-test-aarch64:
-	.ci/cross aarch64
+# These two install Debian's cross compiler and Wine or qemu, and fetch the other system's Python with micromamba.
+test-windows: | $(BIN)/python
+	PYTHON=$(BIN)/python .ci/cross-suite windows
+
+test-aarch64: | $(BIN)/python
+	PYTHON=$(BIN)/python .ci/cross-suite aarch64
 
 # It has the portable kernel set, and the other byte order.
 test-s390x:
-	.ci/cross s390x
+	.ci/cross-primitives s390x
 
 test-matrix:
 	.ci/matrix

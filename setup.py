@@ -1,6 +1,7 @@
 """Builds the compiled kernels. All metadata is in pyproject.toml."""
 
 import os
+import subprocess
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -18,6 +19,9 @@ COMPILE_FLAGS += ["-fno-trapping-math"]
 # Most of what Cython writes only talks to Python, and -O3 would spend its time on that.
 CYTHON_FLAGS = ["-O2", "-ftree-vectorize", "-fno-inline-functions"]
 SANITIZER_FLAGS = ["-O1", "-g1", "-fno-wrapv", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# Windows aligns the stack for SSE alone, yet GCC spills wider vectors with aligned moves. Python's headers
+# before 3.12 know a 64-bit system only from Microsoft's compiler.
+MINGW_FLAGS = ["-Wa,-muse-unaligned-vector-move", "-DMS_WIN64="]
 
 # Cython's memoryviews and other helpers are compiled once, into this module, rather than into each.
 # It also enters sys.modules under the last part of its name, which must therefore be ours alone.
@@ -77,13 +81,19 @@ class BuildKernels(build_ext):
             shared_utility_qualified_name=RUNTIME,
         )
         sources = {module.name: module.sources for module in translated}
+        machine = subprocess.run([*self.compiler.compiler_so, "-dumpmachine"], capture_output=True, text=True)
         for module in self.extensions:
             module.sources = sources[module.name]
+            if "mingw" in machine.stdout:
+                module.extra_compile_args += MINGW_FLAGS
+                # The modules then need no library that a user's Windows lacks.
+                module.extra_link_args = ["-static-libgcc"]
         super().build_extensions()
 
 
 setup(
     cmdclass={"build_ext": BuildKernels},
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    # Microsoft's compiler lacks the vector operators in which the primitives are written.
+    options={"build_ext": {"parallel": os.cpu_count(), "compiler": "mingw32" if os.name == "nt" else None}},
     ext_modules=[*map(kernel, files("sepcore/_kernels/**/*.pyx")), extension(RUNTIME, [], ["-O1"])],
 )

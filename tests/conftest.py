@@ -3,6 +3,8 @@
 import csv
 import io
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -29,6 +31,15 @@ settings.load_profile("seeded")
 def each_backend(request, monkeypatch):
     """Models that the test builds use this kernel set."""
     monkeypatch.setattr(sepcore._kernels.backend, "_ACTIVE", request.param)
+
+
+@pytest.fixture(scope="session")
+def cc():
+    """The command that compiles C for the system that the tests run on."""
+    command = shlex.split(os.environ.get("CC", "cc"))
+    if not shutil.which(command[0]):
+        pytest.skip("there is no C compiler")
+    return command
 
 
 @pytest.fixture

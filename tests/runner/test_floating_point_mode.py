@@ -26,12 +26,12 @@ SOURCE = """
 
 
 @pytest.fixture(scope="module")
-def register(tmp_path_factory):
+def register(tmp_path_factory, cc):
     if platform.machine() != "x86_64":
         pytest.skip("sets the mode through x86's control register")
     library = tmp_path_factory.mktemp("mode") / "mode.so"
     subprocess.run(
-        ["cc", "-shared", "-fPIC", "-xc", "-", "-lm", "-o", library], input=SOURCE.encode(), check=True
+        [*cc, "-shared", "-fPIC", "-xc", "-", "-lm", "-o", library], input=SOURCE.encode(), check=True
     )
     return ctypes.CDLL(str(library))
 
