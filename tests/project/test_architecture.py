@@ -110,7 +110,8 @@ def test_dependencies_stay_in_their_layers():
 def test_no_module_reads_the_private_attributes_of_another(path):
     nodes = list(ast.walk(ast.parse(path.read_bytes())))
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
-    own = {node.attr for node in attributes if isinstance(node.value, ast.Name) and node.value.id == "self"}
+    owners = {"self", *(node.name for node in nodes if isinstance(node, ast.ClassDef))}
+    own = {node.attr for node in attributes if isinstance(node.value, ast.Name) and node.value.id in owners}
     own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     # A named tuple's methods and Dask's `_meta` are public in spite of their names.
     public = {"_replace", "_asdict", "_meta"}
