@@ -133,6 +133,19 @@ def test_a_signal_that_a_library_drops_still_ends_the_command(old, number, endin
     write(old)
 
 
+def test_a_signal_just_after_the_temporary_file_appears_leaves_none(old, monkeypatch):
+    touch = Path.touch
+
+    def interrupted(path, *arguments, **options):
+        touch(path, *arguments, **options)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "touch", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write(old)
+    assert os.listdir(old.parent) == ["file"]
+
+
 def test_a_second_signal_does_not_cut_the_cleaning_short():
     cleaned = False
     with pytest.raises(SystemExit, match="143"), cleanup_on_termination():

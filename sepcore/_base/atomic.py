@@ -136,8 +136,8 @@ def _staged(beside: str | None, private: bool) -> Iterator[tuple[Path, int]]:
         beside = os.path.join(tempfile.gettempdir(), "sepcore")
     folder, last = os.path.split(beside)
     staged = Path(folder, f".{last[:40]}.{os.urandom(6).hex()}.tmp")
-    staged.touch(_OWNER_ONLY if private else 0o666, exist_ok=False)
-    try:
+    try:  # A signal may come as soon as the file exists.
+        staged.touch(_OWNER_ONLY if private else 0o666, exist_ok=False)
         mode = stat.S_IMODE(staged.stat().st_mode)
         if mode & _OWNER_ONLY != _OWNER_ONLY:  # The writer has yet to open it.
             staged.chmod(mode | _OWNER_ONLY)
