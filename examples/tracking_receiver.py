@@ -12,21 +12,17 @@ from measurements import read_columns
 import sepcore
 
 PILOTS, CHUNK = 300, 1000
+POINTS = (np.arange(8)[:, None] + 1j * np.arange(8)).ravel()
 
 
 def main(path):
     i, q, tx_i, tx_q = read_columns(path, "i", "q", "tx_i", "tx_q")
-    if len(i) < PILOTS + CHUNK:
-        sys.exit(f"{path}: {len(i)} rows are too few; this needs {PILOTS + CHUNK}")
     sent, time = (8 * tx_i + tx_q).astype(int), np.linspace(0, 1, len(i))
     received = (i + 1j * q) * (0.5 + 0.1 * time) * np.exp(1j * (2 + 0.3 * time)) + 0.4 * time
-
-    cuts = [-np.inf, -6, -4, -2, 0, 2, 4, 6, np.inf]
-    ideal = sepcore.Partition(np.eye(2), [cuts, cuts], np.arange(64).reshape(8, 8), margin=0.1)
-    locked = tracking = sepcore.refit(ideal, received[:PILOTS], sent[:PILOTS])
+    locked = tracking = sepcore.refit(sepcore.Mixture(POINTS, 1.0), received[:PILOTS], sent[:PILOTS])
 
     print("symbols from   errors: fixed   tracking")
-    for start in range(PILOTS, len(received) - CHUNK + 1, CHUNK):
+    for start in range(PILOTS, len(received), CHUNK):
         chunk, truth = received[start : start + CHUNK], sent[start : start + CHUNK]
         tracking = sepcore.refit(tracking, chunk)
         errors = [np.sum(receiver.predict(chunk) != truth) for receiver in (locked, tracking)]

@@ -1,57 +1,75 @@
-"""`refit`: checks the input, lets the grid follow the rows, and builds the partition again."""
+"""`refit`: checks the input, lets the model follow the rows, and builds it again."""
 
 from __future__ import annotations
 
 import contextlib
-import warnings
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sepcore._base.checks import FloatArray
+from sepcore._base.one_each import check_same_order, one_weight_each
+from sepcore._base.outcomes import FitError
 from sepcore._fit.common.blas import one_blas_thread
-from sepcore._fit.common.grids.grid import Grid
 from sepcore._fit.common.inputs import as_points
-from sepcore._fit.tracking import blind, guided
-from sepcore._fit.tracking.drift import Lost, moved
+from sepcore._fit.common.remembered import feature_range
+from sepcore._fit.common.weights import as_counts
+from sepcore._fit.tracking import mixtures, partitions
+from sepcore._fit.tracking.chunk import Chunk, Geometry, Move
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.base import as_model, replaced
 from sepcore._model.counting import TrueLabels
-from sepcore._model.partition import Partition, cell_classes
+from sepcore._model.mixture import Mixture
+from sepcore._model.network import Network, build_network
+from sepcore._model.partition import Partition
+from sepcore._runner.rows import as_rows
+
+M = TypeVar("M", Partition, Network, Mixture)
 
 # BLAS keeps to one thread on so few numbers anyway, and setting a limit would take a tenth of the time.
-SMALL_CHUNK = 2**13
+SMALL_CHUNK = 2**14
 # Outliers are moved in this far, so that sums of squares stay finite.
 FARTHEST = 1e120
 
 
 @in_default_mode
-def refit(p: Partition, X: Any, y: ArrayLike | None = None, *, keep_projections: bool = False) -> Partition:
-    """Move the cuts and projections of `p` to follow levels that have drifted.
+def refit(
+    p: M,
+    X: Any,
+    y: ArrayLike | None = None,
+    *,
+    keep_projections: bool = False,
+    sample_weight: ArrayLike | None = None,
+) -> M:
+    """Move a model to follow readings that have drifted.
 
-    It is cheap enough to call on every chunk of a stream, and it never renumbers the levels. A level that X
-    lacks moves with its neighbours.
+    It estimates one affine map of the readings, and applies as much of it as chance does not explain. Only
+    then does it move single cuts. It is cheap enough to call on every chunk of a stream.
 
     Parameters
     ----------
-    p : Partition
+    p : Partition, Network or Mixture
     X : array_like of shape (N, d)
         In any form that `p.predict` takes.
     y : array_like of shape (N,), optional
         The true labels, such as a receiver's pilots. With them the drift may be of any size. Without them
-        the decisions of `p` are trusted to begin with, so most rows must still lie in their own cells.
+        most rows must still lie nearest to their own levels, or every level must be seen.
     keep_projections : bool
-        Move only the cuts.
+        Move only the cuts, or a mixture's means and noise.
+    sample_weight : array_like of shape (N,), optional
+        How often each row occurred, as in a histogram.
 
     Returns
     -------
-    Partition
-        With the shape, labels, classes and feature names of `p`, and projections of the same lengths.
+    Partition, Network or Mixture
+        Of the kind of `p`, with its labels, classes, class costs or weights, feature names and units. A
+        network keeps its `epsilon` and `codes`.
 
-    Warns
-    -----
-    UserWarning
-        If X no longer looks like `p`. The result is then `p` itself.
+    Raises
+    ------
+    FitError
+        If the levels are lost.
 
     Examples
     --------
@@ -62,44 +80,122 @@ def refit(p: Partition, X: Any, y: ArrayLike | None = None, *, keep_projections:
     >>> refit(p, x).boundaries[0].round(1).tolist()
     [-inf, 0.8, 1.8, inf]
     """
-    as_model(p, "p", ["Partition"])
+    as_model(p, "p")
+    chunk = _read(p, X, y, sample_weight)
+    stated = {} if p.units or not (units := as_rows(X).units) else {"units": units}
+    try:
+        with one_blas_thread() if chunk.points.size > SMALL_CHUNK else contextlib.nullcontext():
+            if isinstance(p, Mixture):
+                new, readings = mixtures.follow(p, chunk, not keep_projections)
+                places = new.means if new.projections is None else None
+                return _with(new, {"feature_range": _moved_range(p, chunk, *readings, places), **stated})
+            old = p.partition if isinstance(p, Network) else p
+            followed = _with(old, _follow(old, chunk, not keep_projections) | stated)
+    except FitError as reason:
+        remedy = "refit with labelled rows" if y is None else "check the labels"
+        raise FitError(f"refit has lost the levels in X: {reason}; {remedy}, or fit anew") from None
+    if isinstance(p, Network):
+        return cast(M, p if followed is old else build_network(followed, p.epsilon, codes=p.codes))
+    return cast(M, followed)
+
+
+def _read(
+    p: Partition | Network | Mixture, X: Any, y: ArrayLike | None, sample_weight: ArrayLike | None
+) -> Chunk:
+    check_same_order(X, y=y, sample_weight=sample_weight)
     points = as_points(X, p)
     classes = None if y is None else TrueLabels(y, p.classes, len(points)).positions(0, len(points))
-    cuts = tuple(boundaries[1:-1].copy() for boundaries in p.boundaries)
-    grid = Grid(p.projections, cuts, cell_classes(p).reshape(p.shape))
-    if not grid.n_cuts:
-        return p
+    weights = one_weight_each(sample_weight, "sample_weight", len(points), "row of X")
+    if sample_weight is not None:
+        kept = weights > 0
+        points, weights, classes = (
+            points[kept],
+            as_counts(weights)[kept],
+            None if classes is None else classes[kept],
+        )
     if max(-points.min(), points.max()) > FARTHEST:
         if np.median(np.abs(points)) > FARTHEST:
             raise ValueError("X is too large to square in float64; scale it down")
         points = points.clip(-FARTHEST, FARTHEST)
-    may_turn = not keep_projections and points.shape[1] > 1
-    try:
-        with one_blas_thread() if points.size > SMALL_CHUNK else contextlib.nullcontext():
-            if classes is None:
-                grid = blind.follow(grid, points, may_turn)
-            else:
-                grid = guided.follow(grid, points, classes, may_turn)
-    except Lost as reason:
-        warnings.warn(f"X no longer looks like the partition, which is unchanged: {reason}", stacklevel=2)
-        return p
-    boundaries = list(map(_with_ends, p.boundaries, grid.cuts))
-    margin = p.margin * list(map(_stretch, p.boundaries, boundaries))
-    return replaced(p, projections=grid.directions, boundaries=boundaries, margin=margin)
+    return Chunk(points, weights, classes)
 
 
-def _with_ends(old: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-    """Finite outer boundaries move with the cuts."""
-    if not len(cuts):
-        return old
-    new = np.concatenate([old[:1], cuts, old[-1:]])
-    for end in (0, -1):
-        if abs(old[end]) < np.inf:
-            new[end] = moved(old[end], old[1:-1], cuts)
-    return new
+def _with(model: Any, changes: dict[str, Any]) -> Any:
+    """The model itself if nothing changes, which keeps its compiled tables."""
+    changes = {name: value for name, value in changes.items() if value is not getattr(model, name)}
+    return replaced(model, **changes) if changes else model
 
 
-def _stretch(old: np.ndarray, new: np.ndarray) -> float:
-    """The margin keeps its share of the narrowest interval. So it still fits, and it does not creep."""
-    narrowest = (old[1:] - old[:-1]).min()
-    return (new[1:] - new[:-1]).min() / narrowest * (1 - 1e-15) if narrowest < np.inf else 1.0
+def _follow(p: Partition, chunk: Chunk, turns: bool) -> dict[str, Any]:
+    """The arguments of the partition that change."""
+    if p.labels.size == 1:
+        return {}
+    geometry = Geometry(p)
+    if chunk.classes is not None:
+        has_cell = np.isin(chunk.classes, geometry.classes)
+        if not has_cell.any():
+            raise FitError("its labels name only classes that have no cell")
+        chunk = Chunk(*(part[has_cell] for part in (*chunk[:2], chunk.classes)))
+    move = partitions.follow(geometry, chunk, turns)
+    places = None
+    if p.feature_range is None and move.slopes.shape[0] == geometry.r and max(map(len, geometry.cuts)) > 1:
+        places = (geometry.sites[~np.isnan(geometry.sites[:, 0])] - move.offset) @ np.linalg.pinv(move.slopes)
+    changes = {"feature_range": _moved_range(p, chunk, geometry.basis, move.slopes, move.offset, places)}
+    same_cuts = all(map(np.array_equal, move.cuts, geometry.cuts))
+    if same_cuts and not move.offset.any() and (move.slopes == geometry.basis).all():
+        return changes
+    return changes | _rebuilt(p, geometry, move, turns)
+
+
+def _rebuilt(p: Partition, geometry: Geometry, move: Move, turns: bool) -> dict[str, Any]:
+    """Projections keep their lengths, and each margin its share of the narrowest interval."""
+    projections, boundaries, margin = np.array(p.projections), list(p.boundaries), np.array(p.margin)
+    directions, offsets = geometry.mixing @ move.slopes.T, geometry.mixing @ move.offset
+    scales = geometry.lengths / np.hypot.reduce(directions, axis=1, initial=0)
+    for axis, direction, offset, scale, cuts in zip(
+        geometry.axes, directions, offsets, scales, move.cuts, strict=True
+    ):
+        old = p.boundaries[axis]
+        if (
+            turns
+            and np.abs(scale * direction - projections[axis]).max() > 1e-14 * np.abs(projections[axis]).max()
+        ):
+            projections[axis] = scale * direction
+        # Finite outer boundaries keep their distance from the outer cuts.
+        ends = old[[0, -1]] + (cuts[[0, -1]] - old[[1, -2]])
+        new = boundaries[axis] = scale * (np.concatenate([ends[:1], cuts, ends[1:]]) - offset)
+        narrowest = (old[1:] - old[:-1]).min()
+        margin[axis] *= (new[1:] - new[:-1]).min() / narrowest * (1 - 1e-15) if narrowest < np.inf else scale
+    return {"projections": projections, "boundaries": boundaries, "margin": margin}
+
+
+def _moved_range(
+    p: Partition | Mixture,
+    chunk: Chunk,
+    before: FloatArray,
+    after: FloatArray,
+    offset: FloatArray,
+    places: FloatArray | None,
+) -> FloatArray:
+    """The model's range, moved from the readings ``X @ before`` to ``X @ after + offset``, and widened.
+
+    A model with no range starts from the `places` of its classes, so that a lopsided chunk does not set it.
+    """
+    ends = p.feature_range
+    if ends is None:
+        ends = None if places is None else np.column_stack([places.min(axis=0), places.max(axis=0)])
+    elif offset.any() or (before != after).any():
+        undo = np.linalg.pinv(after)
+        slopes = np.eye(len(ends)) + (before - after) @ undo
+        # The box moves as the ellipse within it does. Its corners would make it grow with every turn.
+        middle = ends.mean(axis=1) @ slopes - offset @ undo
+        reach = np.hypot.reduce((ends[:, 1:] / 2 - ends[:, :1] / 2) * slopes, axis=0, initial=0)
+        ends = np.column_stack([middle - reach, middle + reach])
+    if ends is not None and all(
+        low <= x.min() and x.max() <= high for x, (low, high) in zip(chunk.points.T, ends, strict=True)
+    ):
+        return ends
+    seen = feature_range(chunk.points, None, chunk.classes)
+    if ends is None:
+        return seen
+    return np.column_stack([np.minimum(ends[:, 0], seen[:, 0]), np.maximum(ends[:, 1], seen[:, 1])])

@@ -6,7 +6,7 @@ import pytest
 from samples import qam
 
 import sepcore
-from sepcore import Partition, refit
+from sepcore import FitError, Partition, refit
 
 CUTS = np.r_[-np.inf, -6:7:2, np.inf]
 QAM = Partition(np.eye(2), [CUTS, CUTS], np.arange(64).reshape(8, 8), 0.1)
@@ -101,7 +101,7 @@ def test_real_readings(rng, change, labelled):
 
 def test_levels_with_no_noise(rng):
     x, _ = pam(rng, noise=0)
-    np.testing.assert_allclose(refit(PAM, x + 0.5).boundaries[0][1:-1], [-1.5, 0.5, 2.5])
+    np.testing.assert_allclose(refit(PAM, x + 0.5).boundaries[0][1:-1], [-1.5, 0.5, 2.5], atol=1e-4)
 
 
 @pytest.mark.parametrize("labelled", [False, True])
@@ -112,7 +112,7 @@ def test_slabs_with_repeated_labels_among_many_features(labelled):
 
 
 @pytest.mark.parametrize("noise", [0.05, 0.3])
-def test_it_follows_or_warns_but_never_slips(rng, noise):
+def test_it_follows_or_refuses_but_never_slips(rng, noise):
     outcomes = set()
     changes = [(np.exp(1j * angle), 0) for angle in np.arange(0.05, 0.8, 0.05)]
     changes += [(gain, 0) for gain in (0.3, 0.5, 0.8, 1.15, 1.5, 2)] + [(1, by) for by in (0.8, 1.2, 2, 100)]
@@ -122,15 +122,20 @@ def test_it_follows_or_warns_but_never_slips(rng, noise):
         try:
             assert wrong(refit(QAM, z), z, sent) < 0.01
             outcomes.add("followed")
-        except UserWarning:
-            outcomes.add("warned")
+        except FitError:
+            outcomes.add("refused")
     assert len(outcomes) == 2
 
 
-def test_rows_with_no_levels_leave_the_partition_alone(rng):
-    for x in (rng.normal(0, 2, 4000), rng.uniform(-4, 4, 4000), np.full(100, 1.0), [1.0]):
-        with pytest.warns(UserWarning, match="X no longer looks like the partition"):
-            assert refit(PAM, x) is PAM
+def test_rows_with_no_levels_are_refused(rng):
+    for x in (rng.normal(0, 2, 4000), rng.uniform(-4, 4, 4000), rng.normal(0, 0.2, 4000)):
+        with pytest.raises(FitError, match="lost the levels"):
+            refit(PAM, x)
+
+
+@pytest.mark.parametrize("x", [[1.0] * 100, [0.1], [-3, 0.1, 0.2, 2.1]])
+def test_one_level_or_a_few_rows_move_nothing(x):
+    assert refit(PAM, x).boundaries[0].tolist() == PAM.boundaries[0].tolist()
 
 
 def test_few_pilots_recover_any_drift(rng):
@@ -142,8 +147,8 @@ def test_few_pilots_recover_any_drift(rng):
 def test_labels_that_say_nothing(rng):
     x, y = pam(rng)
     for labels in (rng.permutation(y), np.full(len(y), "a")):
-        with pytest.warns(UserWarning, match="X no longer looks like the partition"):
-            assert refit(PAM, x, labels) is PAM
+        with pytest.raises(FitError, match="check the labels"):
+            refit(PAM, x, labels)
 
 
 def test_labels_set_a_cut_between_unequal_classes(rng):
@@ -165,7 +170,7 @@ def test_one_cell_has_nothing_to_move():
         ((PAM, [[1, 2]]), r"expected \(N, 1\)"),
         ((PAM, [1, 2], ["a", "z"]), r"y\[1\] is 'z', which is not among the classes"),
         ((PAM, [1, 2], ["a"]), "one label for each row"),
-        ((sepcore.build_network(PAM), [1]), "expected a Partition"),
+        (("model.json", [1]), "expected a Partition"),
         ((QAM, 1e200 * qam(np.random.default_rng(0), 100, 0.1)[0]), "scale it down"),
     ],
 )

@@ -1,0 +1,96 @@
+"""`calibrate`, against linear discriminant analysis, the known channel or the errors that it really makes."""
+
+import warnings
+
+import numpy as np
+from scipy.special import softmax
+
+import sepcore
+from survey import Verdict, family
+from survey._links import LAYOUTS, SLICED, any_channel, log_uniform, slicer, symbols, with_glitches, wrong
+
+FRESH_ROWS = 4000
+
+
+def log_loss(probabilities, y):
+    return -np.log(probabilities[np.arange(len(y)), y].clip(1e-15)).mean()
+
+
+def lda(z, y, fresh):
+    means = np.array([z[y == label].mean(axis=0) for label in range(y.max() + 1)])
+    offsets = z - means[y]
+    slopes = means @ np.linalg.pinv(offsets.T @ offsets / (len(z) - len(means)), 1e-10)
+    return softmax(fresh @ slopes.T - (slopes * means).sum(axis=1) / 2 + np.log(np.bincount(y)), axis=1)
+
+
+def table(rng, count):
+    """Classes in a few columns, which may be skewed, rounded, flags, one-hot or dead."""
+    c, d = rng.integers(2, 6), rng.integers(1, 7)
+    y = rng.choice(c, count, p=rng.dirichlet(np.full(c, 5)))
+    y[: 4 * c] = np.arange(4 * c) % c
+    noise = (
+        rng.standard_t(rng.choice([5, 1000]), (count, d))
+        * np.exp(rng.normal(0, rng.choice([0, 0.3]), (c, d)))[y]
+    )
+    X = (rng.normal(0, rng.uniform(1, 4) / d**0.25, (c, d))[y] + noise) @ (
+        np.eye(d) + rng.normal(0, 0.3, (d, d))
+    )
+    X = rng.choice([np.asarray, np.round, lambda X: np.exp(X / 5)])(X) * 10 ** rng.uniform(-2, 2, d)
+    extras = [
+        rng.random((count, 1)) < rng.random(c)[y, None],
+        np.eye(3)[(y * (rng.random(count) < 0.4) + rng.integers(2, size=count)) % 3],
+        np.full((count, 1), 7.0),
+    ]
+    return np.hstack([X, *(columns for columns in extras if rng.random() < 0.25)]), y
+
+
+@family
+def small_tables(rng):
+    count, copies = log_uniform(rng, 50, 600), rng.choice([1, 1, 1, 3])
+    X, y = table(rng, count + FRESH_ROWS)
+    (X, fresh), (y, truth) = np.split(X, [count]), np.split(y, [count])
+    p = _fitted(X, y)
+    m = sepcore.calibrate(p, np.repeat(X, copies, axis=0), np.repeat(y, copies))
+    ours = log_loss(m.predict_proba(fresh), truth)
+    theirs = log_loss(lda(X @ p.projections.T, y, fresh @ p.projections.T), truth)
+    errors = wrong(m, fresh, truth), wrong(p, fresh, truth)
+    detail = f"{X.shape} × {copies}, cells {p.shape}, {len(m.means)} Gaussians for {len(m.classes)} classes: "
+    detail += f"log loss {ours:.3f} against {theirs:.3f}; {errors[0]:.1%} wrong against {errors[1]:.1%}"
+    return Verdict(ours <= 1.25 * theirs + 0.03 and errors[0] <= errors[1] + 0.02, detail)
+
+
+def _fitted(X, y):
+    """The warnings of `fit` are no fault of `calibrate`."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return sepcore.fit(X, y).partition
+
+
+@family
+def points(rng):
+    name = rng.choice(list(LAYOUTS))
+    points, sigma = LAYOUTS[name], rng.uniform(0.2, 0.8)
+    gain, offset = any_channel(rng, points)
+    count = max(128, 2 * len(points))
+    (x, sent), (fresh, truth) = symbols(rng, points, count, sigma), symbols(rng, points, FRESH_ROWS, sigma)
+    x, fresh = with_glitches(rng, gain * x + offset), gain * fresh + offset
+    p = sepcore.refit(slicer(name), x, sent)
+    known = sepcore.Mixture(gain * points + offset, abs(gain * sigma) ** 2, np.arange(len(points)))
+    models = sepcore.calibrate(p, x, sent, points=points), known
+    ours, theirs = (log_loss(m.predict_proba(fresh), truth) / np.log(2) for m in models)
+    return Verdict(ours - theirs <= 0.08, f"{name}, noise {sigma:.2f}: loses {ours - theirs:.3f} bits")
+
+
+@family
+def no_labels(rng):
+    """Levels 3 to 5 standard deviations apart, with enough rows that some hundreds lie in the wrong cell."""
+    name = rng.choice([name for name in SLICED if len(LAYOUTS[name]) <= 16])
+    points, sigma = LAYOUTS[name], 2 / rng.uniform(3, 5)
+    shares = rng.dirichlet(np.full(len(points), rng.choice([5, 100])))
+    count = log_uniform(rng, 5000, 20_000) * (1 + (sigma < 0.5))
+    x, _ = symbols(rng, points, count, sigma, shares)
+    m = sepcore.calibrate(slicer(name), with_glitches(rng, x))
+    fresh, truth = symbols(rng, points, 50_000, sigma, shares)
+    claimed, real = 1 - m.predict_proba(fresh).max(axis=1).mean(), wrong(m, fresh, truth)
+    detail = f"{name}, noise {sigma:.2f}, {count} rows: claims {claimed:.2%}, makes {real:.2%}"
+    return Verdict(abs(claimed - real) <= real / 5, detail)

@@ -1,0 +1,165 @@
+"""`refit`, against least squares that is given the labels, the unchanged model or the best cuts."""
+
+import numpy as np
+
+import sepcore
+from survey import Verdict, family
+from survey._links import (
+    LAYOUTS,
+    SLICED,
+    any_channel,
+    least_squares_receiver,
+    log_uniform,
+    noise,
+    slicer,
+    symbols,
+    with_glitches,
+    wrong,
+)
+
+FRESH_ROWS = 8000
+
+
+def within(ours, theirs, factor, problem):
+    return Verdict(ours <= factor * theirs + 0.005, f"{problem}: {ours:.2%} wrong, against {theirs:.2%}")
+
+
+def mixture(points, variance):
+    return sepcore.Mixture(points, variance, np.arange(len(points)))
+
+
+def _pilots(rng, name, model):
+    points, sigma, count = LAYOUTS[name], rng.uniform(0.1, 0.5), log_uniform(rng, 60, 1000)
+    gain, offset = any_channel(rng, points)
+    (x, sent), (fresh, truth) = symbols(rng, points, count, sigma), symbols(rng, points, FRESH_ROWS, sigma)
+    x, fresh = gain * x + offset, gain * fresh + offset
+    ours = wrong(sepcore.refit(model, with_glitches(rng, x), sent), fresh, truth)
+    theirs = wrong(least_squares_receiver(points, x, sent), fresh, truth)
+    return within(ours, theirs, 1.5, f"{name}, noise {sigma:.2f}, {count} pilots")
+
+
+@family
+def pilots(rng):
+    name = rng.choice(SLICED)
+    return _pilots(rng, name, slicer(name))
+
+
+@family
+def pilots_mixture(rng):
+    name = rng.choice(list(LAYOUTS))
+    return _pilots(rng, name, mixture(LAYOUTS[name], 1.0))
+
+
+def _slow_drift(rng, name, model, sigma):
+    """The outermost point moves by up to a tenth of the spacing in a chunk, and so does the offset."""
+    points, chunks = LAYOUTS[name], 12
+    count = log_uniform(rng, max(250, 2 * len(points)), 4096)
+    rate = noise(rng, points[:1], 1)[0]
+    rate *= rng.uniform(0, 0.2) / np.abs(points).max() / abs(rate)
+    # Two levels would otherwise end up with a tenth of their gain, or ten times it.
+    rate = rate - rate.real + np.clip(rate.real, -0.03, 0.03)
+    step, glitches, errors = noise(rng, points[:1], 0.07)[0], rng.choice([0, 2]), np.zeros(2)
+    for chunk in range(1, chunks + 1):
+        x, sent = symbols(rng, points, count + 1000, sigma)
+        x = (x + step * chunk) * np.exp(rate * chunk)
+        model = sepcore.refit(model, with_glitches(rng, x[:count], glitches))
+        rival = least_squares_receiver(points, x[:count], sent[:count])
+        errors += [wrong(each, x[count:], sent[count:]) / chunks for each in (model, rival)]
+    return within(*errors, 1.5, f"{name}, noise {sigma:.2f}, chunks of {count}")
+
+
+@family
+def slow_drift(rng):
+    name = rng.choice(SLICED)
+    return _slow_drift(rng, name, slicer(name), rng.uniform(0.1, 0.5))
+
+
+@family
+def slow_drift_mixture(rng):
+    """Up to the noise of a coded link, at which there are no valleys."""
+    name, sigma = rng.choice(list(LAYOUTS)), rng.uniform(0.1, 0.7)
+    return _slow_drift(rng, name, mixture(LAYOUTS[name], sigma**2), sigma)
+
+
+def _no_drift(rng, name, model, sigma):
+    points, kind = LAYOUTS[name], rng.choice(["short", "lopsided", "idle"])
+    count, shares = log_uniform(rng, *((5, 200) if kind == "short" else (200, 4000))), None
+    if kind == "lopsided":
+        shares = rng.dirichlet(np.full(len(points), rng.choice([0.3, 1, 3]) / len(points) ** rng.random()))
+    x, _ = symbols(rng, points, count, sigma, shares)
+    if kind == "idle":
+        idle = rng.random(count) < rng.uniform(0.2, 1.1)
+        x[idle] = noise(rng, x[idle], sigma * rng.choice([0, 0.3, 1]))
+    problem = f"{name}, noise {sigma:.2f}, {count} rows, {kind}"
+    try:
+        new = sepcore.refit(model, x)
+    except sepcore.FitError:
+        if kind != "idle":
+            raise
+        return Verdict(True, f"{problem}: refused")
+    fresh = symbols(rng, points, FRESH_ROWS, sigma)
+    return within(wrong(new, *fresh), wrong(model, *fresh), 1.2, problem)
+
+
+@family
+def no_drift(rng):
+    name = rng.choice(SLICED)
+    return _no_drift(rng, name, slicer(name), rng.uniform(0.1, 0.5))
+
+
+@family
+def no_drift_mixture(rng):
+    name, sigma = rng.choice(list(LAYOUTS)), rng.uniform(0.1, 0.6)
+    return _no_drift(rng, name, mixture(LAYOUTS[name], sigma**2), sigma)
+
+
+def best_cuts(x, level):
+    """Between each two neighbouring levels, the cut with the fewest errors."""
+    cuts = []
+    for upper in range(1, level.max() + 1):
+        below, above = np.sort(x[level == upper - 1]), np.sort(x[level == upper])
+        places = np.unique(np.append(below, above))
+        places = places[1:] / 2 + places[:-1] / 2
+        errors = above.searchsorted(places) - below.searchsorted(places)
+        cuts.append(np.median(places[errors == errors.min()]))
+    return sepcore.Partition([1.0], [-np.inf, *cuts, np.inf], range(len(cuts) + 1), 1e-3)
+
+
+@family
+def flash(rng):
+    """As cells age, the programmed levels sag and widen, the highest most, and the erased one rises."""
+    k = rng.choice([4, 8, 16])
+    spacing = 400 / (k - 1) * rng.uniform(0.9, 1.1, k - 2)
+    means = np.r_[-110, rng.uniform(40, 70) + np.append(0, spacing.cumsum())]
+    widths = np.r_[
+        rng.uniform(25, 46), min(spacing.mean() / rng.uniform(5, 9), 14) * rng.uniform(0.9, 1.1, k - 1)
+    ]
+    count, age = log_uniform(rng, 250 * k, 60_000), rng.choice([0, rng.random()])
+    rounded = np.round if rng.random() < 0.5 else np.asarray
+    level = rng.integers(k, size=count)
+    p = best_cuts(rounded(rng.normal(means[level], widths[level])), level)
+    sag = age * rng.uniform(0.2, 0.8) * spacing.mean() * np.linspace(0, 1, k) ** rng.uniform(1, 2)
+    means, widths = means - sag + (np.arange(k) == 0) * 20 * age, widths * (1 + 0.2 * age)
+    x = rounded(rng.normal(means[level], widths[level]))
+    ours, best = (count * wrong(each, x, level) for each in (sepcore.refit(p, x), best_cuts(x, level)))
+    detail = f"{k} levels, {count} cells, age {age:.2f}: {ours:.0f} errors, against {best:.0f}"
+    return Verdict(ours <= 1.3 * best + 20, detail)
+
+
+@family
+def traces(rng):
+    """Pulses of a few heights in coloured noise, which a matched filter decides."""
+    d, k = log_uniform(rng, 80, 300), rng.integers(2, 6)
+    pulse, sigma = np.exp(-np.arange(d) / (d * rng.uniform(0.1, 2))), rng.uniform(0.15, 0.3)
+    pulse /= np.linalg.norm(pulse)
+    p = sepcore.Partition(pulse, [-np.inf, *np.arange(k - 1) + 0.5, np.inf], range(k), 0.01)
+    count, ripple = int(d * rng.uniform(0.7, 1.5)), rng.choice([0, 0.1]) * np.sin(np.arange(d))
+    level = rng.integers(k, size=count + 2000)
+    X = np.outer(level, pulse) + rng.normal(0, sigma, (len(level), d))
+    X += np.outer(rng.normal(size=len(level)), ripple)
+    drifts = rng.random() < 0.5
+    later = X * rng.uniform(0.5, 2) + rng.normal() if drifts else X
+    ours = wrong(sepcore.refit(p, later[:count], level[:count]), later[count:], level[count:])
+    before = wrong(p, X[count:], level[count:])
+    problem = f"{count} traces of {d} samples, {k} levels, {'drift' if drifts else 'no drift'}"
+    return Verdict(ours <= before + 0.02, f"{problem}: {ours:.2%} wrong, against {before:.2%}")

@@ -1,0 +1,340 @@
+"""How a known layout of Gaussians lies in some rows: one affine map of the means, and the noise.
+
+EM finds the map. Its shear is then shrunk towards none, and the rest towards no change. The work is done in
+coordinates in which the layout is centred and its noise is white.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import chdtri
+
+from sepcore._base.checks import FloatArray
+from sepcore._base.outcomes import FitError
+from sepcore._fit.common.gaussians import Gaussians, Moments, expectation, log_volume, whiteners_of
+from sepcore._fit.common.regression import regress
+from sepcore._fit.common.shrinkage import by_chance, share_kept
+
+# EM ends after so many steps, or when a step gains under so many nats.
+MOST_STEPS, LEAST_GAIN = 40, 0.05
+# Each step that gains makes the next so many times as long. Where levels overlap, plain EM crawls.
+OVER_RELAXATION = 1.6
+# The noise is first measured on this many rows.
+SAMPLED_ROWS = 512
+# The share of idle rows that EM starts with. It keeps them if the first step finds so many times more.
+IDLE_SHARE, IDLE_EXCESS = 0.05, 1.6
+# Rows with no structure lie this far from the nearest point, in spacings: that of a uniform distribution.
+UNRESOLVED = 12**-0.5
+# The variance of the noise has jumped if it is so many times the model's.
+JUMP = 3.0
+# A layout has slipped if over this share of the rows lie outside it, while some of its points have none.
+STRAYS = 0.03
+# Noise-free rows get this much noise, as a share of the spacing.
+LEAST_NOISE = 1e-6
+
+
+class Estimate(NamedTuple):
+    affine: FloatArray  # (r + 1, r): the offset, then the slopes
+    variance: float  # multiplies every covariance
+    moments: Moments
+    shares: FloatArray
+    idle: tuple[float, float] | None  # the share and the variance of rows in which nothing was sent
+
+
+class Followed(NamedTuple):
+    gaussians: Gaussians
+    # Where a place in the old layout now lies: ``place @ slopes + offset``.
+    slopes: FloatArray
+    offset: FloatArray
+
+
+def follow_layout(
+    old: Gaussians, z: FloatArray, weights: FloatArray, classes: np.ndarray | None = None
+) -> Followed:
+    """`old` as it lies in the rows z (n, r), whose `classes` may be known. Every Gaussian has some weight."""
+    cores = old.take(old.cores())
+    centre, pooled = old.weights @ old.means, np.average(cores.covariances, 0, cores.weights)
+    root = np.linalg.cholesky(pooled)
+    inverse = np.linalg.inv(root)
+    white = old._replace(
+        means=(old.means - centre) @ inverse.T, covariances=inverse @ old.covariances @ inverse.T
+    )
+    layout = _Layout(white, ((z - centre) @ inverse.T).clip(-1e100, 1e100), weights, classes)
+    estimate = layout.blind() if classes is None else layout.labelled()
+    affine = layout.shrunk(estimate)
+    stretch = layout.noise(estimate, affine)
+    slopes, offset = np.eye(len(root)), np.zeros(len(root))
+    if affine is not layout.identity:
+        slopes = inverse.T @ affine[1:] @ root.T
+        offset = centre + affine[0] @ root.T - centre @ slopes
+    new = old._replace(means=old.means @ slopes + offset)
+    if stretch is not None:
+        stretch = root @ stretch @ inverse
+        covariances = stretch @ old.covariances @ stretch.T
+        new = new._replace(covariances=(covariances + covariances.swapaxes(1, 2)) / 2)
+    return Followed(new, slopes, offset)
+
+
+def _rotation(matrix: FloatArray) -> FloatArray:
+    """The nearest orthogonal matrix. Where that is open, it turns nothing."""
+    left, _, right = np.linalg.svd(matrix + 1e-9 * np.abs(matrix).max() * np.eye(len(matrix)))
+    return left @ right
+
+
+class _Layout:
+    def __init__(
+        self, old: Gaussians, z: FloatArray, weights: FloatArray, classes: np.ndarray | None
+    ) -> None:
+        self.old, self.z, self.weights, self.classes = old, z, weights, classes
+        self.r, self.total = z.shape[1], float(weights.sum())
+        self.design = np.column_stack([np.ones(len(old.means)), old.means])
+        self.identity = np.eye(self.r + 1)[:, 1:]
+        # A wide Gaussian says less about the map than a narrow one.
+        self.precisions = self.r / np.trace(old.covariances, axis1=1, axis2=2)
+        # The information in one row of the layout. A little is added where the layout is flat.
+        self.prior = self.design.T * (old.weights * self.precisions) @ self.design
+        self.prior[1:, 1:] += (1e-6 * np.trace(self.prior[1:, 1:]) + 1e-12) * np.eye(self.r)
+        self.anchors = old.means[old.cores()]
+        gaps = KDTree(self.anchors).query(self.anchors, 2)[0][:, 1]
+        self.spacing = float(np.median(gaps)) if 0 < np.median(gaps) < np.inf else 4.0
+        self.whiteners = whiteners_of(old.covariances)
+
+    def labelled(self) -> Estimate:
+        assert self.classes is not None
+        places = self.anchors[np.searchsorted(np.unique(self.old.classes), self.classes)]
+        found = regress(places, self.z, self.weights, groups=self.classes, prior=np.eye(self.r))
+        # Where the pilots do not span the space, the map goes on as a turn and a gain.
+        start = self._conformal(np.column_stack([np.ones(len(places)), places]), self.z, found.weights)
+        fitted = np.vstack([found.offset, found.slopes])
+        seen = np.column_stack([np.ones(len(places)), places])
+        gram = seen.T * found.weights @ seen
+        start += np.linalg.solve(gram + 1e-6 * self.prior, gram @ (fitted - start))
+        variance = max(np.trace(found.noise) / self.r, self._least_variance(start))
+        if len(self.anchors) == len(self.old.means):
+            self.weights = found.weights
+            self.total = float(self.weights.sum())
+        turn = _rotation(start[1:])
+        unturned, self.whiteners = self.whiteners, whiteners_of(turn.T @ self.old.covariances @ turn)
+        best = self._fitted(start, variance)
+        if len(self.anchors) < len(self.old.means):
+            # A class of several clusters has no one place, so the map may be better found from none.
+            turned, self.whiteners = self.whiteners, unturned
+            local = self._fitted(self.identity, max(1.0, self.spacing**2 / 16))
+            if local.moments.likelihood > best.moments.likelihood:
+                return local
+            self.whiteners = turned
+        return best
+
+    def blind(self) -> Estimate:
+        sample = self.z[:: len(self.z) // SAMPLED_ROWS + 1]
+        distances, nearest = KDTree(np.vstack([self.old.means, np.zeros(self.r)])).query(sample)
+        sent = distances[nearest < len(self.old.means)]
+        variance = np.quantile(sent, 0.7) ** 2 / chdtri(self.r, 0.3) if len(sent) else 1.0
+        variance = float(np.clip(variance, min(1.0, self.spacing**2 / 100), self.spacing**2))
+        idle = IDLE_SHARE, variance / 2
+        first = self._expect(self.identity, variance, self.old.weights, idle, 0.01)
+        is_idle = first.counts[-1] > IDLE_EXCESS * IDLE_SHARE * self.total
+        is_idle &= np.linalg.norm(self.anchors, axis=1).min() > self.spacing / 4
+        best = self._fitted(self.identity, variance, idle if is_idle else None)
+        if self._doubt(best):
+            # If every point is seen, the rows' mean and spread give the offset and the gain.
+            middle = np.median(self.z, axis=0)
+            near = np.linalg.norm(self.z - middle, axis=1)
+            near = self.weights * (near <= 4 * np.median(near))
+            mean = np.average(self.z, 0, near)
+            spread = np.average((self.z - mean).clip(-1e100, 1e100) ** 2, 0, near).sum()
+            gain = np.sqrt(spread / (self.old.weights @ (self.old.means**2).sum(axis=1) + self.r))
+            if gain > 0:
+                start = np.vstack([mean, gain * np.eye(self.r)])
+                other = self._fitted(start, (gain * self.spacing) ** 2 / 16)
+                if self._balanced(other.moments) and not self._doubt(other):
+                    return other
+            raise FitError(self._doubt(best))
+        return best
+
+    def _doubt(self, estimate: Estimate) -> str | None:
+        """Why the rows may not be this layout's."""
+        counts, gain = estimate.moments.counts, self._gain(estimate.affine)
+        sent = counts[: len(self.old.means)]
+        if estimate.variance > max(JUMP * min(gain, 1) ** 2, (UNRESOLVED * gain * self.spacing) ** 2):
+            return "its rows form no clusters around the means"
+        if counts.sum() < self.total / 2:
+            return "most of its rows lie far from every mean"
+        if sent.sum() < 0.02 * self.total:
+            return "it is idle: its rows lie in the middle, where nothing is sent"
+        unseen = self.old.weights[sent < 0.1 * sent.sum() * self.old.weights].sum()
+        if min(unseen, 1 - counts.sum() / self.total) > STRAYS and unseen * self.total > 20:
+            return "some means have no rows while other rows have no mean, so the layout may have slipped"
+        return None
+
+    def _gain(self, affine: FloatArray) -> float:
+        return float(
+            np.sqrt(np.trace(affine[1:].T @ self.prior[1:, 1:] @ affine[1:]) / np.trace(self.prior[1:, 1:]))
+        )
+
+    def _least_variance(self, affine: FloatArray) -> float:
+        return max((LEAST_NOISE * self.spacing * self._gain(affine)) ** 2, 1e-200)
+
+    def _balanced(self, moments: Moments) -> bool:
+        return bool((self._shares(moments) == self.old.weights).all())
+
+    def _shares(self, moments: Moments) -> FloatArray:
+        """The model's weights, as far as the rows allow. A lopsided chunk would otherwise drag the map."""
+        counts = moments.counts[: len(self.old.means)] + 1e-100
+        expected = counts.sum() * self.old.weights
+        kept = share_kept(2 * counts @ np.log(counts / expected), by_chance(len(counts), 3))
+        return self.old.weights + kept * (counts / counts.sum() - self.old.weights)
+
+    def _expect(
+        self,
+        affine: FloatArray,
+        variance: float,
+        shares: FloatArray,
+        idle: tuple[float, float] | None,
+        strays: float,
+    ) -> Moments:
+        means, whiteners = self.design @ affine, self.whiteners / np.sqrt(variance)
+        background = np.log(strays) - log_volume(means, np.sqrt(variance))
+        if idle:
+            shares, means = np.append(shares * (1 - idle[0]), idle[0]), np.vstack([means, affine[0]])
+            whiteners = np.concatenate([whiteners, np.eye(self.r)[None] / np.sqrt(idle[1])])
+        classes = None if self.classes is None else (self.classes, self.old.classes)
+        # A row of a known class has only that class's weight, and so has its background.
+        background -= 0 if classes is None else np.log(len(self.anchors))
+        return expectation(self.z, self.weights, shares * (1 - strays), means, whiteners, background, classes)
+
+    def _normal_equations(self, moments: Moments) -> tuple[FloatArray, FloatArray]:
+        q = len(self.old.means)
+        weighted = self.design.T * (moments.counts[:q] * self.precisions)
+        return weighted @ self.design, weighted @ moments.means[:q]
+
+    def _scatter(self, moments: Moments, affine: FloatArray) -> FloatArray:
+        q = len(self.old.means)
+        sent = Moments(moments.counts[:q], moments.means[:q], moments.scatters[:q], 0)
+        return np.tensordot(self.precisions, sent.scatters_about(self.design @ affine), 1)
+
+    def _fitted(
+        self,
+        start: FloatArray,
+        variance: float,
+        idle: tuple[float, float] | None = None,
+        *,
+        moves: bool = True,
+    ) -> Estimate:
+        """Over-relaxed EM. Without labels, a row's worth of the start keeps few rows from overfitting."""
+        prior_rows = 1.0 if self.classes is None else 1e-6
+        usual = (self.spacing * self._gain(start) / 5) ** 2
+        best = Estimate(
+            start,
+            variance,
+            self._expect(start, variance, self.old.weights, idle, 1e-3),
+            self.old.weights,
+            idle,
+        )
+        stride = 1.0
+        for _ in range(MOST_STEPS):
+            moments = best.moments
+            gram, sums = self._normal_equations(moments)
+            affine = best.affine
+            if moves:
+                affine = np.linalg.solve(
+                    gram + prior_rows * self.prior, sums + prior_rows * self.prior @ start
+                )
+            rows = moments.counts[: len(self.old.means)].sum()
+            scatter = np.trace(self._scatter(moments, affine)) / self.r
+            variance = max((scatter + prior_rows * usual) / (rows + prior_rows), self._least_variance(affine))
+            affine = best.affine + stride * (affine - best.affine)
+            variance *= np.clip(variance / best.variance, 0.8, 1.25) ** (stride - 1)
+            if idle:
+                spread = np.trace(moments.scatters_about(affine[0])[-1]) / self.r / (moments.counts[-1] + 1)
+                idle = (
+                    min(moments.counts[-1] / self.total, 0.999),
+                    np.clip(spread, variance / 100, 2 * variance),
+                )
+            shares, strays = self._shares(moments), np.clip(1 - moments.counts.sum() / self.total, 1e-3, 0.9)
+            trial = Estimate(
+                affine, variance, self._expect(affine, variance, shares, idle, strays), shares, idle
+            )
+            gain = trial.moments.likelihood - moments.likelihood
+            if gain < 0 and stride > 1:
+                stride = 1.0
+                continue
+            best, stride = trial, stride * OVER_RELAXATION
+            if abs(gain) < LEAST_GAIN:
+                break
+        return best
+
+    def _conformal(self, design: FloatArray, targets: FloatArray, weights: FloatArray) -> FloatArray:
+        """The best map that only turns, scales and shifts: Procrustes' problem."""
+        kept = weights > 0
+        places, targets, weights = design[kept, 1:], targets[kept], weights[kept]
+        middle, mean = np.average(places, 0, weights), np.average(targets, 0, weights)
+        cross = (places - middle).T * weights @ (targets - mean)
+        spread = weights @ ((places - middle) ** 2).sum(axis=1)
+        slopes = np.eye(self.r)
+        if spread > 1e-12 * self.spacing**2 * weights.sum() and cross.any():
+            slopes = _rotation(cross)
+            slopes *= np.sum(slopes * cross) / spread
+        return np.vstack([mean - middle @ slopes, slopes])
+
+    def shrunk(self, estimate: Estimate) -> FloatArray:
+        affine, q, r = estimate.affine, len(self.old.means), self.r
+        gram, counts = self._normal_equations(estimate.moments)[0], estimate.moments.counts[:q]
+        if not counts.any():
+            return self.identity
+
+        def wald(change: FloatArray) -> float:
+            return float(np.sum(change * (gram @ change)) / estimate.variance)
+
+        statistic, deviations = wald(affine - self.identity), 0.0
+        information = 1.0
+        if self.classes is None:
+            # Overlap hides part of the information, which the likelihood ratio knows and Wald's does not.
+            deviations = 2.0
+            if statistic > by_chance(r * (r + 1), deviations):
+                still = self._fitted(self.identity, estimate.variance, estimate.idle, moves=False)
+                ratio = 2 * (estimate.moments.likelihood - still.moments.likelihood)
+                information = np.clip(ratio / statistic, 0.1, 1)
+                statistic = min(statistic, ratio)
+        kept = share_kept(statistic, by_chance(r * (r + 1), deviations))
+        if not kept:
+            return self.identity
+        conformal = self._conformal(self.design, self.design @ affine, counts * self.precisions)
+        if r > 1:
+            shear = affine - conformal
+            affine = conformal + shear * share_kept(information * wald(shear), by_chance(r * (r + 1) / 2 - 1))
+        # Rows spread evenly over the layout, which show no change, hold what a lopsided chunk cannot see.
+        doubt = counts.sum() * (1 / kept - 1) if self.classes is None else 0
+        if not doubt:
+            return self.identity + kept * (affine - self.identity)
+        return self.identity + np.linalg.solve(gram + doubt * self.prior, gram @ (affine - self.identity))
+
+    def noise(self, estimate: Estimate, affine: FloatArray) -> FloatArray | None:
+        """The matrix that stretches the noise, or None. The plainest wins unless the rows show otherwise."""
+        r, counts = self.r, estimate.moments.counts[: len(self.old.means)]
+        spare = counts.sum() - r - 1
+        unchanged = affine is self.identity
+        if spare < r:
+            return None if unchanged else affine[1:].T
+        seen = self._scatter(estimate.moments, estimate.affine) / spare
+        seen += max(1e-9 * np.trace(seen), self._least_variance(affine)) * np.eye(r)
+        shape = np.tensordot(counts * self.precisions, self.old.covariances, 1) / counts.sum()
+        turn = _rotation(affine[1:]).T
+
+        def scaled(stretch: FloatArray) -> FloatArray:
+            return stretch * np.sqrt(np.trace(np.linalg.solve(stretch @ shape @ stretch.T, seen)) / r)
+
+        def cost(stretch: FloatArray | None) -> float:
+            model = shape if stretch is None else stretch @ shape @ stretch.T
+            return spare * (np.trace(np.linalg.solve(model, seen)) + np.linalg.slogdet(model)[1])
+
+        free = np.linalg.cholesky(seen) @ np.linalg.inv(np.linalg.cholesky(turn @ shape @ turn.T)) @ turn
+        options = [(scaled(turn), by_chance(1)), (free, by_chance(1) + by_chance(r * (r + 1) / 2 - 1, 3))]
+        # Noise that goes with the means keeps a grid a grid, and so keeps its soft decisions fast.
+        plainest: list[tuple[FloatArray | None, float]] = [(None, 0.0)] if unchanged else []
+        if not unchanged and np.linalg.cond(affine[1:]) < 1e4:
+            plainest = [(scaled(affine[1:].T), 0.0)]
+        return min([*plainest, *options], key=lambda option: cost(option[0]) + option[1])[0]

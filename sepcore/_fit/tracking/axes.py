@@ -1,0 +1,155 @@
+"""Following a grid whose axes are independent, and each have levels: turn the axes, then place their cuts."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sepcore._base.checks import FloatArray
+from sepcore._base.outcomes import FitError
+from sepcore._fit.common.regions import are_even
+from sepcore._fit.common.shrinkage import by_chance, share_kept
+from sepcore._fit.tracking.blind_axis import follow_blind
+from sepcore._fit.tracking.chunk import Geometry, Move, inliers
+from sepcore._fit.tracking.levels import Placement, crossings, labelled_levels, mapped, with_single_cuts
+
+# Turning stops when a step has under this statistic for each parameter, or after so many steps.
+SETTLED, MOST_STEPS = 1.0, 30
+# If the cuts moved by more than this share of their spacing, the turn was measured on wrong levels.
+LARGE_MOVE, MOST_ROUNDS = 0.15, 3
+
+
+def follow_labelled(
+    geometry: Geometry,
+    z: FloatArray,
+    weights: FloatArray,
+    classes: np.ndarray,
+    trusted: np.ndarray,
+    turns: bool,
+) -> Move:
+    cells = geometry.nearest_cells(z, classes, np.arange(geometry.classes.size))
+    levels = list(np.unravel_index(cells, geometry.classes.shape))
+    kept = np.all(
+        [inliers(along[:, None], level, trusted) for along, level in zip(z.T, levels, strict=True)], 0
+    )
+    if not kept.any():
+        return geometry.still
+    z, weights, levels, move = z[kept], weights[kept], [level[kept] for level in levels], geometry.still
+    if turns and geometry.r > 1:
+        slopes, centre, statistic = _crosstalk(z.T, weights, levels)
+        move = _undoing(slopes * share_kept(statistic, by_chance(slopes.size - len(slopes), 0)), centre, move)
+    placements = []
+    for axis, (along, cuts) in enumerate(zip(move(z).T, geometry.cuts, strict=True)):
+        fitted = labelled_levels(along, weights, levels[axis], len(cuts) + 1, are_even(cuts))
+        found = crossings(fitted, _costs(geometry, axis))
+        if not fitted.is_even:
+            found = found._replace(precisions=found.precisions * (fitted.counts[1:] * fitted.counts[:-1] > 0))
+        placement, places = mapped(cuts, found, fitted.is_even, 0.0)
+        placements.append(placement if fitted.is_even else with_single_cuts(placement, found, places))
+    return move.then(_joined(placements))
+
+
+def follow_unlabelled(geometry: Geometry, z: FloatArray, weights: FloatArray, turns: bool) -> Move:
+    move, turns = geometry.still, turns and geometry.r > 1
+    for remaining in reversed(range(MOST_ROUNDS if turns else 1)):
+        if turns:
+            move = move.then(_turn(geometry, move(z), weights, move.cuts))
+        columns = np.ascontiguousarray(move(z).T)
+        placements = [_placed(geometry, axis, columns[axis], weights, move) for axis in range(geometry.r)]
+        step = _joined(placements)
+        move = move.then(step)
+        moved = [np.abs((new.gain - 1) * new.cuts + new.offset).max() for new in placements]
+        if not remaining or (moved < LARGE_MOVE * geometry.spacings).all():
+            break
+    return move
+
+
+def _placed(geometry: Geometry, axis: int, z: FloatArray, weights: FloatArray, move: Move) -> Placement:
+    try:
+        return follow_blind(z, weights, move.cuts[axis], _costs(geometry, axis))
+    except FitError as error:
+        where = f"along projection {geometry.axes[axis]}, " if geometry.r > 1 else ""
+        raise FitError(f"{where}{error}") from None
+
+
+def _costs(geometry: Geometry, axis: int) -> FloatArray:
+    """The mean cost of each level of an axis."""
+    return geometry.costs[geometry.classes.swapaxes(0, axis).reshape(len(geometry.cuts[axis]) + 1, -1)].mean(
+        1
+    )
+
+
+def _joined(placements: list[Placement]) -> Move:
+    gains, offsets, cuts, _ = zip(*placements, strict=True)
+    return Move(np.diag(gains), np.array(offsets), cuts)
+
+
+def _crosstalk(
+    columns: FloatArray, weights: FloatArray, levels: list[np.ndarray]
+) -> tuple[FloatArray, FloatArray, float]:
+    """Within each level of an axis, the slopes of the readings on the other axes' levels.
+
+    Also the rows' centre, and Wald's statistic for all the slopes. What the rows do not vary stays 0.
+    """
+    r, total = len(columns), weights.sum()
+    centre = columns @ weights / total
+    counts = [np.bincount(level, weights) + 1e-300 for level in levels]
+    means = [
+        np.bincount(level, weights * column) / count
+        for level, column, count in zip(levels, columns, counts, strict=True)
+    ]
+    sent = np.array(
+        [(mean - middle).take(level) for mean, middle, level in zip(means, centre, levels, strict=True)]
+    )
+    residuals, weighted = columns - centre[:, None] - sent, sent * weights
+    products, gram = weighted @ residuals.T, weighted @ sent.T
+    slopes, statistic = np.zeros((r, r)), 0.0
+    for axis in range(r):
+        others = [other for other in range(r) if other != axis]
+        sums = np.array([np.bincount(levels[axis], weighted[other]) for other in others])
+        # One row that spans the other axes and shows no slope keeps a lopsided chunk from turning freely.
+        ridge = np.array([np.ptp(means[other][counts[other] > 1e-9]) ** 2 + 1e-300 for other in others])
+        within = gram[others][:, others] - (sums / counts[axis]) @ sums.T + np.diag(ridge / 12)
+        slopes[others, axis] = np.linalg.solve(within, products[others, axis])
+        explained = slopes[others, axis] @ products[others, axis]
+        spare = total - np.count_nonzero(counts[axis] > 1e-9) - r
+        left = residuals[axis] * weights @ residuals[axis] - explained
+        statistic += max(spare, 0) * explained / max(left, 1e-12 * explained, 1e-300)
+    return slopes, centre, statistic
+
+
+def _undoing(crosstalk: FloatArray, centre: FloatArray, move: Move) -> Move:
+    if not crosstalk.any() or np.linalg.det(mixed := np.eye(len(centre)) + crosstalk) < 0.1:
+        return move
+    slopes = np.linalg.inv(mixed)
+    return move.then(Move(slopes, centre - centre @ slopes, move.cuts))
+
+
+def _turn(geometry: Geometry, z: FloatArray, weights: FloatArray, cuts: tuple[FloatArray, ...]) -> Move:
+    """Decide, take out the crosstalk, and repeat. The first step tests whether there is any."""
+    still = move = geometry.still._replace(cuts=cuts)
+    distances = np.abs(z.T - geometry.centre[:, None])
+    sample = np.sort(distances[:, :: len(z) // 64 + 1])
+    reach = [
+        (each[-1] - each[0]) / 2 + 1.5 * spacing if len(each) > 1 else 3 * usual
+        for each, spacing, usual in zip(
+            cuts, geometry.spacings, sample[:, 3 * sample.shape[1] // 4], strict=True
+        )
+    ]
+    near = (distances <= np.array(reach)[:, None]).all(axis=0)
+    if not near.all():
+        z, weights = z[near], weights[near]
+    if len(z) <= 2 * geometry.r:
+        return still
+    n_slopes, kept = geometry.r * (geometry.r - 1), 0.0
+    for step in range(MOST_STEPS):
+        moved = move(z) if step else z
+        slopes, centre, statistic = _crosstalk(
+            np.ascontiguousarray(moved.T), weights, geometry.levels(moved, cuts)
+        )
+        kept = max(kept, share_kept(statistic, by_chance(n_slopes)))
+        if not kept:
+            return still
+        move = _undoing(slopes, centre, move)
+        if statistic < SETTLED * n_slopes:
+            break
+    return Move(kept * move.slopes + (1 - kept) * still.slopes, kept * move.offset, cuts)

@@ -1,0 +1,150 @@
+"""What every part of `refit` works on: a chunk of rows, a partition's geometry, and a move of it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sepcore._base.checks import FloatArray
+from sepcore._base.once import cached_property
+from sepcore._fit.common.regions import faces_of, group_medians, nominal_levels, regions_of
+from sepcore._kernels.fit.cutting import locate
+from sepcore._model.partition import Partition, cell_classes
+from sepcore._model.soft.gaussians import independent_rows
+
+# Without labels, fewer rows than this cannot show that anything has moved.
+LEAST_ROWS = 16
+# So many points, spread evenly, measure where the classes of a partition with oblique cuts lie.
+PROBES = 8192
+# A row is an outlier if it is so many times as far from its group's median as the third quartile is.
+OUTLYING = 4.0
+# A group with fewer rows cannot outvote a glitch.
+LEAST_GROUP = 5
+# The distances between this many rows and cells are held at once.
+BLOCK_PAIRS = 2**20
+
+
+class Chunk(NamedTuple):
+    points: FloatArray  # (n, d)
+    weights: FloatArray  # positive, and in rows
+    classes: np.ndarray | None
+
+
+class Move(NamedTuple):
+    """Rows z are read as ``z @ slopes + offset``, which is then compared with `cuts`."""
+
+    slopes: FloatArray
+    offset: FloatArray
+    cuts: tuple[FloatArray, ...]
+
+    def __call__(self, z: FloatArray) -> FloatArray:
+        return z @ self.slopes + self.offset
+
+    def then(self, other: Move) -> Move:
+        return Move(self.slopes @ other.slopes, other(self.offset), other.cuts)
+
+
+class Geometry:
+    """The axes of a partition that have cuts, as functions of r independent projections."""
+
+    def __init__(self, p: Partition) -> None:
+        self.axes = [axis for axis, size in enumerate(p.shape) if size > 1]
+        self.cuts = tuple(np.array(p.boundaries[axis][1:-1]) for axis in self.axes)
+        self.classes = cell_classes(p).reshape([p.shape[axis] for axis in self.axes])
+        self.costs = np.ones(len(p.classes)) if p.class_costs is None else p.class_costs.clip(1e-12)
+        directions = p.projections[self.axes]
+        self.lengths = np.hypot.reduce(directions, axis=1, initial=0)
+        units = directions / self.lengths[:, None]
+        if len(units) == 1 or np.linalg.det(units @ units.T) > 1e-3:
+            self.kept, self.mixing = list(range(len(units))), np.eye(len(units))
+        else:
+            self.kept, self.mixing = independent_rows(directions)
+        self.basis, self.r = directions[self.kept].T, len(self.kept)
+        self.independent = self.r == len(self.axes)
+        self.still = Move(np.eye(self.r), np.zeros(self.r), self.cuts)
+
+    def levels(self, z: FloatArray, cuts: tuple[FloatArray, ...] | None = None) -> list[np.ndarray]:
+        return list(map(locate, cuts or self.cuts, self.mixing @ z.T))
+
+    def cells(self, z: FloatArray, cuts: tuple[FloatArray, ...] | None = None) -> np.ndarray:
+        return np.ravel_multi_index(self.levels(z, cuts), self.classes.shape)
+
+    @cached_property
+    def regions(self) -> np.ndarray:
+        return regions_of(self.classes)
+
+    @cached_property
+    def share_of_borders(self) -> float:
+        """The share of the faces between cells that part two classes."""
+        if np.bincount(self.classes.ravel()).max() == 1:
+            return 1.0
+        lower, upper = faces_of(self.classes.shape)
+        return float(np.mean(self.classes.flat[lower] != self.classes.flat[upper]))
+
+    @cached_property
+    def spacings(self) -> FloatArray:
+        """The usual distance between levels along each axis. An axis with one cut borrows the others'."""
+        own = np.array([(cuts[-1] - cuts[0]) / max(len(cuts) - 1, 1) for cuts in self.cuts])
+        borrowed = (own / self.lengths).max() or 2.0
+        return np.where(own > 0, own, borrowed * self.lengths)
+
+    @cached_property
+    def centre(self) -> FloatArray:
+        middles = np.array([cuts[0] / 2 + cuts[-1] / 2 for cuts in self.cuts])
+        if self.independent:
+            return middles
+        return np.linalg.lstsq(self.mixing / self.lengths[:, None], middles / self.lengths, rcond=None)[0]
+
+    @cached_property
+    def sites(self) -> FloatArray:
+        """Roughly where each class lies: the middle of its cells, if the outer ones end as inner ones do."""
+        if self.independent:
+            levels = map(nominal_levels, self.cuts, self.spacings / 2)
+            places = np.stack(np.meshgrid(*levels, indexing="ij"), axis=-1).reshape(-1, self.r)
+            classes = self.classes.ravel()
+        else:
+            reach = np.array([cuts[-1] - cuts[0] for cuts in self.cuts]) / 2 + self.spacings
+            # Roberts' sequence, whose steps are powers of a generalised golden ratio.
+            ratio = np.roots([1, *[0] * (self.r - 1), -1, -1]).real.max()
+            unit = (np.arange(PROBES)[:, None] / ratio ** np.arange(1, self.r + 1)) % 1
+            offsets = (2 * unit - 1) * reach[self.kept]
+            inside = (np.abs(offsets @ self.mixing.T) <= reach).all(axis=1)
+            places = self.centre + (offsets[inside] if inside.mean() > 0.1 else offsets)
+            classes = self.classes.flat[self.cells(places)]
+        counts = np.bincount(classes, minlength=len(self.costs))[:, None]
+        sums = np.column_stack([np.bincount(classes, column, len(self.costs)) for column in places.T])
+        return np.where(counts > 0, sums / counts.clip(1), np.nan)
+
+    def nearest_cells(self, z: FloatArray, classes: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Of the nearest cell that has each row's class, the entry in `keys`."""
+        labels, cells = self.classes.ravel(), self.cells(z)
+        wrong, first = labels[cells] != classes, np.zeros(len(self.costs), np.intp)
+        first[labels] = np.arange(labels.size)
+        cells[wrong] = first[classes[wrong]]
+        split = np.bincount(labels, keys != keys[first[labels]], len(first)) > 0
+        projected = self.mixing @ z.T
+        for label in np.unique(classes[wrong & split[classes]]):
+            lost, own = np.flatnonzero(wrong & (classes == label)), np.flatnonzero(labels == label)
+            for rows in np.array_split(lost, len(lost) * len(own) // BLOCK_PAIRS + 1):
+                distances = np.zeros((len(rows), len(own)))
+                for axis, level in enumerate(np.unravel_index(own, self.classes.shape)):
+                    edges, along = np.r_[-np.inf, self.cuts[axis], np.inf], projected[axis, rows, None]
+                    distances += (
+                        np.abs(along - along.clip(edges[level], edges[level + 1])) / self.spacings[axis]
+                    )
+                cells[rows] = own[distances.argmin(axis=1)]
+        return keys[cells]
+
+
+def inliers(z: FloatArray, groups: np.ndarray, otherwise: np.ndarray | bool = True) -> np.ndarray:
+    """The rows that lie with their group. Of a group that is too small to tell, `otherwise` says it."""
+    sizes = np.bincount(groups)
+    offsets = np.abs(z - group_medians(z, groups)[groups])
+    large = sizes[groups] >= LEAST_GROUP
+    if not large.any():
+        return large | otherwise
+    # Whole numbers may mostly equal their median, so the scale is read from those that do not.
+    pooled = [np.quantile(column[column > 0], 0.75) if column.any() else 0 for column in offsets[large].T]
+    scales = np.maximum(1.7 * group_medians(offsets, groups), pooled)
+    return np.where(large, (offsets <= OUTLYING * scales[groups]).all(axis=1), otherwise)

@@ -1,0 +1,103 @@
+"""Following a Mixture, which knows where its classes lie and so needs no valleys."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sepcore._base.checks import FloatArray
+from sepcore._base.outcomes import FitError
+from sepcore._fit.common.gaussians import Gaussians
+from sepcore._fit.common.layout import follow_layout
+from sepcore._fit.common.regression import regress
+from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, inliers
+from sepcore._fit.tracking.turning import better_regression, turned
+from sepcore._model.base import class_positions_of, replaced
+from sepcore._model.mixture import Mixture
+from sepcore._model.soft.gaussians import independent_rows
+
+# A mixture with this share of the errors that shuffled labels would give has not found the layout.
+NEAR_CHANCE = 0.9
+
+
+def follow(
+    m: Mixture, chunk: Chunk, turns: bool
+) -> tuple[Mixture, tuple[FloatArray, FloatArray, FloatArray]]:
+    """The mixture, and the readings that it takes for the same: ``X @ basis + offset``, before and after."""
+    points, weights, classes = chunk
+    projections = np.eye(points.shape[1]) if m.projections is None else m.projections
+    kept, mixing = (slice(None), projections) if m.projections is None else independent_rows(projections)
+    basis = old_basis = projections[kept].T
+    r = basis.shape[1]
+    if classes is None and weights.sum() < LEAST_ROWS:
+        return m, (basis, basis, np.zeros(r))
+    positions = np.searchsorted(m.classes, m.labels)
+    old = Gaussians(m.weights, m.means[:, kept], m.covariances[:, kept][:, :, kept], positions)
+    live = old.take(m.weights > 0)
+    if (np.linalg.eigvalsh(live.covariances)[:, 0] <= 0).any():
+        raise ValueError("the mixture has a singular covariance; refit needs some noise in every direction")
+    if classes is not None and not (known := np.isin(classes, live.classes)).all():
+        if not known.any():
+            raise FitError("its labels name only classes that have no weight")
+        points, weights, classes = chunk = Chunk(points[known], weights[known], classes[known])
+    z = points @ basis
+    if turns and r < points.shape[1]:
+        basis, z = _turned(m, live, chunk, basis) or (basis, z)
+    followed = follow_layout(live, z, weights, classes)
+    means, covariances = old.means @ followed.slopes + followed.offset, np.array(old.covariances)
+    covariances[m.weights > 0] = followed.gaussians.covariances
+    new = m
+    if basis is not old_basis or (means != old.means).any() or (covariances != old.covariances).any():
+        # Dependent projections leave a little variance outside their span, which stays as it is.
+        outside = m.covariances - mixing @ old.covariances @ mixing.T
+        inside = mixing @ covariances @ mixing.T
+        new = replaced(
+            m,
+            means=means @ mixing.T,
+            covariances=inside + outside * (np.trace(inside[0]) / np.trace(m.covariances[0] - outside[0])),
+            projections=m.projections if basis is old_basis else mixing @ basis.T,
+        )
+    if classes is not None:
+        new = _checked(m, new, chunk)
+    if new is m:
+        return m, (old_basis, old_basis, np.zeros(r))
+    undo = np.linalg.pinv(followed.slopes)
+    return new, (old_basis, basis @ undo, -followed.offset @ undo)
+
+
+def _turned(
+    m: Mixture, live: Gaussians, chunk: Chunk, basis: FloatArray
+) -> tuple[FloatArray, FloatArray] | None:
+    points, weights, classes = chunk
+    z = points @ basis
+    if classes is not None:
+        sites = np.zeros((len(m.classes), basis.shape[1]))
+        sites[live.classes[live.cores()]] = live.means[live.cores()]
+        within = regress(z, sites[classes], weights, groups=classes)
+        found = better_regression(points, basis, sites[classes], within)
+        if found is None or np.linalg.matrix_rank(found.slopes) < basis.shape[1]:
+            return None
+        return found.slopes, sites[classes] - found.held_out - found.offset
+    if len(points) <= 4 * points.shape[1]:
+        return None
+    decided = class_positions_of(m, points, 1)
+    turn = turned(points, basis, weights * inliers(z, decided), decided)
+    if turn is None:
+        return None
+    # A mixture has no offset of its own. One within the old span keeps the means where they were.
+    return turn[0], turn[2] - turn[1]
+
+
+def _checked(old: Mixture, new: Mixture, chunk: Chunk) -> Mixture:
+    """The unchanged mixture if it clearly errs less on the labelled rows."""
+    points, weights, classes = chunk
+    assert classes is not None
+    before, after = (class_positions_of(m, points, 1) for m in (old, new))
+    lost, won = (
+        weights @ ((one == classes) & (other != classes)) for one, other in ((before, after), (after, before))
+    )
+    best, decided = (old, before) if lost - won > 2 * np.sqrt(lost + won) else (new, after)
+    errors = weights @ (decided != classes) / weights.sum()
+    agreement = np.bincount(decided, weights, len(old.classes))[classes] @ weights / weights.sum() ** 2
+    if errors > max(NEAR_CHANCE * (1 - agreement), 0.2):
+        raise FitError(f"even the best map mislabels {errors:.0%} of its rows")
+    return best

@@ -1,0 +1,191 @@
+"""Following a partition: the candidates for its new place, and the check against the unchanged one."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sepcore._base.checks import FloatArray
+from sepcore._base.outcomes import FitError
+from sepcore._fit.common.regions import cells_are_clusters
+from sepcore._fit.common.regression import least_squares, regress
+from sepcore._fit.tracking import axes, clusters
+from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, Geometry, Move, inliers
+from sepcore._fit.tracking.turning import better_regression, turned
+
+# If this share of the faces between cells part two classes, every cell is taken to hold a cluster.
+MOSTLY_BORDERS = 0.85
+# While the partition mislabels under this share of the rows, the search starts from where it is.
+STILL_LOCKED = 0.2
+# A partition with this share of the errors that shuffled labels would give has not found the levels.
+NEAR_CHANCE = 0.75
+# A cut moves to fewer errors if it saves so many standard errors. The best of many places saves some.
+CLEARLY = 2.5
+
+
+class Candidate(NamedTuple):
+    move: Move  # from the features
+    z: FloatArray  # each row's reading, by a projection that the row did not turn
+
+    def then(self, move: Move) -> Candidate:
+        return Candidate(self.move.then(move), move(self.z))
+
+
+def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
+    """The move that reads the features. It raises FitError with the bare reason if the levels are lost."""
+    unchanged = Candidate(
+        Move(geometry.basis, np.zeros(geometry.r), geometry.cuts), chunk.points @ geometry.basis
+    )
+    if chunk.classes is None:
+        return _blind(geometry, chunk, unchanged, turns).move
+    return _labelled(geometry, chunk, unchanged, turns).move
+
+
+def _has_levels(geometry: Geometry, z: FloatArray, weights: FloatArray) -> bool:
+    if not geometry.independent or geometry.r == 1 or geometry.share_of_borders >= MOSTLY_BORDERS:
+        return geometry.independent
+    cells = geometry.cells(z)
+    kept = inliers(z, cells)
+    z, weights, cells = z[kept], weights[kept], cells[kept]
+    return cells_are_clusters(
+        z, weights, cells, geometry.regions[cells], np.diag(1e-6 * z.var(axis=0) + 1e-300)
+    )
+
+
+def _turned(
+    geometry: Geometry, chunk: Chunk, start: Candidate, groups: np.ndarray, trusted: np.ndarray
+) -> Candidate:
+    kept = inliers(start.z, groups, trusted)
+    found = turned(chunk.points, geometry.basis, chunk.weights * kept, groups) if kept.any() else None
+    return start if found is None else Candidate(Move(*found[:2], geometry.cuts), found[2])
+
+
+def _blind(geometry: Geometry, chunk: Chunk, start: Candidate, turns: bool) -> Candidate:
+    points, weights, _ = chunk
+    if weights.sum() < LEAST_ROWS:
+        return start
+    has_levels, trusted = _has_levels(geometry, start.z, weights), np.ones(len(points), bool)
+    # With fewer rows, a projection would turn to agree with its own mistakes.
+    if turns and geometry.r < points.shape[1] < len(points) / 4:
+        cells = geometry.cells(start.z)
+        start = _turned(geometry, chunk, start, cells if has_levels else geometry.regions[cells], trusted)
+    if has_levels:
+        return start.then(axes.follow_unlabelled(geometry, start.z, weights, turns))
+    return start.then(clusters.follow(geometry, start.z, weights, None, trusted, turns))
+
+
+def _labelled(geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: bool) -> Candidate:
+    points, weights, classes = chunk
+    assert classes is not None
+    costs = weights * geometry.costs[classes]
+
+    def wrong(candidate: Candidate) -> np.ndarray:
+        return geometry.classes.flat[geometry.cells(candidate.z, candidate.move.cuts)] != classes
+
+    def excess(errors: np.ndarray, others: np.ndarray) -> float:
+        """McNemar's statistic: by how many standard errors the first errs more."""
+        differ = errors != others
+        return costs @ (errors * 1.0 - others) / np.sqrt(costs[differ] ** 2 @ (1 / weights[differ]) + 1e-300)
+
+    def placed(start: Candidate) -> Candidate:
+        follow = axes.follow_labelled if _has_levels(geometry, start.z, weights) else clusters.follow
+        return _slid(geometry, start.then(follow(geometry, start.z, weights, classes, trusted, turns)), chunk)
+
+    before = wrong(unchanged)
+    if np.ptp(classes) == 0:
+        if weights @ before > weights.sum() / 2:
+            raise FitError("its labels name only one class, and most of its rows lie in the cells of others")
+        return unchanged
+    anew, trusted = _from_sites(geometry, chunk, unchanged, turns)
+    start = unchanged
+    if turns and geometry.r < points.shape[1]:
+        cells = geometry.nearest_cells(start.z, classes, np.arange(geometry.classes.size))
+        groups = cells if _has_levels(geometry, start.z, weights) else geometry.regions[cells]
+        start = _turned(geometry, chunk, start, groups, trusted)
+    candidates = [placed(start), *([placed(anew)] if anew else [])]
+    if weights @ before > STILL_LOCKED * weights.sum():
+        candidates.reverse()
+    # Few rows cannot tell two good partitions apart by their errors. Then the likelier one stays.
+    best, errors = candidates[0], wrong(candidates[0])
+    for candidate in (*candidates[1:], unchanged):
+        if excess(errors, others := wrong(candidate)) > 1:
+            best, errors = candidate, others
+    if excess(errors, others := wrong(slid := _slid(geometry, unchanged, chunk))) > CLEARLY:
+        best, errors = slid, others
+    decided = geometry.classes.flat[geometry.cells(best.z, best.move.cuts)]
+    agreement = np.bincount(decided, weights, len(geometry.costs))[classes] @ costs / weights.sum()
+    if (
+        costs @ errors > NEAR_CHANCE * (costs.sum() - agreement)
+        and weights @ errors > STILL_LOCKED * weights.sum()
+    ):
+        raise FitError(f"even the best cuts mislabel {weights @ errors / weights.sum():.0%} of its rows")
+    return best
+
+
+def _from_sites(
+    geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: bool
+) -> tuple[Candidate | None, np.ndarray]:
+    """Regress the rows on where their classes lie in the partition, which undoes a drift of any size.
+
+    Also which rows that regression trusts.
+    """
+    points, weights, classes = chunk
+    assert classes is not None
+    sites = geometry.sites[classes]
+    weights = weights * ~np.isnan(sites[:, 0])
+    if not weights.any():
+        return None, np.ones(len(points), bool)
+    sites, start = np.nan_to_num(sites), unchanged
+    if turns and geometry.r < points.shape[1]:
+        within = regress(start.z, sites, weights, groups=classes)
+        if found := better_regression(points, geometry.basis, sites, within):
+            start = Candidate(Move(found.slopes, found.offset, geometry.cuts), sites - found.held_out)
+    found = regress(sites, start.z, weights, groups=classes, prior=np.eye(geometry.r))
+    trusted, slopes, offset = (found.weights > 0) | (weights == 0), found.slopes, found.offset
+    if not turns:
+        fits = [
+            least_squares(sites[:, [axis]], start.z[:, [axis]], found.weights) for axis in range(geometry.r)
+        ]
+        gains = np.array([fit.slopes.item() for fit in fits])
+        slopes = np.diag(gains if geometry.independent else np.full(geometry.r, gains.mean()))
+        offset = np.average(start.z[trusted] - sites[trusted] @ slopes, 0, chunk.weights[trusted])
+    spacings = geometry.spacings[geometry.kept]
+    if not np.linalg.cond(slopes * spacings[:, None] / spacings) < 1e9 or (not turns and slopes.min() < 0):
+        return None, trusted
+    undo = np.linalg.inv(slopes)
+    return start.then(Move(undo, -offset @ undo, geometry.cuts)), trusted
+
+
+def _slid(geometry: Geometry, candidate: Candidate, chunk: Chunk) -> Candidate:
+    """Slide each cut, between its neighbours, to where it clearly errs less. This assumes no shape."""
+    _, weights, classes = chunk
+    assert classes is not None
+    cuts, projected = [each.copy() for each in candidate.move.cuts], geometry.mixing @ candidate.z.T
+    levels, labels = geometry.levels(candidate.z, candidate.move.cuts), geometry.classes
+    for axis, z in enumerate(projected):
+        wrong = labels[tuple(levels)] != classes
+        # A cut can save no more rows than are wrong beside it.
+        beside = np.bincount(levels[axis], weights * wrong, len(cuts[axis]) + 1)
+        doubtful = np.flatnonzero(beside[1:] + beside[:-1] > CLEARLY**2)
+        if not len(doubtful):
+            continue
+        order = np.argsort(z)
+        ordered = z[order]
+        for at in doubtful:
+            first, middle, last = ordered.searchsorted(np.r_[-np.inf, cuts[axis], np.inf][at : at + 3])
+            rows = order[first:last]
+            index = [level[rows] for level in levels]
+            lower, upper = (
+                labels[(*index[:axis], side, *index[axis + 1 :])] == classes[rows] for side in (at, at + 1)
+            )
+            worth = (lower * 1.0 - upper) * geometry.costs[classes[rows]]
+            gains, variances = (np.append(0, np.cumsum(weights[rows] * worth**power)) for power in (1, 2))
+            gaps = np.flatnonzero(ordered[first + 1 : last] > ordered[first:last][:-1]) + 1
+            if len(gaps):
+                ties = gaps[gains[gaps] == gains[gaps].max()]
+                best, now = ties[len(ties) // 2], middle - first
+                if gains[best] - gains[now] > CLEARLY * np.sqrt(abs(variances[best] - variances[now])):
+                    cuts[axis][at] = ordered[first + best - 1] / 2 + ordered[first + best] / 2
+                    levels[axis][rows] = at + (z[rows] >= cuts[axis][at])
+    return candidate._replace(move=candidate.move._replace(cuts=tuple(cuts)))
