@@ -25,7 +25,7 @@ from sepcore._model.network import Network, build_network
 from sepcore._model.partition import Partition
 from sepcore._runner.rows import as_rows
 
-M = TypeVar("M", Partition, Network, Mixture)
+M = TypeVar("M", bound=Partition | Network | Mixture)
 
 # BLAS keeps to one thread on so few numbers anyway, and setting a limit would take a tenth of the time.
 SMALL_CHUNK = 2**14

@@ -152,4 +152,5 @@ def _turn(geometry: Geometry, z: FloatArray, weights: FloatArray, cuts: tuple[Fl
         move = _undoing(slopes, centre, move)
         if statistic < SETTLED * n_slopes:
             break
-    return Move(kept * move.slopes + (1 - kept) * still.slopes, kept * move.offset, cuts)
+    slopes = kept * move.slopes + (1 - kept) * still.slopes
+    return Move(slopes, kept * move.offset, cuts)
