@@ -69,6 +69,10 @@ def text_bytes(array: pa.Array) -> memoryview:
     return memoryview(data or b"")[ends[0] : ends[-1]]
 
 
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
+
+
 def is_text(kind: pa.DataType) -> bool:
     return str(kind) in ("string", "large_string", "string_view")
 

@@ -69,11 +69,11 @@ def trimmed(cells: pa.Array) -> pa.Array:
 
 def read_numbers(cells: pa.Array, decimal: str) -> Numbers:
     """Read trimmed text. Each number becomes the float64 nearest to it."""
-    if (values := _plain_numbers(cells, decimal)) is not None:
+    if (values := plain_numbers(cells, decimal)) is not None:
         return Numbers(values)
     present = ~missing_cells(cells)
     numeric = present
-    if (found := _plain_numbers(cells.filter(arrays.from_numpy(present)), decimal)) is None:
+    if (found := plain_numbers(cells.filter(arrays.from_numpy(present)), decimal)) is None:
         numeric = _matches(cells, SPELLING[decimal])
         found = _spelt_numbers(cells.filter(arrays.from_numpy(numeric)), decimal)
     values = np.full(len(cells), np.nan)
@@ -83,7 +83,7 @@ def read_numbers(cells: pa.Array, decimal: str) -> Numbers:
     return Numbers(values, None if row is None else (row, cells[row].as_py()))
 
 
-def _plain_numbers(cells: pa.Array, decimal: str) -> np.ndarray | None:
+def plain_numbers(cells: pa.Array, decimal: str) -> np.ndarray | None:
     """The values, if all cells are numbers with no thousands separators. That spares matching each one."""
     present = bytes(arrays.text_bytes(cells))
     if cells.null_count or OTHER_MARK[decimal].encode() in present:

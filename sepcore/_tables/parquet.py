@@ -9,7 +9,6 @@ import os
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from sepcore._base.once import cached_property
 from sepcore._base.text import listed
@@ -17,16 +16,13 @@ from sepcore._tables import arrays
 from sepcore._tables.folder import Part, list_folder
 from sepcore._tables.notation import notation_of
 from sepcore._tables.numbers import BLANKS, is_missing, is_number
+from sepcore._tables.parquet_batches import ParquetFile, plain_type
 from sepcore._tables.stream import ByteStream, Stamp
 from sepcore._tables.table import MAX_COLUMNS, Block, Table, TableError, too_wide
-from sepcore._tables.typed import arrow_numbers, block_rows, is_numeric, row_namer
+from sepcore._tables.typed import arrow_numbers, is_numeric, row_namer
 
-# With a buffer, Arrow reads page by page instead of a whole column of a row group at once.
-_BY_PAGE = {"buffer_size": 1 << 16, "pre_buffer": False}
 # The rows that show whether a column of text holds numbers.
 _JUDGED_ROWS = 100
-# Where so much text is stored for one row group, the mean length says too little about the longest runs.
-_MUCH_TEXT_BYTES, _ROWS_OF_MUCH_TEXT = 1 << 26, 1024
 # The times that 64 bits of nanoseconds hold, in milliseconds since 1970.
 _LATEST_MILLISECOND = 2**63 // 10**6 - 1
 
@@ -147,9 +143,9 @@ class ParquetTable(Table):
         return tables
 
 
-def _column_types(file: pq.ParquetFile, part: Part) -> dict[str, pa.DataType]:
+def _column_types(file: ParquetFile, part: Part) -> dict[str, pa.DataType]:
     return dict.fromkeys(part.keys, pa.string()) | {
-        field.name: _plain(field.type) for field in file.schema_arrow
+        field.name: plain_type(field.type) for field in file.schema_arrow
     }
 
 
@@ -167,13 +163,6 @@ def _foreign_type(field: pa.Field) -> str | None:
     return name if name and not name.startswith("arrow.") else None
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
-    """The type without a dictionary or a view, which few of Arrow's functions take."""
-    if pa.types.is_dictionary(kind):
-        return _plain(kind.value_type)
-    return {"string_view": pa.string(), "binary_view": pa.binary()}.get(str(kind), kind)
-
-
 def _casts_exactly(part: Part, name: str, kind: pa.DataType) -> bool:
     with _opened(part) as file:
         for _, columns in _batches(file, part, [name], use_threads=False):
@@ -189,87 +178,28 @@ def _casts_exactly(part: Part, name: str, kind: pa.DataType) -> bool:
 
 
 def _batches(
-    file: _File, part: Part, names: list[str], use_threads: bool, most_rows: int = 2**31
+    file: ParquetFile, part: Part, names: list[str], use_threads: bool, most_rows: int = 2**31
 ) -> Iterator[tuple[int, dict[str, pa.Array]]]:
     present = set(file.schema_arrow.names)
     if absent := [name for name in names if name not in present and name not in part.keys]:
         raise TableError(f"{part.name}: no column {listed(absent)}, which the folder's first file has")
     stored = [name for name in names if name in present]
     groups = range(file.num_row_groups) if part.groups is None else part.groups
-    wanted = set(stored)
-    leaves = [at for at, path in enumerate(file.reader.column_paths) if path[0] in wanted]
-    uneven = [at for at in leaves if _varies_in_size(file.schema.column(at))]
-    # One reader over the whole file would hold on to the buffers of the row groups that it has finished.
-    for group in groups:
-        size = min(most_rows, _rows_at_once(file, group, uneven, 8 * len(names)))
-        rows_left = file.metadata.row_group(group).num_rows
-        for batch in file.iter_batches(size, [group], stored, use_threads):
-            columns = {
-                name: _decoded(batch.column(name))
-                if name in present
-                else _repeated(part.keys[name], len(batch))
-                for name in names
-            }
-            rows_left -= len(batch)
-            yield len(batch), columns
-        if rows_left:
-            raise TableError(f"{part.name}: the file is damaged: a row group lacks some of its rows")
-
-
-def _varies_in_size(leaf: pq.ColumnSchema) -> bool:
-    return leaf.max_repetition_level > 0 or leaf.physical_type.endswith("BYTE_ARRAY")
-
-
-def _rows_at_once(file: _File, group: int, uneven: list[int], row_bytes: float) -> int:
-    """How many rows make a block. Text may be far longer in memory than on disk."""
-    rows, most = file.metadata.row_group(group), 2**31
-    for leaf in uneven if rows.num_rows else ():
-        chunk = rows.column(leaf)
-        value_bytes = max(
-            8, chunk.total_uncompressed_size / max(chunk.num_values, 1), file.schema.column(leaf).length
-        )
-        if chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY":
-            value_bytes = max(value_bytes, _longest_in_dictionary(file, group, leaf))
-        if chunk.total_uncompressed_size > _MUCH_TEXT_BYTES or "DELTA_BYTE_ARRAY" in chunk.encodings:
-            most = _ROWS_OF_MUCH_TEXT
-        row_bytes += value_bytes * chunk.num_values / rows.num_rows
-    return min(most, block_rows(row_bytes))
-
-
-def _longest_in_dictionary(file: _File, group: int, leaf: int) -> int:
-    """A reader that keeps the dictionary gives all of it with the first row."""
-    import pyarrow.compute as pc
-
-    path = file.schema.column(leaf).path
-    probe = pq.ParquetFile(file.source, metadata=file.metadata, read_dictionary=[path], **_BY_PAGE)
-    cells = next(probe.reader.iter_batches(1, [group], [leaf], False)).column(0)
-    while not pa.types.is_dictionary(cells.type):
-        if not pa.types.is_nested(cells.type):
-            return 0
-        cells = cells.field(0) if pa.types.is_struct(cells.type) else cells.values
-    return pc.max(pc.binary_length(cells.dictionary)).as_py() or 0
+    for size, cells in file.batches(groups, stored, use_threads, most_rows):
+        columns = {name: _repeated(part.keys[name], size) for name in names if name not in present}
+        yield size, columns | dict(zip(stored, cells, strict=True))
 
 
 def _repeated(key: str | None, size: int) -> pa.Array:
     return pa.nulls(size, pa.string()) if key is None else pa.repeat(arrays.text_scalar(key), size)
 
 
-def _decoded(cells: pa.Array) -> pa.Array:
-    return cells if pa.types.is_primitive(cells.type) else _as_type(cells, _plain(cells.type))
-
-
 def _as_type(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     return cells if cells.type == kind else cells.cast(kind)
 
 
-class _File(pq.ParquetFile):
-    def __init__(self, source: pa.NativeFile, **options: str) -> None:
-        super().__init__(source, page_checksum_verification=True, **_BY_PAGE, **options)
-        self.source = source
-
-
 @contextlib.contextmanager
-def _opened(part: Part, **options: str) -> Iterator[_File]:
+def _opened(part: Part, **options: str) -> Iterator[ParquetFile]:
     try:
         with contextlib.ExitStack() as stack:
             source = stack.enter_context(pa.OSFile(os.fsencode(part.path)))
@@ -278,7 +208,7 @@ def _opened(part: Part, **options: str) -> Iterator[_File]:
             if part.gzipped:
                 stream = ByteStream(stack.enter_context(open(part.path, "rb")), part.name)
                 source = stack.enter_context(pa.OSFile(os.fsencode(stack.enter_context(stream.spooled()))))
-            yield _File(source, **options)
+            yield ParquetFile(source, **options)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         reason = " ".join(str(error).split())
         raise TableError(f"{part.name}: this cannot be read as Parquet ({reason})") from None

@@ -118,6 +118,32 @@ def test_blocks_of_long_text_are_sized_in_bytes(tmp_path, form):
     assert sum(rows for rows, _ in sizes) == 4000 and max(size for _, size in sizes) < 20e6
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("form", ["plain", "notes", "gaps", "ragged", "parquet"])
+def test_a_very_wide_table_reads_like_any_other(run, monkeypatch, form, end):
+    monkeypatch.setattr("sepcore._tables.text.delimited._WIDE_COLUMNS", 2)
+    monkeypatch.setattr("sepcore._tables.parquet_batches._ALL_READERS_BYTES", 40_000)
+    monkeypatch.setattr("sepcore._tables.typed._BLOCK_ROWS", 4)
+    monkeypatch.setattr("sepcore._tables.typed._FEWEST_ROWS", 4)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 5)), columns=[*"abcde"])
+    frame.insert(0, "note", ["", f"a,{end}b", '"c"'] * 3 if form in ("notes", "parquet") else "n")
+    frame.loc[[2] if form == "gaps" else [], "e"] = np.nan
+    frame.to_csv("d", index=False, lineterminator=end)
+    if form == "parquet":
+        frame.to_parquet("d")
+    if form == "ragged":  # As many cells in all as regular rows would have.
+        Path("d").write_bytes(Path("d").read_bytes() + f"n,1,2,3,4{end}5,n,1,2,3,4,5{end}".encode())
+    with open_table("d", Hints(header=True)) as table:
+        if form == "ragged":
+            with pytest.raises(ValueError, match="line 11: 5 fields"):
+                list(table.blocks([5, 1], [0]))
+            return
+        blocks = list(table.blocks([5, 1, 2, 3, 4], [0]))
+    values = np.vstack([np.column_stack([column.values for column in block.numbers]) for block in blocks])
+    np.testing.assert_array_equal(values, frame[[*"eabcd"]])
+    assert [cell for block in blocks for cell in block.cells[0].to_pylist()] == frame.note.tolist()
+
+
 def test_text_that_is_left_out_is_not_read(run, monkeypatch):
     from sepcore._tables.parquet import ParquetTable
 

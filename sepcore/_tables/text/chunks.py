@@ -153,13 +153,13 @@ def empty_lines(chunk: Chunk) -> np.ndarray:
     """The numbers of the chunk's empty lines, apart from those in a quoted cell."""
     codes = np.frombuffer(b"\n" + chunk.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), np.uint8)
     ends = np.flatnonzero(codes == ord("\n"))
-    return chunk.line + np.flatnonzero((np.diff(ends) == 1) & ~_in_quotes(codes)[ends[1:]])
+    return chunk.line + np.flatnonzero((np.diff(ends) == 1) & ~in_quotes(codes)[ends[1:]])
 
 
 def without_quoted_text(chunk: Chunk) -> Chunk:
     """The same rows and columns, with a quoted cell's every byte replaced by a letter."""
     codes = np.frombuffer(chunk.data, np.uint8)
-    hidden = _in_quotes(codes) & (codes != ord('"'))
+    hidden = in_quotes(codes) & (codes != ord('"'))
     return chunk._replace(data=np.where(hidden, np.uint8(ord("x")), codes).tobytes())
 
 
@@ -172,9 +172,9 @@ def _single_spaced(data: bytes) -> bytes:
         gaps = spaces | (codes == ord("\n")) | (codes == ord("\r"))
         spare = spaces & np.roll(gaps, side)
         if spare.any():
-            codes = codes[~spare | _in_quotes(codes) if b'"' in data else ~spare]
+            codes = codes[~spare | in_quotes(codes) if b'"' in data else ~spare]
     return codes[1:].tobytes()
 
 
-def _in_quotes(codes: np.ndarray) -> np.ndarray:
+def in_quotes(codes: np.ndarray) -> np.ndarray:
     return np.logical_xor.accumulate(codes == ord('"'))

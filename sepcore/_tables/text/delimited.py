@@ -34,11 +34,13 @@ from sepcore._tables.text.dialect import detect
 from sepcore._tables.text.encoding import utf8_pieces
 from sepcore._tables.text.record_table import RecordTable
 from sepcore._tables.text.records import count_lines
+from sepcore._tables.text.wide import parse_wide
 
 _SAMPLE_LINES = 30
 _SAMPLE_BYTES = 8 << 20
 _PIECE_BYTES_A_COLUMN = 2048
-_WIDE_PIECE_BYTES = 32 << 20
+_WIDE_PIECE_BYTES = 6 << 20
+_WIDE_COLUMNS = 1000
 # One in nine random bytes is a control code that text has no use for.
 _CONTROL_CODE = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f\x7f-\x9f]")
 _MOST_CONTROL_CODES = 0.04
@@ -143,7 +145,23 @@ class DelimitedTable(RecordTable):
             return None
         fields = self._dialect.fields
         surplus = dict.fromkeys(range(len(self.columns), fields), pa.string())
-        named = {str(column): kind for column, kind in (types | surplus).items()}
+        if fields > _WIDE_COLUMNS:
+            columns = parse_wide(
+                chunk.data, self._dialect.delimiter[0], fields, types | surplus, self._decimal or "."
+            )
+        else:
+            columns = self._parse_narrow(chunk, types | surplus)
+        if not columns:
+            return None
+        size = len(next(iter(columns.values())))
+        for column in (column for column in types if column >= fields):
+            if types[column] != pa.string():
+                return None
+            columns[column] = pa.repeat(arrays.text_scalar(""), size)
+        return None if sum(_size(columns.pop(column)) for column in surplus) else columns
+
+    def _parse_narrow(self, chunk: Chunk, types: dict[int, pa.DataType]) -> dict[int, pa.Array] | None:
+        fields, named = self._dialect.fields, {str(column): kind for column, kind in types.items()}
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(chunk.data),
@@ -167,12 +185,7 @@ class DelimitedTable(RecordTable):
         skips_rows = self._hints.keep_empty_rows and len(self.columns) == 1
         if not table.num_rows or (skips_rows and table.num_rows < chunk.stop - chunk.line):
             return None
-        columns = {int(name): _whole(column) for name, column in zip(named, table.columns, strict=True)}
-        for column in (column for column in types if column >= fields):
-            if types[column] != pa.string():
-                return None
-            columns[column] = pa.repeat(arrays.text_scalar(""), table.num_rows)
-        return None if sum(_size(columns.pop(column)) for column in surplus) else columns
+        return dict(zip(types, map(arrays.whole, table.columns), strict=True))
 
     def _may_hold_commas(self, chunk: Chunk) -> bool:
         return (b'"' if self._dialect.delimiter == "," else b",") in chunk.data
@@ -204,10 +217,6 @@ def _refuse_binary(text: str, name: str, hints: Hints) -> None:
             f"{name}: this is binary data, not a text file; convert it to .npy, CSV or Parquet, "
             "as numpy.save('samples.npy', numpy.fromfile(FILE, DTYPE)) does for raw samples"
         )
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
 
 
 def _size(cells: pa.Array) -> int:
