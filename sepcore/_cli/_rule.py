@@ -9,7 +9,8 @@ import numpy as np
 
 from sepcore._base.text import counted, formula, label_text, printable, shortened
 from sepcore._cli._console import aligned, percent
-from sepcore._cli._models import column_names, digits_for
+from sepcore._cli._models import column_names, digits_for, has_probabilities
+from sepcore._model.network import partition_of
 from sepcore._model.partition import cell_classes
 
 if TYPE_CHECKING:
@@ -19,10 +20,17 @@ if TYPE_CHECKING:
 _MOST_BOXES = 1 << 16
 # What fits in the report of a command that made the model.
 _BRIEF_BOXES, _BRIEF_TERMS, _BRIEF_CUTS = 32, 6, 64
-_MOST_COMPONENTS, _MOST_COORDINATES = 1024, 4
+_MOST_COORDINATES = 4
 
 
-def rule_in_words(partition: Partition, brief: bool = False) -> Iterator[str]:
+def model_in_words(model: Any, brief: bool = False) -> Iterator[str]:
+    """A mixture's components, or any other model's cells."""
+    if has_probabilities(model):
+        return _components_in_words(model, _BRIEF_BOXES if brief else _MOST_BOXES)
+    return _cells_in_words(partition_of(model), brief)
+
+
+def _cells_in_words(partition: Partition, brief: bool) -> Iterator[str]:
     axes = [Axis(partition, axis, brief) for axis in range(len(partition.shape))]
     yield "labels:"
     cells_left = partition.labels.size
@@ -92,11 +100,11 @@ class Axis:
         return f"{low if low or high else 'any ':>{self._width + 4}}{self._name}{high:<{self._width + 4}}"
 
 
-def components_in_words(mixture: Mixture) -> Iterator[str]:
+def _components_in_words(mixture: Mixture, most: int) -> Iterator[str]:
     count, width = mixture.means.shape
     axes = [axis_name(mixture, axis) for axis in range(min(width, _MOST_COORDINATES))]
     table = [["class", "weight", *(f"{what} {name}" for name, _ in axes for what in ("mean", "sd"))]]
-    for at in range(min(count, _MOST_COMPONENTS)):
+    for at in range(min(count, most)):
         table.append(
             [shortened(printable(label_text(mixture.labels[at])), 40), percent(mixture.weights[at], 1)]
         )
@@ -105,8 +113,8 @@ def components_in_words(mixture: Mixture) -> Iterator[str]:
             table[-1] += [place(mixture.means[at, axis] / weight, deviation), f"{deviation:.3g}"]
     yield f"the most probable class, under {counted(count, 'Gaussian')} in {counted(width, 'dimension')}:"
     yield from aligned(table)
-    if count > _MOST_COMPONENTS:
-        yield f"  and {count - _MOST_COMPONENTS:,} more"
+    if count > most:
+        yield f"  and {count - most:,} more"
     yield from definitions(mixture, len(axes))
 
 

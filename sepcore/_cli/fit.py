@@ -27,7 +27,7 @@ from sepcore._cli._console import (
 )
 from sepcore._cli._models import class_names, describe_network, describe_shape
 from sepcore._cli._rows import Training, points_by_class, read_points, read_to_fit, say_skipped
-from sepcore._cli._rule import rule_in_words
+from sepcore._cli._rule import model_in_words
 from sepcore._model.partition import cell_classes
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ def _report(partition: Partition, result: FitResult) -> Iterator[str]:
         *([] if held_out is None else [("expected error", f"{percent(held_out, 1)}, by cross-validation")]),
         ("separable", verdict),
     )
-    yield from ["", *rule_in_words(partition, brief=True), ""]
+    yield from ["", *model_in_words(partition, brief=True), ""]
     used = np.count_nonzero(partition.projections, axis=0)
     unused = [name for name, needed in zip(partition.feature_names or (), used, strict=True) if not needed]
     sizes = {

@@ -12,7 +12,7 @@ from sepcore._cli import _options
 from sepcore._cli._console import fields, progress_bar, say, write_lines
 from sepcore._cli._models import describe_shape
 from sepcore._cli._rows import read_to_fit
-from sepcore._cli._rule import rule_in_words
+from sepcore._cli._rule import model_in_words
 
 _EXAMPLES = """
 sepcore levels pulses.csv --features height -o model.json
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
     counts = np.bincount(found.assign(X), weights, found.labels.size)
-    write_lines([*rule_in_words(partition, brief=True), ""])
+    write_lines([*model_in_words(partition, brief=True), ""])
     write_lines(
         fields(
             ("features", listed(training.names)),

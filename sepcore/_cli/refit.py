@@ -5,16 +5,14 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-import numpy as np
-
 import sepcore
 from sepcore._base.atomic import atomic_path
 from sepcore._cli import _options
-from sepcore._cli._console import fields, progress_bar, say, write_lines
-from sepcore._cli._models import load_rule, with_units
+from sepcore._cli._console import amount, fields, progress_bar, say, write_lines
+from sepcore._cli._models import with_units
 from sepcore._cli._rows import read_for_model
-from sepcore._cli._rule import rule_in_words
-from sepcore._model.network import partition_of
+from sepcore._cli._rule import model_in_words
+from sepcore._model.base import classifier_of
 
 _EXAMPLES = """
 sepcore refit model.json today.csv -o today.json
@@ -26,31 +24,27 @@ def register(subparsers: Any) -> None:
     parser = _options.add_command(
         subparsers, "refit", run, "follow a model's levels as they drift", _EXAMPLES
     )
-    parser.add_argument("model", metavar="MODEL.json", help="a saved partition or network")
+    parser.add_argument("model", metavar="MODEL.json", help="a saved partition, network or mixture")
     _options.add_data(parser)
     parser.add_argument("-o", "--output", required=True, metavar="NEW.json", help="where to save the result")
     parser.add_argument("--label", metavar="COLUMN", help="the data's column of true classes, if it has one")
     parser.add_argument("--keep-projections", action="store_true", help="move only the cuts")
     _options.add_features_option(parser)
-    parser.add_argument("--skip-missing", action="store_true", help="drop rows that have a missing value")
-    parser.set_defaults(weights=None)
+    _options.add_row_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     _options.refuse_overwriting(arguments.output, *arguments.data, arguments.model)
-    model = load_rule(arguments.model)
-    old = partition_of(model)
+    _options.refuse_shared_columns(arguments)
+    old = sepcore.load(arguments.model)
     with atomic_path(arguments.output) as temporary, progress_bar() as report:
-        (X, y, _), units = read_for_model(old, arguments, report)
-        new = sepcore.refit(old, X, y, keep_projections=arguments.keep_projections)
-        if not isinstance(model, sepcore.Network):
-            model = new
-        elif new is not old:
-            model = sepcore.build_network(new, model.epsilon, codes=model.codes)
-        sepcore.save(with_units(model, units), temporary)
-    before, after = old.predict(X), new.predict(X)
-    pairs = [("rows", f"{len(X):,}"), ("relabelled", f"{np.count_nonzero(before != after):,}")]
+        rows, units = read_for_model(old, arguments, report)
+        X, y, weights = rows
+        new = sepcore.refit(old, X, y, keep_projections=arguments.keep_projections, sample_weight=weights)
+        sepcore.save(with_units(new, units), temporary)
+    before, after = (classifier_of(model).predict(X) for model in (old, new))
+    pairs = [("rows", amount(rows.total())), ("relabelled", amount(rows.total(before != after)))]
     if y is not None:
-        pairs.append(("errors", f"{np.count_nonzero(after != y):,}, from {np.count_nonzero(before != y):,}"))
-    write_lines([*fields(*pairs), "", *rule_in_words(new, brief=True)])
+        pairs.append(("errors", f"{amount(rows.total(after != y))}, from {amount(rows.total(before != y))}"))
+    write_lines([*fields(*pairs), "", *model_in_words(new, brief=True)])
     say(f"saved {arguments.output}")

@@ -16,7 +16,7 @@ from sepcore._cli._console import UsageError, progress_bar, say, write_lines
 from sepcore._cli._findings import findings, importance, rounded_up
 from sepcore._cli._models import describe_network, describe_shape, has_probabilities, network_of
 from sepcore._cli._rows import ModelRows
-from sepcore._cli._rule import components_in_words, rule_in_words
+from sepcore._cli._rule import model_in_words
 from sepcore._model.network import partition_of
 
 if TYPE_CHECKING:
@@ -61,11 +61,10 @@ def run(arguments: argparse.Namespace) -> None:
     model: Any = sepcore.load(arguments.model)
     summary, sample = _summarise(model, arguments) if arguments.data else (None, None)
     lines = [*findings(model, summary)] if summary else [f"classes: {listed(model.classes.tolist(), 100)}"]
-    if has_probabilities(model):
-        lines += ["", *components_in_words(model)]
-    else:
+    lines += ["", *model_in_words(model)]
+    if not has_probabilities(model):
         partition, model = partition_of(model), network_of(model, arguments)
-        lines += ["", *rule_in_words(partition), ""]
+        lines.append("")
         lines += [*importance(partition, summary.spread.deviation), ""] if summary else []
         lines += [f"shape: {describe_shape(partition)}", *_guarantee(model)]
     if kind:  # Before the text, which a closed pipe may cut short.

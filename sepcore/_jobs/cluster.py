@@ -31,7 +31,7 @@ def answers_from_cluster(address: str, predictor: Predictor, table: Table) -> Ge
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise ConnectionError(f"cannot reach the scheduler at {address} ({error})") from None
+        raise RuntimeError(f"cannot reach the scheduler at {address} ({error})") from None
     with client:
         _wait_for_a_worker(client, address)
         # A task, unlike scattered data, is run again if the worker that holds its result dies.
@@ -67,7 +67,7 @@ def _wait_for_a_worker(client: Any, address: str) -> None:
     deadline = time.monotonic() + _WAIT_SECONDS
     while not client.nthreads():
         if time.monotonic() > deadline:
-            raise TimeoutError(f"the cluster at {address} has had no worker for {_WAIT_SECONDS} s")
+            raise RuntimeError(f"the cluster at {address} has had no worker for {_WAIT_SECONDS} s")
         time.sleep(_POLL_SECONDS)
 
 

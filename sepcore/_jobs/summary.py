@@ -75,10 +75,6 @@ class RandomRows:
         return rows.where(self._rng.random(len(rows.matrix)) < share)
 
 
-def _total(chosen: np.ndarray, weights: np.ndarray | None) -> float:
-    return float(np.count_nonzero(chosen) if weights is None else weights[chosen].sum())
-
-
 class Summary:
     """How many rows, by weight, each class gets; and with labels, how many of those rightly."""
 
@@ -105,8 +101,8 @@ class Summary:
         called = np.ones(len(matrix), bool)
         for cause, doubtful in NoCalls(doubtful=True).find(self._model, matrix).items():
             if cause != FAR:
-                self.in_support = (self.in_support or 0) + _total(~doubtful, weights)
-            self.no_calls[cause] += _total(doubtful & called, weights)
+                self.in_support = (self.in_support or 0) + rows.total(~doubtful)
+            self.no_calls[cause] += rows.total(doubtful & called)
             called &= ~doubtful
         with np.errstate(all="ignore"):
             self.spread.add(matrix, weights)

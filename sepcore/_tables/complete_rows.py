@@ -38,6 +38,12 @@ class Rows(NamedTuple):
         parts = zip(*batches, strict=True)
         return _as_rows(None if part[0] is None else np.concatenate(part) for part in parts)
 
+    def total(self, chosen: np.ndarray | None = None) -> float:
+        """The weight of all the rows, or of the chosen."""
+        if self.weights is None:
+            return float(len(self.matrix) if chosen is None else np.count_nonzero(chosen))
+        return float(self.weights.sum(where=True if chosen is None else chosen))
+
     def where(self, chosen: np.ndarray) -> Rows:
         return self if chosen.all() else _as_rows(None if part is None else part[chosen] for part in self)
 

@@ -72,6 +72,8 @@ class ByteStream:
             return self._source.read(self.piece_bytes)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise TableError(f"{self.name}: the gzip data is cut short or damaged ({error})") from None
+        except OSError as error:  # Or else it would pass for a failure to write the output.
+            raise TableError(f"{self.name}: {error.strerror or error}") from None
         finally:
             # A logger may go on writing at the end. Devices, which state no size, have nothing to compare.
             if self._stamp and self._stamp.size:

@@ -52,11 +52,34 @@ def test_a_network_stays_one(run, readings):
     assert new.epsilon == 0.01 and (new.predict(readings.v + 4) == readings.level).all()
 
 
+def test_a_mixture_follows_a_histogram(run, readings):
+    mixture = sepcore.Mixture([0, 10, 20], 1.0, [0, 1, 2], feature_names=["v"])
+    sepcore.save(mixture, "mixture.json")
+    counts = (readings.v + 2).round(1).value_counts().rename("n")
+    counts.to_csv("h.csv")
+    outcome = run("refit", "mixture.json", "h.csv", "--weights", "n", "-o", "new.json")
+    assert "rows:           900" in outcome.out and "3 Gaussians" in outcome.out
+    assert sepcore.load("new.json").means.ravel() == pytest.approx([2, 12, 22], abs=0.2)
+
+
 def test_refit_says_what_it_cannot_do(run, readings):
-    readings.assign(v=readings.v + 100, level=7).to_csv("odd.csv", index=False)
-    status, _, err = run("refit", "m.json", "odd.csv", "-o", "new.json")
-    assert status == 0 and "warning: X no longer looks like" in err
-    assert sepcore.load("new.json") == sepcore.load("m.json")
+    readings.assign(v=np.linspace(-3, 23, len(readings)), level=7).to_csv("odd.csv", index=False)
+    run("refit", "m.json", "odd.csv", "-o", "new.json").fails_with("lost the levels")
+    assert not Path("new.json").exists()
     status, _, err = run("refit", "m.json", "odd.csv", "--label", "level", "-o", "other.json")
     assert status == 1 and "the model has no class 7" in err and not Path("other.json").exists()
     assert "would overwrite" in run("refit", "m.json", "later.csv", "-o", "m.json").err
+
+
+def test_fit_with_points_decides_classes_that_it_has_not_seen(run):
+    Path("pam.csv").write_text("symbol,amplitude\na,-3\nb,-1\nc,1\nd,3\n")
+    Path("pilots.csv").write_text("v,symbol\n9.9,a\n10.1,a\n14.0,c\n14.1,c\n")
+    line = ["fit", "pilots.csv", "--label", "symbol", "--points", "pam.csv", "-o"]
+    assert run(*line, "m.json").status == 0
+    assert sepcore.load("m.json").predict([10, 12, 14, 16]).tolist() == ["a", "b", "c", "d"]
+    Path("pam.csv").write_text("a,-3\nb,-1\nd,3\n")
+    run(*line, "new.json").fails_with("pilots.csv, line 4", "pam.csv has no point for 'c'")
+    Path("pam.csv").write_text("x,label\n-3,a\n1,c\n3,c\n")
+    run(*line, "new.json").fails_with("pam.csv", "several points for 'c'")
+    run(*line, "pam.csv").fails_with("overwrite")
+    assert not Path("new.json").exists()

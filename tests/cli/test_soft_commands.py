@@ -60,5 +60,4 @@ def test_the_wrong_kind_of_model_is_named(run, files):
     run("predict", "m.json", "rows.csv", "--probabilities").fails_with("sepcore calibrate", status=2)
     run("predict", "mixture.json", "rows.csv", "--outputs").fails_with("holds a mixture", status=2)
     run("predict", "m.json", "rows.csv", "--min-probability", "0.9").fails_with("calibrate", status=2)
-    for command in ("calibrate", "refit"):
-        run(command, "mixture.json", "rows.csv", "-o", "out.json").fails_with("holds a mixture")
+    run("calibrate", "mixture.json", "rows.csv", "-o", "out.json").fails_with("holds a mixture")
