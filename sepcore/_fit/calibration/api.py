@@ -1,18 +1,26 @@
-"""`calibrate`: project the rows, group them, fit Gaussians to each group, and place the absent classes."""
+"""`calibrate`: checks the input, picks the way to fit, and builds the Mixture."""
 
 from __future__ import annotations
 
-from typing import Any
+import numbers
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from sepcore._base.checks import FloatArray, check_finite
+from sepcore._base.checks import FloatArray, positive_number
 from sepcore._base.limits import check_limit
-from sepcore._fit.calibration.blobs import Blobs, fit_blobs
-from sepcore._fit.calibration.cells import Indices, cell_centres, groups_of, regions_of, split_by
-from sepcore._fit.calibration.cores import STRONG_EVIDENCE, Cores, fit_cores
+from sepcore._base.one_each import check_same_order, one_weight_each
+from sepcore._base.outcomes import FitError
+from sepcore._base.text import listed
+from sepcore._fit.calibration import candidates
+from sepcore._fit.calibration.cells import ABSENT_ROWS, Cells
+from sepcore._fit.calibration.choice import checked
+from sepcore._fit.calibration.rows import Frame, read
 from sepcore._fit.common.blas import one_blas_thread
+from sepcore._fit.common.classes import as_class_points
+from sepcore._fit.common.gaussians import Gaussians
 from sepcore._fit.common.inputs import MAX_FIT_CLASSES
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.base import rows_for
@@ -20,32 +28,27 @@ from sepcore._model.counting import TrueLabels
 from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, partition_of
 from sepcore._model.partition import Partition, cell_classes
-from sepcore._model.soft.gaussians import independent_rows
-from sepcore._runner.rows import Rows
+from sepcore._runner.rows import as_rows
 
-# X is read in pieces of so many numbers. As many, taken evenly, show how finely it was rounded.
-PIECE_NUMBERS = 2**20
-# No Gaussian is narrower than this share of the typical distance between rows.
-LEAST_SPREAD = 1e-7
-# The typical distance must lie within this factor of 1, and rows beyond so many of them are moved in.
-LARGEST_UNIT, FARTHEST = 1e120, 1e20
-# A class with no rows counts as this much of one.
-ABSENT_ROWS = 0.5
-# By chance, a group of Gaussian rows gains under so many nats on average, with a standard deviation under 1.
-CHANCE_GAIN = 0.3
-# A group may borrow from so many of the nearest others.
-NEIGHBOURS = 24
-# No row leaves the span of dependent projections. This share of a variance there lets covariances invert.
-OUTSIDE_SPAN = 1e-4
+# With fewer rows than this in an average class, the classes of an even grid are better placed as a lattice.
+FEW_ROWS = 32
 
 
 @one_blas_thread()
 @in_default_mode
-def calibrate(p: Partition | Network, X: Any, y: ArrayLike | None = None) -> Mixture:
+def calibrate(
+    p: Partition | Network,
+    X: Any,
+    y: ArrayLike | None = None,
+    *,
+    points: Mapping[Any, Any] | ArrayLike | None = None,
+    priors: Literal["equal"] | Mapping[Any, float] | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> Mixture:
     """Fit the noise around a partition's classes, so that decisions come with probabilities.
 
-    Each class gets one Gaussian, and more where the rows call for them: for heavy tails, for separate
-    regions, or for rows that lie in another class's cluster, as decayed shots do.
+    The classes share one Gaussian noise unless the rows show more: unequal widths, heavy tails, separate
+    regions, or rows that lie in another class's cluster, as decayed shots do.
 
     Parameters
     ----------
@@ -53,14 +56,19 @@ def calibrate(p: Partition | Network, X: Any, y: ArrayLike | None = None) -> Mix
     X : array_like of shape (N, d)
         As for `Partition.assign`.
     y : array_like of shape (N,), optional
-        The true labels, each among ``p.classes``. Without them each row takes the label that `p` gives it.
-        That hides the errors of `p`, so the probabilities are too sure where classes overlap.
+        The true labels. Without them, EM starts from the decisions of `p` and lets rows change class.
+    points : mapping from label to point, or array_like of shape (c,) or (c, r), optional
+        As for `fit`. The means are then one affine image of them, and all classes share one noise.
+    priors : "equal" or mapping from label to prior, optional
+        By default the classes' shares of the rows, or equal with `points`.
+    sample_weight : array_like of shape (N,), optional
+        How often each row occurred, as in a histogram.
 
     Returns
     -------
     Mixture
-        On the projections of `p`, with its classes and feature names. The weights are the classes' shares
-        of the rows. A class with no rows is placed in its cells, with the others' noise.
+        On the projections of `p`, with its classes, feature names and units. A class with no rows is placed
+        in its cells, with the others' noise.
 
     Examples
     --------
@@ -73,132 +81,95 @@ def calibrate(p: Partition | Network, X: Any, y: ArrayLike | None = None) -> Mix
     """
     p = partition_of(p, "p")
     check_limit(len(p.classes), MAX_FIT_CLASSES, "classes to calibrate")
-    z, cells, steps = _read(p, rows_for(p, X))
-    labels = cell_classes(p)[cells] if y is None else TrueLabels(y, p.classes, len(z)).positions(0, len(z))
+    check_same_order(X, y=y, sample_weight=sample_weight)
+    source = rows_for(p, X) if p.units else as_rows(X, p.projections.shape[1], p.feature_names)
+    if not (n_rows := source.shape[0]):
+        raise ValueError(f"X has shape {source.shape}; expected at least one row")
+    classes, places = (p.classes, None) if points is None else _as_points(points, p)
+    shares = _as_priors(priors, classes)
+    weights = one_weight_each(sample_weight, "sample_weight", n_rows, "row of X")
+    labels = None if y is None else TrueLabels(y, classes, *source.leading).positions(0, n_rows)
 
-    frame = _Frame(p, z, steps)
-    inward = frame.inward(z)
-    groups = groups_of(p, inward, cells, labels, frame.floor)
-    points = [inward[rows] for rows in groups]
-    cores = fit_cores(points, frame.floor)
-    parts = _fit_groups(points, cores, frame.floor)
-
-    counts = np.concatenate([part.weights * len(rows) for part, rows in zip(parts, groups, strict=True)])
-    classes = np.repeat([labels[rows[0]] for rows in groups], [len(part.weights) for part in parts])
-    means = frame.means_outward(np.concatenate([part.means for part in parts]))
-    absent, centres, shares = _stand_ins(p, z, cells, labels, means[counts.argmax()], frame.onto_span)
-    covariances = [*(part.covariances for part in parts), np.tile(cores.pooled, (len(absent), 1, 1))]
+    reading = read(p, source, weights, labels)
+    decided = np.searchsorted(classes, p.classes)[cell_classes(p)[reading.cells]]
+    frame = Frame(p, reading, weights, decided if labels is None else labels)
+    found = _fit(p, frame, y is not None) if places is None else _on_points(p, frame, places, y is not None)
+    totals = np.bincount(found.classes, found.weights)
     return Mixture(
-        np.concatenate([means, centres @ frame.onto_span]),
-        frame.covariances_outward(np.concatenate(covariances)),
-        p.classes[np.concatenate([classes, absent])],
-        np.concatenate([counts, ABSENT_ROWS * shares]),
+        frame.means_outward(found.means),
+        frame.covariances_outward(found.covariances),
+        classes[found.classes],
+        found.weights if shares is None else found.weights * (shares / totals)[found.classes],
         projections=p.projections,
         feature_names=p.feature_names,
+        feature_range=reading.feature_range,
+        units=p.units or source.units,
     )
 
 
-class _Frame:
-    """The coordinates of the fit: the independent projections, centred, in units of their typical size."""
+def _fit(p: Partition, frame: Frame, known: bool) -> Gaussians:
+    cells, rows = Cells(p, frame), frame.rows
+    classes, means, counts = cells.stand_ins()
+    total = rows.weights.sum()
+    lattice = cells.lattice() if known and total < FEW_ROWS * len(p.classes) else None
+    if lattice is not None and candidates.fits_points(lattice, rows):
+        return _on_points(p, frame, lattice, known)
+    fit = candidates.labelled if known else candidates.unlabelled
+    found = fit(rows, cells.groups(rows), frame.floor)
+    if known:
+        found = checked(found, rows, cells)
+    # A mixture that imitates the partition already has a Gaussian in every cell.
+    wanted = ~np.isin(classes, found.classes)
+    unplaced = np.setdiff1d(np.arange(len(p.classes)), np.append(found.classes, classes))
+    classes = np.append(classes[wanted], unplaced)
+    means = np.vstack([means[wanted], np.tile(found.means[found.weights.argmax()], (len(unplaced), 1))])
+    counts = np.append(counts[wanted], np.full(len(unplaced), ABSENT_ROWS))
+    cores = found.take(found.cores())
+    pooled = cores.covariances[0]
+    if (cores.covariances != pooled).any():
+        pooled = np.average(cores.covariances, 0, cores.weights)
+    stand_ins = Gaussians(counts / total, means, np.tile(pooled, (len(means), 1, 1)), classes)
+    return Gaussians(*map(np.concatenate, zip(found, stand_ins, strict=True)))
 
-    def __init__(self, p: Partition, z: FloatArray, steps: FloatArray) -> None:
-        self.kept, self.mixing = independent_rows(p.projections)
-        self.onto_span = self.mixing @ np.linalg.pinv(self.mixing)
-        self.origin = np.median(z[:, self.kept], axis=0)
-        units = np.quantile(np.abs(z[:, self.kept] - self.origin), 0.75, axis=0, method="lower")
-        # Values that differ only in their last bits have no spread.
-        self.units = np.where(units > 1e-14 * np.abs(self.origin), units, p.margin[self.kept])
-        if not ((self.units > 1 / LARGEST_UNIT) & (self.units < LARGEST_UNIT)).all():
-            raise ValueError("X is too large or too small for float64 to hold its variance; rescale it")
-        rounding = p.projections[self.kept] * steps / self.units[:, None]
-        # No Gaussian may be narrower than this: the variance of rounding, and a little to keep it invertible.
-        self.floor = rounding @ rounding.T / 12
-        self.floor += np.diag(LEAST_SPREAD**2 + LEAST_SPREAD * np.diagonal(self.floor))
 
-    def inward(self, z: FloatArray) -> FloatArray:
-        return (
-            np.clip(z[:, self.kept] - self.origin, -FARTHEST * self.units, FARTHEST * self.units) / self.units
+def _on_points(p: Partition, frame: Frame, places: FloatArray, known: bool) -> Gaussians:
+    if np.ptp(frame.rows.labels) == 0 or not np.ptp(frame.rows.z, axis=0).any():
+        raise ValueError(
+            "points needs rows of at least two classes that differ, to learn where the points lie"
         )
-
-    def means_outward(self, means: FloatArray) -> FloatArray:
-        return (means * self.units + self.origin) @ self.mixing.T
-
-    def covariances_outward(self, covariances: FloatArray) -> FloatArray:
-        outward = self.mixing * self.units
-        covariances = outward @ covariances @ outward.T
-        if len(self.kept) == len(outward):
-            return covariances
-        typical = np.median(np.trace(covariances, axis1=1, axis2=2))
-        return covariances + OUTSIDE_SPAN * typical * (np.eye(len(outward)) - self.onto_span)
+    directions = p.projections[frame.kept] / frame.units[:, None]
+    metric = directions @ directions.T
+    # Where the features' units differ so much, white noise among them means nothing.
+    if np.linalg.cond(metric) > 1e6:
+        metric = np.eye(len(metric))
+    try:
+        return candidates.on_points(places, frame.rows, metric / metric.trace(), frame.floor, known)
+    except FitError as reason:
+        raise FitError(f"calibrate cannot find the points in X: {reason}; give labels") from None
 
 
-def _read(p: Partition, rows: Rows) -> tuple[FloatArray, Indices, FloatArray]:
-    """Each row's projections and cell, and the step to which each feature was rounded."""
-    n_rows, d = rows.shape
-    if not n_rows:
-        raise ValueError(f"X has shape {rows.shape}; expected at least one row")
-    z, cells, sample = np.empty((n_rows, len(p.shape))), np.empty(n_rows, np.intp), []
-    piece = max(PIECE_NUMBERS // d, 1)
-    for start in range(0, n_rows, piece):
-        block = np.ascontiguousarray(rows.read(start, min(start + piece, n_rows)), np.float64)
-        check_finite(block, "X", start)
-        z[start : start + piece], cells[start : start + piece] = block @ p.projections.T, p.assign(block)
-        sample.append(block[:: -(-n_rows // piece)].copy())
-    return z, cells, _steps(np.concatenate(sample), max(p.shape))
+def _as_points(points: Any, p: Partition) -> tuple[NDArray[Any], FloatArray]:
+    classes, places = as_class_points(points, p.classes[:0])
+    if missing := sorted(set(p.classes.tolist()) - set(classes.tolist())):
+        raise ValueError(f"points has no point for the model's class(es) {listed(missing)}")
+    return (p.classes if len(classes) == len(p.classes) else classes), places
 
 
-def _steps(sample: FloatArray, n_levels: int) -> FloatArray:
-    """The least gap between a feature's values, if they repeat and are more than just the levels."""
-    gaps = np.diff(np.sort(sample, axis=0), axis=0)
-    n_distinct = 1 + np.count_nonzero(gaps, axis=0)
-    repeat = (n_levels < n_distinct) & (n_distinct < len(sample) / 2)
-    least = gaps.min(axis=0, initial=np.inf, where=gaps > 0)
-    return np.where(repeat, least, (sample == np.round(sample)).all(axis=0))
-
-
-def _fit_groups(points: list[FloatArray], cores: Cores, floor: FloatArray) -> list[Blobs]:
-    """The cores alone, unless the groups together show beyond chance that the noise is not Gaussian."""
-    parts, gains = zip(*(_fit_group(rows, at, cores, floor) for at, rows in enumerate(points)), strict=True)
-    if sum(gains) > CHANCE_GAIN * len(gains) + 3 * np.sqrt(len(gains)) + STRONG_EVIDENCE:
-        return list(parts)
-    return [
-        Blobs(np.ones(1), *core, 1)
-        for core in zip(cores.means[:, None], cores.covariances[:, None], strict=True)
-    ]
-
-
-def _fit_group(points: FloatArray, at: int, cores: Cores, floor: FloatArray) -> tuple[Blobs, float]:
-    """The group's Gaussians, fitted in coordinates that make its core the standard normal."""
-    mean, root = cores.means[at], np.linalg.cholesky(cores.covariances[at])
-    inverse = np.linalg.inv(root)
-    offsets = (cores.means - mean) @ inverse.T
-    near = np.argsort((offsets**2).sum(axis=1))[: NEIGHBOURS + 1]
-    near = near[near != at]
-    others = Blobs(np.ones(len(near)), offsets[near], inverse @ cores.covariances[near] @ inverse.T, 0)
-    blobs, gain = fit_blobs((points - mean) @ inverse.T, others, inverse @ floor @ inverse.T)
-    means, covariances = mean + blobs.means @ root.T, root @ blobs.covariances @ root.T
-    return blobs._replace(means=means, covariances=covariances), gain
-
-
-def _stand_ins(
-    p: Partition, z: FloatArray, cells: Indices, labels: Indices, elsewhere: FloatArray, onto_span: FloatArray
-) -> tuple[Indices, FloatArray, FloatArray]:
-    """Components for the classes with no rows: their classes, their means, and their shares of a class."""
-    absent, owners = np.setdiff1d(np.arange(len(p.classes)), labels), cell_classes(p)
-    empty = np.flatnonzero(np.isin(owners, absent))
-    homeless = np.setdiff1d(absent, owners)
-    classes, means = homeless.tolist(), [elsewhere] * len(homeless)
-    if len(empty):
-        centres = cell_centres(p, z, cells, empty)
-        # With dependent projections no row can reach some cells, whose labels then say nothing.
-        places = zip((centres @ onto_span).T, p.boundaries, np.unravel_index(empty, p.shape), strict=True)
-        reached = np.all(
-            [cuts[1:-1].searchsorted(along, "right") == at for along, cuts, at in places], axis=0
-        )
-        kept = reached | ~np.isin(owners[empty], owners[empty[reached]])
-        empty, centres = empty[kept], centres[kept]
-        for region in split_by(regions_of(p)[empty]):
-            classes.append(owners[empty[region[0]]])
-            means.append(centres[region].mean(axis=0))
-    positions = np.array(classes, np.intp)
-    return positions, np.reshape(means, (-1, z.shape[1])), 1 / np.bincount(positions)[positions]
+def _as_priors(priors: Any, classes: NDArray[Any]) -> FloatArray | None:
+    if priors is None or (isinstance(priors, str) and priors == "equal"):
+        return None if priors is None else np.ones(len(classes))
+    if not hasattr(priors, "items"):
+        kind = ValueError if isinstance(priors, str) else TypeError
+        raise kind(f'priors is {priors!r:.60}; expected "equal" or a mapping from label to prior')
+    given, labels = dict(priors.items()), classes.tolist()
+    if unknown := [label for label in given if label not in set(labels)]:
+        raise ValueError(f"priors has the label(s) {listed(unknown)}, but the classes are {listed(labels)}")
+    if missing := [label for label in labels if label not in given]:
+        raise ValueError(f"priors has no prior for the class(es) {listed(missing)}")
+    shares = np.zeros(len(labels))
+    for at, label in enumerate(labels):
+        if not (isinstance(given[label], numbers.Real) and given[label] == 0):
+            shares[at] = positive_number(given[label], f"priors[{label!r:.60}]")
+    if not shares.any():
+        raise ValueError("priors is zero for every class; at least one must be positive")
+    return shares / shares.max()

@@ -1,94 +1,148 @@
-"""What a partition's cells say about where its classes lie."""
+"""What the partition adds to the rows: their groups, places for absent classes, and its own decisions."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from sepcore._base.checks import FloatArray
+from sepcore._base.limits import MAX_COMPONENTS, check_limit
+from sepcore._fit.calibration.rows import Frame, Rows
+from sepcore._fit.common.gaussians import Gaussians
+from sepcore._fit.common.regions import (
+    are_even,
+    cells_are_clusters,
+    group_means,
+    group_medians,
+    regions_of,
+    split_by,
+)
 from sepcore._model.partition import Partition, cell_classes
-
-Indices = NDArray[np.signedinteger[Any]]
 
 # A class's rows in one region are fitted apart from its others if there are at least so many.
 LEAST_REGION_ROWS = 8
-# Each cell counts as a region if that explains the rows better by so many nats each.
-CLEAR_GAIN = 0.1
+# A class with no rows counts as this much of one.
+ABSENT_ROWS = 0.5
+# A partition is imitated with these multiples of its rows' variance within their intervals.
+TEMPERATURES = 2.0 ** np.arange(-4, 5)
+# It takes a Gaussian for each cell, so a larger partition is not imitated.
+MOST_IMITATED = 2**14
 
 
-def regions_of(p: Partition) -> Indices:
-    """A number for each cell, which it shares with the cells of its class that it touches."""
-    classes, cells = cell_classes(p), np.arange(p.labels.size).reshape(p.shape)
-    lower = np.concatenate([np.delete(cells, -1, axis).ravel() for axis in range(cells.ndim)])
-    upper = np.concatenate([np.delete(cells, 0, axis).ravel() for axis in range(cells.ndim)])
-    joined = classes[lower] == classes[upper]
-    graph = coo_array((joined[joined], (lower[joined], upper[joined])), shape=(cells.size, cells.size))
-    return connected_components(graph, directed=False)[1].astype(np.intp)
+class Cells:
+    def __init__(self, p: Partition, frame: Frame) -> None:
+        self.p, self.frame, self.classes = p, frame, cell_classes(p)
+        self.regions = regions_of(self.classes.reshape(p.shape))
 
+    def groups(self, rows: Rows) -> np.ndarray:
+        """The rows of each class, split by region. A row outside those regions joins the nearest of them."""
+        z, weights, labels, cells = rows
+        regions, at_home = self.regions[cells], self.classes[cells] == labels
+        if at_home.any() and self.regions.max() + 1 < len(self.regions):
+            home = rows.take(at_home)
+            if cells_are_clusters(home.z, home.weights, home.cells, regions[at_home], self.frame.floor):
+                regions = cells
+        at_home &= np.bincount(regions, weights * at_home)[regions] >= LEAST_REGION_ROWS
+        groups, n_groups = np.empty(len(z), np.intp), 0
+        for members in split_by(labels):
+            home, strays = members[at_home[members]], members[~at_home[members]]
+            keys, parts = np.unique(regions[home], return_inverse=True)
+            groups[members] = n_groups
+            if len(keys) > 1:
+                spreads = np.maximum(z[home].std(axis=0), 1e-100)
+                groups[home] += parts
+                groups[strays] += KDTree(group_medians(z[home], parts) / spreads).query(z[strays] / spreads)[
+                    1
+                ]
+            n_groups += max(len(keys), 1)
+        return groups
 
-def groups_of(
-    p: Partition, z: FloatArray, cells: Indices, labels: Indices, floor: FloatArray
-) -> list[Indices]:
-    """The rows of each class, split by region. A row outside those regions joins the nearest of them."""
-    regions = regions_of(p)[cells]
-    at_home = cell_classes(p)[cells] == labels
-    # Cells that touch may be steps along a curved border, or each hold a cluster of its own.
-    if at_home.any():
-        home = z[at_home]
-        if _surprise(home, cells[at_home], floor) < _surprise(home, regions[at_home], floor) - CLEAR_GAIN:
-            regions = cells
-    at_home &= np.bincount(regions, at_home)[regions] >= LEAST_REGION_ROWS
-    groups = []
-    for rows in split_by(labels):
-        home, strays = rows[at_home[rows]], rows[~at_home[rows]]
-        parts = [home[part] for part in split_by(regions[home])]
-        if len(parts) < 2:
-            groups.append(rows)
-            continue
-        spreads = np.maximum(z[home].std(axis=0), np.finfo(float).tiny)
-        centres = np.array([np.median(z[part], axis=0) for part in parts])
-        nearest = KDTree(centres / spreads).query(z[strays] / spreads)[1]
-        groups += [np.concatenate([part, strays[nearest == at]]) for at, part in enumerate(parts)]
-    return groups
+    def stand_ins(self) -> tuple[np.ndarray, FloatArray, FloatArray]:
+        """For each region of a class with no rows: the class, the mean, and the weight in rows."""
+        p, frame, rows = self.p, self.frame, self.frame.rows
+        absent = np.bincount(rows.labels, minlength=len(p.classes)) == 0
+        empty = np.flatnonzero(absent[self.classes])
+        n_regions = np.count_nonzero(np.bincount(self.regions[empty]))
+        check_limit(int(n_regions), MAX_COMPONENTS, "regions of classes that have no rows")
+        # A class with no cell hides behind the commonest, where it is never the likeliest.
+        classes = np.setdiff1d(np.flatnonzero(absent), self.classes[empty])
+        commonest = rows.labels == np.bincount(rows.labels, rows.weights).argmax()
+        means = np.tile(np.median(rows.z[commonest], axis=0), (len(classes), 1))
+        if len(empty):
+            indices = np.unravel_index(empty, p.shape)
+            levels = zip(self._levels(), indices, strict=True)
+            centres = np.column_stack([places[index] for places, index in levels]) @ frame.onto_span
+            # With dependent projections no row can reach some cells, whose labels then say nothing.
+            places = zip(centres.T, p.boundaries, indices, strict=True)
+            reached = np.all([cuts[1:-1].searchsorted(along, "right") == at for along, cuts, at in places], 0)
+            kept = reached | ~np.isin(self.classes[empty], self.classes[empty[reached]])
+            _, firsts, regions = np.unique(self.regions[empty[kept]], return_index=True, return_inverse=True)
+            middles = group_means(frame.inward(centres[kept][:, frame.kept]), np.ones(len(regions)), regions)[
+                1
+            ]
+            classes, means = (
+                np.append(classes, self.classes[empty[kept][firsts]]),
+                np.vstack([means, middles]),
+            )
+        return classes, means, ABSENT_ROWS / np.bincount(classes)[classes]
 
+    def _levels(self) -> Iterator[FloatArray]:
+        """Along each projection, each interval's median. An empty one is taken to be like its neighbour."""
+        rows = self.frame.rows
+        indices = np.unravel_index(rows.cells, self.p.shape)
+        for along, index, edges in zip(
+            self.frame.means_outward(rows.z).T, indices, self.p.boundaries, strict=True
+        ):
+            medians, seen = (
+                group_medians(along[:, None], index, len(edges) - 1)[:, 0],
+                np.bincount(index, minlength=len(edges) - 1) > 0,
+            )
+            with np.errstate(invalid="ignore"):
+                centres = np.where(seen, medians, edges[:-1] / 2 + edges[1:] / 2)
+            for end, neighbour, cut in ((0, 1, 1), (-1, -2, -2)):
+                if not np.isfinite(centres[end]):
+                    centres[end] = 2 * edges[cut] - centres[neighbour]
+            yield centres
 
-def _surprise(z: FloatArray, keys: Indices, floor: FloatArray) -> float:
-    """Nats a row under a Gaussian for each key, with one covariance, and a price for each parameter."""
-    _, positions, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    (n, r), shares = z.shape, counts / len(z)
-    offsets = z - np.column_stack([np.bincount(positions, along) / counts for along in z.T])[positions]
-    volume = np.linalg.slogdet(offsets.T @ offsets / n + floor)[1] / 2
-    return float(volume - shares @ np.log(shares) + len(counts) * (r + 1) * np.log(n) / (2 * n))
+    def lattice(self) -> FloatArray | None:
+        """The middle of each class's cell, if each has one cell of an even grid."""
+        cuts = [edges[1:-1] for edges in self.p.boundaries]
+        if len(self.classes) != len(self.p.classes) or np.bincount(self.classes).max() > 1:
+            return None
+        if len(self.frame.kept) < len(cuts) or not all(map(are_even, cuts)):
+            return None
+        levels = [np.arange(len(each) + 1) * np.diff(each).mean() for each in cuts]
+        places = np.stack(np.meshgrid(*levels, indexing="ij"), axis=-1).reshape(-1, len(cuts))
+        return (places / np.hypot.reduce(self.p.projections, axis=1, initial=0))[np.argsort(self.classes)]
 
-
-def split_by(keys: Indices) -> list[Indices]:
-    """The positions that have each key which occurs, in the order of the keys."""
-    order = np.argsort(keys, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
-
-
-def cell_centres(p: Partition, z: FloatArray, cells: Indices, wanted: Indices) -> FloatArray:
-    """Where rows of the `wanted` cells would lie along each projection, judging by the rows `z` of others."""
-    columns = []
-    places = zip(np.unravel_index(cells, p.shape), np.unravel_index(wanted, p.shape), strict=True)
-    for along, boundaries, (seen, asked) in zip(z.T, p.boundaries, places, strict=True):
-        medians = np.full(len(boundaries) - 1, np.nan)
-        for rows in split_by(seen):
-            medians[seen[rows[0]]] = np.median(along[rows])
-        columns.append(_with_empty_intervals(medians, boundaries)[asked])
-    return np.column_stack(columns)
-
-
-def _with_empty_intervals(medians: FloatArray, boundaries: FloatArray) -> FloatArray:
-    """An empty interval gets its middle, or if it has no end the mirror image of its neighbour's centre."""
-    with np.errstate(invalid="ignore"):
-        centres = np.where(np.isnan(medians), boundaries[:-1] / 2 + boundaries[1:] / 2, medians)
-    for end, neighbour, cut in ((0, 1, 1), (-1, -2, -2)):
-        if not np.isfinite(centres[end]):
-            centres[end] = 2 * boundaries[cut] - centres[neighbour]
-    return centres
+    def imitations(self) -> Iterator[Gaussians]:
+        """Mixtures, from sure to unsure, whose heaviest Gaussian at any place is that of the place's cell."""
+        p, frame, rows = self.p, self.frame, self.frame.rows
+        if len(self.classes) > MOST_IMITATED:
+            return
+        levels, indices = list(self._levels()), np.unravel_index(rows.cells, p.shape)
+        outward, mixing = frame.means_outward(rows.z), frame.mixing * frame.units
+        means = np.stack(np.meshgrid(*levels, indexing="ij"), axis=-1).reshape(-1, len(levels))
+        means -= frame.origin @ frame.mixing.T
+        variances, costs = np.diagonal(mixing @ frame.floor @ mixing.T).copy(), np.zeros(p.shape)
+        for axis, (places, index, edges) in enumerate(zip(levels, indices, p.boundaries, strict=True)):
+            variances[axis] += np.average((outward[:, axis] - places[index]) ** 2, 0, rows.weights)
+            variances[axis] = max(
+                variances[axis], np.diff(places).min(initial=np.inf) ** 2 / 100 if len(places) > 1 else 0
+            )
+            # These weights make each two neighbours cross exactly on their cut.
+            steps = np.diff(places) * (edges[1:-1] - places[1:] / 2 - places[:-1] / 2) / variances[axis]
+            costs += np.append(0, steps.cumsum()).reshape(
+                [-1 if at == axis else 1 for at in range(costs.ndim)]
+            )
+        # Within the span of dependent projections, each is a Gaussian of fewer dimensions.
+        covariance = np.linalg.inv(mixing.T / variances @ mixing)
+        inward = means / variances @ mixing @ covariance
+        costs = costs.ravel() + ((means - inward @ mixing.T) ** 2 / variances).sum(axis=1) / 2
+        for temperature in TEMPERATURES:
+            weights = np.exp((costs.min() - costs) / temperature)
+            if weights[rows.cells].min() > 1e-200:
+                covariances = np.broadcast_to(temperature * covariance, (len(weights), *covariance.shape))
+                yield Gaussians(weights.clip(1e-250) / weights.sum(), inward, covariances, self.classes)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import gammainc, gammaincinv, multigammaln
 
 from sepcore._base.checks import FloatArray
+from sepcore._fit.calibration.rows import Rows
 
 # A core is fitted to the rows within the ellipsoid that holds this share of a Gaussian.
 KEPT_SHARE = 0.995
@@ -20,13 +19,6 @@ POOLED_ROWS = (1e-6, 1e-4, 0.01, 0.1, 0.5, 2, 8, 32, 128, 512, 1e7)
 STRONG_EVIDENCE = 3.0
 
 
-@dataclass(frozen=True)
-class Cores:
-    means: FloatArray
-    covariances: FloatArray
-    pooled: FloatArray
-
-
 def at_least(covariances: FloatArray, floor: FloatArray) -> FloatArray:
     """Widen each covariance, only in the directions in which it is narrower than `floor`."""
     root = np.linalg.cholesky(floor)
@@ -36,29 +28,45 @@ def at_least(covariances: FloatArray, floor: FloatArray) -> FloatArray:
     return covariances + directions * np.maximum(1 - variances, 0)[..., None, :] @ directions.swapaxes(-1, -2)
 
 
-def fit_cores(groups: list[FloatArray], floor: FloatArray) -> Cores:
+def fit_cores(groups: list[Rows], floor: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each group's mean and covariance."""
     r = len(floor)
     limit = gammaincinv(r / 2, KEPT_SHARE)
     # Trimming a Gaussian leaves this share of its variance.
     shrinkage = gammainc(r / 2 + 1, limit) / KEPT_SHARE
-    means = np.array([np.median(rows, axis=0) for rows in groups])
-    deviations = [np.median(np.abs(rows - mean), axis=0) for rows, mean in zip(groups, means, strict=True)]
+    means = np.array([_median(rows.z, rows.weights) for rows in groups])
+    deviations = [
+        _median(np.abs(rows.z - mean), rows.weights) for rows, mean in zip(groups, means, strict=True)
+    ]
     scatters = (np.array(deviations) / MAD)[:, None] ** 2 * np.eye(r)
-    counts = np.array([len(rows) - 1.0 for rows in groups])
-    cores = _shared(means, at_least(scatters, floor), counts, floor)
-    for _ in range(TRIMMING_ROUNDS):
-        for at, rows in enumerate(groups):
-            offsets = rows - means[at]
-            # With the floor, a core that starts on one whole number can still grow to the next.
-            distances = (offsets @ np.linalg.inv(cores.covariances[at] + floor) * offsets).sum(axis=1)
-            kept = rows[distances <= max(2 * limit, np.median(distances))]
-            means[at], counts[at] = kept.mean(axis=0), len(kept) - 1
-            scatters[at] = (kept - means[at]).T @ (kept - means[at]) / max(counts[at], 1) / shrinkage
-        cores = _shared(means, at_least(scatters, floor), counts, floor)
-    return cores
+    counts = np.array([max(rows.weights.sum() - 1, 0) for rows in groups])
+    covariances = _shared(at_least(scatters, floor), counts, floor)
+    for round_ in range(TRIMMING_ROUNDS):
+        # With the floor, a core that starts on one whole number can still grow to the next.
+        precisions, before = np.linalg.inv(covariances + floor), counts.copy()
+        for at, (z, weights, _, _) in enumerate(groups):
+            offsets = z - means[at]
+            distances = (offsets @ precisions[at] * offsets).sum(axis=1)
+            kept = weights * (distances <= 2 * limit)
+            if 2 * kept.sum() < weights.sum():
+                kept = weights * (distances <= _median(distances[:, None], weights))
+            means[at], counts[at] = kept @ z / kept.sum(), max(kept.sum() - 1, 0)
+            scatters[at] = (z - means[at]).T * kept @ (z - means[at]) / max(counts[at], 1) / shrinkage
+        covariances = _shared(at_least(scatters, floor), counts, floor)
+        if round_ and (counts == before).all():
+            break
+    return means, covariances
 
 
-def _shared(means: FloatArray, own: FloatArray, counts: FloatArray, floor: FloatArray) -> Cores:
+def _median(z: FloatArray, weights: FloatArray) -> FloatArray:
+    if weights.min() == weights.max():
+        return np.median(z, axis=0)
+    order = np.argsort(z, axis=0)
+    middles = (np.cumsum(weights[order], axis=0) < weights.sum() / 2).sum(axis=0)
+    return np.take_along_axis(z, order, 0)[middles, np.arange(z.shape[1])]
+
+
+def _shared(own: FloatArray, counts: FloatArray, floor: FloatArray) -> FloatArray:
     """Empirical Bayes: the covariances are draws from an inverse Wishart of the likeliest tightness."""
     r, scatters = len(floor), own * counts[:, None, None]
     pooled = scatters.sum(axis=0) / counts.sum() if counts.any() else floor
@@ -72,7 +80,7 @@ def _shared(means: FloatArray, own: FloatArray, counts: FloatArray, floor: Float
     # Unless the evidence against it is strong, one covariance serves all. The kernels are faster with it.
     k = max(POOLED_ROWS, key=lambda k: evidence(k) + STRONG_EVIDENCE * (k == POOLED_ROWS[-1]))
     if k == POOLED_ROWS[-1]:
-        return Cores(means, np.broadcast_to(pooled, own.shape), pooled)
+        return np.broadcast_to(pooled, own.shape)
     # However the groups differ, a handful of rows says little about its own.
     strengths = (k + 4 * r * (r + 2) / (counts + 1) ** 2)[:, None, None]
-    return Cores(means, (scatters + strengths * pooled) / (counts[:, None, None] + strengths), pooled)
+    return (scatters + strengths * pooled) / (counts[:, None, None] + strengths)

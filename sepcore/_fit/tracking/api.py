@@ -8,22 +8,23 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sepcore._base.checks import FloatArray
+from sepcore._base.checks import FloatArray, check_finite
+from sepcore._base.limits import check_limit
 from sepcore._base.one_each import check_same_order, one_weight_each
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.blas import one_blas_thread
-from sepcore._fit.common.inputs import as_points
+from sepcore._fit.common.inputs import MAX_FIT_FEATURES
 from sepcore._fit.common.remembered import feature_range
 from sepcore._fit.common.weights import as_counts
 from sepcore._fit.tracking import mixtures, partitions
 from sepcore._fit.tracking.chunk import Chunk, Geometry, Move
 from sepcore._kernels.mode import in_default_mode
-from sepcore._model.base import as_model, replaced
+from sepcore._model.base import as_model, feature_count, replaced, rows_for
 from sepcore._model.counting import TrueLabels
 from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, build_network
 from sepcore._model.partition import Partition
-from sepcore._runner.rows import as_rows
+from sepcore._runner.rows import Rows, as_rows
 
 M = TypeVar("M", bound=Partition | Network | Mixture)
 
@@ -81,8 +82,10 @@ def refit(
     [-inf, 0.8, 1.8, inf]
     """
     as_model(p, "p")
-    chunk = _read(p, X, y, sample_weight)
-    stated = {} if p.units or not (units := as_rows(X).units) else {"units": units}
+    check_same_order(X, y=y, sample_weight=sample_weight)
+    rows = rows_for(p, X) if p.units else as_rows(X, feature_count(p), p.feature_names)
+    chunk = _read(rows, p.classes, y, sample_weight)
+    stated = {"units": p.units or rows.units}
     try:
         with one_blas_thread() if chunk.points.size > SMALL_CHUNK else contextlib.nullcontext():
             if isinstance(p, Mixture):
@@ -99,12 +102,13 @@ def refit(
     return cast(M, followed)
 
 
-def _read(
-    p: Partition | Network | Mixture, X: Any, y: ArrayLike | None, sample_weight: ArrayLike | None
-) -> Chunk:
-    check_same_order(X, y=y, sample_weight=sample_weight)
-    points = as_points(X, p)
-    classes = None if y is None else TrueLabels(y, p.classes, len(points)).positions(0, len(points))
+def _read(rows: Rows, labels: np.ndarray, y: ArrayLike | None, sample_weight: ArrayLike | None) -> Chunk:
+    if not rows.shape[0]:
+        raise ValueError(f"X has shape {rows.shape}; expected at least one row")
+    check_limit(rows.shape[1], MAX_FIT_FEATURES, "features to refit")
+    points = np.ascontiguousarray(rows.read(0, rows.shape[0]), np.float64)
+    check_finite(points, "X")
+    classes = None if y is None else TrueLabels(y, labels, *rows.leading).positions(0, len(points))
     weights = one_weight_each(sample_weight, "sample_weight", len(points), "row of X")
     if sample_weight is not None:
         kept = weights > 0

@@ -120,7 +120,7 @@ def _crosstalk(
 def _undoing(crosstalk: FloatArray, centre: FloatArray, move: Move) -> Move:
     if not crosstalk.any() or np.linalg.det(mixed := np.eye(len(centre)) + crosstalk) < 0.1:
         return move
-    slopes = np.linalg.inv(mixed)
+    slopes: np.ndarray = np.linalg.inv(mixed)
     return move.then(Move(slopes, centre - centre @ slopes, move.cuts))
 
 
@@ -152,5 +152,5 @@ def _turn(geometry: Geometry, z: FloatArray, weights: FloatArray, cuts: tuple[Fl
         move = _undoing(slopes, centre, move)
         if statistic < SETTLED * n_slopes:
             break
-    slopes = kept * move.slopes + (1 - kept) * still.slopes
-    return Move(slopes, kept * move.offset, cuts)
+    blend: np.ndarray = kept * move.slopes + (1 - kept) * still.slopes
+    return Move(blend, kept * move.offset, cuts)

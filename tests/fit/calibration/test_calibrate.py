@@ -113,9 +113,11 @@ def test_a_class_with_no_rows_at_an_open_end_or_with_no_cell():
     assert 0 < m.predict_proba(np.linspace(-5, 9, 99))[:, 3].max() < 0.01
 
 
-def test_without_labels_rows_take_those_of_the_partition():
-    X, _ = draw(qam(2, 0.1)[0], 500, np.random.default_rng(0))
-    assert calibrate(square(2), X) == calibrate(square(2), X, square(2).predict(X))
+@pytest.mark.parametrize(("shares", "variances"), [([1, 1], [1, 1]), ([4, 1], [1, 1]), ([1, 1], [0.4, 1.8])])
+def test_without_labels_the_claimed_error_is_honest(shares, variances):
+    truth, rng = Mixture([0, 3], variances, weights=shares), np.random.default_rng(0)
+    m, (X, y) = calibrate(levels([1.5]), draw(truth, 8000, rng)[0]), draw(truth, 20_000, rng)
+    assert 1 - m.predict_proba(X).max(axis=1).mean() == pytest.approx(np.mean(m.predict(X) != y), 0.2)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,158 @@
+"""The mixtures that `calibrate` chooses among, from one shared noise to several Gaussians a class."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import chdtrc
+
+from sepcore._base.checks import FloatArray
+from sepcore._fit.calibration.components import price_of, richer
+from sepcore._fit.calibration.cores import at_least, fit_cores
+from sepcore._fit.calibration.rows import Rows
+from sepcore._fit.calibration.scores import SCORED_ROWS, log_densities, sampled
+from sepcore._fit.calibration.tails import Tailed, improved, with_tails
+from sepcore._fit.common.gaussians import Gaussians, whiteners_of
+from sepcore._fit.common.layout import follow_layout
+from sepcore._fit.common.regions import group_means, split_by
+from sepcore._fit.common.regression import regress
+from sepcore._fit.common.shrinkage import by_chance
+
+# A shared tail must gain this many nats.
+TAIL_EVIDENCE = 8.0
+# It is tried if clearly more rows than this share lie outside the ellipsoid that should hold the rest.
+TAIL_START = 0.003
+# So many rows that lie far out are glitches rather than a tail.
+GLITCHES = 2
+# Without labels, EM sees at most this many rows.
+SAMPLED_ROWS = 2**16
+# A mixture's fit is tested in the bins between these quantiles.
+QUANTILES = (0.003, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
+
+
+def _classes_of(rows: Rows, groups: np.ndarray) -> np.ndarray:
+    classes = np.zeros(groups.max() + 1, np.intp)
+    classes[groups] = rows.labels
+    return classes
+
+
+def linear(rows: Rows, floor: FloatArray) -> Gaussians:
+    """Linear discriminant analysis: one Gaussian for each class, and one covariance."""
+    classes, groups = np.unique(rows.labels, return_inverse=True)
+    counts, means = group_means(rows.z, rows.weights, groups)
+    offsets = rows.z - means[groups]
+    pooled = at_least(offsets.T * rows.weights @ offsets / max(counts.sum() - len(counts), 1), floor)
+    return Gaussians(
+        counts / counts.sum(), means, np.broadcast_to(pooled, (len(means), *pooled.shape)), classes
+    )
+
+
+def _cores(rows: Rows, groups: np.ndarray, floor: FloatArray) -> tuple[list[Rows], Gaussians]:
+    members = [rows.take(each) for each in split_by(groups)]
+    means, covariances = fit_cores(members, floor)
+    counts = np.bincount(groups, rows.weights)
+    return members, Gaussians(counts / counts.sum(), means, covariances, _classes_of(rows, groups))
+
+
+def labelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
+    """A Gaussian for each group; then a shared tail or Gaussians of their own, if the rows show the need."""
+    members, cores = _cores(rows, groups, floor)
+    rich, gain = richer(members, cores, floor)
+    tailed, tail_gain = _tailed(cores, rows, groups, floor, moves=True)
+    if tail_gain > max(gain, 0):
+        return tailed
+    return rich if gain > 0 else cores
+
+
+def _tailed(
+    cores: Gaussians, rows: Rows, groups: np.ndarray, floor: FloatArray, moves: bool
+) -> tuple[Gaussians, float]:
+    """Cores of one covariance with a shared tail, and what that gains beyond its price."""
+    if not (cores.covariances == cores.covariances[0]).all():
+        return cores, 0.0
+    squares = (((rows.z - cores.means[groups]) @ whiteners_of(cores.covariances)[0].T) ** 2).sum(axis=1)
+    far, expected = rows.weights @ (chdtrc(len(floor), squares) < TAIL_START), TAIL_START * rows.weights.sum()
+    if far <= GLITCHES + expected + 2 * np.sqrt(expected):
+        return cores, 0.0
+    plain = improved(Tailed(cores, np.ones(1)), rows.z, rows.weights, groups, floor, moves=moves)
+    tailed = with_tails(plain, rows.z, rows.weights, groups, floor, moves=moves)
+    return tailed.gaussians(), tailed.likelihood - plain.likelihood - TAIL_EVIDENCE
+
+
+def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
+    """EM from the partition's decisions. The plainest mixture wins unless another gains its price."""
+    cores, sample = _cores(rows, groups, floor)[1], rows
+    if len(rows.z) > SAMPLED_ROWS:
+        sample = rows.take(np.random.default_rng(0).choice(len(rows.z), SAMPLED_ROWS, replace=False))
+    z, weights, (q, r) = sample.z, sample.weights, cores.means.shape
+    pooled = np.tensordot(cores.weights, cores.covariances, 1)
+    start = cores._replace(covariances=np.broadcast_to(pooled, cores.covariances.shape))
+    plain, price = improved(Tailed(start, np.ones(1)), z, weights, None, floor), 0.0
+    own = improved(Tailed(cores, np.ones(1)), z, weights, None, floor, own=True)
+    if own.likelihood - plain.likelihood > (own_price := by_chance((q - 1) * r * (r + 1) / 2, 3) / 2):
+        plain, price = own, own_price
+    if _looks_gaussian(plain.cores, sample):
+        return plain.cores
+    options = [
+        (plain, price),
+        (with_tails(plain, z, weights, None, floor, own=plain is own), price + TAIL_EVIDENCE),
+    ]
+    rich, gain = richer([rows.take(each) for each in split_by(groups)], cores, floor)
+    if gain > 0:
+        # Each group's last Gaussian only stands for the tail that it cannot show.
+        n_parameters = (len(rich.means) - 2 * q) * (r + 1) * (r + 2) / 2
+        rich_price = own_price + 2 * price_of(weights.sum()) * n_parameters
+        options.append((improved(Tailed(rich, np.ones(1)), z, weights, None, floor, own=True), rich_price))
+    return max(options, key=lambda option: option[0].likelihood - option[1])[0].gaussians()
+
+
+def _looks_gaussian(g: Gaussians, rows: Rows) -> bool:
+    """Are the rows' densities and posteriors like those of rows that are drawn from the mixture?"""
+    rng, rows = np.random.default_rng(0), sampled(rows, len(g.means))
+    picks = rng.choice(len(g.means), SCORED_ROWS, p=g.weights)
+    noise = np.linalg.cholesky(g.covariances)[picks] @ rng.normal(size=(len(picks), rows.z.shape[1], 1))
+    drawn = sampled(Rows(g.means[picks] + noise[:, :, 0], np.ones(len(picks)), picks, picks), len(g.means))
+    summaries = []
+    for each in (rows, drawn):
+        logs = log_densities(g, each.z)
+        summaries.append([logs.max(axis=0), np.exp(logs - logs.max(axis=0)).sum(axis=0)])
+    for seen, expected in zip(*summaries, strict=True):
+        edges = np.unique(np.quantile(expected, QUANTILES))
+        counts = np.bincount(edges.searchsorted(seen), rows.weights, len(edges) + 1)
+        shares = (np.bincount(edges.searchsorted(expected), minlength=len(edges) + 1) + 1) / len(expected)
+        statistic = ((counts - counts.sum() * shares) ** 2 / shares).sum() / counts.sum()
+        if statistic / (1 + counts.sum() / len(expected)) > by_chance(len(edges), 3):
+            return False
+    return True
+
+
+def on_points(
+    points: FloatArray, rows: Rows, metric: FloatArray, floor: FloatArray, known: bool
+) -> Gaussians:
+    """One affine image of the points, one noise and equal weights. `metric` is the covariance of white noise.
+
+    Unless the labels are `known`, they are the partition's decisions, and only the start of EM.
+    """
+    (c, n_coordinates), root = points.shape, np.linalg.cholesky(metric)
+    white, r = rows.z @ np.linalg.inv(root).T, len(root)
+    if n_coordinates > r:
+        points = regress(points[rows.labels], white, rows.weights, groups=rows.labels)(points)
+    means = np.pad(points, [(0, 0), (0, r - points.shape[1])])
+    found = Gaussians(np.full(c, 1 / c), means, np.broadcast_to(np.eye(r), (c, r, r)), np.arange(c))
+    found = follow_layout(found, white, rows.weights, rows.labels).gaussians
+    if not known:
+        found = follow_layout(found, white, rows.weights).gaussians
+    noise = at_least(root @ found.covariances[0] @ root.T, floor)
+    found = found._replace(means=found.means @ root.T, covariances=np.broadcast_to(noise, (c, r, r)))
+    tailed, gain = _tailed(found, rows, rows.labels, floor, moves=False) if known else (found, 0.0)
+    return tailed if gain > 0 else found
+
+
+def fits_points(points: FloatArray, rows: Rows) -> bool:
+    """As far as the rows tell, are the means an affine image of the points, and the shares equal?"""
+    found = regress(points[rows.labels], rows.z, rows.weights, groups=rows.labels)
+    kept, r = found.weights > 0, rows.z.shape[1]
+    counts, means = group_means(found.residuals[kept], found.weights[kept], rows.labels[kept], len(points))
+    misfit = np.trace(np.linalg.pinv(found.noise) @ (means.T * counts @ means))
+    unevenness = ((counts - counts.mean()) ** 2).sum() / counts.mean()
+    freedom = r * (np.count_nonzero(counts) - found.freedom)
+    return freedom > 0 and misfit < by_chance(freedom) and unevenness < by_chance(len(counts), 3)
