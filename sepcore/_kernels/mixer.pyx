@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from .axis cimport primitives_named
 from .codebook cimport Codebook
-from .network_primitives cimport MixerTables, Place, Units, network_of
+from .network_primitives cimport MixerTables, NetworkPrimitives, Place, Units, network_of
 from .primitives cimport CACHE_LINE, FLOAT32, FLOAT64, ElementType, Stream, element_size, prefetch_line
 
 import numpy as np
@@ -85,7 +85,7 @@ cdef class Mixer:
 
     def __init__(
         self, places, bint repeats, Py_ssize_t n_outputs, Py_ssize_t width, dtype, out_dtype, codes, series,
-        bumps, Codebook codebook, str backend,
+        bumps, columns, Codebook codebook, str backend,
     ):
         self.primitives = primitives_named(backend)
         lanes = network_of(self.primitives).chunk_lanes(n_outputs, float_type(dtype))
@@ -94,10 +94,11 @@ cdef class Mixer:
         # Only a code that is never used can be too large for a float.
         with np.errstate(over="ignore", under="ignore"):
             codes = None if codes is None else np.ascontiguousarray(codes, dtype)
-        self.owned, self.codebook = (places, codes, series, bumps), codebook
+        self.owned, self.codebook = (places, codes, series, bumps, columns), codebook
         self.tables = MixerTables(
             n_outputs, width, 0 if series is None else series.shape[1], <const Place*>start_of(places),
-            start_of(codes), start_of(series), start_of(bumps), float_type(dtype),
+            start_of(codes), start_of(series), start_of(bumps), float_type(dtype), start_of(columns),
+            len(places),
         )
         self.out_type, self.repeats, self.n_zeros = float_type(out_dtype), repeats, places[0, 1]
         self.scratch_size = 2 * self.n_zeros
@@ -155,7 +156,9 @@ cdef inline Stream next_rows(Stream* stream, const Units* units) noexcept nogil:
 
 cdef void mix(Mixer mixer, const Units* units, void* out, Stream* streams) noexcept nogil:
     """Write whole rows, one after the other, in the type of the weights."""
-    network_of(mixer.primitives).mix(&mixer.tables, units, <char*>out, next_rows(&streams[0], units))
+    cdef const NetworkPrimitives* network = network_of(mixer.primitives)
+    write = network.mix if mixer.tables.columns == NULL else network.mix_columns
+    write(&mixer.tables, units, <char*>out, next_rows(&streams[0], units))
     if scatters(&mixer.tables) and mixer.tables.type == FLOAT32:
         scatter(mixer, units, <const float*>units.values, <float*>out, streams)
     elif scatters(&mixer.tables):

@@ -13,15 +13,15 @@ from libc.string cimport memset
 from .axis cimport Projection
 from .blocks cimport BLOCK_ROWS, Job, row_is_finite, tuple_items
 from .mixer cimport MOST_ROWS, Mixer, mixes, scatters, take_share
-from .network_primitives cimport SPARE_VALUES, MixerTables, Units, network_of
-from .primitives cimport CACHE_LINE, MAX_LANES, Block, Stream
+from .network_primitives cimport ROW_GROUP, SPARE_VALUES, MixerTables, Units, network_of
+from .primitives cimport CACHE_LINE, Block, Stream
 from .window cimport Window
 
 import math
 
 import numpy as np
 
-# The units take at most this many doubles, to stay in the first-level cache, or those of one vector of rows.
+# The units take at most this many doubles, to stay in the first-level cache, or those of one group of rows.
 cdef Py_ssize_t UNIT_BUDGET = 3072
 # One-hot outputs take little arithmetic to write. Where they outweigh the input, a block holds only so many.
 cdef Py_ssize_t BURST_BYTES = 5120
@@ -51,7 +51,7 @@ cdef class Evaluator:
     cdef tuple owned
     cdef PyObject** projections
     cdef PyObject** axes
-    cdef const double[:, ::1] weights, limits
+    cdef const double[:, ::1] limits
     cdef const double[::1] strides, boundaries
     cdef const int32_t[::1] shape, targets
     cdef Window output
@@ -68,7 +68,7 @@ cdef class Evaluator:
         self.axes = self.projections + <Py_ssize_t>len(projections)
         self.strides = np.array([math.prod(shape[axis + 1:]) for axis in range(len(shape))], float)
         self.output, self.n_axes, self.n_features = output, len(axes), projections.shape[1]
-        self.weights, self.row_work = projections, projections.size
+        self.row_work = projections.size
         for window in (*axes, output):
             works = []
             while window is not None:
@@ -94,7 +94,7 @@ cdef class NetworkJob(Job):
     # MOST_ROWS for each projection.
     cdef double* z
     cdef double* flat_index
-    cdef int32_t start[MOST_ROWS + 2 * MAX_LANES]
+    cdef int32_t start[MOST_ROWS + ROW_GROUP]
     # Those of the block and of the axis in hand.
     cdef Py_ssize_t n_rows
     cdef double stride
@@ -107,8 +107,8 @@ cdef class NetworkJob(Job):
     def __init__(self, Evaluator net, X):
         self.take_rows(X, net.n_features, 1, net.output.locator.primitives)
         self.block_rows *= MOST_ROWS // BLOCK_ROWS
-        cdef Py_ssize_t per_row = net.widest + 3, n_rows = min(self.rows.n_rows + MAX_LANES - 1, MOST_ROWS)
-        cdef Py_ssize_t n_values = min(per_row * n_rows, max(per_row * MAX_LANES, UNIT_BUDGET)) + SPARE_VALUES
+        cdef Py_ssize_t per_row = net.widest + 3, n_rows = min(self.rows.n_rows + ROW_GROUP - 1, MOST_ROWS)
+        cdef Py_ssize_t n_values = min(per_row * n_rows, max(per_row * ROW_GROUP, UNIT_BUDGET)) + SPARE_VALUES
         self.net = net
         self.values = <double*>self.allocate((n_values + net.scratch_size) * sizeof(double))
         self.scratch = self.values + n_values
@@ -123,39 +123,32 @@ cdef class NetworkJob(Job):
         cdef const double* z
         cdef bint has_bad_row = False
         self.n_rows = block.n_rows
-        if self.net.n_axes == 0:
-            has_bad_row = self.project(block, 0, 1)
-            self.run_stage(self.net.output, block.n_rows, EVERY_ROW, self.z, out)
-            return has_bad_row
-        memset(self.flat_index, 0, min(block.n_rows + MAX_LANES, MOST_ROWS) * sizeof(double))
+        for axis in range(self.net.shape.shape[0]):
+            has_bad_row |= self.project(block, axis)
+        if self.net.n_axes:
+            memset(self.flat_index, 0, min(block.n_rows + ROW_GROUP, MOST_ROWS) * sizeof(double))
         for axis in range(self.net.n_axes):
-            if axis % 2 == 0:
-                has_bad_row |= self.project(block, axis, min(self.net.n_axes - axis, 2))
-            self.stride = self.net.strides[axis]
-            z = &self.z[axis * MOST_ROWS]
+            self.stride, z = self.net.strides[axis], self.z + axis * MOST_ROWS
             self.run_stage(<Window>self.net.axes[axis], block.n_rows, EVERY_ROW, z, NULL)
-        self.run_stage(self.net.output, block.n_rows, EVERY_ROW, self.flat_index, out)
+        z = self.flat_index if self.net.n_axes else self.z
+        self.run_stage(self.net.output, block.n_rows, EVERY_ROW, z, out)
         return has_bad_row
 
-    cdef bint project(self, const Block* block, Py_ssize_t first_axis, int n_axes) noexcept nogil:
+    cdef bint project(self, const Block* block, Py_ssize_t axis) noexcept nogil:
         """Make every z finite: exact where the sum overflowed, and 0 for a bad row. Say if there is one."""
-        cdef Py_ssize_t axis, row
-        cdef double* z
+        cdef Py_ssize_t row
+        cdef double* z = self.z + axis * MOST_ROWS
         cdef bint has_bad_row = False
-        cdef const double* weights = &self.net.weights[first_axis, 0]
-        cdef Stream ahead = take_share(self.streams, block.n_rows, 0 if first_axis else self.projecting_share)
-        z = self.z + first_axis * MOST_ROWS
-        if network_of(self.primitives).project_pair(block, weights, n_axes, z, MOST_ROWS, ahead):
+        cdef Stream ahead = take_share(self.streams, block.n_rows, 0 if axis else self.projecting_share)
+        if (<Projection>self.net.projections[axis]).project(block, z, NULL, &ahead):
             return False
-        for axis in range(first_axis, first_axis + n_axes):
-            z = &self.z[axis * MOST_ROWS]
-            for row in range(block.n_rows):
-                if isfinite(z[row]):
-                    continue
-                if row_is_finite(block, row):
-                    z[row] = (<Projection>self.net.projections[axis]).offset(block, row, 0, 0)
-                else:
-                    z[row], has_bad_row = 0, True
+        for row in range(block.n_rows):
+            if isfinite(z[row]):
+                continue
+            if row_is_finite(block, row):
+                z[row] = (<Projection>self.net.projections[axis]).offset(block, row, 0, 0)
+            else:
+                z[row], has_bad_row = 0, True
         return has_bad_row
 
     cdef void run_stage(
@@ -165,7 +158,10 @@ cdef class NetworkJob(Job):
         cdef Py_ssize_t row, n_crowded = 0
         cdef Selection served, crowded
         cdef int32_t start
-        if window.tables.knots != NULL or (window.tables.width == 0 and self.guesses):
+        # Otherwise the primitives find the starts themselves.
+        if window.tables.handovers == NULL and (
+            window.tables.knots != NULL or (window.tables.width == 0 and self.guesses)
+        ):
             n_crowded = window.place(n_rows, z, self.start)
         if n_crowded == 0:
             self.run_window(window, n_rows, rows, z, out)
@@ -191,10 +187,10 @@ cdef class NetworkJob(Job):
         self, Window window, Py_ssize_t n_rows, const int32_t* rows, const double* z, char* out
     ) noexcept nogil:
         cdef Py_ssize_t done = 0, per_row = window.tables.width + 3
-        cdef Py_ssize_t most = max(UNIT_BUDGET // per_row // MAX_LANES, 1) * MAX_LANES
+        cdef Py_ssize_t most = max(UNIT_BUDGET // per_row // ROW_GROUP, 1) * ROW_GROUP
         cdef Units units
         # The last vector's spare lanes must point at knots too.
-        memset(self.start + n_rows, 0, 2 * MAX_LANES * sizeof(int32_t))
+        memset(self.start + n_rows, 0, ROW_GROUP * sizeof(int32_t))
         while done < n_rows:
             units = Units(min(most, n_rows - done), 0, &self.start[done], self.values)
             if window.mixer is None:
@@ -234,7 +230,7 @@ cdef class Evaluate(NetworkJob):
         cdef Py_ssize_t[2] left = [self.streams[0].bytes_per_row, self.streams[1].bytes_per_row]
         cdef Py_ssize_t i, n_stages = self.net.n_axes + 1
         if tables.codes == NULL and not tables.order and left[1] > 2 * left[0] > 0:
-            self.block_rows = min(self.block_rows, max(BURST_BYTES // row_bytes // MAX_LANES, 4) * MAX_LANES)
+            self.block_rows = min(self.block_rows, max(BURST_BYTES // row_bytes // ROW_GROUP, 2) * ROW_GROUP)
         if scatters(tables):
             i = self.scattering_stream = 0 if mixes(tables) and left[0] > left[1] else 1
             self.scattering_share = min(left[i] // 2 if mixes(tables) else left[i], CACHE_LINE)
@@ -275,14 +271,14 @@ cdef class Predict(NetworkJob):
 
     cdef bint compute(self, const Block* block, char* out) noexcept nogil:
         cdef bint has_bad_row = NetworkJob.compute(self, block, out)
-        cdef const double* limits = &self.net.limits[0, 0]
-        cdef const double* z = self.z
+        cdef const double* z
+        cdef double low, high
         cdef Py_ssize_t axis, row
         for axis in range(self.net.shape.shape[0]):
-            for row in range(block.n_rows if isfinite(limits[0]) or isfinite(limits[1]) else 0):
-                if z[row] <= limits[0] or z[row] >= limits[1]:
+            z, low, high = self.z + axis * MOST_ROWS, self.net.limits[axis, 0], self.net.limits[axis, 1]
+            for row in range(block.n_rows if isfinite(low) or isfinite(high) else 0):
+                if z[row] <= low or z[row] >= high:
                     self.picks[row] = self.net.targets[self.cell_of(row)]
-            z, limits = z + MOST_ROWS, limits + 2
         self.write_labels(self.picks, block.n_rows, out)
         return has_bad_row
 

@@ -6,10 +6,12 @@ from .primitives cimport Block, ElementType, Primitives, Stream
 
 cdef extern from "network/primitives.h" nogil:
     enum:
+        ROW_GROUP "SEPCORE_ROW_GROUP"
         SPARE_VALUES "SEPCORE_SPARE_VALUES"
 
     ctypedef struct WindowTables "sepcore_window":
         const double* knots
+        const double* handovers
         double scale
         Py_ssize_t width
         int32_t first_weighted, last_start
@@ -33,13 +35,15 @@ cdef extern from "network/primitives.h" nogil:
         const void* series
         const void* bumps
         ElementType type
+        const void* columns
+        Py_ssize_t n_places
 
     ctypedef struct NetworkPrimitives "sepcore_network_primitives":
-        bint project_pair(const Block*, const double*, int, double*, Py_ssize_t, Stream) noexcept nogil
         void add_units(const WindowTables*, Units*, const double*, double, double*, Stream*) noexcept nogil
         void weigh(const WindowTables*, Units*, const double*, Stream*) noexcept nogil
         Py_ssize_t chunk_lanes(Py_ssize_t, ElementType) noexcept nogil
         void mix(const MixerTables*, const Units*, char*, Stream) noexcept nogil
+        void mix_columns(const MixerTables*, const Units*, char*, Stream) noexcept nogil
 
 
 cdef inline const NetworkPrimitives* network_of(const Primitives* primitives) noexcept nogil:

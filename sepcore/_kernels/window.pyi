@@ -23,6 +23,7 @@ class Window:
         first_weighted: int,
         sharing: tuple[FloatArray, NDArray[Any] | None, float] | None,
         cuts: FloatArray,
+        compares: bool,
         starts: NDArray[np.int32] | None,
         wider: Window | None,
         mixer: Mixer | None,

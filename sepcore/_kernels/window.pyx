@@ -39,18 +39,20 @@ cdef class Window:
 
     The `cuts` divide the line into pieces. In piece i the window starts at knot `starts[i]`, or at knot i if
     there are no `starts`. A start of -1 means that the knots are too crowded there, and `wider` takes the
-    row. The output stage's windows have a `mixer`. `sepcore_window` in src_c/network describes the rest.
+    row. A window that `compares` has the primitives compare z with each cut. The output stage's windows have
+    a `mixer`. `sepcore_window` in src_c/network describes the rest.
     """
 
     def __init__(
         self, knots, Py_ssize_t n_knots, double scale, Py_ssize_t width, dtype, int32_t first_weighted,
-        sharing, cuts, const int32_t[::1] starts, Window wider, Mixer mixer, str backend,
+        sharing, cuts, bint compares, const int32_t[::1] starts, Window wider, Mixer mixer, str backend,
     ):
         anchors, ratios, spread = sharing or (None, None, 0)
-        self.owned, self.starts, self.wider, self.mixer = (knots, anchors, ratios), starts, wider, mixer
+        self.owned, self.starts, self.wider, self.mixer = (knots, anchors, ratios, cuts), starts, wider, mixer
         self.tables = WindowTables(
-            <const double*>start_of(knots), scale, width, first_weighted, n_knots - width, float_type(dtype),
-            <const double*>start_of(anchors), start_of(ratios), spread,
+            <const double*>start_of(knots), <const double*>start_of(cuts if compares else None), scale, width,
+            first_weighted, n_knots - width, float_type(dtype), <const double*>start_of(anchors),
+            start_of(ratios), spread,
         )
         self.locator = Locator(cuts, backend)
 

@@ -25,6 +25,8 @@ SIGMOID_ALLOWANCE = 8
 # Codes more than this many steps away are all counted as being that near.
 _MOST_TERMS = 1024
 _BLOCK_NUMBERS = 2**20
+# A longer sum in float32 could stray from the exact network by more than the manual's 2e-6.
+_MOST_FLOAT32_TERMS = 32
 # Codes of these sizes are far from float32's overflow, and their roundoff is far from its underflow.
 _FLOAT32_CODE_SIZES = (2.0**-60, 2.0**100)
 
@@ -215,10 +217,17 @@ def axis_saturation(dtype: np.dtype[Any], gain: float) -> float:
 def widest_in_float32(slabs: Slabs) -> int:
     """The widest window that the kernels may evaluate in float32 and still be within the dense layers' bound.
 
-    That bound leaves them ``5F + 7D`` roundoffs, with F the largest code and D the diameter. A window needs
-    ``(width + 4) F``: width + 2 for the sum (src_c/mix.h), and one each to round the weights and the codes.
+    That bound is ``8V + (n + 4)(V + F)`` roundoffs, in the symbols of docs/guarantees.md. The units take
+    ``4V`` of them, and those beyond the window ``2D``. A window needs ``(width + 4) F``: width + 2 for the
+    sum (src_c/network/mix.h), and one each to round the weights and the codes.
     """
     largest, diameter = _code_sizes(slabs)
     if not _FLOAT32_CODE_SIZES[0] < largest < _FLOAT32_CODE_SIZES[1]:
         return 0
-    return 1 + math.floor(7 * diameter / largest)
+    # V ≥ D and n ≥ 1 hold for any stage. Measuring them lets a small one take all its units in float32.
+    variation, n_terms = diameter, 1
+    if len(slabs.targets) <= _MOST_FLOAT32_TERMS:
+        steps = measure_steps(slabs)
+        variation, n_terms = steps.variation, steps.most_terms
+    width = n_terms + math.floor(((n_terms + 8) * variation - 2 * diameter) / largest)
+    return min(width, _MOST_FLOAT32_TERMS)

@@ -11,19 +11,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray
+from sepcore._base.checks import FLOAT64, FloatArray
 from sepcore._kernels.mixer import fading_means
 
-# The primitives read 16 bytes at a time.
-_SPARE = np.ones(4)
+# As in src_c/network/primitives.h: the bytes of a table that shuffles reach, and `mix_columns`' outputs.
+PICKED_BYTES, MOST_COLUMNS = 128, 8
 
 
 class Sharing(NamedTuple):
-    """How units share exp(scale · (anchor - z)): see `sepcore_window` in src_c/primitives.h."""
+    """How units share exp(scale · (anchor - z)): see `sepcore_window` in src_c/network."""
 
     anchors: FloatArray
     ratios: NDArray[Any] | None
     spread: float
+
+
+def padded(table: FloatArray, dtype: np.dtype[Any] = FLOAT64) -> NDArray[Any]:
+    """A flat copy, with the spare bytes that the primitives may read past its end."""
+    with np.errstate(under="ignore"):
+        return np.append(table, np.ones(PICKED_BYTES // dtype.itemsize)).astype(dtype, copy=False)
 
 
 def _from_the_middle(knots: FloatArray, scale: float) -> tuple[FloatArray, FloatArray]:
@@ -32,13 +38,15 @@ def _from_the_middle(knots: FloatArray, scale: float) -> tuple[FloatArray, Float
     return anchors, (knots - anchors[:, None]) * scale
 
 
-def shared_exponential(knots: FloatArray, scale: float, width: int, dtype: np.dtype[Any]) -> Sharing:
+def shared_exponential(
+    knots: FloatArray, scale: float, width: int, dtype: np.dtype[Any], short: bool
+) -> Sharing:
     """Within a window, each unit's exponential is that at its middle times a constant ratio."""
     anchors, arguments = _from_the_middle(np.lib.stride_tricks.sliding_window_view(knots, width), scale)
     # No rounding in `exp` may put two units out of order.
     ratios = np.maximum.accumulate(np.exp(arguments), axis=1)
     spread = float(np.abs(arguments).max())
-    return Sharing(np.append(anchors, _SPARE), np.append(ratios, _SPARE).astype(dtype), spread)
+    return Sharing(padded(anchors), padded(ratios.T if short else ratios, dtype), spread)
 
 
 def bumps(

@@ -35,22 +35,35 @@ from sepcore._model.stage_bounds import (
     widest_in_float32,
 )
 from sepcore._model.theorems import Stage
-from sepcore._model.window_tables import Sharing, bumps, far_series, shared_exponential
+from sepcore._model.window_tables import (
+    MOST_COLUMNS,
+    PICKED_BYTES,
+    Sharing,
+    bumps,
+    far_series,
+    padded,
+    shared_exponential,
+)
 
 # A table that is any larger would cost more in cache misses than it saves.
 _TABLE_BYTES = 2**22
 # Bumps fill whole vectors of this many outputs. With fewer a window is as fast, and `predict` is faster.
 _FEWEST_BUMPS = 8
+# A bucket table finds a window's start in the time of so many comparisons. A table of ratios is then short.
+_MOST_COMPARISONS = 11
 # The widths that are tried below the widest window's. Rows far from a cluster take one of the first few.
 _NARROWER_WIDTHS = (2, 4, 8, 16, *(4**i for i in range(3, 12)))
 
 # Rough costs, in cycles a row. They decide only which of several correct plans is taken.
-_UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.8}
-_EXPONENTIAL_COST, _SHARING_UNIT_COST = 5.0, {FLOAT64: 1.7, FLOAT32: 1.0}
+_UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.6}
+_EXPONENTIAL_COST, _SHARING_UNIT_COST = 3.5, {FLOAT64: 1.5, FLOAT32: 0.7}
 _BUMP_COST = {FLOAT64: 1.4, FLOAT32: 0.6}
 _SCATTER_COST, _SERIES_COST = 2.3, 5.0
 # Of multiplying a row of outputs by a number: a fixed part, and one for each byte.
 _TERM_COST, _BYTE_COST = 1.5, 0.035
+# Of a shuffle, for each byte that it gives a row; the bytes of a table that it reaches; and in shuffles, the
+# cost of loading each lane instead, as the baseline set does.
+_SHUFFLE_COST, _SHUFFLED_BYTES, _LANE_BY_LANE = 0.04, {"avx2": 32, "avx512": 64}, 6
 # Sorting a block's rows among windows has a cost. So a narrower window must save its rows so many cycles,
 # and take this share of the line between the outer knots, in stretches of at least so many reaches.
 _LEAST_SAVING, _LEAST_SHARE, _SHORTEST_STRETCH = 35, 0.25, 8
@@ -68,6 +81,10 @@ class _Plan(NamedTuple):
     scatters: bool = False
     # Whether the units share one exponential.
     shares: bool = False
+    # Whether the codes are mixed with a row in each lane, rather than an output.
+    by_columns: bool = False
+    # Whether a row finds its window by comparisons, rather than in a bucket table.
+    compares: bool = False
 
 
 @in_default_mode
@@ -127,14 +144,17 @@ class _Planner:
         for plan in self._cheaper_plans(widest):
             crowded = self._crowded_zones(plan)
             if not len(crowded):
-                return [*plans, plan], zones
+                widest = plan
+                break
             share = self._share_outside(crowded)
             # A costly stage keeps its first window for the rows beyond all knots, unless it is very large.
             for_outside = not plans and self.knots.nbytes <= _TABLE_BYTES
             if share >= _LEAST_SHARE or (widest.cost > _HIGH_COST and (share > 0 or for_outside)):
                 plans.append(plan)
                 zones.append(crowded)
-        return [*plans, widest], zones
+        n_comparisons = (len(self.knots) - widest.width) * (1 if widest.shares else widest.width)
+        compares = not zones and not self.is_flat_index and n_comparisons <= _MOST_COMPARISONS
+        return [*plans, widest._replace(compares=compares)], zones
 
     def chain(self, plans: list[_Plan], zones: list[FloatArray]) -> Window:
         # Window i is needed in bounds[i], and passes bounds[i + 1] on.
@@ -151,7 +171,7 @@ class _Planner:
                 cuts, starts = _pieces(cuts, crowded=bounds[i + 1], needed=bounds[i])
             sharing, mixer = self.tables(plan, plans[-1].width)
             units = (knots, len(self.knots), self.scale, plan.width, plan.dtype, self.starts_at_zero, sharing)
-            return Window(*units, cuts, starts, wider, mixer, backend())
+            return Window(*units, cuts, plan.compares, starts, wider, mixer, backend())
 
         return window(0)
 
@@ -245,19 +265,33 @@ class _OutputPlanner(_Planner):
         scatters = self.codes is None and term > _SCATTER_COST
         near = (width - 1 if order else width + 1) * (_SCATTER_COST if scatters else term)
         far = _SERIES_COST + 2 * order * term if order else 0
-        return _Plan((together if shares else apart) + near + far, width, order, dtype, scatters, shares)
+        columns = math.inf if order else self._cost_by_columns(width, dtype)
+        by_columns = columns < near
+        cost = (together if shares else apart) + min(near, columns) + far
+        return _Plan(cost, width, order, dtype, scatters and not by_columns, shares, by_columns)
 
     def tables(self, plan: _Plan, widest: int) -> tuple[Sharing | None, Mixer | None]:
         sharing = series = None
         if plan.shares:
             knots = self.knots[: plan.width] if self.is_flat_index else self.knots
-            sharing = shared_exponential(knots, self.scale, plan.width, plan.dtype)
+            sharing = shared_exponential(knots, self.scale, plan.width, plan.dtype, plan.compares)
         if plan.order:
             series = far_series(
                 self.knots, self.scale, self._place_codes(), plan.width, plan.order, plan.dtype
             )
         codes = np.eye(self.n_outputs) if self.codes is None and not plan.scatters else self.codes
         return sharing, self._mixer(plan, widest, codes, series, None)
+
+    def _cost_by_columns(self, width: int, dtype: np.dtype[Any]) -> float:
+        table_bytes = (len(self.knots) - width + 1) * dtype.itemsize
+        if self.n_outputs > MOST_COLUMNS or table_bytes > PICKED_BYTES:
+            return math.inf
+        # In shuffles. A window that never moves needs none for its codes.
+        per_place = 0.4
+        if width < len(self.knots):
+            reached = _SHUFFLED_BYTES.get(backend())
+            per_place = 2 * math.ceil(table_bytes / reached) - 1 if reached else _LANE_BY_LANE
+        return ((width + 1) * per_place + 1) * self.n_outputs * dtype.itemsize * _SHUFFLE_COST
 
     def _arithmetic(self, width: int) -> np.dtype[Any]:
         return FLOAT32 if width <= self.widest_in_float32 else FLOAT64
@@ -296,7 +330,8 @@ class _OutputPlanner(_Planner):
             return None
         sharing, table = bumps(self.knots, self.scale, classes, self.n_outputs)
         mixer = self._mixer(plan, 0, None, None, table)
-        return Window(None, k, self.scale, 0, dtype, False, sharing, self.knots, None, None, mixer, backend())
+        units = (None, k, self.scale, 0, dtype, False, sharing)
+        return Window(*units, self.knots, False, None, None, mixer, backend())
 
     def _mixer(
         self,
@@ -310,4 +345,5 @@ class _OutputPlanner(_Planner):
             self.places = link_places(self.targets, widest)
         repeats = bool((self.places[1 + self.starts_at_zero :, 1] <= plan.width).any())
         shape = (self.places, repeats, self.n_outputs, plan.width, plan.dtype, self.dtype)
-        return Mixer(*shape, codes, series, bumps, self.book, backend())
+        columns = padded(self._place_codes().T, plan.dtype) if plan.by_columns else None
+        return Mixer(*shape, codes, series, bumps, columns, self.book, backend())

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray
-from sepcore._model.base import Model, feature_count
+from sepcore._model.base import Model
 from sepcore._model.certificate import as_float_dtype, as_max_abs, largest_where
 from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, partition_of
@@ -82,9 +82,7 @@ def prove(
 def inputs_to_cover(model: Model, max_abs: Any) -> tuple[Any, str]:
     """The sizes of input that a proof must cover, and how a message names them."""
     if max_abs is not None:
-        # Only the features of the model matter to this check.
-        like = Partition(np.ones(feature_count(model)), [0, 1], [0], 0.1, feature_names=model.feature_names)
-        return as_max_abs(max_abs, like), "the given max_abs"
+        return as_max_abs(max_abs, model), "the given max_abs"
     if model.feature_range is not None:
         sizes = np.abs(model.feature_range).max(axis=1).clip(max=np.finfo(float).max / 2)
         return tuple((2 * sizes).tolist()), "inputs up to twice the size of the training range"

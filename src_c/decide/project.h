@@ -1,49 +1,149 @@
-/* z = a·x for a block of rows, in doubles. */
-#include "../lanes.h"
+/* z = a·x for a block of rows, in doubles, and if asked its size Σ|a_j x_j|.
+ *
+ * The features are taken in chunks of LANES, of which the first may be short. Place i of each chunk goes to sum i, and
+ * the sums are added as a balanced tree. Adjacent features are a vector as they lie; other layouts take the same steps
+ * with a row in each lane, and so get the same bits. A term is rounded at most d times.
+ */
+#include "../shuffle.h"
 
-INLINE bits project_range(const sepcore_block *given, ptrdiff_t start, ptrdiff_t stop, const double *a,
-                          double *restrict z, double *restrict size, sepcore_stream ahead, enum layout layout,
+enum layout { ANY_STRIDES, FEATURES_ADJACENT, ROWS_ADJACENT, PACKED_PAIRS };
+
+/* One feature of LANES rows. */
+INLINE vec load_feature(const char *const *rows, ptrdiff_t offset, enum layout layout, sepcore_type type)
+{
+    if (layout == ROWS_ADJACENT)
+        return type == SEPCORE_FLOAT32 ? load_floats(rows[0] + offset) : load(rows[0] + offset);
+    vec x = {0};
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = sepcore_value(rows[lane] + offset, type);
+    return x;
+}
+
+typedef struct {
+    vec z, size;
+} projected;
+
+INLINE projected product(vec weight, vec x) { return (projected){weight * x, absolute_value(weight * x)}; }
+
+INLINE projected sum_of(projected a, projected b) { return (projected){a.z + b.z, a.size + b.size}; }
+
+/* Returns bits that are all zero only if every z is finite. */
+INLINE bits store_projected(projected total, double *z, double *size, ptrdiff_t row)
+{
+    store(z + row, total.z);
+    if (size)
+        store(size + row, total.size);
+    return (bits)(total.z - total.z);
+}
+
+/* One or two features, as columns or as packed pairs. So little arithmetic leaves no time for any inner loop. */
+INLINE bits project_short(sepcore_block block, ptrdiff_t stop, const double *a, double *restrict z,
+                          double *restrict size, sepcore_stream ahead, int n_features, enum layout layout,
                           sepcore_type type)
 {
-    const sepcore_block block = *given;
+    const ptrdiff_t step = (layout == PACKED_PAIRS ? 2 : 1) * sepcore_element_size(type);
+    /* Packed pairs are multiplied as they lie. Their sums then hold rows of the two halves by turns. */
+    const bits lane = DOUBLE_LANE_NUMBERS, row_order = (2 * lane & (LANES - 1)) + 2 * lane / LANES;
+    vec first = splat(a[0]), second = splat(a[n_features - 1]);
+    if (layout == PACKED_PAIRS)
+        exchange(&first, &second, 1);
     bits not_finite = {0};
-    for (ptrdiff_t row = start; row < stop; row += LANES) {
-        const char *rows[LANES];
-        for (int lane = 0; lane < LANES; lane++) {
-            ptrdiff_t source = layout == ANY_STRIDES && row + lane >= stop ? stop - 1 : row + lane;
-            rows[lane] = block.data + source * block.row_stride;
+    for (ptrdiff_t pair = 0; pair < stop; pair += 2 * LANES) {
+        for (ptrdiff_t at = 0; at < 2 * LANES * step; at += CACHE_LINE)
+            __builtin_prefetch((const void *)(ahead.next + (uintptr_t)at));
+        ahead.next += (uintptr_t)(2 * LANES * ahead.bytes_per_row);
+        UNROLLED for (int half = 0; half < 2; half++) {
+            const ptrdiff_t row = pair + half * LANES;
+            const char *at = block.data + row * step;
+            const ptrdiff_t apart = layout == PACKED_PAIRS ? LANES * step / 2 : block.feature_stride;
+            projected total = product(first, load_feature(&at, 0, ROWS_ADJACENT, type));
+            if (n_features == 2) {
+                projected other = product(second, load_feature(&at, apart, ROWS_ADJACENT, type));
+                if (layout == PACKED_PAIRS) {
+                    exchange(&total.z, &other.z, 1);
+                    total.size = absolute_value(total.z), other.size = absolute_value(other.z);
+                }
+                total = sum_of(total, other);
+            }
+            if (layout == PACKED_PAIRS)
+                total = (projected){SHUFFLED(total.z, total.z, row_order), SHUFFLED(total.size, total.size, row_order)};
+            not_finite |= store_projected(total, z, size, row);
         }
-        /* A vector of packed pairs has a known, small number of cache lines, so this loop unrolls. */
-        if (layout == PACKED_PAIRS)
-            for (size_t at = 0; at < 2 * LANES * (size_t)sepcore_element_size(type); at += CACHE_LINE)
-                __builtin_prefetch((const void *)(ahead.next + (uintptr_t)(row * ahead.bytes_per_row) + at));
-        else
-            advance(&ahead);
-        partial_sums sums = project_lanes(&block, rows, a, layout, type);
-        vec total = sums.z[0] + sums.z[1];
-        store(z + row, total);
-        if (size)
-            store(size + row, sums.size[0] + sums.size[1]);
-        not_finite |= (bits)(total - total);
     }
     return not_finite;
 }
 
-INLINE int project_typed(const sepcore_block *block, const double *a, double *z, double *size,
-                         sepcore_stream ahead, sepcore_type type)
+/* The rows from `start` to `stop`. Only ANY_STRIDES may stop short of a full vector: it repeats a row. */
+INLINE bits project_chunks(sepcore_block block, ptrdiff_t start, ptrdiff_t stop, const double *a, double *restrict z,
+                           double *restrict size, sepcore_stream ahead, enum layout layout, sepcore_type type)
 {
-    const ptrdiff_t item = sepcore_element_size(type);
-    ptrdiff_t done = block->n_rows - block->n_rows % LANES;
+    const ptrdiff_t d = block.n_features, n_first = (d - 1) % LANES + 1;
+    const ptrdiff_t stride = layout == FEATURES_ADJACENT ? sepcore_element_size(type) : block.feature_stride;
+    const bits in_first = (bits)(DOUBLE_LANE_NUMBERS < n_first);
+    vec first_weights = {0};
+    UNROLLED for (int i = 0; i < LANES; i++)
+        first_weights[i] = i < n_first ? a[i] : 0;
     bits not_finite = {0};
-    if (block->row_stride == item)
-        not_finite = project_range(block, 0, done, a, z, size, ahead, ROWS_ADJACENT, type);
-    else if (block->feature_stride != item)
+    for (ptrdiff_t row = start; row < stop; row += LANES) {
+        const char *rows[LANES];
+        projected sums[LANES];
+        UNROLLED for (int lane = 0; lane < LANES; lane++)
+            rows[lane] = block.data +
+                         (layout == ANY_STRIDES && row + lane >= stop ? stop - 1 : row + lane) * block.row_stride;
+        advance(&ahead);
+        UNROLLED for (int i = 0; i < LANES; i++)
+            /* What lies past a short row may be NaN, which a weight of 0 would not silence. */
+            sums[i] = layout == FEATURES_ADJACENT
+                          ? product(first_weights, only_where(in_first, load_feature(rows + i, 0, ROWS_ADJACENT, type)))
+                      : i < n_first ? product(splat(a[i]), load_feature(rows, i * stride, layout, type))
+                                    : (projected){{0}, {0}};
+        for (ptrdiff_t first = n_first; first < d; first += LANES)
+            UNROLLED for (int i = 0; i < LANES; i++) {
+                const vec weight = layout == FEATURES_ADJACENT ? load(a + first) : splat(a[first + i]);
+                const vec x = layout == FEATURES_ADJACENT ? load_feature(rows + i, first * stride, ROWS_ADJACENT, type)
+                                                          : load_feature(rows, (first + i) * stride, layout, type);
+                sums[i].z = multiply_add(weight, x, sums[i].z);
+                sums[i].size = multiply_add(absolute_value(weight), absolute_value(x), sums[i].size);
+            }
+        UNROLLED for (int level = 0; 1 << level < LANES; level++)
+            UNROLLED for (int i = 0; i < LANES >> (level + 1); i++) {
+                projected even = sums[2 * i], odd = sums[2 * i + 1];
+                if (layout == FEATURES_ADJACENT) {
+                    exchange(&even.z, &odd.z, 1 << level);
+                    exchange(&even.size, &odd.size, 1 << level);
+                }
+                sums[i] = sum_of(even, odd);
+            }
+        not_finite |= store_projected(sums[0], z, size, row);
+    }
+    return not_finite;
+}
+
+INLINE int project_typed(const sepcore_block *given, const double *a, double *z, double *size, sepcore_stream ahead,
+                         sepcore_type type)
+{
+    const sepcore_block block = *given;
+    const ptrdiff_t item = sepcore_element_size(type), d = block.n_features, step = block.row_stride;
+    ptrdiff_t done = block.n_rows - block.n_rows % (d <= 2 ? 2 * LANES : LANES);
+    bits not_finite = {0};
+    if (step == item) {
+        not_finite = d == 1   ? project_short(block, done, a, z, size, ahead, 1, ROWS_ADJACENT, type)
+                     : d == 2 ? project_short(block, done, a, z, size, ahead, 2, ROWS_ADJACENT, type)
+                              : project_chunks(block, 0, done, a, z, size, ahead, ROWS_ADJACENT, type);
+    } else if (block.feature_stride != item || (d < LANES && step <= 0)) {
         done = 0;
-    else if (block->n_features == 2 && block->row_stride == 2 * item)
-        not_finite = project_range(block, 0, done, a, z, size, ahead, PACKED_PAIRS, type);
-    else
-        not_finite = project_range(block, 0, done, a, z, size, ahead, FEATURES_ADJACENT, type);
-    not_finite |= project_range(block, done, block->n_rows, a, z, size, ahead, ANY_STRIDES, type);
+    } else if (d == 2 && step == 2 * item) {
+        not_finite = project_short(block, done, a, z, size, ahead, 2, PACKED_PAIRS, type);
+    } else {
+        /* A row shorter than a vector is read with what follows it, which must still be within the block. */
+        while (done && (block.n_rows - done) * step < (LANES - d) * item && d < LANES)
+            done -= LANES;
+        not_finite = project_chunks(block, 0, done, a, z, size, ahead, FEATURES_ADJACENT, type);
+    }
+    if (done < block.n_rows) {
+        ahead.next += (uintptr_t)(done * ahead.bytes_per_row);
+        not_finite |= project_chunks(block, done, block.n_rows, a, z, size, ahead, ANY_STRIDES, type);
+    }
     return !any_set(not_finite);
 }
 

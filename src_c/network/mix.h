@@ -30,14 +30,18 @@ INLINE ptrdiff_t chunk_start(ptrdiff_t chunk, ptrdiff_t lanes, ptrdiff_t n_outpu
 /* Defines `name`, which writes `n_chunks` of each row, from the chunk `first` on. A chunk is `lanes` of `real`. */
 #define DEFINE_MIX(name, real, lanes, multiply_add) \
     INLINE void name(const sepcore_mixer *mixer, const sepcore_units *units, char *out, sepcore_stream ahead, \
-                     ptrdiff_t first, int has_series, int has_codes, int n_chunks) \
+                     ptrdiff_t first, int has_series, int n_chunks) \
     { \
         typedef real chunk __attribute__((vector_size(lanes * sizeof(real)), aligned(4))); \
         const ptrdiff_t m = mixer->n_outputs, item = sizeof(real), size = m * item; \
+        const int has_codes = !has_series || mixer->codes; \
         const ptrdiff_t column = chunk_start(first, lanes, m); \
         const ptrdiff_t last = (chunk_start(first + n_chunks - 1, lanes, m) - column) * item; \
         const ptrdiff_t per_power = 2 * ((m + lanes - 1) / lanes), per_start = mixer->order * per_power; \
         const ptrdiff_t pitch = units->pitch, end = mixer->width * pitch, n_terms = mixer->width + 1 - 2 * has_series; \
+        /* Or GCC compiles each loop a second time, for a pitch of 1. */ \
+        if (pitch < LANES) \
+            __builtin_unreachable(); \
         const char *const codes = has_codes ? (const char *)mixer->codes + column * item : NULL; \
         const chunk *const series = has_series ? (const chunk *)mixer->series + 2 * first : NULL; \
         const sepcore_place *const places = mixer->places + has_series; \
@@ -108,9 +112,7 @@ DEFINE_MIX(mix_1_float, float, 1, UNFUSED)
 
 /* Constant arguments keep the sums in registers. A row narrower than a whole vector has two chunks at most. */
 #define WITH(function, n) \
-    (!mixer->order  ? function(mixer, units, out, ahead, first, 0, 1, n) \
-     : mixer->codes ? function(mixer, units, out, ahead, first, 1, 1, n) \
-                    : function(mixer, units, out, ahead, first, 1, 0, n))
+    (mixer->order ? function(mixer, units, out, ahead, first, 1, n) : function(mixer, units, out, ahead, first, 0, n))
 #define PART(function) (n_chunks == 1 ? WITH(function, 1) : WITH(function, 2))
 #define WHOLE(function) \
     (n_chunks <= 2 ? PART(function) : n_chunks == 3 ? WITH(function, 3) : n_chunks == 4 ? WITH(function, 4) \
@@ -130,12 +132,14 @@ TARGET __attribute__((noinline)) static void mix_chunks(const sepcore_mixer *mix
 {
     const ptrdiff_t m = mixer->n_outputs;
     if (mixer->type == SEPCORE_FLOAT32)
-        m >= 2 * CHUNK_LANES ? WHOLE(mix_floats)
-        : m >= 4             ? PART(mix_4_floats)
-        : m >= 2             ? PART(mix_2_floats)
-                             : WITH(mix_1_float, 1);
+        m >= 2 * CHUNK_LANES        ? WHOLE(mix_floats)
+        : CHUNK_LANES > 2 && m >= 4 ? PART(mix_4_floats)
+        : m >= 2                    ? PART(mix_2_floats)
+                                    : WITH(mix_1_float, 1);
     else
-        m >= CHUNK_LANES ? WHOLE(mix_doubles) : m >= 2 ? PART(mix_2_doubles) : WITH(mix_1_double, 1);
+        m >= CHUNK_LANES            ? WHOLE(mix_doubles)
+        : CHUNK_LANES > 2 && m >= 2 ? PART(mix_2_doubles)
+                                    : WITH(mix_1_double, 1);
 }
 
 TARGET static void mix(const sepcore_mixer *mixer, const sepcore_units *units, char *out, sepcore_stream ahead)

@@ -5,8 +5,14 @@
 #include "../block.h"
 
 enum {
+    /* Rows are taken up to so many at a time. */
+    SEPCORE_ROW_GROUP = 2 * SEPCORE_MAX_LANES,
     /* Sigmoids are computed up to four vectors at a time. */
     SEPCORE_SPARE_VALUES = 4 * SEPCORE_MAX_LANES,
+    /* A *short* table is looked up by shuffles, among at most so many bytes. It has as many to spare at its end. */
+    SEPCORE_PICKED_BYTES = 128,
+    /* The most outputs that `mix_columns` takes. */
+    SEPCORE_MOST_COLUMNS = 8,
 };
 
 /* Increasing knots, of which each row evaluates `width` in floats or doubles. They are read in pairs, so an odd width
@@ -15,12 +21,16 @@ enum {
  * `last_start`, and all of them have the first one's ratios. */
 typedef struct {
     const double *knots;
+    /* Unless this is NULL, the primitives find the starts here too: a row's is the number of handovers at or below it.
+     * That costs a comparison for each handover and unit, or for each handover if the units share an exponential. */
+    const double *handovers;
     double scale;
     ptrdiff_t width;
     int32_t first_weighted, last_start;
     sepcore_type type;
     /* Unless `ratios` is NULL, ratios[start][i] is exp(scale * (knots[start + i] - anchors[start])), in `type`, and
-     * `spread` bounds the size of these arguments. Both arrays have 16 spare bytes at the end. */
+     * `spread` bounds the size of these arguments. Both arrays have 16 spare bytes at the end. With handovers or no
+     * knots it is ratios[i][start], in short tables. */
     const double *anchors;
     const void *ratios;
     double spread;
@@ -28,7 +38,8 @@ typedef struct {
 
 /* Some rows, each with the first knot of its window. Value i of a row is at
  * values[i * pitch + row]. `values` starts on a cache line, and has room for width + 3 doubles a row and then
- * SEPCORE_SPARE_VALUES more. Up to a multiple of 2 * SEPCORE_MAX_LANES rows, every `start` is valid. */
+ * SEPCORE_SPARE_VALUES more. For this and every other array the rows count up to a multiple of SEPCORE_ROW_GROUP, and
+ * every `start` among them is valid. */
 typedef struct {
     ptrdiff_t n_rows, pitch;
     int32_t *start;
@@ -53,14 +64,12 @@ typedef struct {
      * 1 / (a + b * the first value + c * the second). Only `n_outputs` and `type` matter then. */
     const void *bumps;
     sepcore_type type;
+    /* For `mix_columns`: columns[output][place] has the places' codes, in short tables. */
+    const void *columns;
+    ptrdiff_t n_places;
 } sepcore_mixer;
 
 typedef struct sepcore_network_primitives {
-    /* Like `project` with no `size`, for one or two axes in one pass. The second's weights follow the first's, and its
-     * results start at z + pitch. The order of the sum differs from `project`'s, but again not with the layout. */
-    int (*project_pair)(const sepcore_block *block, const double *a, int n_axes, double *z, ptrdiff_t pitch,
-                        sepcore_stream ahead);
-
     /* The next two evaluate the units σ(scale * (z - knots[start + i])), for finite z, and set the pitch. This is
      * arithmetic that leaves the memory bus idle, so they also advance two streams.
      *
@@ -78,6 +87,9 @@ typedef struct sepcore_network_primitives {
 
     /* Writes the rows' outputs, in the type of their weights. It prefetches at most a cache line for each. */
     void (*mix)(const sepcore_mixer *mixer, const sepcore_units *units, char *out, sepcore_stream ahead);
+
+    /* The same for few outputs and places, with no series. Starts and weights are read a vector at a time. */
+    void (*mix_columns)(const sepcore_mixer *mixer, const sepcore_units *units, char *out, sepcore_stream ahead);
 } sepcore_network_primitives;
 
 #endif

@@ -1,16 +1,19 @@
 /* The primitives of a network, for the processor whose file came before this one. */
-#include "../lanes.h"
+#include "../shuffle.h"
 #include "primitives.h"
 
+#include "pick.h"
+
+#include "arguments.h"
 #include "mix.h"
-#include "project_pair.h"
+#include "mix_columns.h"
 #include "sigmoid.h"
 #include "units.h"
 
 const sepcore_network_primitives IN_SET(network) = {
-    .project_pair = project_pair,
     .add_units = add_units,
     .weigh = weigh,
     .chunk_lanes = chunk_lanes,
     .mix = mix,
+    .mix_columns = mix_columns,
 };

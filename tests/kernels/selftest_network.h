@@ -27,66 +27,46 @@ static void *room_for_values(ptrdiff_t width)
 
 static long double true_sigmoid(long double u) { return 1 / (1 + expl(-u)); }
 
-static void check_project_pair(const sepcore_set *set, int d, sepcore_type type, int n_axes)
-{
-    double a[2 * 20], x[ROWS * 20], first[2 * ROOM], z[2 * ROOM];
-    const int steps[][2] = {{d, 1}, {1, ROWS}, {d + 3, 1}, {2 * d, 2}};
-    const sepcore_stream nothing = {0, 0};
-    for (int j = 0; j < 2 * d; j++)
-        a[j] = uniform(-2, 2);
-    for (int i = 0; i < ROWS * d; i++)
-        x[i] = (float)ldexp(uniform(-1, 1), rand() % 40);
-    for (int layout = 0; layout < 4; layout++) {
-        sepcore_block block = lay_out(x, d, type, steps[layout][0], steps[layout][1]);
-        CHECK(set->network->project_pair(&block, a, n_axes, layout ? z : first, ROOM, nothing));
-        for (int axis = 0; axis < n_axes && layout; axis++)
-            CHECK(!memcmp(z + axis * ROOM, first + axis * ROOM, ROWS * sizeof(double)));
-        for (int i = 0; i < n_axes * ROWS && !layout; i++) {
-            const int axis = i / ROWS, row = i % ROWS;
-            double size = 0;
-            for (int j = 0; j < d; j++)
-                size += fabs(a[axis * d + j] * x[row * d + j]);
-            double error = sepcore_exact_offset(&block, row, a + axis * d, first[axis * ROOM + row], 0, 0);
-            CHECK(fabs(error) <= (d + 1) * DBL_EPSILON / 2 * size);
-        }
-        free((void *)block.data);
-    }
-    x[rand() % (ROWS * d)] = INFINITY;
-    sepcore_block block = lay_out(x, d, type, d, 1);
-    CHECK(!set->network->project_pair(&block, a, n_axes, z, ROOM, nothing));
-    free((void *)block.data);
-}
+enum starts { GIVEN, COMPARED, FLAT };
 
 /* Knots and z lie on a grid that makes every argument exact in double, which leaves the sigmoids' own error. */
-static void check_units(const sepcore_set *set, sepcore_type type, int width, int is_flat, int shares,
+static void check_units(const sepcore_set *set, sepcore_type type, int width, enum starts starts, int shares,
                         double reach)
 {
-    double knots[N_KNOTS + 1], anchors[N_KNOTS + 2] = {0}, ratios[N_KNOTS * MOST_UNITS + 2] = {0};
+    const int is_flat = starts == FLAT, last_start = rand() % 4 ? N_KNOTS - width : rand() % 2;
+    double knots[N_KNOTS + 1], anchors[N_KNOTS + 2] = {0}, handovers[N_KNOTS];
+    double ratios[N_KNOTS * MOST_UNITS + SEPCORE_PICKED_BYTES / 8] = {0};
     double z[PADDED_ROWS] = {0}, totals[PADDED_ROWS] = {0};
     int32_t start[PADDED_ROWS] = {0};
     sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
     sepcore_window window = {
-        is_flat ? NULL : knots, 4, width, rand() % 2, N_KNOTS - width, type, anchors, shares ? ratios : NULL, 0,
+        is_flat ? NULL : knots, starts == COMPARED ? handovers : NULL, 4, width, rand() % 2, last_start, type, anchors,
+        shares ? ratios : NULL, 0,
     };
     for (int i = 0; i <= N_KNOTS; i++)
         knots[i] = is_flat ? i - 0.5 : (i ? knots[i - 1] : 0) + (1 + rand() % (1 << 20)) * 0x1p-20;
-    for (int first = 0; first + width <= N_KNOTS; first++) {
+    for (int first = 0; first <= last_start; first++) {
+        handovers[first] = (knots[first] + knots[first + width]) / 2;
         anchors[first] = (knots[first] + knots[first + width - 1]) / 2;
         window.spread = fmax(window.spread, 4 * (anchors[first] - knots[first]));
         for (int i = 0; i < width; i++)
-            set_number(ratios, first * width + i, type, expl(4 * (knots[first + i] - anchors[first])));
+            set_number(ratios, starts == COMPARED ? i * (last_start + 1) + first : first * width + i, type,
+                       expl(4 * (knots[first + i] - anchors[first])));
     }
     for (int row = 0; row < ROWS; row++) {
-        start[row] = rand() % (N_KNOTS - width + 1);
+        start[row] = rand() % (last_start + 1);
         z[row] = anchors[start[row]] + reach * (rand() % (1 << 26) - (1 << 25)) * 0x1p-25;
     }
+    z[0] = starts == COMPARED ? handovers[0] : z[0];
     sepcore_units units = {ROWS, 0, start, room_for_values(width)};
     set->network->weigh(&window, &units, z, nothing);
     const double u = roundoff_of(type);
     for (int row = 0; row < ROWS; row++) {
         const double *own = knots + start[row];
         if (is_flat)
-            CHECK(start[row] == fmin(fmax(floor(z[row] + 1.5 - width / 2.0), 0), N_KNOTS - width));
+            CHECK(start[row] == fmin(fmax(floor(z[row] + 1.5 - width / 2.0), 0), last_start));
+        for (int i = 0; starts == COMPARED && i < last_start; i++)
+            CHECK((start[row] > i) == (z[row] >= handovers[i]));
         /* The weights after a unit add up to it, but for the rounding of their differences. */
         long double unit = 0;
         for (int i = width; i; i--) {
@@ -152,7 +132,9 @@ static void check_mix(const sepcore_set *set, sepcore_type type, int m, int widt
             left -= set_number(units.values, i * PADDED_ROWS + row, type, left * uniform(0, most));
         }
     }
-    const sepcore_mixer mixer = {m, width, order, places, has_codes ? codes : NULL, order ? series : NULL, NULL, type};
+    const sepcore_mixer mixer = {
+        m, width, order, places, has_codes ? codes : NULL, order ? series : NULL, NULL, type, NULL, 0,
+    };
     set->network->mix(&mixer, &units, out, (sepcore_stream){0, 0});
     for (int i = 0; i < ROWS * m; i++) {
         const int row = i / m, column = i % m;
@@ -170,6 +152,34 @@ static void check_mix(const sepcore_set *set, sepcore_type type, int m, int widt
         CHECK(fabsl(number_at(out, i, type) - sum) <= (width + 1 + (order > 0)) * roundoff_of(type));
     }
     free(codes), free(out), free(units.values);
+}
+
+static void check_mix_columns(const sepcore_set *set, sepcore_type type, int m, int width, int n_rows)
+{
+    const int item = (int)sepcore_element_size(type), most_starts = SEPCORE_PICKED_BYTES / item;
+    const int n_starts = 1 + rand() % (int[]){1, 4, most_starts}[rand() % 3], n_places = n_starts + width;
+    void *columns = calloc((size_t)(m * n_places * item + SEPCORE_PICKED_BYTES), 1);
+    void *out = malloc((size_t)(n_rows * m * item));
+    int32_t start[PADDED_ROWS + SEPCORE_ROW_GROUP] = {0};
+    const sepcore_units units = {n_rows, PADDED_ROWS, start, room_for_values(width)};
+    for (int i = 0; i < m * n_places; i++)
+        set_number(columns, i, type, uniform(-1, 1));
+    for (int row = 0; row < n_rows; row++) {
+        double left = 1;
+        start[row] = rand() % n_starts;
+        for (int i = 0; i <= width; i++)
+            left -= set_number(units.values, i * PADDED_ROWS + row, type, left * uniform(0, 1));
+    }
+    const sepcore_mixer mixer = {m, width, .type = type, .columns = columns, .n_places = n_places};
+    set->network->mix_columns(&mixer, &units, out, (sepcore_stream){0, 0});
+    for (int i = 0; i < n_rows * m; i++) {
+        long double sum = 0;
+        for (int place = 0; place <= width; place++)
+            sum += (long double)number_at(units.values, place * PADDED_ROWS + i / m, type) *
+                   number_at(columns, i % m * n_places + start[i / m] + place, type);
+        CHECK(fabsl(number_at(out, i, type) - sum) <= (width + 1) * roundoff_of(type));
+    }
+    free(columns), free(out), free(units.values);
 }
 
 /* Output i is the unit at i - m / 2 less the one at the next whole number. */
@@ -206,10 +216,10 @@ static void check_network(const sepcore_set *set, int round)
     const sepcore_type type = rand() % 2 ? SEPCORE_FLOAT32 : SEPCORE_FLOAT64;
     const double reach = (double[]){0.5, 2, 16, 1024, 0x1p1000}[round % 5];
     const int order = rand() % (HIGHEST_ORDER + 1), narrowest = order ? 3 : 1;
-    check_units(set, type, 1 + rand() % MOST_UNITS, rand() % 2, rand() % 2, reach);
+    check_units(set, type, 1 + rand() % MOST_UNITS, (enum starts)(rand() % 3), rand() % 2, reach);
+    check_mix_columns(set, type, 1 + rand() % SEPCORE_MOST_COLUMNS, 1 + rand() % 4, 1 + rand() % ROWS);
     if (round % 4)
         return;
-    check_project_pair(set, 1 + round / 4 % 20, type, 1 + rand() % 2);
     check_mix(set, type, 1 + round / 4 % MOST_OUTPUTS, narrowest + rand() % 7, order, !order || rand() % 2);
     check_bumps(set, type, SEPCORE_MAX_LANES + rand() % 30, reach);
 }

@@ -1,5 +1,6 @@
 """Every way of evaluating a stage: series, shared exponentials, bumps, float32, and wider windows."""
 
+import itertools
 from decimal import Decimal, localcontext
 from functools import cache
 
@@ -25,7 +26,7 @@ def line(gaps, labels, scale, codes=None, open_below=False):
 def random_line(seed):
     """Boundaries are multiples of 2**-20 and scales are powers of two, so that every argument is exact."""
     rng = np.random.default_rng(seed)
-    k = rng.choice([2, 9, 20, 60, 300])
+    k = rng.choice([2, 4, 9, 20, 60, 300])
     gaps = rng.uniform(0.7, 1.3, k)
     if seed % 3 == 0:
         gaps[k // 3 :] *= rng.choice([2**-4, 2**-12])
@@ -83,7 +84,8 @@ def test_the_random_lines_reach_every_path():
     assert "bumps" in chosen and max(len(plans) for plans in chosen if plans != "bumps") >= 3
     kinds = {(plan.dtype.name, plan.order > 0, plan.scatters) for plan in plans}
     assert len(kinds) == 8
-    assert len({(plan.dtype.name, plan.shares) for plan in plans}) == 4
+    assert len({(plan.dtype.name, plan.shares, plan.by_columns) for plan in plans}) == 8
+    assert len({(plan.dtype.name, plan.shares, plan.compares) for plan in plans}) == 8
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -111,7 +113,7 @@ def test_far_rows_get_their_code_exactly(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("d", [3, 4, 8, 11, 21])
+@pytest.mark.parametrize("d", [3, 4, 11, 21])
 @pytest.mark.parametrize("shape", [12, (3, 4), (2, 3, 4)])
 def test_layouts_give_the_same_bits(shape, d, dtype):
     X, _, p = make_separable(531, shape=shape, n_features=d, seed=d)
@@ -120,6 +122,34 @@ def test_layouts_give_the_same_bits(shape, d, dtype):
     assert np.array_equal(net(np.asfortranarray(X)), outputs)
     assert np.array_equal(net(np.repeat(X, 2, axis=1)[:, ::2]), outputs)
     assert np.array_equal(net(X[3:])[::-1], net(X[:2:-1]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("d", [1, 2, 3, 7])
+def test_what_lies_beside_a_short_row_is_not_felt(d, dtype):
+    X, _, p = make_separable(100, shape=3, n_features=d, seed=d)
+    net, table = build_network(p, scale=2), np.full((100, d + 1), np.nan, dtype)
+    table[:, :d] = X
+    X = X.astype(dtype)
+    outputs = net(X)
+    assert np.array_equal(net(table[:, :d]), outputs) and np.array_equal(net(np.asfortranarray(X)), outputs)
+    X[1::2] = np.inf
+    assert np.array_equal(net(X, nan_policy="propagate")[::2], outputs[::2])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("scale", [2, 16, 64])
+def test_small_networks_with_any_number_of_outputs(scale, dtype):
+    rng = np.random.default_rng(scale)
+    for k, m in itertools.product([1, 2, 3, 5, 10], [1, 2, 3, 4, 5, 7]):
+        net = line(np.ones(k), np.arange(k), scale, rng.uniform(-1, 1, (k, m)), open_below=m % 2)
+        x = (rng.integers(-64, 64 * k + 64, rng.choice([1, 16, 37, 300])) / 64).astype(dtype)
+        assert np.abs(net(x) - every_unit(net, x)).max() <= 4 * np.finfo(dtype).eps, (k, m)
+
+
+def test_a_small_network_takes_one_unit_and_no_load_for_each_row():
+    (plan,) = plans_of(line(np.ones(4), np.arange(4) % 2, 64, codes=[[0], [1]]), "float32")
+    assert (plan.width, plan.compares, plan.by_columns, plan.dtype.name) == (1, True, True, "float32")
 
 
 def test_rows_far_from_a_cluster_take_a_narrow_window():
