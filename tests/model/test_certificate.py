@@ -154,7 +154,7 @@ def test_a_real_float32_failure_is_not_certified(tmp_path):
     p = sepcore.make_separable(0, n_classes=8, seed=0)[2]
     net = build_network(p, 1e-6, codes=np.random.default_rng(0).uniform(-50, 50, (8, 3)))
     X = edge_rows(p, np.float32)
-    quietly(to_onnx, net, tmp_path / "model.onnx")
+    quietly(to_onnx, net, tmp_path / "model.onnx", dtype="float32")
     assert worst_error(net, X, run_onnx(tmp_path / "model.onnx", X)) > 1e-6
     assert not net.certify("float32", 100).holds
     assert net.certify("float64", 100).holds
