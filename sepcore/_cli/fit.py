@@ -40,6 +40,8 @@ sepcore fit birds.parquet --label species --features bill,mass --skip-missing -o
 sepcore fit pilots.csv --label symbol --points qam16.csv -o model.json
 zcat counts.tsv.gz | sepcore fit - --label level --weights count -o model.json
 """
+# Of one class under two spellings, half or more of the rarer's rows get the other. This is halfway to none.
+_MOST_CONFUSED = 0.25
 
 
 def register(subparsers: Any) -> None:
@@ -90,6 +92,7 @@ def run(arguments: argparse.Namespace) -> None:
             progress=report,
             **_options.search_options(arguments),
         )
+        _refuse_slips(result, _labels_place(arguments))
         # Text was kept as objects while every row had its own.
         found, plain = (
             result.partition,
@@ -106,7 +109,7 @@ def _read(
     arguments: argparse.Namespace, report: Report
 ) -> tuple[Training, np.ndarray, dict[Any, Any] | None]:
     """The rows, whose labels are positions in the classes; the classes; and their points, if given."""
-    from sepcore._tables.labels import MISSING, FoundLabels, KnownLabels, doubts_about, looks_continuous
+    from sepcore._tables.labels import MISSING, FoundLabels, KnownLabels, looks_continuous, words_for_missing
 
     labels = FoundLabels()
     if arguments.points:
@@ -119,13 +122,33 @@ def _read(
     classes, positions = labels.settle(training.rows.labels, arguments.skip_missing)
     rows = training.rows._replace(labels=positions).where(positions != MISSING)
     say_skipped(len(positions) - len(rows.matrix))
-    place = f"{', '.join(arguments.data[:3])}, column {arguments.label!r}"
+    place = _labels_place(arguments)
     if looks_continuous(classes.tolist(), len(positions)):
         looks = f"these look like measurements ({listed(classes.tolist(), 3)})"
         raise ValueError(f"{place}: labels must be classes, and {looks}")
-    for doubt in doubts_about(classes.tolist()):
+    if words := words_for_missing(classes.tolist()):
+        doubt = f"{listed(words)} counts as a class; among words, only an empty label is missing"
         warnings.warn(f"{place}: {doubt}", stacklevel=1)
     return training._replace(rows=rows), classes, None
+
+
+def _labels_place(arguments: argparse.Namespace) -> str:
+    return f"{', '.join(arguments.data[:3])}{', ...' * (len(arguments.data) > 3)}, column {arguments.label!r}"
+
+
+def _refuse_slips(result: FitResult, place: str) -> None:
+    """Labels such as pos and Pos are two classes, as genotypes are, only if the rows tell them apart."""
+    from sepcore._tables.labels import spelt_alike
+
+    classes, given = result.partition.classes.tolist(), cell_classes(result.partition)
+    counts = result.counts.reshape(-1, len(classes))
+    for group in spelt_alike(classes):
+        alike = f"{place}: the labels {listed(classes[at] for at in group)} are spelt alike"
+        for own in group:
+            confused = counts[np.isin(given, group) & (given != own), own].sum()
+            if confused > _MOST_CONFUSED * counts[:, own].sum():
+                raise ValueError(f"{alike}, and so are their rows; give them one spelling, or distinct names")
+        warnings.warn(f"{alike}, and count as different classes", stacklevel=1)
 
 
 def _costs(given: str | list[tuple[str, float]] | None, classes: np.ndarray) -> Any:

@@ -7,7 +7,7 @@ import collections
 import functools
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -192,13 +192,14 @@ def looks_continuous(classes: list[object], rows: int) -> bool:
     return len(texts) > min(max(10, rows // 5), 1000) and has_fractions and all(map(is_number, texts))
 
 
-def doubts_about(classes: list[object]) -> Iterator[str]:
-    """Messages about classes that may be slips of typing."""
-    texts = [label for label in classes if isinstance(label, str)]
+def spelt_alike(classes: list[object]) -> list[list[int]]:
+    """The positions of each group of classes that differ only in case, width or a final full stop."""
     groups = collections.defaultdict(list)
-    for text in texts:
-        groups[unicodedata.normalize("NFKC", text).casefold().rstrip(".")].append(text)
-    if alike := [text for group in groups.values() if len(group) > 1 for text in group]:
-        yield f"the labels {listed(alike)} are spelt alike, and count as different classes"
-    if words := [text for text in texts if text in ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "?")]:
-        yield f"{listed(words)} counts as a class; among words, only an empty label is missing"
+    for position, label in enumerate(classes):
+        if isinstance(label, str):
+            groups[unicodedata.normalize("NFKC", label).casefold().rstrip(".")].append(position)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def words_for_missing(classes: list[object]) -> list[object]:
+    return [label for label in classes if label in ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "?")]

@@ -136,6 +136,14 @@ def test_whole_numbers_are_one_class_however_written(run):
     assert "(0 of 60)" in run("show", "m.json", "--data", "d.csv", "--label", "kind").out
 
 
+@pytest.mark.parametrize("slip", ["POS", "pos.", "ｐｏｓ"])
+def test_a_slip_of_typing_is_no_class(run, slip):
+    labels = np.take(["neg", "pos"], KIND).astype(object)
+    labels[np.argsort(V)[[40, 50]]] = slip
+    fit(run, FRAME.assign(kind=labels)).fails_with("d.csv, column 'kind'", repr(slip), "one spelling")
+    assert not Path("m.json").exists()
+
+
 def test_na_among_numbers_is_missing(run):
     content = FRAME.to_csv(index=False) + "0.5,NA\n"
     fit(run, content).fails_with("line 62, column 'kind'", "--skip-missing")
