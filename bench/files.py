@@ -15,7 +15,7 @@ from pathlib import Path
 
 TIME_RATIO, START_RATIO, PEAK_MB, GROWTH = 1.5, 1.5, 500, 1.1
 # The number of cells as a share of --rows, the width, and the end of each row.
-UNUSUAL = ((1, 500, ""), (1, 20_000, ""), (0.2, 2, ',5" pipe'))
+UNUSUAL = ((1, 500, ""), (1, 20_000, ""), (1, 100_000, ""), (0.2, 2, ',5" pipe'))
 SEPCORE = [sys.executable, "-m", "sepcore"]
 
 # The data is made in a child too: a process's peak memory starts from that of its parent.
@@ -64,6 +64,26 @@ lines = np.random.default_rng(0).normal(size=(50, width)).round(3).tolist()
 with open("data.csv", "w") as file:
     file.write("".join(",".join(map(str, line)) + note + "\\n" for line in lines) * (rows // 50))
 """
+
+# Files that are small on disk and large in memory, or the reverse: the model, the data and the options.
+MAKE_AWKWARD = """
+import numpy as np, pyarrow as pa, pyarrow.parquet as pq, sepcore
+rng = np.random.default_rng(0)
+for name, width, classes in (("one", 1, 2), ("wide", 400, 2), ("400", 1, 400), ("40000", 1, 40_000)):
+    sepcore.save(sepcore.Partition(np.ones(width), range(classes + 1), range(classes), 0.1), f"{name}.json")
+    np.save(f"{name}.npy", rng.uniform(0, classes, 4_000_000 // classes))
+notes = pa.DictionaryArray.from_arrays(np.arange(150_000) % 7, [letter * 10_000 for letter in "abcdefg"])
+table = pa.table({"x": rng.normal(size=len(notes)), "note": notes})
+pq.write_table(table, "text.parquet", store_schema=False)
+column = pa.array(rng.normal(size=140_000))
+pq.write_table(pa.table({f"x{j}": column for j in range(400)}), "wide.parquet")
+"""
+AWKWARD = {
+    "10 kB of kept text a row": "one.json text.parquet --keep note -o out.parquet",
+    "400 columns in one row group": "wide.json wide.parquet -o out.parquet",
+    "4 million outputs of 400 classes": "400.json 400.npy --outputs -o out.csv",
+    "4 million outputs of 40,000 classes": "40000.json 40000.npy --outputs -o out.csv",
+}
 
 
 def measure(command, folder):
@@ -116,11 +136,16 @@ def run(options, folder):
             line += f", ratio {ours / theirs:.2f}, peak {peak:.0f} MB"
             yield report(line, ours <= TIME_RATIO * theirs and peak < PEAK_MB)
     for cells, width, note in UNUSUAL:
-        rows = int(cells * options.rows) // width
+        rows = max(50, int(cells * options.rows) // width)
         measure([sys.executable, "-c", MAKE_UNUSUAL, str(rows), str(width), note], folder)
         predict = [*SEPCORE, "predict", "model.json", "data.csv", "-o", "out.csv"]
         seconds, peak = min(measure(predict, folder) for _ in range(options.repeats))
-        print(f"csv, {rows:,} x {width:,}{note and ', stray quotes'}: {seconds:.2f} s, peak {peak:.0f} MB")
+        line = f"csv, {rows:,} x {width:,}{note and ', stray quotes'}: {seconds:.2f} s, peak {peak:.0f} MB"
+        yield report(line, peak < PEAK_MB)
+    measure([sys.executable, "-c", MAKE_AWKWARD], folder)
+    for name, arguments in AWKWARD.items():
+        seconds, peak = measure([*SEPCORE, "predict", *arguments.split()], folder)
+        yield report(f"{name}: {seconds:.2f} s, peak {peak:.0f} MB", peak < PEAK_MB)
     for kind in () if options.no_large else ("csv", "parquet", "npy"):
         small, large = (
             measure(make(f"data.{kind}", rows, 2, folder), folder)[1]

@@ -21,12 +21,13 @@ _WORDS = (
     "second|sec|minute|min|hour|hr|day|year|metre|meter|micron|inch|inche|ft|gram|lb|litre|liter|lux|lx|"
     "degree|deg|deg ?[cf]|°[cf]?|percent|pct|count|cnt|ct|code|adc|adu|lsb|bit|byte|sample|sequence|cycle|"
     r"tick|pixel|px|photon|copie|cell|event|unit|a\.?u\.?|arb\.?( ?u(nits?|\.)?)?|rfu|rlu|mfi|od|cfu|bp|"
-    r"cps|cpm|rpm|ppm|ppb|psi|torr|atm|mmhg|ph|db\w{0,2}"
+    r"cps|cpm|rpm|ppm|ppb|psi|torr|atm|mmhg|ph|[mkuμ]v|[muμ]a|hz|db\w{0,2}"
 )
 _PREFIXES = "femto|pico|nano|micro|milli|centi|kilo|mega|giga"
 _FACTOR = rf"(?:(?:[fpnuμmcdhkMGT]?(?:{_SYMBOLS})|(?i:(?:{_PREFIXES}|[kmuμ])?(?:{_WORDS})s?))|[h%‰Å$€£¥])"
 _POWER = rf"{_FACTOR}(?:\^?[-−]?[1-4])?"
-_UNIT = re.compile(rf"(?:1/|/)?{_POWER}(?:(?: ?[/*·] ?| ){_POWER}){{0,4}}")
+# Compiled at its first use, which most files never come to.
+_UNIT = rf"(?:1/|/)?{_POWER}(?:(?: ?[/*·] ?| ){_POWER}){{0,4}}"
 _QUANTITY = re.compile(r"([$€£¥]?)\s*([-+−]?[0-9.,' \xa0\u202f]*[0-9](?:[eE][-+]?[0-9]+)?)\s*([^\s\d.,]\S*)?")
 _LONGEST_QUANTITY = 64
 _JUDGED_CELLS = 100
@@ -40,7 +41,7 @@ def is_unit(text: str) -> bool:
     >>> [is_unit(text) for text in ("mV", "m s^-1", "ng/µL", "OVLD")]
     [True, True, True, False]
     """
-    return len(text) <= _LONGEST_QUANTITY and bool(_UNIT.fullmatch(unicodedata.normalize("NFKC", text)))
+    return len(text) <= _LONGEST_QUANTITY and bool(re.fullmatch(_UNIT, unicodedata.normalize("NFKC", text)))
 
 
 def as_quantity(cell: str) -> tuple[str, str] | None:

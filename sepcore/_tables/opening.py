@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from sepcore._tables.npy import NpyTable
 from sepcore._tables.stream import ByteStream
 from sepcore._tables.table import Hints, Table, TableError
-from sepcore._tables.text.delimited import DelimitedTable
 
 _PARQUET = b"PAR1"
 _NPY = b"\x93NUMPY"
@@ -49,6 +48,8 @@ def open_table(path: str, hints: Hints) -> Iterator[Table]:
         if not is_parquet and not stream.start.startswith((_NPY, *_WORKBOOKS)):
             if path.lower().endswith((".parquet", ".pq", ".npy")):
                 raise TableError(f"{name}: this is not a {os.path.splitext(path)[1]} file, or it is damaged")
+            from sepcore._tables.text.delimited import DelimitedTable
+
             yield DelimitedTable(stream, hints)
             return
         if path == "-" or stream.compressed or not file.seekable():

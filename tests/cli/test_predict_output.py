@@ -4,8 +4,6 @@ import contextlib
 import datetime
 import gzip
 import os
-import pty
-import resource
 import signal
 import subprocess
 import time
@@ -132,6 +130,7 @@ def test_long_labels_and_many_outputs_come_in_small_batches(length, outputs, run
     assert max(sizes) * (length + 8 * 500 * outputs) < 10_000_000
 
 
+@pytest.mark.skipif(os.name == "nt", reason="symbolic links need a privilege")
 def test_the_input_is_never_the_output(predict):
     predict("x,y\n1,2\n")
     os.symlink("data.csv", "soft.csv")
@@ -142,6 +141,7 @@ def test_the_input_is_never_the_output(predict):
     assert Path("data.csv").read_text() == "x,y\n1,2\n"
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals, limits and terminals")
 class TestAsAProcess:
     @pytest.fixture
     def start(self, command, model):
@@ -167,6 +167,8 @@ class TestAsAProcess:
 
     @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
     def test_a_failed_write_leaves_the_old_output(self, start, name):
+        import resource
+
         Path(name).write_text("old")
         done = subprocess.run(
             [*start, "big.csv", "-o", name],
@@ -179,8 +181,9 @@ class TestAsAProcess:
         assert Path(name).read_text() == "old"
         assert not list(Path().glob(".*"))
 
-    @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
+    @pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1"])
     def test_a_signal_leaves_the_old_output(self, start, number):
+        number = getattr(signal, number)
         Path("out.csv").write_text("old")
         with subprocess.Popen(
             [*start, "-", "-o", "out.csv"],
@@ -201,6 +204,8 @@ class TestAsAProcess:
         assert not list(Path().glob(".*"))
 
     def test_a_terminal_gets_a_bar_and_none_of_the_files_escape_codes(self, start):
+        import pty
+
         def on_terminal(*arguments):
             ours, theirs = pty.openpty()
             environment = os.environ | {"TERM": "xterm", "TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1"}

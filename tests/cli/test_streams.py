@@ -12,6 +12,8 @@ import pytest
 
 import sepcore
 
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs bash and named pipes")
+
 
 @pytest.fixture
 def shell(command, model):

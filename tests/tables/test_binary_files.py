@@ -2,6 +2,7 @@
 
 import decimal
 import gzip
+import os
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,7 @@ def test_a_folder_is_read_in_natural_order_with_its_keys(run, model):
     run("predict", "m.json", "d").fails_with("short.parquet", "no column 'y'")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="symbolic links need a privilege")
 def test_every_file_of_a_folder_is_read_or_named(run, model):
     for number, name in enumerate(["part-0.parquet", "part-1.parquet.gz", "part-2.gz", "_part-3.parquet"]):
         write(f"d/{name}", x=[number], y=[0])

@@ -82,6 +82,8 @@ SAME = {
     "R's write.table, with commas": "x,y\n7,1.5,2\n2,3,4.25\n9,1500.5,300\n",
     "R's write.table, with names": "x\ty\na\t1.5\t2\nb\t3\t4.25\nc\t1500.5\t300\n",
     "a closing remark": CLEAN + "Samples 3, dropped 0\n",
+    "a closing remark, between spaces": CLEAN.replace(",", " ") + "Samples 3, dropped 0\n",
+    "a word of closing": CLEAN + "Acquisition complete\n",
     "a closing comment": CLEAN + "\n# end\n\n",
     "a closing sentence": CLEAN + "-----\nLogged by the bench meter",
     "a count of rows": CLEAN + "(3 rows)\n",
@@ -127,6 +129,10 @@ REFUSED = {
     "cut short by a crash": ("x,y\n1,2\n201,80" + "\0" * 4000, "line 3", "cut short"),
     "failed readings on the last line": ("x,y\n1,2\n3,4\nOVLD,OVLD\n", "line 4", "'OVLD'"),
     "an error on the last line": ("x,y\n1,2\n3,4\nsensor error\n", "line 4"),
+    "a name like a remark": ("n,x,y\na,1,2\nb,3,4\nEnd cap,NA,\n", "line 4", "missing"),
+    "a message of failure": ("x,y\n1,2\n3,4\nERROR: no answer from the meter\n", "line 4"),
+    "cut short, then a line end": ("x,y\r\n1,2\r\n201,80\0\0\0\r\n\r\n", "line 3", "cut short"),
+    "an unknown unit": ("x,y\nfurlong,fortnight\n1,2\n", "line 2", "brackets"),
     "a cut last line": ("x,y\n1,2\n3,4\n5\n", "line 4"),
     "a remark among the rows": ("x,y\n1,2\n# pause\n3,4\n", "line 3"),
     "failed readings under the header": ("x,y\nOVLD,OVLD\n1,2\n", "line 2", "'OVLD'"),
@@ -330,8 +336,10 @@ class TestOneColumn:
         assert outcome.labels == predict(f"{title}\nheight\n1\n1.5\n2.5\n").labels == LABELS
         assert "above the header" in outcome.err
 
-    @pytest.mark.parametrize("content", ["v\n1 V\n1.5 V\n2.5 V\n", "1 V\n1.5 V\n2.5 V\n"])
-    def test_every_cell_may_have_the_unit(self, predict, content):
+    @pytest.mark.parametrize(
+        "content", ["v\n1 V\n1.5 V\n2.5 V\n", "1 V\n1.5 V\n2.5 V\n", '"v"\n"7" 1\n"2" 1.5\n"4" 2.5\n']
+    )
+    def test_a_unit_or_a_row_name_is_no_second_column(self, predict, content):
         assert predict(content).labels == LABELS
 
     def test_a_text_column_beside_it_is_passed_over(self, predict):

@@ -58,15 +58,24 @@ def whole_lines(pieces: Iterator[bytes], name: str) -> Iterator[Lines]:
             line = stop
     except EncodingError as error:
         raise TableError(f"{name}, line {line + count_lines(rest):,}: {error}") from None
-    # A crash leaves zeros where the end of a file should be. Padding would end the line before it too.
-    is_cut = rest.endswith(b"\0") and rest.strip(b"\0\x1a \r") and not data.rstrip(b"\r\n").endswith(b"\0")
-    if is_cut and not rest.rstrip(b"\0").endswith(b"\r"):
-        raise TableError(
-            f"{name}, line {line:,}: the line breaks off in zero bytes, so the file is cut short"
-        )
+    _refuse_cut_line(data + rest, line + count_lines(rest), name)
     if rest:
         rest = rest.removeprefix(codecs.BOM_UTF8) + b"\n" * (not rest.endswith(b"\r"))
         yield Lines(rest, line, line + count_lines(rest))
+
+
+def _refuse_cut_line(end: bytes, last_line: int, name: str) -> None:
+    """A crash leaves zeros where the end of a file should be. Padding would end the line before it too."""
+    text = end.rstrip(b"\r\n")
+    if not text.endswith(b"\0"):
+        return
+    start = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
+    kept, is_padded = text[start:].strip(b"\0\x1a "), text[:start].rstrip(b"\r\n").endswith(b"\0")
+    if kept and not is_padded and (text == end or kept[-1:].isdigit()):
+        line = last_line - count_lines(end[len(text) :])
+        raise TableError(
+            f"{name}, line {line:,}: the line breaks off in zero bytes, so the file is cut short"
+        )
 
 
 def whole_records(lines: Iterator[Lines], delimiter: str, name: str) -> Iterator[Chunk]:

@@ -61,14 +61,16 @@ def detect(text: str, hints: Hints, name: str) -> Dialect:
             raise TableError(f"{name}, line {line - 1}: {delimiter!r} cannot be the delimiter")
 
     def reading(delimiter: str) -> Dialect:
-        return lay_out(split_records(text, delimiter, name, line, offset), delimiter, hints)
+        return lay_out(split_records(text, delimiter, name, line, offset), delimiter, hints, text)
 
     candidates = [delimiter] if delimiter else [mark for mark in DELIMITERS if mark in text] or [","]
     readings = [*map(reading, candidates)]
     if len(readings) > 1:
         readings.sort(key=lambda dialect: _merit(dialect, hints), reverse=True)
-    if not delimiter and readings[0].delimiter == "," and _is_one_column(single := reading(";"), hints):
-        if not hints.decimal and _starts_with_row_names(readings[0].rows, 1, ","):
+    may_be_one = not delimiter and readings[0].delimiter == ","
+    may_be_one &= any(is_number(",".join(row.cells)) for row in readings[0].rows)
+    if may_be_one and _is_one_column(single := reading(";"), hints):
+        if not hints.decimal and _starts_with_row_names(readings[0].rows, 1, ",", text):
             _refuse_commas(readings[0], name)
         readings = [single]
     best = readings[0]
@@ -117,7 +119,7 @@ def _sample(source: Iterator[Record], delimiter: str, hints: Hints) -> list[Reco
     return records
 
 
-def lay_out(source: Iterator[Record], delimiter: str, hints: Hints) -> Dialect:
+def lay_out(source: Iterator[Record], delimiter: str, hints: Hints, text: str = "") -> Dialect:
     """Split the first records into titles, a header, units and rows. With --header no, all are rows."""
     written = _sample(source, delimiter, hints)
     if not written:
@@ -134,6 +136,8 @@ def lay_out(source: Iterator[Record], delimiter: str, hints: Hints) -> Dialect:
             position = headers.by_shape(records)
         is_row = (headers.is_data(record) or headers.is_error_code(record) for record in records)
         start = next(itertools.compress(itertools.count(), is_row), 0)
+        if position is None and start == 1 and all(_starts_quoted(record, text) for record in records):
+            position = 0 if _starts_with_row_names(records[1:], 1, delimiter, text) else None
     if position is None and not hints.header:
         rows = records[start : start + JUDGED_ROWS]
         # With --header no, a title comes first, and is the one line that does not fit.
@@ -150,7 +154,7 @@ def lay_out(source: Iterator[Record], delimiter: str, hints: Hints) -> Dialect:
     # the empty cell could be any.
     if delimiter == SPACES or any(is_number(cell) for row in rows for cell in row.cells[fields:]):
         fields = max(fields, width)
-    if not n_units and _starts_with_row_names(rows, len(header.cells), delimiter):
+    if not n_units and _starts_with_row_names(rows, len(header.cells), delimiter, text):
         columns = ["", *columns]
     return Dialect(delimiter, columns, header, rows, fields, tuple(below[:n_units]), notations)
 
@@ -161,7 +165,11 @@ def _rows_among(records: list[Record]) -> list[Record]:
     return [record for at, record in enumerate(data) if not is_footer(record, data[: min(at, 3)])]
 
 
-def _starts_with_row_names(rows: list[Record], n_names: int, delimiter: str) -> bool:
+def _starts_quoted(record: Record, text: str) -> bool:
+    return text.startswith('"', record.start)
+
+
+def _starts_with_row_names(rows: list[Record], n_names: int, delimiter: str, text: str) -> bool:
     """R's write.table leaves the column of row names out of the header."""
     first = [row.cells[0] for row in rows]
     is_one_wider = all(len(row.cells) == n_names + 1 for row in rows) and any(row.cells[-1] for row in rows)
@@ -169,6 +177,8 @@ def _starts_with_row_names(rows: list[Record], n_names: int, delimiter: str) -> 
         return False
     if not all(cell.isdecimal() and len(cell) < 19 for cell in first):
         return not any(map(is_number, first))
+    if all(_starts_quoted(row, text) for row in rows):
+        return True
     # The extra field could also come from a decimal comma, or be a last column that lacks its name.
     numbers = [*map(int, first)]
     if delimiter == "," and not any("." in cell for row in rows for cell in row.cells if is_number(cell)):
@@ -226,6 +236,8 @@ def _spaces_separate(spaced: Dialect, other: Dialect, hints: Hints, name: str) -
     regular = all(map(spaced.fits, spaced.rows))
     if other.delimiter == " ":
         return regular
+    if regular and not any(map(is_number, _cells(other))) and (not other.rows or _has_row_names(spaced)):
+        return True
     all_numbers = _only_numbers(other)
     if other.fields > 1:
         # Only decimal commas can make a table of aligned columns look like another.
@@ -270,7 +282,7 @@ def _may_be_fractions(dialect: Dialect, hints: Hints) -> bool:
         or not all(re.fullmatch("-?[0-9]+,[0-9]+", x) for x in lines)
     ):
         return False
-    if len(dialect.columns) != 2:
+    if len(dialect.columns) != 2 or dialect.notations:
         return False
     fractions = [row.cells[-1] for row in dialect.rows]
     if any(len(digits) > 1 and digits[0] == "0" for digits in fractions):

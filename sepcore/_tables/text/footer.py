@@ -15,8 +15,8 @@ _SUMMARY = re.compile(
 # These could be the name of a sample, so they end a table only where a number should stand.
 _STATISTIC = re.compile(r"(min(imum)?|max(imum)?|count|n|samples|rows|records|points)[.:]?", re.IGNORECASE)
 _REMARK = re.compile(
-    r"\W*(end|eof|total|samples|rows|records|points|lines|generated|exported|printed|finished|done|stopped)\b"
-    r"|\(?[0-9,]+ (rows|records|samples|lines)\b",
+    r"\W*(end|eof|total|samples|rows|records|points|lines|generated|exported|printed|elapsed|dropped|received)\b"
+    r"|\(?[0-9,]+ (rows|records|samples|lines)\b|.{0,40}\b(completed?|finished|done|ended|stopped)\b",
     re.IGNORECASE,
 )
 _COMMENT = re.compile(r"#(?![A-Z][A-Z/0]*[!?]?$|[0-9])|//|```")
@@ -34,13 +34,18 @@ def is_footer(record: Record, rows: Sequence[Record]) -> bool:
         return first not in above
     if _COMMENT.match(first) and (under_numbers or len(filled) == 1):
         return True
-    if any(is_number(cell) or is_failed_reading(cell) for cell in filled.values()):
-        return False
-    if _COMMENT.match(first) or (_REMARK.match(first) and (under_numbers or len(filled) > 1)):
+    is_remark, fits = bool(_REMARK.match(first)), len(record.cells) == len(rows[0].cells)
+    if any(map(is_number, filled.values())):
+        return is_remark and under_numbers and not fits
+    if is_remark and under_numbers:
         return True
-    # What is left must be a sentence or a rule, on a line with fewer cells than any row.
+    if any(map(is_failed_reading, filled.values())):
+        return False
     text = " ".join(filled.values())
+    if fits and not under_numbers:  # It could be a name whose readings are missing, as in "End cap,NA".
+        has_counts = all(re.search("[0-9]", cell) for cell in filled.values())
+        return is_remark and (has_counts or (len(filled) == 1 and len(text.split()) > 2))
+    # What is left must be a sentence or a rule, on a line with fewer cells than any row.
     is_prose = len(text.split()) > 2 or ": " in text or not any(map(str.isalnum, text))
     is_short = len(filled) < min(sum(map(bool, row.cells)) for row in rows)
-    has_gaps = not under_numbers and len(record.cells) >= len(rows[0].cells)
-    return is_short and (bool(_REMARK.match(first)) or (is_prose and not has_gaps and not first[0].isdigit()))
+    return bool(_COMMENT.match(first)) or (is_short and (is_remark or is_prose))

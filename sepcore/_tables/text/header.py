@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import math
 import re
 import unicodedata
 
@@ -20,7 +21,7 @@ _FAILED_NUMBER = re.compile(r"[-+−<>.]*(?!1/)[0-9]|#\w")
 _FAULT = re.compile(
     r"\W*(ov(ld|f|l|r|rng)?|o\.?l|(over|under|out.of)[-_ ]?(load|flow|range)?|err(or)?[-_ 0-9]*|fail(ed)?|"
     r"fault|bad|invalid|timeout|sat(urated)?|clip(ped)?|open|short|n\.?d|[bl]?lo[dq]|undet(ermined)?|"
-    r"no (data|signal))\W*",
+    r"no (data|signal))\W*|\W*(error|invalid|overload|failed|timeout)\b.*",
     re.IGNORECASE,
 )
 _BRACKETED = re.compile(r"\((.+)\)|\[(.+)\]")
@@ -49,14 +50,17 @@ def by_shape(records: list[Record]) -> int | None:
     """The fullest record of names above the first row of numbers; of several, the nearest to that row."""
     last = records[-JUDGED_ROWS:]
     usual = collections.Counter(map(_filled, last)).most_common(1)[0][0]
-    data = [position for position, record in enumerate(records) if is_data(record)]
-    starts = [position for position in data if is_number(records[position].cells[0])]
     # Where the rows start with a number, a line such as "Record Length,10000" is a setting.
-    if 2 * sum(position >= len(records) - len(last) for position in starts) <= min(len(last), len(data)):
-        starts = [i for i in data if is_number(records[i].cells[0]) or _filled(records[i]) >= usual]
-    first_row = starts[0] if starts else len(records)
+    rows = [record for record in last if is_data(record)]
+    least = math.inf if 2 * sum(is_number(row.cells[0]) for row in rows) > len(rows) else usual
+    starts = (
+        position
+        for position, record in enumerate(records)
+        if is_data(record) and (is_number(record.cells[0]) or _filled(record) >= least)
+    )
+    first_row = next(starts, len(records))
     names = [i for i in range(first_row) if not is_data(records[i]) and not _is_comment(records[i])]
-    if not starts:
+    if first_row == len(records):
         return max(names, key=lambda i: _filled(records[i]), default=None)
     row = records[first_row]
     least = min(2, len(row.cells))
@@ -82,7 +86,11 @@ def _lacks_names(record: Record) -> bool:
     others = sum(
         bool(_unit_in(cell) or _PROCESSING.fullmatch(cell) or _NO_UNIT.fullmatch(cell)) for cell in cells
     )
-    return 2 * others > len(cells) or all(is_failed_reading(cell) or is_missing(cell) for cell in cells)
+    return 2 * others > len(cells) or not any(map(_may_be_name, cells))
+
+
+def _may_be_name(cell: str) -> bool:
+    return any(map(str.isalnum, cell)) and not is_failed_reading(cell) and not is_missing(cell)
 
 
 def count_units(below: list[Record]) -> int:
@@ -97,6 +105,8 @@ def count_units(below: list[Record]) -> int:
         # Dashes alone could be failed readings, unless the line also lacks the names that rows have.
         names = [at for at, cell in enumerate(later[-1].cells[: len(numeric)]) if cell and not numeric[at]]
         is_nameless = bool(names) and not any(record.cells[at] for at in names)
+        if any(map(is_number, cells)):
+            return count
         shows_units = any(
             _unit_in(cell)
             or (count and _PROCESSING.fullmatch(cell))

@@ -57,7 +57,9 @@ class RecordTable(Table):
     def why_no_number(self, cell: str, column: int) -> str:
         if is_number(cell) and not self.notations.settled.get(column):
             return f"is not a number where the decimal mark is {self._decimal!r} (--decimal sets it)"
-        return super().why_no_number(cell, column) + self.advice()
+        is_first = self.has_header and any(cell in row.cells for row in self._dialect.rows[:1])
+        advice = "; if it is a unit, put it in brackets" if is_first and cell.isalpha() else self.advice()
+        return super().why_no_number(cell, column) + advice
 
     def blocks(self, numbers: Sequence[int], cells: Sequence[int]) -> Iterator[Block]:
         for chunk in self._without_footer(self._chunks()):
