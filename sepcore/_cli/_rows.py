@@ -17,6 +17,7 @@ from sepcore._cli._models import FeatureMatcher, feature_names
 from sepcore._model.base import Model, feature_count, replaced
 
 if TYPE_CHECKING:
+    from sepcore._cli._points import Points
     from sepcore._tables.complete_rows import Columns, RowReader, Rows
     from sepcore._tables.labels import LabelReader
     from sepcore._tables.table import Table
@@ -199,44 +200,19 @@ class ModelRows:
         say_skipped(reader.skipped)
 
 
-def read_for_model(model: Model, arguments: argparse.Namespace, report: Report) -> tuple[Rows, Units]:
-    """All rows, with the labels as the model spells them, and the features' units."""
+def read_for_model(
+    model: Model, arguments: argparse.Namespace, report: Report, points: Points | None = None
+) -> tuple[Rows, Units]:
+    """All rows, with the labels as the model or the points spell them, and the features' units."""
     from sepcore._tables.complete_rows import Rows
     from sepcore._tables.labels import KnownLabels
 
-    batches = ModelRows(model, arguments, KnownLabels(model.classes), report)
+    classes, labels = (
+        (points.classes, points.labels()) if points else (model.classes, KnownLabels(model.classes))
+    )
+    batches = ModelRows(model, arguments, labels, report)
     rows = Rows.joined(list(batches))
-    return rows._replace(labels=None if rows.labels is None else model.classes[rows.labels]), batches.units
-
-
-def read_points(path: str, label_name: str | None, labels: LabelReader) -> Rows:
-    """A table of a label column and one column for each coordinate."""
-    from sepcore._tables.complete_rows import Columns, RowReader
-    from sepcore._tables.features import UnitCheck, is_named
-    from sepcore._tables.opening import open_table
-    from sepcore._tables.table import Hints, name_key
-
-    with open_table(path, Hints(width=2)) as table:
-        named = [column for column in range(len(table.columns)) if is_named(table, column)]
-        keys = {name_key(table.columns[column]): column for column in named if table.has_header}
-        choices = [keys.get(name_key(name)) for name in (label_name or "label", "label")]
-        choices += [column for column in named if not table.holds_numbers(column)] + named[:1]
-        label = next((column for column in choices if column is not None), None)
-        if label is None or len(named) < 2:
-            raise ValueError(f"{table.name}: --points needs a column of labels and one for each coordinate")
-        columns = Columns([column for column in named if column != label], label)
-        reader = RowReader(labels, UnitCheck(), False, lambda fraction, message: None)
-        return reader.gather(reader.read(table, columns))
-
-
-def points_by_class(
-    path: str, classes: np.ndarray, positions: np.ndarray, matrix: np.ndarray
-) -> dict[Any, Any]:
-    if (repeated := np.bincount(positions) > 1).any():
-        raise ValueError(
-            f"{path}: there are several points for {listed(classes[repeated.nonzero()].tolist())}"
-        )
-    return dict(zip(classes[positions].tolist(), matrix, strict=True))
+    return rows._replace(labels=None if rows.labels is None else classes[rows.labels]), batches.units
 
 
 def say_skipped(n_rows: int) -> None:

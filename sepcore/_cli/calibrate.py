@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,13 +12,18 @@ import sepcore
 from sepcore._base.atomic import atomic_path
 from sepcore._base.text import counted, listed
 from sepcore._cli import _options
-from sepcore._cli._console import fields, progress_bar, say, write_lines
+from sepcore._cli._console import amount, fields, progress_bar, say, write_lines
 from sepcore._cli._models import load_rule, with_units
+from sepcore._cli._points import read_points
 from sepcore._cli._rows import read_for_model
 from sepcore._model.network import partition_of
 
+if TYPE_CHECKING:
+    from sepcore._tables.complete_rows import Rows
+
 _EXAMPLES = """
 sepcore calibrate model.json shots.csv --label state -o mixture.json
+sepcore calibrate model.json pilots.csv --label symbol --points qam16.csv -o mixture.json
 sepcore predict mixture.json new.csv --probabilities
 """
 # Probabilities are scored so many at a time.
@@ -37,42 +42,47 @@ def register(subparsers: Any) -> None:
     parser.add_argument(
         "--label", metavar="COLUMN", help="the column of true classes (default: the model's labels)"
     )
+    _options.add_points_option(parser)
     _options.add_features_option(parser)
-    parser.add_argument("--skip-missing", action="store_true", help="drop rows that have a missing value")
-    parser.set_defaults(weights=None)
+    _options.add_row_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    _options.refuse_overwriting(arguments.output, *arguments.data, arguments.model)
+    _options.refuse_overwriting(arguments.output, *arguments.data, arguments.model, arguments.points)
+    _options.refuse_shared_columns(arguments)
     partition = partition_of(load_rule(arguments.model))
+    points = read_points(arguments.points, arguments.label, partition.classes) if arguments.points else None
     with atomic_path(arguments.output) as temporary, progress_bar() as report:
-        (X, y, _), units = read_for_model(partition, arguments, report)
-        mixture = sepcore.calibrate(partition, X, y)
+        rows, units = read_for_model(partition, arguments, report, points)
+        X, y, weights = rows
+        mixture = sepcore.calibrate(
+            partition, X, y, points=points.by_class if points else None, sample_weight=weights
+        )
         sepcore.save(with_units(mixture, units), temporary)
     decided = partition.predict(X)
     write_lines(
         fields(
-            ("rows", f"{len(X):,}"),
+            ("rows", amount(rows.total())),
             ("classes", listed(mixture.classes.tolist())),
+            *([] if y is None else _scores(mixture, rows, y, decided)),
             ("mixture", counted(len(mixture.means), "Gaussian")),
-            *([] if y is None else _scores(mixture, X, y, decided)),
         )
     )
-    if absent := set(partition.classes.tolist()) - set((decided if y is None else y).tolist()):
+    absent = set(partition.classes.tolist()) - set((decided if y is None else y).tolist())
+    if absent and not points:
         say(f"note: no row has the class {listed(sorted(absent))}, so the model's cells stand in for it")
-    if y is None:
-        say("note: without --label the model's own errors are unseen, so overlapping classes look too sure")
     say(f"saved {arguments.output}")
 
 
 def _scores(
-    mixture: sepcore.Mixture, X: np.ndarray, y: np.ndarray, decided: np.ndarray
+    mixture: sepcore.Mixture, rows: Rows, y: np.ndarray, decided: np.ndarray
 ) -> Iterator[tuple[str, str]]:
-    wrong, before = np.count_nonzero(mixture.predict(X) != y), np.count_nonzero(decided != y)
-    yield "errors", f"{wrong:,} on these rows; the model makes {before:,}"
-    step, loss = max(_PIECE // len(mixture.classes), 1), 0.0
+    X, _, weights = rows
+    wrong, before = (amount(rows.total(labels != y)) for labels in (mixture.predict(X), decided))
+    yield "errors", f"{wrong} on these rows; the model makes {before}"
+    step, given = max(_PIECE // len(mixture.classes), 1), np.empty(len(X))
     for start in range(0, len(X), step):
-        truth = np.searchsorted(mixture.classes, y[start : start + step])
-        given = mixture.predict_proba(X[start : start + step])[np.arange(len(truth)), truth]
-        loss -= np.log(np.maximum(given, np.finfo(float).tiny)).sum()
-    yield "log loss", f"{loss / len(X):.4g} nats a row"
+        truth = np.searchsorted(mixture.classes, y[piece := slice(start, start + step)])
+        given[piece] = mixture.predict_proba(X[piece])[np.arange(len(truth)), truth]
+    loss = np.average(-np.log(np.maximum(given, np.finfo(float).tiny)), weights=weights)
+    yield "log loss", f"{loss:.4g} nats a row"

@@ -26,7 +26,8 @@ from sepcore._cli._console import (
     write_lines,
 )
 from sepcore._cli._models import class_names, describe_network, describe_shape
-from sepcore._cli._rows import Training, points_by_class, read_points, read_to_fit, say_skipped
+from sepcore._cli._points import read_points
+from sepcore._cli._rows import Training, read_to_fit, say_skipped
 from sepcore._cli._rule import model_in_words
 from sepcore._model.partition import cell_classes
 
@@ -109,15 +110,12 @@ def _read(
     arguments: argparse.Namespace, report: Report
 ) -> tuple[Training, np.ndarray, dict[Any, Any] | None]:
     """The rows, whose labels are positions in the classes; the classes; and their points, if given."""
-    from sepcore._tables.labels import MISSING, FoundLabels, KnownLabels, looks_continuous, words_for_missing
+    from sepcore._tables.labels import MISSING, FoundLabels, looks_continuous, words_for_missing
 
-    labels = FoundLabels()
     if arguments.points:
-        given = read_points(arguments.points, arguments.label, labels)
-        classes, positions = labels.settle(given.labels, skip_missing=False)
-        points = points_by_class(arguments.points, classes, positions, given.matrix)
-        known = KnownLabels(classes, f"{arguments.points} has no point for")
-        return read_to_fit(arguments, known, report), classes, points
+        points = read_points(arguments.points, arguments.label)
+        return read_to_fit(arguments, points.labels(), report), points.classes, points.by_class
+    labels = FoundLabels()
     training = read_to_fit(arguments, labels, report)
     classes, positions = labels.settle(training.rows.labels, arguments.skip_missing)
     rows = training.rows._replace(labels=positions).where(positions != MISSING)

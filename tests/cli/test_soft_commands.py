@@ -27,7 +27,21 @@ def test_calibrate_saves_what_the_function_gives(run, model, tmp_path, labelled)
     m = sepcore.load("out.json")
     assert m == sepcore.calibrate(model, X, y if labelled else None)
     loss = -np.log(m.predict_proba(X)[np.arange(300), (y == "B").astype(int)]).mean()
-    assert (f"{loss:.4g} nats" in done.out) == labelled != ("without --label" in done.err)
+    assert (f"{loss:.4g} nats" in done.out) == labelled
+
+
+def test_calibrate_with_points_and_weights(run, tmp_path):
+    rule = sepcore.Partition([1.0], [-np.inf, 11, 13, np.inf], ["1", "2", "x"], 0.1, feature_names=["v"])
+    sepcore.save(rule, "m.json")
+    (tmp_path / "pam.csv").write_text("level,amplitude\n1,-3\n2,-1\nx,1\ny,3\n")
+    v = np.round(np.arange(-6, 7) / 10 + np.array([[10], [12], [16]]), 1).ravel()
+    y, n = np.repeat(["1", "2", "y"], 13), np.tile(np.round(100 * np.exp(-(np.arange(-6, 7) ** 2) / 12)), 3)
+    (tmp_path / "d.csv").write_text("v,level,n\n" + "".join(map("{},{},{}\n".format, v, y, n)))
+    options = ["--label", "level", "--points", "pam.csv", "--weights", "n", "-o", "out.json"]
+    assert f"{n.sum():,.0f}" in run("calibrate", "m.json", "d.csv", *options).out
+    points = {"1": [-3], "2": [-1], "x": [1], "y": [3]}
+    assert sepcore.load("out.json") == sepcore.calibrate(rule, v, y, points=points, sample_weight=n)
+    assert sepcore.load("out.json").means.ravel() == pytest.approx([10, 12, 14, 16], abs=0.01)
 
 
 def test_calibrate_refuses_unknown_labels_and_leaves_no_file(run, files, tmp_path):
