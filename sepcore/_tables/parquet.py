@@ -202,13 +202,12 @@ def _as_type(cells: pa.Array, kind: pa.DataType) -> pa.Array:
 def _opened(part: Part, **options: str) -> Iterator[ParquetFile]:
     try:
         with contextlib.ExitStack() as stack:
-            source = stack.enter_context(pa.OSFile(os.fsencode(part.path)))
+            path, file = part.path, stack.enter_context(open(part.path, "rb"))
             # This also runs after an error, which a change of the file explains best.
-            stack.callback(part.stamp.check, source.fileno(), part.name)
+            stack.callback(part.stamp.check, file.fileno(), part.name)
             if part.gzipped:
-                stream = ByteStream(stack.enter_context(open(part.path, "rb")), part.name)
-                source = stack.enter_context(pa.OSFile(os.fsencode(stack.enter_context(stream.spooled()))))
-            yield ParquetFile(source, **options)
+                path = stack.enter_context(ByteStream(file, part.name).spooled())
+            yield ParquetFile(stack.enter_context(pa.OSFile(os.fsencode(path))), **options)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         reason = " ".join(str(error).split())
         raise TableError(f"{part.name}: this cannot be read as Parquet ({reason})") from None

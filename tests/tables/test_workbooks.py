@@ -96,6 +96,11 @@ def test_a_bad_cell_is_named_by_its_row(run, model):
     assert run("predict", "m.json", "d.xlsx", "--skip-missing").labels == ["A", "", "", "B", "C"]
 
 
+def test_a_row_of_errors_is_not_passed_over_as_empty(run, model):
+    save(a=[*ROWS[:2], [], ["#DIV/0!", "#REF!"], *ROWS[2:]])
+    run("predict", "m.json", "d.xlsx").fails_with("row 4, column 'x'", "missing")
+
+
 def test_the_sheet_is_the_one_with_data_or_is_asked_for(run, model):
     outcome = run("predict", "m.json", save(notes=NOTES, plate=ROWS, spare=[]))
     assert outcome.labels == LABELS and "passed over 'notes', 'spare'" in outcome.err

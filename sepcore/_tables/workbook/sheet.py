@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -31,6 +33,8 @@ MAX_CELLS = 5_000_000
 MAX_UNPACKED_BYTES = 1 << 29
 MAX_MEMORY_BYTES = 1 << 30
 _CHUNK_CELLS = 1 << 17
+_ERROR_CELL = re.compile(rb' r="[A-Z]+([0-9]{1,7})"[^<>]{0,80} t="e"')
+_XML_PIECE_BYTES, _LONGEST_TAG = 1 << 20, 128
 # The main part of .xlsx, .xlsb and .ods.
 _WORKBOOK_PARTS = ("workbook.xml", "workbook.bin", "content.xml")
 
@@ -97,7 +101,12 @@ def open_sheet(path: str, name: str, hints: Hints) -> Iterator[SheetTable]:
             raise _too_large(
                 place, f"the sheet spans {choice['cells']:,} cells, past the limit of {MAX_CELLS:,}"
             )
-        rows = enumerate(itertools.chain.from_iterable(messages), choice["first_row"])
+        rows: Iterator[tuple[int, list[Any]]] = enumerate(
+            itertools.chain.from_iterable(messages), choice["first_row"]
+        )
+        failed = functools.cache(lambda: _rows_with_errors(path))
+        # Calamine gives an error such as #DIV/0! as an empty cell, but a row of errors is no empty row.
+        rows = ((at, ["#N/A"] * len(row) if {*row} == {""} and at in failed() else row) for at, row in rows)
         yield SheetTable(place, itertools.starmap(_record, rows), hints)
     if len(names) > 1 and hints.sheet is None:
         others = listed(other for other in names if other != found[0])
@@ -114,6 +123,19 @@ def _record(number: int, row: list[Any]) -> Record:
             if cells[-1] != text:
                 padded[len(cells) - 1] = text
     return Record(number, 0, 0, cells if len(cells) > 1 or any(cells) else [], padded)
+
+
+def _rows_with_errors(path: str) -> set[int]:
+    """The numbers of the rows that have an error on any sheet of an .xlsx file."""
+    rows: set[int] = set()
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        for part in (name for name in archive.namelist() if re.search(r"worksheets/[^/]*\.xml$", name)):
+            with archive.open(part) as xml:
+                piece = b""
+                while more := xml.read(_XML_PIECE_BYTES):
+                    piece = piece[-_LONGEST_TAG:] + more
+                    rows.update(map(int, _ERROR_CELL.findall(piece)) if b't="e"' in piece else ())
+    return rows
 
 
 def _check_archive(path: str, name: str) -> None:
