@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from sepcore._base.checks import whole_number
 from sepcore._base.limits import MAX_PROJECTIONS, check_limit
-from sepcore._base.one_each import one_weight_each
+from sepcore._base.one_each import check_same_order
 from sepcore._base.text import counted
 from sepcore._fit.common.blas import one_blas_thread
 from sepcore._fit.common.grids.grid import Grid, Limits
@@ -19,13 +21,16 @@ from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.inputs import as_limits, rows_to_fit, unit_projections
 from sepcore._fit.common.margins import placing
 from sepcore._fit.common.progress import Report, as_report
-from sepcore._fit.common.valleys.axes import Axis, Scatter
-from sepcore._fit.common.valleys.tally import tally
+from sepcore._fit.common.remembered import remembered
+from sepcore._fit.common.valleys.search import FALSE_ALARM
+from sepcore._fit.levels.axes import Axis, Scatter
+from sepcore._fit.levels.borders import parted
+from sepcore._fit.levels.clusters import Clusters
+from sepcore._fit.levels.histograms import as_rows_seen, weights_and_bins
 from sepcore._fit.levels.search import Search
+from sepcore._fit.levels.tally import tally, unlabelled
 from sepcore._kernels.mode import in_default_mode
-from sepcore._model.features import as_feature_names
 from sepcore._model.partition import Partition
-from sepcore._runner.rows import column_names
 
 # The margin holds every row, unless that makes it less than this share of one that holds nearly all.
 WORTH_EVERY_ROW = 0.25
@@ -36,36 +41,36 @@ WORTH_EVERY_ROW = 0.25
 def find_levels(
     X: Any,
     *,
+    false_alarm: float = FALSE_ALARM,
     shape: int | Sequence[int] | None = None,
     projections: ArrayLike | None = None,
-    max_projections: int = 2,
-    max_cells: int = 4096,
+    max_projections: int | None = None,
+    max_cells: int | None = None,
     sample_weight: ArrayLike | None = None,
     seed: int | None = 0,
     progress: bool | Report = False,
 ) -> Partition:
     """Find the levels of unlabelled rows: how many there are, the cuts between them, and the projections.
 
-    Cuts lie in the valleys of the density, and each needs evidence: one lump of any form is cut in fewer
-    than one sample of 100. Levels may differ in width and weight, and readings may be whole numbers, clipped
-    or strewn with outliers.
+    Two levels are told apart by a valley in the density, and cut where their densities cross. Levels may
+    differ in width and weight, and readings may be whole numbers, clipped or strewn with outliers.
 
     Parameters
     ----------
     X : array_like of shape (N, d)
         In any form that `fit` takes. It is read in blocks, and only its distinct rows are kept.
+    false_alarm : float
+        The share of single lumps that may be cut, at most 0.5. A larger one finds fainter valleys.
     shape : int or sequence of int, optional
         The number of levels along each projection. The clearest valleys are kept. If there are too few,
         the other cuts go where they leave the least spread, as in k-means.
     projections : array_like of shape (d,) or (n, d), optional
         Directions to use, all of them and no others.
-    max_projections : int
-        The most directions to search for, if `shape` does not say.
-    max_cells : int
-        The most cells that the partition may have.
+    max_projections, max_cells : int, optional
+        Hard limits. By default the partition grows as far as the rows show, to the caps that `fit` has.
     sample_weight : array_like of shape (N,), optional
-        Whole weights count repeated rows, so X may be the values of a histogram and these its counts.
-        Other weights only say how rows compare.
+        Whole weights count repeated rows, and others only say how rows compare. X may be the bins of a
+        histogram, and these its counts, densities or rates, even with a background taken off.
     seed : int or None
         One seed gives one result, in whatever order the rows come. One feature needs no random numbers.
     progress : bool or callable
@@ -74,8 +79,9 @@ def find_levels(
     Returns
     -------
     Partition
-        Each cell's label is its flat index, and the outer boundaries are infinite. The projections are unit
-        vectors whose largest weight is positive, so in one feature the levels count upwards.
+        Each cell's label is its flat index, except that the cells of one cluster all take the index of the
+        fullest. The outer boundaries are infinite. The projections are unit vectors whose largest weight is
+        positive, so in one feature the levels count upwards.
 
     Examples
     --------
@@ -86,12 +92,13 @@ def find_levels(
     >>> p.shape, p.predict([0.1, 3.9]).tolist()
     ((4,), [0, 3])
     """
+    check_same_order(X, sample_weight=sample_weight)
     source = rows_to_fit(X)
-    n_rows, n_features = source.shape
-    names = as_feature_names(column_names(X), n_features)
-    weights = (
-        None if sample_weight is None else one_weight_each(sample_weight, "sample_weight", n_rows, "row of X")
-    )
+    n_features = source.shape[1]
+    weights = None if sample_weight is None else as_rows_seen(*weights_and_bins(sample_weight, source))
+    if not isinstance(false_alarm, Real) or not 0 < float(false_alarm) <= 0.5:
+        raise ValueError(f"false_alarm is {false_alarm!r}; expected a share above 0 and at most 0.5")
+    least = -math.log(false_alarm)
     directions = None if projections is None else unit_projections(projections, n_features)
     limits = as_limits(max_projections, max_cells, 1)
     sizes = None if shape is None else _as_shape(shape, directions, n_features, limits)
@@ -99,17 +106,20 @@ def find_levels(
     report = as_report(progress)
 
     report(0.0, "merging equal rows")
-    rows = tally(source, weights, rng)
+    rows = tally(source, weights, int(rng.integers(2**63)))
     if sizes and max(sizes) > len(rows):
         distinct = counted(len(rows), "distinct value" if n_features == 1 else "distinct row")
         raise ValueError(f"shape asks for {max(sizes):,} levels, but X has only {distinct}")
     if directions is None and (n_features == 1 or len(rows) == 1):
         directions = np.eye(len(sizes or [1]), n_features)
-    if directions is None:
-        grid = _in_any_direction(Scatter(rows, rng), sizes, limits, rng, report)
+    if directions is not None:
+        grid = _along(directions, rows, least + math.log(len(directions)), sizes, limits, rng)
+    elif sizes:
+        limits = replace(limits, axes=len(sizes))
+        grid = _of_shape(Search(Scatter(rows, least, rng), sizes, limits, rng), sizes, report)
     else:
-        grid = _along(directions, rows, sizes, limits, rng)
-    partition = _finished(grid, rows, names)
+        grid = _of_clusters(Search(Scatter(rows, least, rng), None, limits, rng), report)
+    partition = _finished(grid, rows, remembered(X, rows.points))
     report(1.0, "done")
     return partition
 
@@ -133,56 +143,89 @@ def _as_shape(shape: Any, directions: np.ndarray | None, n_features: int, limits
 def _along(
     directions: np.ndarray,
     rows: Sample,
+    least: float,
     sizes: tuple[int, ...] | None,
     limits: Limits,
     rng: np.random.Generator,
 ) -> Grid:
     if (np.count_nonzero(directions, axis=1) == 1).all():
-        axes = [Axis(direction, rows) for direction in directions]
+        axes = [Axis(direction, rows, least) for direction in directions]
     else:
-        axes = list(map(Scatter(rows, rng).along, directions))
-    return _cut(axes, sizes, limits, only_new=False)
+        axes = list(map(Scatter(rows, least, rng).along, directions))
+    cuts, most = [], limits.cells
+    for at, axis in enumerate(axes):
+        cuts.append(axis.cuts_for(sizes[at]) if sizes else axis.valleys(most - 1).cuts)
+        most //= len(cuts[-1]) + 1
+    return Grid(directions, tuple(cuts))
 
 
-def _in_any_direction(
-    rows: Scatter, sizes: tuple[int, ...] | None, limits: Limits, rng: np.random.Generator, report: Report
-) -> Grid:
-    choice = Search(rows, sizes, Limits(len(sizes) if sizes else limits.axes, limits.cells), rng).run(report)
-    if sizes and len(choice.options) < len(sizes):
+def _of_shape(search: Search, sizes: tuple[int, ...], report: Report) -> Grid:
+    choice = search.run(report)
+    if len(choice.options) < len(sizes):
         raise ValueError(
             f"shape is {sizes}, but X varies in only {counted(len(choice.options), 'direction')}"
         )
-    report(0.9, "placing the cuts")
-    axes = [rows.along(option.axis.direction) for option in choice.options]
-    grid = _cut(axes, sizes and tuple(sizes[place] for place in choice.places), limits, only_new=True)
-    if not sizes and grid.n_cells == 1:
+    # Axes follow the features that lead them, as far as the shape leaves their order open.
+    found = sorted(
+        zip(choice.grid.directions, choice.places, strict=True), key=lambda axis: np.abs(axis[0]).argmax()
+    )
+    directions = [found.pop([sizes[place] for _, place in found].index(size))[0] for size in sizes]
+    cuts = (search.rows.along(each).cuts_for(size) for each, size in zip(directions, sizes, strict=True))
+    return Grid(np.array(directions), tuple(cuts))
+
+
+def _of_clusters(search: Search, report: Report) -> Grid:
+    """The best grid if each of its cells holds one cluster. If not, one that is labelled by cluster."""
+    choice, rows = search.run(report), search.rows
+    # Axes follow the features that lead them.
+    axes = sorted(
+        zip(choice.options, choice.cuts, strict=True),
+        key=lambda axis: np.abs(axis[0].axis.direction).argmax(),
+    )
+    choice = replace(choice, options=tuple(axis[0] for axis in axes), cuts=tuple(axis[1] for axis in axes))
+    grid = choice.grid if choice.options else Grid.uncut(np.eye(1, rows.rows.n_features))
+    if search.rank < 2:
+        return grid
+    report(0.8, "looking for clusters")
+    standardiser, projected = search.standardiser, grid.project(rows.points)
+    points = standardiser.apply(unlabelled(rows.points)).points @ search.matrix
+    steps = rows.steps[:, None] / standardiser.spread[:, None] * search.matrix / 2
+    found = Clusters(points, rows.least, lambda way: float(np.hypot.reduce(steps @ way)), search.rng)
+    clusters = found.beyond(grid, projected)
+    if clusters is None:
+        return grid
+    if len(clusters) == 1 or search.limits.cells == 1:
         return Grid.uncut(np.eye(1, rows.rows.n_features))
-    # Axes follow the features that lead them, as far as a given shape leaves their order open.
-    order = list(np.argsort(np.abs(grid.directions).argmax(axis=1), kind="stable"))
-    if sizes:
-        order = [order.pop([grid.shape[axis] for axis in order].index(size)) for size in sizes]
-    order = [axis for axis in order if sizes or len(grid.cuts[axis])]
-    return Grid(grid.directions[order], tuple(grid.cuts[axis] for axis in order))
+    # The same grid among the whitened rows: its cuts keep their ranks.
+    ways = np.array([option.whitened for option in choice.options]).reshape(-1, search.rank)
+    orders = [np.argsort(z) for z in projected]
+    cuts = [
+        np.interp(cuts, z[order], points[order] @ way)
+        for cuts, z, order, way in zip(grid.cuts, projected, orders, ways, strict=False)
+    ]
+    whitened, sources = parted(found, clusters, Grid(ways, tuple(cuts)), search.limits)
+    restored = standardiser.restore(whitened.before(search.matrix))
+    for axis in np.flatnonzero(sources < len(ways)):
+        # A feature keeps its exact zeros.
+        restored.directions[axis] = grid.directions[sources[axis]]
+    return restored
 
 
-def _cut(axes: list[Axis], sizes: tuple[int, ...] | None, limits: Limits, only_new: bool) -> Grid:
-    """With `only_new`, an axis leaves out the valleys that earlier axes have dealt with."""
-    done: list[tuple[np.ndarray, np.ndarray]] = []
-    room = limits.cells
-    for at, axis in enumerate(axes):
-        if sizes:
-            cuts = axis.cuts(axis.valleys(sizes[at] - 1, doubtful_too=True), sizes[at])
-        else:
-            cuts = axis.cuts(axis.adding_to(done if only_new else [], axis.valleys(room - 1)))
-        done.append((axis.direction, cuts))
-        room //= len(cuts) + 1
-    return Grid(np.array([direction for direction, _ in done]), tuple(cuts for _, cuts in done))
-
-
-def _finished(grid: Grid, rows: Sample, names: tuple[str, ...] | None) -> Partition:
-    labels = np.arange(grid.n_cells).reshape(grid.shape)
-    grid = Grid(grid.directions, grid.cuts, labels).oriented()
-    projected = placing.project(rows.points, grid.directions)
-    every, most = (placing.margins(grid, rows, projected, exact) for exact in (True, False))
+def _finished(grid: Grid, rows: Sample, remembers: dict[str, Any]) -> Partition:
+    flat = np.arange(grid.n_cells).reshape(grid.shape)
+    oriented = Grid(grid.directions, grid.cuts, flat if grid.labels is None else grid.labels).oriented()
+    projected = placing.project(rows.points, oriented.directions)
+    labels = flat
+    if grid.labels is not None and oriented.labels is not None:
+        counts, clusters = (
+            np.bincount(oriented.cells(projected), rows.weights, flat.size),
+            oriented.labels.ravel(),
+        )
+        fullest = np.zeros(clusters.max() + 1, np.intp)
+        order = np.lexsort((counts, clusters))
+        lasts = order[np.r_[np.diff(clusters[order]) > 0, True]]
+        fullest[clusters[lasts]] = lasts
+        labels = fullest[oriented.labels]
+    every, most = (placing.margins(oriented, rows, projected, exact) for exact in (True, False))
     margins = np.where(every >= WORTH_EVERY_ROW * most, every, most)
-    return Partition(grid.directions, placing.as_boundaries(grid), labels, margins, feature_names=names)
+    return Partition(oriented.directions, placing.as_boundaries(oriented), labels, margins, **remembers)

@@ -2,9 +2,9 @@
 
 A density is given by its knots: places x, in order, and the number of rows `below` each. A single lump has no
 window that is thinner than a window on each side of it. The evidence for three such windows is minus the log
-of the chance that a flat lump, which is the most prone to them, shows their like anywhere. Windows of any size
-are scored by their likelihood ratio. Those that fill most of a lump have few places to hide, and their excess
-mass is the sharper score (Müller and Sawitzki, 1991; it is twice Hartigan's dip, in rows).
+of the chance that a flat lump shows their like anywhere. Windows of any size are scored by their likelihood
+ratio. For those that fill most of a lump, the excess mass is the sharper score (Müller and Sawitzki, 1991; it
+is twice Hartigan's dip, in rows).
 """
 
 from libc.math cimport INFINITY, log, sqrt
@@ -12,6 +12,9 @@ from libc.math cimport INFINITY, log, sqrt
 import heapq
 
 import numpy as np
+
+ctypedef const double[::1] Knots
+ctypedef const double[:] Gaps
 
 cdef enum:
     # A peak has at least this many rows, so that a few outliers that lie together make none.
@@ -29,7 +32,7 @@ cdef double TINY = 1e-200
 cdef double EDGE_PRICE = 1.5
 # What turns each score into evidence. They are fitted to flat lumps, so that the two scores together stay
 # within the false-alarm rate; bench/levels.py measures that.
-cdef double RATIO_OFFSET = 2.2, MASS_SLOPE = 4.5, MASS_OFFSET = 2.05, MASS_ROWS = 1.1
+cdef double RATIO_OFFSET = 1.6, MASS_SLOPE = 4.5, MASS_OFFSET = 2.05, MASS_ROWS = 1.1
 
 
 cpdef double contrast(double peak_rows, double peak_width, double rows, double width) noexcept nogil:
@@ -54,8 +57,10 @@ cdef class Histogram:
 
     cdef double[::1] x, below, rough, reach, roughest, farthest
     cdef double total
+    # The most evidence of any dip that was filled.
+    cdef double best_filled
 
-    def __init__(self, const double[::1] x, const double[::1] below, const double[:] rough, const double[:] reach):
+    def __init__(self, Knots x, Knots below, Gaps rough, Gaps reach):
         cdef Py_ssize_t size
         self.x, self.below, self.rough, self.reach, self.roughest, self.farthest = np.empty((6, x.shape[0]))
         self.total = below[x.shape[0] - 1] - below[0]
@@ -63,9 +68,7 @@ cdef class Histogram:
             size = self.join_bins(self.first_bins(x, below, rough, reach), self.roughest)
         self.x, self.below = self.x[:size], self.below[:size]
 
-    cdef Py_ssize_t first_bins(
-        self, const double[::1] x, const double[::1] below, const double[:] rough, const double[:] reach,
-    ) noexcept nogil:
+    cdef Py_ssize_t first_bins(self, Knots x, Knots below, Gaps rough, Gaps reach) noexcept nogil:
         """Of many knots, take those a few rows apart, and both ends of any gap that is wide among them."""
         cdef Py_ssize_t knot, end = 0, size = 0, last = x.shape[0] - 1
         cdef double wide, rows = min(last // 512, MOST_FIRST_ROWS), widest_of = log(rows + 1) + 1.5
@@ -79,7 +82,8 @@ cdef class Histogram:
                 wide = widest_of * (x[end] - x[knot]) / (end - knot)
             is_wide = x[knot + 1] - x[knot] > wide
             if keep or is_wide:
-                self.x[size], self.below[size], self.rough[size], self.reach[size] = x[knot], below[knot], 0, 0
+                self.x[size], self.below[size] = x[knot], below[knot]
+                self.rough[size] = self.reach[size] = 0
                 size += 1
             self.rough[size - 1] = max(self.rough[size - 1], rough[knot])
             self.reach[size - 1] = max(self.reach[size - 1], reach[knot])
@@ -104,8 +108,8 @@ cdef class Histogram:
     cdef Py_ssize_t join_bins(self, Py_ssize_t size, double[::1] worth) noexcept nogil:
         """In rounds, drop each edge that is worth less than its price and than the edges beside it."""
         cdef Py_ssize_t edge, kept, earlier = 0
-        cdef double rows
-        cdef bint joined
+        cdef double rows, here, before
+        cdef bint joined, is_least
         worth[:] = -1
         while size != earlier:
             for edge in range(1, size - 1):
@@ -115,9 +119,10 @@ cdef class Histogram:
                     if worth[edge] > EDGE_PRICE:
                         if worth[edge] > EDGE_PRICE + log(self.total / (rows + 1)) / 2:
                             worth[edge] = INFINITY
-            worth[size - 1], kept, joined = INFINITY, 1, False
+            worth[size - 1], before, kept, joined = INFINITY, INFINITY, 1, False
             for edge in range(1, size):
-                if not joined and worth[edge] < INFINITY and worth[edge] <= worth[edge + 1]:
+                here, before, is_least = worth[edge], worth[edge], worth[edge] <= before
+                if is_least and not joined and here < INFINITY and here <= worth[edge + 1]:
                     self.rough[kept - 1] = max(self.rough[kept - 1], self.rough[edge])
                     self.reach[kept - 1] = max(self.reach[kept - 1], self.reach[edge])
                     worth[kept - 1], joined = -1, True
@@ -207,30 +212,37 @@ cdef class Histogram:
         """Fill the weakest dip, which joins two lumps, until the rest are few and clear enough."""
         cdef Py_ssize_t at, n_bins = self.x.shape[0] - 1
         cdef double left, right
+        cdef Window shallow, deep
         # The ends of the list stand for the ends of the histogram.
-        floors = [-1, *[at for at in range(1, n_bins - 1) if self.falls(at) and not self.falls(at + 1)], n_bins]
+        dips = [at for at in range(1, n_bins - 1) if self.falls(at) and not self.falls(at + 1)]
+        floors = [-1, *dips, n_bins]
         before, after = list(range(-1, len(floors))), list(range(1, len(floors) + 1))
-        found, queue, stale = {}, [], range(len(floors))
+        found, queue, stale, self.best_filled = {}, [], range(len(floors)), -INFINITY
         while True:
             for at in stale:
                 if 0 < at < len(floors) - 1:
                     left, right, edges = self.weigh(floors[before[at]] + 1, floors[at], floors[after[at]])
                     # A chance dip in a level weakens the true valley beside it, which must outlast it. So
-                    # dips that fail go in the order of both their sides together, and then of their emptiness.
+                    # dips that fail go in the order of both their sides together.
                     passes = min(left, right) >= least
-                    width = self.x[floors[at] + 1] - self.x[floors[at]]
-                    emptiness = width / (self.below[floors[at] + 1] - self.below[floors[at]] + 1)
                     rank = min(left, right) if passes else max(left, FAILED) + max(right, FAILED)
-                    found[at] = passes, rank, emptiness, at, edges
+                    found[at] = passes, rank, at, left, right, edges
                     heapq.heappush(queue, found[at])
-            while queue and found.get(queue[0][3]) is not queue[0]:
+            while queue and found.get(queue[0][2]) is not queue[0]:
                 heapq.heappop(queue)
             if not queue or (queue[0][0] and len(found) <= most):
                 break
-            at = found.pop(queue[0][3])[3]
+            _, _, at, left, right, _ = queue[0]
+            # A weak lump joins the neighbour from which less parts it, so that a wide gap is never lost.
+            beside = before[at] if left < right else after[at]
+            if beside in found and not found[beside][0]:
+                shallow, deep = Window(floors[beside], floors[beside] + 1), Window(floors[at], floors[at] + 1)
+                if self.compare(shallow, deep, 0, 0) > EDGE_PRICE / 2:
+                    at = beside
+            self.best_filled = max(self.best_filled, <double>min(found.pop(at)[3:5]))
             after[before[at]], before[after[at]] = after[at], before[at]
             stale = before[at], after[at]
-        return [(found[at][1], *[self.x[edge] for edge in found[at][4]]) for at in sorted(found)]
+        return [(found[at][1], *[self.x[edge] for edge in found[at][5]]) for at in sorted(found)]
 
 
 cdef struct Mass:
@@ -257,9 +269,7 @@ cdef Mass excess_mass(const double* x, const double* below, int size, double hei
     return best[3]
 
 
-cdef tuple broad_valley(
-    const double[::1] x, const double[::1] below, const double[:] rough, const double[:] reach, double total,
-):
+cdef tuple broad_valley(Knots x, Knots below, Gaps rough, Gaps reach, double total):
     """The evidence and edges of the valley with most excess mass among these knots."""
     cdef double places[2 * MASS_KNOTS]
     cdef double counts[2 * MASS_KNOTS]
@@ -297,11 +307,16 @@ def clear_valleys(x, below, rough, reach, double least, Py_ssize_t most):
 
     Each row holds the evidence, and where the left peak, the valley and the right peak start and end.
     """
-    found = Histogram(x, below, rough, reach).valleys(least, most)
+    cdef Histogram histogram = Histogram(x, below, rough, reach)
+    found = histogram.valleys(least, most)
+    # Many clear valleys show that this is no single lump, so the price of looking everywhere is eased, much
+    # as Benjamini and Hochberg (1995) ease it.
+    if len(found) > 1 and histogram.best_filled > least - log(len(found)):
+        found = histogram.valleys(least - log(len(found)), most)
     ends = [x[0], *[end for valley in found for end in valley[3:5]], x[len(x) - 1]]
     lumps = np.searchsorted(x, ends).reshape(-1, 2).tolist()
-    cdef const double[::1] places = x, counts = below
-    cdef const double[:] roughs = rough, reaches = reach
+    cdef Knots places = x, counts = below
+    cdef Gaps roughs = rough, reaches = reach
     cdef Py_ssize_t first, last
     cdef double total = counts[len(x) - 1] - counts[0]
     broad = []
@@ -309,7 +324,8 @@ def clear_valleys(x, below, rough, reach, double least, Py_ssize_t most):
         first, last = lumps.pop()
         if last - first > 2 and counts[last] - counts[first] >= 2 * LEAST_PEAK:
             valley = broad_valley(
-                places[first : last + 1], counts[first : last + 1], roughs[first:last], reaches[first:last], total
+                places[first : last + 1], counts[first : last + 1], roughs[first:last], reaches[first:last],
+                total,
             )
             if valley[0] >= least and valley[1] < valley[2] < valley[5] < valley[6]:
                 broad.append(valley)

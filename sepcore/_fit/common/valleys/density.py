@@ -40,7 +40,7 @@ class Density:
         if len(values) <= FEW_VALUES and counts.mean() > 2 and _are_exact_levels(gaps / one, counts, steps):
             return cls(values, counts, values - gaps.min() / 16, values + gaps.min() / 16)
         if steps is None:
-            counts = counts / _copies(counts)
+            counts = counts / copies(counts)
             # Only a value that many rows share needs a width, and it takes up no more than is free.
             reach = np.where(counts > 4, np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]) / 4, 0)
             if not reach.any():
@@ -81,15 +81,16 @@ class Density:
         reach = np.maximum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])[code] * is_code
         widths = np.diff(x)
         heights = np.diff(below) / widths
-        filled = grey_closing(heights, 3) * reach
         # Closing fills notches of one or two codes and opening shaves such spikes. Noise makes some of each.
-        rough = filled - grey_opening(heights, 3) * reach - 2 * np.sqrt(filled)
+        filled, shaved = grey_closing(heights, 3) * widths, grey_opening(heights, 3) * widths
+        # The notch of missing codes is shared by the cells on its two sides.
+        rough = (filled - shaved - 2 * np.sqrt(filled)) * (reach / widths) ** 2
         return x, below, rough.clip(0), reach
 
 
 def _are_exact_levels(gaps: np.ndarray, counts: np.ndarray, steps: np.ndarray | None) -> bool:
-    """Do a few values lack the marks of a quantiser: a step of 1, or one that recurs and rare codes?"""
-    if gaps.min() == 1:
+    """Do a few values lack the marks of a quantiser: a last digit, or a recurring step and rare codes?"""
+    if np.isclose(gaps.min(), 10.0 ** -np.arange(7), rtol=1e-4, atol=0).any():
         return False
     if steps is None or np.sum(gaps < 1.5 * steps) < 2 or (len(gaps) == 2 and np.ptp(gaps) > gaps.min()):
         return True
@@ -97,7 +98,7 @@ def _are_exact_levels(gaps: np.ndarray, counts: np.ndarray, steps: np.ndarray | 
     return bool(is_one_run and len(counts) <= MOST_EXACT_LEVELS and 2 * counts.min() > counts.max())
 
 
-def _copies(weights: np.ndarray) -> float:
+def copies(weights: np.ndarray) -> float:
     """The weight of one independent row, where repeats are copies: the mean weight that a row meets.
 
     The heaviest few are left out. They are rails or levels with no noise, and really were seen so often.

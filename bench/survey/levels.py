@@ -1,0 +1,216 @@
+"""`find_levels`, judged against the planted truth, the best cuts, or Hartigan's dip test."""
+
+import diptest
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics.cluster import contingency_matrix
+
+import sepcore
+from survey import Verdict, family
+
+SHAPES = {
+    "normal": lambda rng, size: rng.standard_normal(size),
+    "uniform": lambda rng, size: rng.uniform(-2, 2, size),
+    "triangular": lambda rng, size: rng.triangular(-2, rng.uniform(-2, 2), 2, size),
+    "exponential": lambda rng, size: rng.exponential(size=size),
+    "log-normal": lambda rng, size: rng.lognormal(0, rng.uniform(0.3, 1), size),
+    "Laplace": lambda rng, size: rng.laplace(size=size),
+    "Student's t": lambda rng, size: rng.standard_t(rng.integers(1, 6), size),
+    "on a pedestal": lambda rng, size: np.where(
+        rng.random(size) < 0.1, rng.uniform(-9, 9, size), rng.standard_normal(size)
+    ),
+}
+
+
+def uneven_codes(rng, x):
+    edges = np.arange(4096) + rng.uniform(-0.2, 0.2, 4096)
+    return np.searchsorted(edges, x + 2048)
+
+
+def missing_codes(rng, x):
+    codes, first = x.round(), np.round(rng.choice(x))
+    return codes[(codes < first) | (codes > first + rng.integers(2))]
+
+
+# Each takes readings in units of a converter's step.
+RECORDINGS = {
+    "exact": lambda rng, x: x * 10 ** rng.uniform(-9, 9) + rng.choice([0, 1e3]),
+    "float32": lambda rng, x: (x + 1000).astype("f4"),
+    "float16": lambda rng, x: (x + rng.uniform(0, 300)).clip(-6e4, 6e4).astype("f2"),
+    "whole codes": lambda rng, x: x.round().astype(int),
+    "scaled codes": lambda rng, x: x.round() * rng.uniform(0.01, 10) + rng.normal(),
+    "rounded again": lambda rng, x: (x.round() * log_uniform(rng, 0.3, 6) + rng.random()).round(),
+    "three decimals": lambda rng, x: ((x + 2000).round() * rng.choice([1.8, 3.3, 5, 10]) / 4096).round(3),
+    "three digits": lambda rng, x: significant(1 + (x + rng.normal() * x.std()) / 300, 3),
+    "uneven codes": uneven_codes,
+    "missing codes": missing_codes,
+    "clipped": lambda rng, x: x.round().clip(*np.quantile(x, rng.uniform([0, 0.8], [0.2, 1])).round()),
+    "copied rows": lambda rng, x: np.repeat(x[: len(x) // 3], 3),
+}
+
+
+def log_uniform(rng, low, high, size=None):
+    return np.exp(rng.uniform(np.log(low), np.log(high), size))
+
+
+def significant(x, digits):
+    scale = 10 ** (digits - 1 - np.floor(np.log10(np.abs(x))))
+    return np.round(x * scale) / scale
+
+
+def one_of(rng, table):
+    name = list(table)[rng.integers(len(table))]
+    return name, table[name]
+
+
+def share_right(found, truth):
+    """Under the best renaming, one to one."""
+    table = contingency_matrix(truth, found)
+    return table[linear_sum_assignment(table, maximize=True)].sum() / len(truth)
+
+
+def rotation(rng, size):
+    return np.linalg.qr(rng.standard_normal((size, size)))[0]
+
+
+@family
+def lump(rng):
+    (shape, draw), (recording, record) = one_of(rng, SHAPES), one_of(rng, RECORDINGS)
+    n, width = int(log_uniform(rng, 100, 300_000)), log_uniform(rng, 1, 100)
+    p = sepcore.find_levels(record(rng, width * draw(rng, n)))
+    return Verdict(p.shape == (1,), f"{n} rows, {shape}, {width:.1f} codes wide, {recording}: {p.shape}")
+
+
+@family
+def lump_in_several_features(rng):
+    (shape, draw), n, d = one_of(rng, SHAPES), int(log_uniform(rng, 50, 20_000)), rng.choice([2, 2, 3, 4, 8])
+    X = (
+        draw(rng, (n, d))
+        @ (rotation(rng, d) if rng.random() < 0.5 else np.eye(d))
+        * log_uniform(rng, 2, 50, d)
+    )
+    is_whole = rng.random() < 0.3
+    p = sepcore.find_levels(X.round() if is_whole else X)
+    return Verdict(len(p.classes) == 1, f"{n} × {d}, {shape}, whole {is_whole}: {p.shape}")
+
+
+@family
+def clean_levels(rng):
+    k = int(log_uniform(rng, 2, 301))
+    widths = log_uniform(rng, 1, log_uniform(rng, 1, 100), k)
+    counts = log_uniform(rng, 30, log_uniform(rng, 30, min(100_000, 1e6 / k)), k).astype(int)
+    centres = np.cumsum(np.r_[0, (widths[:-1] + widths[1:]) * rng.uniform(5, 10, k - 1)])
+    x, is_whole = rng.normal(np.repeat(centres, counts), np.repeat(widths, counts)), rng.random() < 0.3
+    p = sepcore.find_levels(x.round() if is_whole else x)
+    return Verdict(p.shape == (k,), f"{k} levels, {len(x)} rows, whole {is_whole}: {p.shape}")
+
+
+@family
+def flash(rng):
+    k, n = rng.choice([4, 8, 16]), int(log_uniform(rng, 10_000, 300_000))
+    widths = np.r_[rng.uniform(25, 50), rng.uniform(4, 10) * rng.uniform(0.9, 1.1, k - 1)]
+    gaps = (widths[:-1] + widths[1:]) * np.r_[rng.uniform(2.6, 3.6), np.full(k - 2, rng.uniform(2.3, 4))]
+    level = rng.integers(k, size=n)
+    x = rng.normal(np.cumsum(np.r_[-110, gaps])[level], widths[level])
+    x = x.round() if rng.random() < 0.5 else x
+    best = 0
+    for lower in range(k - 1):
+        pair = np.isin(level, [lower, lower + 1])
+        places, is_upper = np.unique(x[pair], return_inverse=True)[1], level[pair] > lower
+        best += np.sum(~is_upper) + np.cumsum(np.bincount(places, 2 * is_upper - 1)).min()
+    p = sepcore.find_levels(x)
+    errors = np.sum(p.predict(x) != level)
+    return Verdict(
+        errors <= 1.3 * best + 20, f"{k} levels, {n} rows: {p.shape}, {errors} errors, best {best}"
+    )
+
+
+@family
+def clusters(rng):
+    """Gaussians or filled ellipsoids, each placed as near to the others as a plane between them allows."""
+    k, d = rng.integers(2, 9), rng.integers(2, 5)
+    is_filled, has_necks = rng.random() < 0.4, rng.random() < 0.3
+    apart = rng.uniform(1.3, 2) if is_filled else rng.uniform(4, 6)
+    longest, most = rng.choice([1, 3, 8]), log_uniform(rng, 30, 3000)
+    shapes = [
+        log_uniform(rng, 1, longest, (d, 1)) * rotation(rng, d) * log_uniform(rng, 1, 2) for _ in range(k)
+    ]
+    ways = rng.standard_normal((500, d))
+    reaches = [apart * np.linalg.norm(ways @ shape.T, axis=1) for shape in shapes]
+    centres, spread = [np.zeros(d)], 1.0
+    while len(centres) < k:
+        trial, spread = rng.normal(0, spread, d), 1.02 * spread
+        gaps = np.abs((trial - centres) @ ways.T) - reaches[: len(centres)] - reaches[len(centres)]
+        if (gaps.max(axis=1) > 0).all():
+            centres, spread = [*centres, trial], 1.0
+    truth = np.repeat(np.arange(k), log_uniform(rng, 30, most + 1, k).astype(int))
+    noise = rng.standard_normal((len(truth), d))
+    if is_filled:
+        noise *= (rng.random(len(truth)) ** (1 / d) / np.linalg.norm(noise, axis=1))[:, None]
+    X = np.array(centres)[truth] + np.einsum("ij,ijk->ik", noise, np.array(shapes)[truth])
+    if has_necks:
+        along = rng.random((np.bincount(truth)[:2].min() // 25, 1))
+        X = np.r_[X, along * centres[1] + rng.normal(0, 0.2, (len(along), d))]
+    X = X * log_uniform(rng, 0.1, 10, d) + rng.normal(0, 100, d)
+    p = sepcore.find_levels(X)
+    right = share_right(p.predict(X[: len(truth)]), truth)
+    detail = f"{np.bincount(truth)} × {d}, filled {is_filled}, {apart:.1f} apart, up to {longest} long"
+    return Verdict(
+        right >= 0.99, f"{detail}, neck {has_necks}: {p.shape}, {len(p.classes)} labels, {right:.3f}"
+    )
+
+
+@family
+def two_close_levels(rng):
+    """Each draw is a batch of samples, since what is judged is how often the levels are found."""
+    ours = theirs = 0
+    while theirs < 50:
+        x = rng.normal(rng.uniform(3, 4.5) * rng.integers(2, size=int(log_uniform(rng, 80, 1000))))
+        ours += sepcore.find_levels(x).shape == (2,)
+        theirs += diptest.diptest(x)[1] < 0.01
+    return Verdict(ours >= 0.9 * theirs, f"found {ours} times, and by the dip test {theirs}")
+
+
+@family
+def histogram(rng):
+    k, n, per_width = rng.integers(1, 9), int(log_uniform(rng, 3000, 1e6)), log_uniform(rng, 1.5, 20)
+    x = rng.normal(rng.uniform(6, 12) * rng.integers(k, size=n))
+    edges = np.arange(x.min() - 3, x.max() + 3, 1 / per_width)
+    counts = np.histogram(x, edges)[0]
+    background = counts.max() * rng.uniform(0.02, 0.3) * np.linspace(1, rng.uniform(0.5, 1), len(counts))
+    less = rng.poisson(background) + counts - background
+    name, weights = one_of(
+        rng,
+        {
+            "density": counts / n * per_width,
+            "nearly whole": counts + rng.normal(0, 1e-14, len(counts)),
+            "printed rate": np.round(counts / rng.uniform(3, 30), 2),
+            "rate on a background": (less + background) / 7.3,
+            "less a background": less,
+            "less a background, clipped": less.clip(0),
+            "less most of a background": less + 0.2 * background,
+        },
+    )
+    p = sepcore.find_levels(edges[1:], sample_weight=weights)
+    return Verdict(p.shape == (k,), f"{k} levels, {n} rows, {len(counts)} bins, {name}: {p.shape}")
+
+
+@family
+def grid(rng):
+    shape = [(2, 2), (4, 4), (8, 8), (3, 5), (16,), (2, 2, 2), (2, 2, 2, 2), (3, 3, 2)][rng.integers(8)]
+    d, noise = len(shape) + rng.integers(len(shape) == 1, 3), rng.uniform(0.03, 0.2)
+    truth = rng.integers(np.prod(shape), size=int(np.prod(shape) * log_uniform(rng, 60, 600)) + 500)
+    X = rng.normal(0, noise, (len(truth), d))
+    X[:, : len(shape)] += np.column_stack(np.unravel_index(truth, shape))
+    best = np.mean(
+        np.ravel_multi_index(X[:, : len(shape)].round().astype(int).T, shape, mode="clip") == truth
+    )
+    X = X @ rotation(rng, d) if rng.random() < 0.7 else X
+    is_whole = rng.random() < 0.3
+    X = (40 * X).round() if is_whole else X
+    p = sepcore.find_levels(X)
+    right = share_right(p.predict(X), truth)
+    detail = (
+        f"{shape} in {X.shape}, noise {noise:.2f}, whole {is_whole}: {p.shape}, {right:.3f} of {best:.3f}"
+    )
+    return Verdict(sorted(p.shape) == sorted(shape) and 1 - right <= 1.5 * (1 - best) + 0.005, detail)

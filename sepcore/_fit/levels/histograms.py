@@ -1,0 +1,60 @@
+"""Weights as numbers of rows. Those of a histogram may be counts, densities or rates, less a background."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from sepcore._base.checks import as_array, exact_float64
+from sepcore._base.one_each import one_weight_each
+from sepcore._fit.common.quantisers import ROUNDING, steps_between
+from sepcore._fit.common.weights import MOST_COUNTED, unit_weight
+from sepcore._runner.rows import Rows
+
+# Fewer bins have no scatter to speak of.
+LEAST_BINS = 12
+# The fourth difference leaves little of a smooth curve, and at this scale all the variance of white noise.
+DIFFERENCE = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
+
+
+def weights_and_bins(sample_weight: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray | None]:
+    """The checked weights, and the order of the rows if they are the bins of a histogram.
+
+    Only bins may be negative, as noise leaves some once a background is taken off.
+    """
+    weights, order = exact_float64(as_array(sample_weight, "sample_weight"), "sample_weight"), None
+    if rows.shape[1] == 1 and weights.shape == rows.shape[:1] and len(weights) >= LEAST_BINS:
+        values = np.asarray(rows.read(0, len(weights)), np.float64)[:, 0]
+        order = np.argsort(values)
+        values = values[order]
+        if not (values[1:] > values[:-1]).all() or steps_between(values, np.ones(len(values))) is None:
+            order = None
+    has_signs = order is not None and np.isfinite(weights).all() and weights.max() > -weights.min()
+    one_weight_each(np.abs(weights) if has_signs else weights, "sample_weight", rows.shape[0], "row of X")
+    return weights, order
+
+
+def as_rows_seen(weights: np.ndarray, order: np.ndarray | None) -> np.ndarray:
+    """Counts whose Poisson noise is as large as the noise of the weights."""
+    weights = np.where(np.abs(weights) > ROUNDING * weights.max(), weights, 0)
+    if weights.min() >= 0 and (unit := unit_weight(weights)) is not None:
+        return np.rint(weights / unit)
+    weights /= weights.max()
+    if order is None:
+        # They only compare rows, and uneven ones are worth fewer (Kish's effective sample size).
+        return weights * (weights.sum() / (weights @ weights))
+    bins = weights[order]
+    squares = np.convolve(bins, DIFFERENCE, "valid") ** 2 / ndtri(0.75) ** 2
+    heights = np.convolve(bins.clip(0), DIFFERENCE**2, "valid")
+    ranked = np.argsort(heights)
+    ranked = ranked[heights[ranked] > 0]
+    highest = ranked[np.cumsum(heights[ranked]) > heights.sum() / 4]
+    unit = max(np.median(squares[highest] / heights[highest]), bins.sum() / MOST_COUNTED)
+    # Beside a bin with nothing left in it lies the noise of the background alone. Put that much back.
+    beside = np.r_[bins[1:][bins[:-1] <= 0], bins[:-1][bins[1:] <= 0], 0]
+    background = max((np.quantile(beside, 0.9) / ndtri(0.9)) ** 2 / unit, -bins.min())
+    lowest = ranked[: len(ranked) // 2 + 1]
+    unit = max(unit, np.median(squares[lowest] / (heights[lowest] + background)))
+    return (weights + background) / unit
