@@ -9,14 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from sepcore._base.checks import FloatArray, check_unmasked, computed
 from sepcore._base.extras import require
-from sepcore._fit.common.classes import as_costs
-from sepcore._fit.common.weights import units_of
+from sepcore._base.one_each import check_same_order
+from sepcore._fit.calibration.api import calibrate
 from sepcore._fit.labelled.api import fit
-from sepcore._fit.labelled.probabilities import cell_probabilities
-from sepcore._model.base import rows_for
+from sepcore._fit.labelled.probabilities import with_costs, with_discriminants
+from sepcore._model.base import class_positions_of, rows_for
+from sepcore._model.mixture import Mixture
 from sepcore._model.network import build_network
-from sepcore._model.partition import cell_classes
 from sepcore._runner.rows import as_rows, column_names
+from sepcore.export._skl2onnx import register_with_skl2onnx
 
 require("sklearn", "sklearn")
 
@@ -27,13 +28,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["SeparableClassifier"]
 
+# The least by which a row's label leads the other classes, as a share of their probabilities. It shows in
+# float32 too.
+LEAD = 1e-4
+
 
 class SeparableClassifier(ClassifierMixin, BaseEstimator):
     """Classify by the cells of a partition that `sepcore.fit` finds.
 
     Parameters
     ----------
-    class_weight, projections, max_projections, max_cells
+    class_weight, points, projections, max_projections, max_cells
         As for `sepcore.fit`.
     epsilon, scale
         As for `sepcore.build_network`. They shape `network_` alone, and no prediction.
@@ -44,6 +49,8 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
     ----------
     partition_ : Partition
         What `predict` uses.
+    mixture_ : Mixture
+        What `predict_proba` uses.
     network_ : Network
         The sigmoid network of that partition, with one-hot codes.
     separable_ : bool
@@ -62,21 +69,26 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
     ((6,), 1.0)
     """
 
-    # For classifiers that were pickled before they had this parameter.
+    # For classifiers that were pickled before they had these. Those have a table of probabilities.
     class_weight: Any = None
+    points: Any = None
+    mixture_: Mixture
+    _probabilities: FloatArray
 
     def __init__(
         self,
         *,
         class_weight: Any = None,
+        points: Any = None,
         projections: ArrayLike | None = None,
-        max_projections: int = 4,
-        max_cells: int = 4096,
+        max_projections: int | None = None,
+        max_cells: int | None = None,
         epsilon: float | None = None,
         scale: Any = "paper",
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.class_weight = class_weight
+        self.points = points
         self.projections = projections
         self.max_projections = max_projections
         self.max_cells = max_cells
@@ -86,6 +98,7 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> SeparableClassifier:
         """Find the partition and build its network. A weight of 2 acts as a repeated row."""
+        check_same_order(X, y=y, sample_weight=sample_weight)
         check_unmasked(y, "y")
         y = validate_data(self, y=y)
         check_classification_targets(y)
@@ -96,10 +109,12 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, (int, np.integer)):
             seed = check_random_state(seed).randint(2**31 - 1)
+        bare = numbered or (column_names(X) is None and not as_rows(X).units)
         result = fit(
-            values if numbered or column_names(X) is None else X,
+            values if bare else X,
             y,
             class_weight=self.class_weight,
+            points=self.points,
             projections=self.projections,
             max_projections=self.max_projections,
             max_cells=self.max_cells,
@@ -110,9 +125,10 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
         self.network_ = build_network(self.partition_, self.epsilon, scale=self.scale)
         self.separable_ = result.separable
         self.classes_ = found.classes.copy()
-        counts = result.counts / _one_row(sample_weight)
-        costs = as_costs(self.class_weight, found.classes, counts.reshape(-1, len(found.classes)).sum(axis=0))
-        self._probabilities = cell_probabilities(counts, cell_classes(found), costs)
+        if self.points is None and self.projections is None:
+            found = with_discriminants(found, values, y, sample_weight)
+        mixture = calibrate(found, values, y, points=self.points, sample_weight=sample_weight)
+        self.mixture_ = with_costs(mixture, found.class_costs)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -121,9 +137,17 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
         return self.partition_.predict(rows)
 
     def predict_proba(self, X: Any) -> FloatArray:
-        """The smoothed class shares of each row's cell, shape (N, c). The largest is the cell's label."""
+        """The calibrated probabilities, shape (N, c). Where they differ from `predict`, they give way."""
         rows = self._rows(X)
-        return self._probabilities[self.partition_.assign(rows)]
+        if not hasattr(self, "mixture_"):
+            return self._probabilities[self.partition_.assign(rows)]
+        probabilities = np.asarray(self.mixture_.predict_proba(rows))
+        own = np.arange(len(rows)), class_positions_of(self.partition_, rows)
+        labels, probabilities[own] = probabilities[own], 0
+        rivals = probabilities.max(axis=1)
+        # This grows with the label's own probability, so rows keep their order.
+        probabilities[own] = np.maximum(labels, rivals + LEAD * (rivals + labels))
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def _rows(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self, "partition_")
@@ -143,9 +167,4 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
         return check_array(values, input_name="X", estimator=self)
 
 
-def _one_row(sample_weight: ArrayLike | None) -> float:
-    """The weight that stands for one row, whatever its class."""
-    if sample_weight is None:
-        return 1.0
-    weights = np.asarray(sample_weight, float)
-    return float(units_of(weights, np.zeros(len(weights), np.intp), 1)[0])
+register_with_skl2onnx(SeparableClassifier, LEAD)

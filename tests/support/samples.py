@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from sepcore._fit.common.grids.coordinates import Standardiser
 from sepcore._fit.common.grids.grid import Limits
 from sepcore._fit.common.grids.problem import Problem
 from sepcore._fit.common.grids.sample import Sample
@@ -17,7 +18,11 @@ def sample_of(points, labels):
 def problem_of(points, labels, cells=4096):
     rows = sample_of(points, labels)
     return Problem(
-        rows, Limits(4, cells), np.random.default_rng(0), lambda *_: None, np.ones(rows.n_features)
+        rows,
+        Limits(4, cells),
+        np.random.default_rng(0),
+        lambda *_: None,
+        Standardiser(np.zeros(rows.n_features), np.ones(rows.n_features)),
     )
 
 

@@ -31,14 +31,17 @@ def as_costs(class_weight: Any, classes: NDArray[Any], totals: FloatArray | None
         if not hasattr(class_weight, "items"):
             raise TypeError(f'class_weight is {class_weight!r:.60}; expected "balanced" or a mapping')
         positions = {label: position for position, label in enumerate(classes.tolist())}
-        for label, cost in class_weight.items():
-            label = _plain(label)
-            if label not in positions:
+        named = {_plain(label): cost for label, cost in class_weight.items()}
+        for label, cost in named.items():
+            # As in scikit-learn, a fold may lack a class. Beside an unnamed class it is likelier a slip.
+            if label not in positions and not positions.keys() <= named.keys():
                 raise ValueError(
                     f"class_weight has the label {label!r:.60}, but y has only {listed(positions)}"
                 )
             free = isinstance(cost, numbers.Real) and cost == 0
-            costs[positions[label]] = 0 if free else positive_number(cost, f"class_weight[{label!r:.60}]")
+            cost = 0 if free else positive_number(cost, f"class_weight[{label!r:.60}]")
+            if label in positions:
+                costs[positions[label]] = cost
         if not (costs if totals is None else costs[totals > 0]).any():
             raise ValueError("class_weight is zero for every class; at least one cost must be positive")
     return costs
@@ -60,9 +63,9 @@ def as_class_points(points: Any, seen: NDArray[Any]) -> tuple[NDArray[Any], Floa
     coordinates, names = exact_float64(parts, "points").reshape(len(values), -1), labels.tolist()
     for at in np.flatnonzero(~np.isfinite(coordinates).all(axis=1)):
         raise ValueError(f"points[{names[at]!r:.60}] is {values[at]}; expected finite numbers")
-    coordinates /= np.abs(coordinates).max() or 1.0
-    distances, nearest = KDTree(coordinates).query(coordinates, 2)
-    for at in np.flatnonzero(distances[:, 1] <= SAME_POINT * np.ptp(coordinates, axis=0).max()):
+    scaled = coordinates / (np.abs(coordinates).max() or 1.0)
+    distances, nearest = KDTree(scaled).query(scaled, 2)
+    for at in np.flatnonzero(distances[:, 1] <= SAME_POINT * np.ptp(scaled, axis=0).max()):
         first, second = (f"points[{names[each]!r:.60}]" for each in sorted(nearest[at]))
         raise ValueError(f"{first} and {second} are equal; each class needs a point of its own")
     known = set(names)

@@ -21,10 +21,10 @@ NOISE_QUANTILE = 0.8
 NEAR = 1.5
 # Fewer rows cannot outvote a glitch among them.
 LEAST_GROUP = 3
-# Relative to the largest variance of standardised inputs, less than this is rounding.
-NULL_VARIANCE = 1e-14
+# Relative to the largest spread of standardised inputs, less than this is rounding.
+RESOLUTION = 1e-12
 # In units of a standardised input's variance: from as good as none to as good as infinite.
-RIDGES = np.geomspace(1e-12, 1e6, 73)
+RIDGES = np.geomspace(1e-24, 1e6, 121)
 MOST_ROUNDS = 6
 
 
@@ -141,9 +141,10 @@ def _least_squares(
         scaled /= peaks[:, None]
         sizes = np.maximum(np.linalg.norm(scaled, axis=1), 1.0)
         scaled /= sizes[:, None]
-        variances, axes = _principal_axes(scaled)
+        variances, axes = principal_axes(scaled)
         moments = axes.conj().T @ (scaled.conj() @ wanted.T)
-        ridge = _likeliest_ridge(variances, moments, wanted, total) if shrink else 0.0
+        squares = (np.abs(moments) ** 2).sum(axis=1)
+        ridge = likeliest_ridge(variances, squares, np.vdot(wanted, wanted).real, total)[0] if shrink else 0.0
         axes = axes / (peaks * sizes)[:, None]
         slopes = axes @ (moments / (variances + ridge)[:, None]) + (0 if prior is None else prior)
         residuals = y - slopes.T @ x
@@ -162,24 +163,37 @@ def _centred(columns: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.nd
     return columns, row + mean
 
 
-def _principal_axes(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def principal_axes(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues and eigenvectors of the Gram matrix of `columns` (d, n), but for those of rounding."""
+    if not len(columns):
+        return np.empty(0), np.empty((0, 0))
     if len(columns) < columns.shape[1]:
         variances, axes = np.linalg.eigh(columns.conj() @ columns.T)
-        if variances[0] > np.sqrt(NULL_VARIANCE) * variances[-1]:
-            return variances, axes
+        # Each constant column has an eigenvalue of exactly 0.
+        live = slice(
+            np.count_nonzero(~columns.any(axis=1)) if variances[0] <= 1e-7 * variances[-1] else 0, None
+        )
+        if (variances[live] > 1e-7 * variances[-1]).all():
+            return variances[live], axes[:, live]
     # Squaring would lose a direction whose spread is 1e-8 of another's, as where two clocks differ.
     axes, sizes, _ = np.linalg.svd(columns.conj(), full_matrices=False)
-    kept = sizes > 100 * NULL_VARIANCE * sizes[0]
+    kept = sizes > RESOLUTION * sizes[0]
     return sizes[kept] ** 2, axes[:, kept]
 
 
-def _likeliest_ridge(variances: np.ndarray, moments: np.ndarray, targets: np.ndarray, rows: float) -> float:
-    """Empirical Bayes: the ridge under whose Gaussian prior the targets have the most marginal likelihood."""
-    explained = (np.abs(moments) ** 2).sum(axis=1) / variances
-    left = max(float(np.sum(np.abs(targets) ** 2) - explained.sum()), 0.0)
+def likeliest_ridge(
+    variances: np.ndarray, squared_moments: np.ndarray, total: float, rows: float
+) -> tuple[float, float]:
+    """Empirical Bayes: the ridge under whose Gaussian prior the targets have the most marginal likelihood.
+
+    The targets have the variance `total`, and those squared covariances with the inputs' principal axes.
+    Also returns the log Bayes factor, for each target, against slopes of 0.
+    """
+    explained = squared_moments / variances
+    left = max(total - explained.sum(), 0.0) + 1e-14 * total + 1e-300
     kept = RIDGES[:, None] / (variances + RIDGES[:, None])
-    costs = (rows - 1) * np.log(left + kept @ explained + 1e-300) - np.log(kept).sum(axis=1)
-    return float(RIDGES[costs.argmin()])
+    costs = (rows - 1) * np.log(left + kept @ explained) - np.log(kept).sum(axis=1)
+    return float(RIDGES[costs.argmin()]), float(costs[-1] - costs.min()) / 2
 
 
 def _inliers(found: Regression, y: np.ndarray, trusted: np.ndarray) -> np.ndarray:

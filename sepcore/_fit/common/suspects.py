@@ -20,7 +20,6 @@ LONGEST_RECORDING = 6.3e8
 # A clock jitters, and rows get dropped. So a column is even if this share of its steps are within this share
 # of the median step. Of the gaps between random readings, a sixth are.
 EVEN_STEPS, JITTER = 0.6, 0.25
-COUNTER = "a counter or clock"
 _NAMES = {
     "a year": r"(.*[\W_])?year",
     "a date": r"(.*[\W_])?(date|datetime|timestamp)",
@@ -49,7 +48,10 @@ def resemblances(points: np.ndarray, names: Sequence[str] | None) -> list[str | 
     """What each column looks like, if anything. Where all that vary look alike, they are the measurements."""
     points = points[:MOST_ROWS]
     varying = (points != points[0]).any(axis=0)
-    found = [_by_values(column) if len(points) >= LEAST_ROWS else None for column in points.T]
+    named = list(map(names_a_counter, names)) if names else [False] * points.shape[1]
+    found = [
+        _by_values(*pair) if len(points) >= LEAST_ROWS else None for pair in zip(points.T, named, strict=True)
+    ]
     kinds = [kind for kind, varies in zip(found, varying, strict=True) if varies]
     if len(set(kinds)) <= 1 or (len(kinds) > 4 and kinds.count(None) < len(kinds) / 2):
         found = [None] * points.shape[1]
@@ -64,7 +66,7 @@ def _by_name(name: str) -> str | None:
     )
 
 
-def _by_values(column: np.ndarray) -> str | None:
+def _by_values(column: np.ndarray, is_named: bool) -> str | None:
     column = np.sort(column)
     low, high = float(column[0]), float(column[-1])
     for first, last in ((low / ticks, high / ticks) for ticks in TICKS_PER_SECOND):
@@ -75,6 +77,9 @@ def _by_values(column: np.ndarray) -> str | None:
         return "a year"
     if whole and YEARS[0] * 1e4 <= low and high <= YEARS[1] * 1e4 and (column % 1e4 <= 1231).all():
         return "a date"
-    if not rises_evenly(column):
-        return None
-    return "a row number" if whole and high - low < 2 * len(column) else COUNTER
+    # A clock may pause, but so may sorted readings that lie in levels. Only a name tells those apart.
+    if rises_evenly(column) and (
+        is_named or high / 2 - low / 2 < 0.75 * len(column) * np.median(np.diff(column))
+    ):
+        return "a row number" if whole and high - low < 2 * len(column) else "a counter or clock"
+    return None

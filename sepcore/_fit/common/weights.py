@@ -12,6 +12,7 @@ import numpy as np
 
 from sepcore._base.checks import FloatArray
 from sepcore._fit.common.grids.sample import CLASHES, Sample, clashing_share, row_keys
+from sepcore._fit.common.quantisers import column_steps
 
 # Rows repeat by themselves if there are only so many, or if they fill this share of a lattice.
 FEW_VALUES, FILLED_LATTICE = 64, 1 / 16
@@ -52,7 +53,7 @@ def independent_counts(
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     rows, totals = present[firsts], np.bincount(places, counts[present])
     merged = Sample(points[rows], labels[rows], totals, int(labels.max()) + 1)
-    counts[present] *= (_sightings(merged) / totals)[places]
+    counts[present] *= (_independent(merged) / totals)[places]
     return counts
 
 
@@ -73,20 +74,20 @@ def _are_whole(values: FloatArray) -> bool:
 
 
 def weighed(rows: Sample, units: FloatArray, costs: FloatArray) -> Sample:
-    """Merged rows with their sightings, and with weights that say what an error costs and add up alike."""
+    """Merged rows with their counts, and with weights that say what an error costs and add up alike."""
     counts = rows.weights / units[rows.labels]
     counts = np.rint(counts) if _are_whole(counts) else np.maximum(counts, 1e-12)
-    seen = _sightings(replace(rows, weights=counts))
+    seen = _independent(replace(rows, weights=counts))
     worth = units / units.max() * (costs / costs.max())
     weights = counts * np.maximum(worth / worth.max(), LEAST_COST)[rows.labels]
     weights = weights * (seen.sum() / weights.sum())
     if np.allclose(weights, seen, rtol=1e-9, atol=0):
         return replace(rows, weights=seen)
-    return replace(rows, weights=weights, sightings=seen)
+    return replace(rows, weights=weights, counts=seen)
 
 
-def _sightings(rows: Sample) -> FloatArray:
-    """Copies in otherwise continuous data are one sighting. So are those of a class that was multiplied."""
+def _independent(rows: Sample) -> FloatArray:
+    """Copies in otherwise continuous data count once. So are those of a class that was multiplied."""
     if (rows.weights == 1).all() or not _repeat_by_themselves(rows):
         return np.ones(len(rows))
     if not _are_whole(rows.weights):
@@ -105,9 +106,11 @@ def _repeat_by_themselves(rows: Sample) -> bool:
         return True
     sites = 1.0
     for column in rows.points.T:
-        with np.errstate(over="ignore", invalid="ignore"):
-            steps = np.diff(np.unique(column))
-            sites *= 1 + steps.sum() / steps.min(initial=np.inf)
-        if not sites * FILLED_LATTICE <= len(rows):
+        (step,) = column_steps(column[:, None], rows.weights)
+        low, high = column.min(), column.max()
+        with np.errstate(over="ignore"):
+            flag = ((column == low) | (column == high)).all()
+            sites *= 1 + (high > low) if flag else 1 + (high - low) / step if step else np.inf
+        if sites * FILLED_LATTICE > len(rows):
             return False
     return True

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from sepcore._base.checks import FloatArray, frozen, whole_number
 from sepcore._base.labels import number_classes
-from sepcore._base.one_each import one_label_each, one_weight_each
+from sepcore._base.one_each import check_same_order, one_label_each, one_weight_each
+from sepcore._base.outcomes import FitWarning
 from sepcore._base.pickles import public
-from sepcore._base.text import counted
 from sepcore._fit.common.blas import one_blas_thread
 from sepcore._fit.common.classes import as_class_points, as_costs
 from sepcore._fit.common.grids.grid import majority, tally
@@ -22,17 +22,14 @@ from sepcore._fit.common.grids.sample import Sample, canonical
 from sepcore._fit.common.inputs import as_limits, as_points, unit_projections
 from sepcore._fit.common.margins.placing import as_boundaries
 from sepcore._fit.common.progress import Report, reporting
-from sepcore._fit.common.suspects import resemblances
+from sepcore._fit.common.remembered import remembered
+from sepcore._fit.common.suspects import MOST_ROWS, resemblances
 from sepcore._fit.common.weights import units_of, weighed
-from sepcore._fit.labelled.pipeline import Axes, FreeAxes, GivenAxes, GivenPoints, find_grid
+from sepcore._fit.labelled.doubts import of_class_sizes
+from sepcore._fit.labelled.pipeline import Task, find_grid
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.base import replaced
-from sepcore._model.features import as_feature_names
 from sepcore._model.partition import Partition, cell_classes
-from sepcore._runner.rows import column_names
-
-# With fewer, least squares would at least triple the noise.
-LEAST_PILOTS_PER_FEATURE = 1.5
 
 
 @public()
@@ -51,6 +48,8 @@ class FitResult:
         The weighted fraction of the training rows that the partition mislabels.
     counts : ndarray of shape ``partition.shape + (c,)``
         The training weight in each cell, for each of ``partition.classes``.
+    cross_validated_error : float or None
+        The share of held-out rows that the chosen kind of rule mislabelled. None for very few rows.
     """
 
     partition: Partition
@@ -73,16 +72,16 @@ def fit(
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
     points: Mapping[Any, Any] | ArrayLike | None = None,
     projections: ArrayLike | None = None,
-    max_projections: int | None = 4,
-    max_cells: int | None = 4096,
+    max_projections: int | None = None,
+    max_cells: int | None = None,
     sample_weight: ArrayLike | None = None,
     seed: int | None = 0,
     progress: bool | Report = False,
 ) -> FitResult:
     """Find the projections, cuts, labels and margin that explain labelled rows.
 
-    The result is the rule that should cost least on new rows. Among those that explain the rows equally
-    well, it is the one with the most room for its number of cells, on only the features that it needs.
+    Several kinds of rule are compared by their cross-validated cost, and the simpler wins a tie. The winner
+    uses only the features that it needs.
 
     Parameters
     ----------
@@ -97,13 +96,12 @@ def fit(
     points : mapping from label to point, or array_like of shape (c,) or (c, r), optional
         Where each class would lie with no noise or distortion, real or complex; row i of an array belongs
         to label i. The linear map from X to there is learnt, and the result is the nearest-point rule, or
-        the closest partition found within the limits. It decides every class in `points`, seen or not.
+        a close partition within the limits. It decides every class in `points`, seen or not.
     projections : array_like of shape (d,) or (n, d), optional
         Directions to use, all of them and no others. They are scaled to length one.
-    max_projections : int
-        The most directions to search for.
-    max_cells : int
-        The most cells that the partition may have.
+    max_projections, max_cells : int, optional
+        Hard limits. Without them the partition grows as far as the rows support, up to 16 projections and
+        262,144 cells.
     sample_weight : array_like of shape (N,), optional
         A weight of 2 acts as a repeated row, and a weight of 0 as no row. In otherwise continuous data,
         a row's repeats add to what its error costs, and are no further evidence.
@@ -115,7 +113,17 @@ def fit(
     Returns
     -------
     FitResult
-        With `partition`, `separable`, `training_error` and `counts`.
+        With `partition`, `separable`, `training_error`, `counts` and `cross_validated_error`.
+
+    Raises
+    ------
+    FitError
+        If some of `points` could never be decided, or the rows do not follow them.
+
+    Warns
+    -----
+    FitWarning
+        If a limit or a lack of rows makes the result poor, or it leans on a counter or a clock.
 
     Examples
     --------
@@ -132,8 +140,8 @@ def fit(
     >>> p.predict([10, 12, 14, 16]).tolist()
     ['a', 'b', 'c', 'd']
     """
+    check_same_order(X, y=y, sample_weight=sample_weight)
     features = as_points(X)
-    names = as_feature_names(column_names(X), features.shape[1])
     classes, labels = number_classes(one_label_each(y, "y", len(features), "row of X"))
     weights = one_weight_each(sample_weight, "sample_weight", len(features), "row of X")
     if points is not None:
@@ -147,79 +155,79 @@ def fit(
     decided = np.flatnonzero(totals) if points is None else np.arange(len(classes))
     limits = as_limits(max_projections, max_cells, len(classes))
     rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0))
-    if weights[weights > 0].mean() < 1 - 1e-9:
-        _warn(
-            "sample_weight averages under 1, so it cannot count repeated rows; only its proportions are used"
-        )
+    memory = remembered(X, features, weights, labels)
+    looks = resemblances(features[np.flatnonzero(weights)[:MOST_ROWS]], memory["feature_names"])
+    task = Task(
+        limits,
+        np.array([look is not None for look in looks]),
+        costs,
+        None if projections is None else unit_projections(projections, features.shape[1]),
+        points,
+    )
+    units = units_of(weights, labels, len(classes))[decided]
 
     with reporting(progress) as report:
         report(0.0, "merging equal rows")
-        given = Sample(features, np.searchsorted(decided, labels).astype(np.intc), weights, len(decided))
-        merged = canonical(given, rng)
-        rows = weighed(merged, units_of(weights, labels, len(classes))[decided], costs[decided])
-        looks = resemblances(features if weights.all() else features[weights > 0], names)
-        axes = _axes(rows, projections, points, costs, np.array([look is not None for look in looks]))
-        grid, margins = find_grid(rows, axes, limits, rng, report)
-        assert grid.labels is not None
+        numbers = np.searchsorted(decided[:-1], np.arange(len(classes))).astype(np.intc)
+        merged = canonical(Sample(features, numbers[labels], weights, len(decided)), rng)
+        del features, labels, weights
+        if points is not None:
+            _check_pilots(merged)
+        found = find_grid(weighed(merged, units, costs[decided]), task, rng, report)
+        assert found.grid.labels is not None
         partition = Partition(
-            grid.directions,
-            as_boundaries(grid),
-            classes[decided[grid.labels]],
-            margins,
+            found.grid.directions,
+            as_boundaries(found.grid),
+            classes[decided[found.grid.labels]],
+            found.margins,
             classes=classes,
-            feature_names=names,
+            class_costs=None if class_weight is None else costs / costs[costs > 0].min(),
+            **memory,
         )
-        merged = Sample(merged.points, decided[merged.labels], merged.weights, len(classes))
-        result = _verified(partition, merged)
+        merged = Sample(merged.points, decided.astype(np.intc)[merged.labels], merged.weights, len(classes))
+        result = _verified(partition, merged, found.error)
         if points is None:
             result = _no_worse_than_a_guess(result, merged, costs)
         report(1.0, "done")
-    if projections is None:
-        _warn_of_suspects(result.partition, looks)
+    doubts = found.doubts + (of_class_sizes(totals[decided] / units) if points is None else [])
+    for doubt in doubts + (_suspects_in_use(result.partition, looks) if projections is None else []):
+        # The levels are `fit` and its decorator.
+        warnings.warn(doubt, FitWarning, stacklevel=3)
     return result
 
 
-def _warn(message: str, depth: int = 0) -> None:
-    # The levels are this function, `fit` and its decorator.
-    warnings.warn(message, stacklevel=4 + depth)
-
-
-def _axes(rows: Sample, projections: Any, points: Any, costs: FloatArray, suspects: np.ndarray) -> Axes:
-    if projections is not None:
-        return GivenAxes(unit_projections(projections, rows.n_features))
-    if points is None:
-        return FreeAxes(suspects)
+def _check_pilots(rows: Sample) -> None:
     if np.count_nonzero(rows.class_weights) < 2 or not (rows.points != rows.points[0]).any():
         raise ValueError(
             "points needs rows of at least two classes that differ, to learn where the points lie"
         )
-    if rows.total <= LEAST_PILOTS_PER_FEATURE * rows.n_features:
-        have, need = counted(round(rows.total), "row"), counted(rows.n_features, "feature")
-        _warn(f"too few pilots: {have} for {need}, so the fit is regularised; give more, or fewer taps", 1)
-    return GivenPoints(suspects, points, costs)
 
 
 def _no_worse_than_a_guess(result: FitResult, rows: Sample, costs: FloatArray) -> FitResult:
     """The search moves the wildest outliers in, and so may have seen them in other cells."""
-    p, worth = result.partition, result.counts * (costs / costs.max())
-    by_cell = worth.reshape(-1, len(costs))
-    if by_cell[np.arange(len(by_cell)), cell_classes(p)].sum() >= by_cell.sum(axis=0).max() * (1 - 1e-12):
+    p, counts = result.partition, result.counts.reshape(-1, len(costs))
+    labels, costs = cell_classes(p), costs / costs.max()
+    if counts[np.arange(len(counts)), labels] @ costs[labels] >= (rows.class_weights * costs).max() * (
+        1 - 1e-12
+    ):
         return result
-    return _verified(replaced(p, labels=p.classes[majority(worth)]), rows)
+    relabelled = replaced(p, labels=p.classes[majority(result.counts * costs)])
+    return _verified(relabelled, rows, result.cross_validated_error)
 
 
-def _warn_of_suspects(partition: Partition, looks: list[str | None]) -> None:
-    cutting = partition.projections[np.array(partition.shape) > 1]
-    for feature in np.flatnonzero(cutting.any(axis=0)):
-        if looks[feature]:
-            name = repr(partition.feature_names[feature]) if partition.feature_names else f"X[:, {feature}]"
-            risk = "so it may fail on later rows; leave the column out unless it is a measurement"
-            _warn(f"the model uses the column {name}, which looks like {looks[feature]}, {risk}", 1)
+def _suspects_in_use(partition: Partition, looks: list[str | None]) -> list[str]:
+    names, cutting = partition.feature_names, partition.projections[np.array(partition.shape) > 1]
+    return [
+        f"the model uses the column {repr(names[at]) if names else f'X[:, {at}]'}, which looks like "
+        f"{looks[at]}, so it may fail on later rows; leave the column out unless it is a measurement"
+        for at in np.flatnonzero(cutting.any(axis=0))
+        if looks[at]
+    ]
 
 
-def _verified(partition: Partition, rows: Sample) -> FitResult:
+def _verified(partition: Partition, rows: Sample, held_out: float | None) -> FitResult:
     cells = partition.assign(rows.points).astype(np.intp)
     wrong = cell_classes(partition)[cells] != rows.labels
     separable = not wrong.any() and bool(partition.contains(rows.points).all())
     error = float(rows.weights[wrong].sum()) / rows.total
-    return FitResult(partition, separable, error, frozen(tally(cells, partition.shape, rows)))
+    return FitResult(partition, separable, error, frozen(tally(cells, partition.shape, rows)), held_out)

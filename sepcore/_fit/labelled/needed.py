@@ -1,4 +1,4 @@
-"""Only the features that are needed: those that add no more than luck would get a weight of exactly 0."""
+"""Only the features that are needed: those that add no more than chance would get a weight of exactly 0."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from sepcore._fit.common.grids.problem import SEARCHED_ROWS
 from sepcore._fit.common.grids.sample import Sample, group_means, scatter
 from sepcore._fit.common.margins.widest import turned
 from sepcore._fit.common.progress import still_working
-from sepcore._fit.labelled.choice import luck
+from sepcore._fit.labelled.judge import paired_standard_error
 
 # How often a feature that adds nothing may seem to add something.
 FALSE_ALARMS = 0.002
@@ -71,14 +71,14 @@ def within_noise(grid: Grid, rows: Sample, suspects: np.ndarray) -> Grid:
     free = int(np.linalg.matrix_rank(grid.directions))
     faint = chdtri(free, FALSE_ALARMS)
     for order in (None, np.flatnonzero(suspects)):
-        # A surprise is what a feature's absence costs the fit. Without signal it is chi-squared.
+        # The Wald statistic is what a feature's absence costs the fit. Without signal it is chi-squared.
         trials, total, faintest_kept = [], 0.0, np.inf
         for _, change, directions in _eliminations(grid.directions / scales, covariance, order):
-            if (surprise := count * change * free / grid.n_axes) > faint:
-                faintest_kept = surprise
+            if (wald := count * change * free / grid.n_axes) > faint:
+                faintest_kept = wald
                 break
             trials.append(directions * scales)
-            total += surprise
+            total += wald
         dropped = free * len(trials)
         noise = total <= min(chdtri(max(dropped, 1), FALSE_ALARMS), 2 * dropped + HARMLESS * free * count)
         distinct = faintest_kept > DISTINCT * faint or count > ROWS_TO_TELL * sample.n_features
@@ -93,7 +93,7 @@ def within_noise(grid: Grid, rows: Sample, suspects: np.ndarray) -> Grid:
 
 def _is_as_good(trial: Grid, grid: Grid, sample: Sample) -> bool:
     rise = (trial.errors(sample) - grid.errors(sample)) / sample.total
-    return bool(trial.directions.any(axis=1).all()) and rise <= 2 * luck(trial, grid, sample)
+    return bool(trial.directions.any(axis=1).all()) and rise <= 2 * paired_standard_error(trial, grid, sample)
 
 
 def _noise_scales(grid: Grid, sample: Sample) -> np.ndarray:
@@ -167,7 +167,7 @@ def _narrowed(axis: Grid, points: np.ndarray, covariance: np.ndarray, only: np.n
             size //= 2
         else:
             queue, refusals, faintest_kept = queue[1:], refusals + 1, min(faintest_kept, loss / allowed)
-    # A loss of margin grows as the weight does, and a surprise as its square.
+    # A loss of margin grows as the weight does, and a Wald statistic as its square.
     distinct = faintest_kept**2 > DISTINCT or len(points) > ROWS_TO_TELL * len(covariance)
     return best if dropped and (distinct or only is not None) else None
 

@@ -1,124 +1,132 @@
-"""A fit in four stages: prepare, propose, choose, finish."""
+"""A fit in three stages: standardise, offer candidates to the judge, and finish the winner."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sepcore._base.checks import FloatArray
-from sepcore._fit.common.grids.coordinates import Standardiser
 from sepcore._fit.common.grids.gaps import has_gaps
 from sepcore._fit.common.grids.grid import Grid, Limits
-from sepcore._fit.common.grids.problem import SEARCHED_ROWS, Candidate, Problem, Proposer, prepare
+from sepcore._fit.common.grids.problem import Problem, prepare
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.margins import placing
 from sepcore._fit.common.progress import Report
-from sepcore._fit.labelled import needed
-from sepcore._fit.labelled.choice import choose
-from sepcore._fit.labelled.clusters import propose as clusters
-from sepcore._fit.labelled.smooth import propose as smooth
-from sepcore._fit.labelled.structure import propose as structure
+from sepcore._fit.labelled import doubts, needed
+from sepcore._fit.labelled.clusters.given import to_points
+from sepcore._fit.labelled.clusters.propose import Clusters
+from sepcore._fit.labelled.judge import Candidate, Finish, Freedom, Judge
+from sepcore._fit.labelled.smooth.propose import Smooth
+from sepcore._fit.labelled.structure.propose import from_search
+from sepcore._fit.labelled.structure.tree import from_tree
 
 
-class FreeAxes:
-    """The projections are to be found. The features marked in `suspects` may be dates or row numbers."""
+@dataclass(frozen=True)
+class Task:
+    """What the caller asks for. At most one of `projections` and `points` is given."""
 
-    proposers: tuple[Proposer, ...] = (
-        clusters.from_means,
-        structure.in_any_direction,
-        smooth.in_any_direction,
-    )
-
-    def __init__(self, suspects: np.ndarray) -> None:
-        self.suspects = suspects
-
-    def coordinates(self, rows: Sample) -> Sample:
-        return rows
-
-    def uncut(self, n_features: int) -> Grid:
-        return Grid.uncut(np.empty((0, n_features)))
-
-    def restore(self, chosen: Candidate, rows: Sample, standardiser: Standardiser) -> tuple[Grid, Grid]:
-        """The final grid, with only the features it needs, in standardised coordinates and in the user's."""
-        grid = chosen.grid
-        exact = not grid.errors(rows)
-        if chosen.wants_margin and (exact or has_gaps(grid, rows.head(SEARCHED_ROWS))):
-            grid, used = needed.within_margin(grid, rows, self.suspects)
-            grid = placing.widest(grid, rows, standardiser, used) if exact else grid
-        else:
-            grid = needed.within_noise(grid, rows, self.suspects)
-        grid = grid.oriented(standardiser.metric())
-        return grid, standardiser.restore(grid)
+    limits: Limits
+    suspects: np.ndarray  # which features may be dates or row numbers
+    costs: FloatArray
+    projections: FloatArray | None = None
+    points: FloatArray | None = None
 
 
-class GivenPoints(FreeAxes):
-    """The projections follow from where each class should lie. `costs` are those of the classes' errors."""
-
-    def __init__(self, suspects: np.ndarray, points: FloatArray, costs: FloatArray) -> None:
-        super().__init__(suspects)
-        self.proposers = (partial(clusters.to_points, points, costs),)
-
-
-class GivenAxes:
-    """The projections become the features, and no axis may turn or go."""
-
-    proposers = (structure.along_features, smooth.along_features)
-
-    def __init__(self, directions: FloatArray) -> None:
-        self.directions = directions
-
-    def coordinates(self, rows: Sample) -> Sample:
-        return rows.at(placing.project(rows.points, self.directions).T)
-
-    def uncut(self, n_features: int) -> Grid:
-        return Grid.uncut(np.eye(n_features))
-
-    def restore(self, chosen: Candidate, rows: Sample, standardiser: Standardiser) -> tuple[Grid, Grid]:
-        return chosen.grid, replace(standardiser.restore(chosen.grid), directions=self.directions)
+@dataclass(frozen=True)
+class Found:
+    grid: Grid  # labelled, with at least one axis, in the user's features
+    margins: FloatArray
+    error: float | None  # cross-validated
+    doubts: list[str]
 
 
-Axes = FreeAxes | GivenAxes
-
-
-def find_grid(
-    rows: Sample, axes: Axes, limits: Limits, rng: np.random.Generator, report: Report
-) -> tuple[Grid, FloatArray]:
-    """A labelled grid with at least one axis, in the coordinates of the canonical `rows`, and its margins."""
-    standard, standardiser = prepare(axes.coordinates(rows))
-    candidates = propose(Problem(standard, limits, rng, report, standardiser.spread), axes.proposers)
-    # A doubtful rule must do as well on the rows as the one with no cuts.
-    constant = axes.uncut(standard.n_features).labelled(standard)
-    errors = constant.errors(standard)
-    candidates = [each for each in candidates if each.certain or each.grid.errors(standard) <= errors]
-    chosen = (
-        choose(candidates, standard) if candidates else Candidate(constant, errors / standard.total, False)
-    )
-    if not chosen.grid.n_axes:
-        return Grid(np.eye(1, rows.n_features), (np.empty(0),), np.array([chosen.grid.labels])), np.ones(1)
+def find_grid(rows: Sample, task: Task, rng: np.random.Generator, report: Report) -> Found:
+    turning = task.projections is None
+    given = rows if task.projections is None else rows.at(placing.project(rows.points, task.projections).T)
+    standard, standardiser = prepare(given)
+    problem = Problem(standard, task.limits, rng, report, standardiser)
+    error: float | None
+    if task.points is not None:
+        grid, error = to_points(problem, task.points, task.costs)
+        finish, found_doubts = Finish.DROP_NOISE, doubts.of_points(problem, error)
+    else:
+        judge = Judge(standard, rng)
+        chosen, clusters = select(problem, judge, turning)
+        found_doubts = doubts.of_rule(
+            problem, judge, chosen, clusters, lambda free: select(free, judge, turning)[0]
+        )
+        grid, finish = _within_rows(chosen.rule, standard), chosen.finish
+        error = doubts.cross_validated_error(judge, chosen)
     report(0.9, "widening the margin")
-    return finish(chosen, axes, rows, standard, standardiser)
-
-
-def propose(problem: Problem, proposers: tuple[Proposer, ...]) -> list[Candidate]:
-    """Ask each proposer in turn until one is certain, unless there is nothing to cut."""
-    candidates: list[Candidate] = []
-    if problem.rows.n_classes > 1 and problem.limits.cells > 1 and problem.sample.points.any():
-        for proposer in proposers:
-            candidates += proposer(problem, min((c.expected_error for c in candidates), default=np.inf))
-            if any(candidate.certain for candidate in candidates):
-                break
-    return candidates
-
-
-def finish(
-    chosen: Candidate, axes: Axes, rows: Sample, standard: Sample, standardiser: Standardiser
-) -> tuple[Grid, FloatArray]:
-    """Drop needless features, widen the margin, and measure the margins in the user's own features."""
-    grid, restored = axes.restore(chosen, standard, standardiser)
-    exact = grid.errors(standard) == 0
-    widen = exact and chosen.wants_margin
+    if turning:
+        grid = grid.without_idle_axes()
+        if not grid.n_axes:
+            uncut = Grid(np.eye(1, rows.n_features), (np.empty(0),), np.array([grid.labels]))
+            return Found(uncut, np.ones(1), error, found_doubts)
+        grid = _only_needed(grid, finish, problem, task.suspects).oriented(standardiser.metric())
+    restored = standardiser.restore(grid)
+    restored = restored if task.projections is None else replace(restored, directions=task.projections)
+    exact, intervals = grid.errors(standard) == 0, placing.intervals_of(grid, standard.points)
+    del standard, problem, given
     projected = placing.project(rows.points, restored.directions)
-    grid = placing.placed(restored, placing.intervals_of(grid, standard.points), projected, widen)
-    return grid, placing.margins(grid, rows, projected, exact)
+    grid = placing.placed(restored, intervals, projected, exact and finish != Finish.DROP_NOISE)
+    return Found(grid, placing.margins(grid, rows, projected, exact), error, found_doubts)
+
+
+def select(problem: Problem, judge: Judge, turning: bool) -> tuple[Candidate, Clusters | None]:
+    """Offer the kinds of rule in turn, the simplest first, until nothing is left to find."""
+    rows = problem.rows
+    uncut = Grid.uncut(np.eye(0 if turning else rows.n_features, rows.n_features))
+    constant = Candidate(uncut.labelled(rows), uncut.labelled, 0, Freedom.NONE)
+    judge.best = None
+    if rows.n_classes == 1 or problem.limits.cells == 1 or not problem.sample.points.any():
+        return constant, None
+    problem.report(0.05, "looking for clusters")
+    clusters = Clusters(problem)
+    smooth = Smooth(problem, clusters.model)
+    # Means that differ beyond chance give a better rule than a guess, even if too few rows show it.
+    for candidate in clusters.candidates(judge) if turning else ():
+        judge.offer(candidate)
+    if judge.best is None or judge.best.rule.errors(rows) > constant.rule.errors(rows):
+        judge.best = constant
+
+    def is_open() -> bool:
+        return not (judge.best and judge.best.exhaustive) and not judge.is_unbeatable()
+
+    if not judge.is_unbeatable():
+        problem.report(0.15, "trying the features' own axes")
+        judge.offer(from_tree(problem, every_axis=not turning))
+    if is_open() and (not clusters.look_gaussian or smooth.is_curved):
+        judge.offer(from_search(problem, turning))
+    # Along one feature the search has tried every way to cut.
+    if is_open() and (rows.n_features > 1 or judge.best is constant):
+        judge.offer(smooth.candidate(judge, turning))
+    return judge.best, clusters
+
+
+def _within_rows(grid: Grid, rows: Sample) -> Grid:
+    """Without the cuts that have no row beyond them, or the same labels on both sides."""
+    assert grid.labels is not None
+    labels, all_cuts = grid.labels, []
+    for axis, (direction, cuts) in enumerate(zip(grid.directions, grid.cuts, strict=True)):
+        z = rows.points @ direction
+        first, last = np.searchsorted(cuts, [z.min(), z.max()], "right")
+        labels = labels.take(np.arange(first, last + 1), axis)
+        all_cuts.append(cuts[first:last])
+    for axis, cuts in enumerate(all_cuts):
+        parting = np.moveaxis(np.diff(labels, axis=axis), axis, 0).any(axis=tuple(range(1, labels.ndim)))
+        labels, all_cuts[axis] = labels.compress(np.append(True, parting), axis), cuts[parting]
+    return Grid(grid.directions, tuple(all_cuts), labels)
+
+
+def _only_needed(grid: Grid, finish: Finish, problem: Problem, suspects: np.ndarray) -> Grid:
+    """Drop needless features, and widen the margin if there is one."""
+    rows = problem.rows
+    if finish == Finish.AS_IT_IS:
+        return grid
+    exact = not grid.errors(rows)
+    if finish == Finish.WIDEST_MARGIN and (exact or has_gaps(grid, problem.sample)):
+        grid, used = needed.within_margin(grid, rows, suspects)
+        return placing.widest(grid, rows, problem.standardiser, used) if exact else grid
+    return needed.within_noise(grid, rows, suspects)

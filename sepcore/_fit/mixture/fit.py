@@ -38,8 +38,8 @@ def fit_mixture(
     labels: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     *,
-    max_projections: int = 4,
-    max_cells: int = 4096,
+    max_projections: int | None = None,
+    max_cells: int | None = None,
     progress: bool | Report = False,
 ) -> Partition:
     """Find the partition with the least `mixture_error`.
@@ -52,8 +52,7 @@ def fit_mixture(
     ----------
     means, covariances, labels, weights
         As for `mixture_error`: a `Mixture`, or its arrays.
-    max_projections : int
-    max_cells : int
+    max_projections, max_cells : int, optional
     progress : bool or callable
         As for `fit`.
 

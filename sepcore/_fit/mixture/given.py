@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sepcore._base.checks import FloatArray
+from sepcore._base.units import Units
 from sepcore._model.base import replaced
 from sepcore._model.components import Components, as_components
 from sepcore._model.mixture import Mixture
@@ -22,6 +23,8 @@ class Given:
     components: Components
     basis: FloatArray | None = None
     feature_names: tuple[str, ...] | None = None
+    feature_range: FloatArray | None = None
+    units: Units | None = None
 
     def from_features(self, p: Partition) -> Partition:
         """`p` as a partition of what the components describe."""
@@ -46,12 +49,19 @@ class Given:
                 f"p.projections[{kept[shape[1]] - shape[1]}] is no combination of the mixture's projections, "
                 "so the mixture does not say how rows fall along it"
             )
-        return replaced(p, projections=mixing[shape[1] :], feature_names=None)
+        return replaced(p, projections=mixing[shape[1] :], feature_names=None, feature_range=None, units=None)
 
     def to_features(self, p: Partition) -> Partition:
         """The reverse, with projections of length one."""
+        memory = {
+            "feature_names": self.feature_names,
+            "feature_range": self.feature_range,
+            "units": self.units,
+        }
         if self.basis is None:
-            return replaced(p, feature_names=self.feature_names)
+            if self.feature_range is None:
+                memory["feature_range"] = _usual_range(self.components)
+            return replaced(p, **memory)
         projections = p.projections @ self.basis
         lengths = np.hypot.reduce(projections, axis=1, initial=0)
         return replaced(
@@ -59,8 +69,15 @@ class Given:
             projections=projections / lengths[:, None],
             boundaries=list(map(np.divide, p.boundaries, lengths)),
             margin=p.margin / lengths,
-            feature_names=self.feature_names,
+            **memory,
         )
+
+
+def _usual_range(given: Components) -> FloatArray:
+    """Where a million rows would lie: within five standard deviations of the means."""
+    kept = given.weights > 0
+    reach = 5 * np.sqrt(np.abs(np.diagonal(given.covariances, axis1=1, axis2=2)[kept]))
+    return np.column_stack([(given.means[kept] - reach).min(axis=0), (given.means[kept] + reach).max(axis=0)])
 
 
 def as_given(means: Any, covariances: Any, labels: Any, weights: Any) -> Given:
@@ -74,9 +91,9 @@ def as_given(means: Any, covariances: Any, labels: Any, weights: Any) -> Given:
     m = means
     components = Components(m.means, m.covariances, m.labels, m.weights)
     if m.projections is None:
-        return Given(components, None, m.feature_names)
+        return Given(components, None, m.feature_names, m.feature_range, m.units)
     # No row leaves the span of dependent projections, so what the components put outside it is dropped.
     kept, mixing = independent_rows(m.projections)
     inward = np.linalg.pinv(mixing)
     within = replace(components, means=m.means @ inward.T, covariances=inward @ m.covariances @ inward.T)
-    return Given(within, m.projections[kept], m.feature_names)
+    return Given(within, m.projections[kept], m.feature_names, m.feature_range, m.units)

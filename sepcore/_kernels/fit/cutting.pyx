@@ -1,6 +1,6 @@
 """Where to cut an axis, and which axes explain the labels together."""
 
-from libc.math cimport INFINITY, lgamma
+from libc.math cimport INFINITY, fabs, lgamma
 from libc.string cimport memset
 
 import numpy as np
@@ -115,6 +115,46 @@ def cheapest_cuts(IntervalCost cost not None, double penalty):
     return np.array(starts[1:], np.intp)
 
 
+def split_gains(
+    const double[:, ::1] columns, const Py_ssize_t[:, ::1] order, const int[::1] labels,
+    const double[::1] weights, Py_ssize_t n_classes, double tie,
+    double prior, const double[::1] class_table, const double[::1] cell_table,
+):
+    """The nats that a cut in each gap saves on the labels of some rows; −∞ where the values are tied.
+
+    order[f] sorts the rows by columns[f]. The cost, the prior and the tables are those of `DirichletCost`.
+    """
+    cdef Py_ssize_t n_rows = order.shape[1]
+    cdef double[:, ::1] gains = np.zeros((order.shape[0], n_rows - 1))
+    # Each class's count so far, beside its share of the cost.
+    cdef double[:, ::1] classes = np.empty((n_classes, 2))
+    cdef Py_ssize_t feature, backwards, step, place, row
+    cdef double total, terms, cost = 0, low, high
+    cdef double* entry
+    with nogil:
+        for feature in range(order.shape[0]):
+            for backwards in range(2):
+                memset(&classes[0, 0], 0, 2 * n_classes * sizeof(double))
+                total = terms = 0
+                for step in range(n_rows):
+                    place = n_rows - 1 - step if backwards else step
+                    row = order[feature, place]
+                    entry = &classes[labels[row], 0]
+                    entry[0] += weights[row]
+                    total += weights[row]
+                    terms -= entry[1]
+                    entry[1] = rising(class_table, prior, entry[0])
+                    terms += entry[1]
+                    cost = rising(cell_table, prior * n_classes, total) - terms
+                    if step < n_rows - 1:
+                        gains[feature, place - backwards] -= cost
+            high = columns[feature, order[feature, 0]]
+            for place in range(n_rows - 1):
+                low, high = high, columns[feature, order[feature, place + 1]]
+                gains[feature, place] += cost if high - low > tie * (1 + fabs(high)) else -INFINITY
+    return np.asarray(gains)
+
+
 def agreements(
     const unsigned char[:, ::1] ranks, const Py_ssize_t[:, ::1] tuples, const Py_ssize_t[::1] bits,
     const int[::1] labels,
@@ -163,6 +203,17 @@ def locate(const double[::1] cuts, const double[::1] z):
                     span -= half
                 intervals[row] = base + (cuts[base] <= z[row])
     return np.asarray(intervals)
+
+
+def add_to_groups(
+    const Py_ssize_t[::1] groups, const double[::1] weights, const double[:, :] points, double[:, ::1] sums
+):
+    """Add each weighted point to the row of `sums` that its group names."""
+    cdef Py_ssize_t row, column
+    with nogil:
+        for row in range(points.shape[0]):
+            for column in range(points.shape[1]):
+                sums[groups[row], column] += weights[row] * points[row, column]
 
 
 def interval_extremes(const double[::1] z, const Py_ssize_t[::1] intervals, Py_ssize_t n_intervals):

@@ -7,7 +7,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
-from sepcore import fit, make_separable
+from sepcore import FitWarning, fit, make_separable
 
 
 def planted(shape, n_features, n_classes, n_rows=4000, seed=0):
@@ -146,9 +146,10 @@ def test_hundreds_of_slabs_along_a_given_projection():
 
 
 @pytest.mark.parametrize(("axes", "cells"), [(1, 4096), (4, 6), (2, 1)])
-def test_limits_are_kept(axes, cells):
+def test_limits_are_kept_and_named_if_they_spoil_the_answer(axes, cells):
     X, y, *_ = planted((4, 4), 3, 3, 600)
-    p = fit(X, y, max_projections=axes, max_cells=cells).partition
+    with pytest.warns(FitWarning, match="2 projections and 16 cells would leave 0.0%"):
+        p = fit(X, y, max_projections=axes, max_cells=cells).partition
     assert len(p.shape) <= axes and p.labels.size <= cells
 
 
@@ -175,10 +176,9 @@ def test_a_weight_is_a_repeated_row_in_any_order():
     np.testing.assert_array_equal(weighted.counts, repeated.counts)
 
 
-def test_weights_that_sum_to_one_warn_and_still_fit():
+def test_weights_that_sum_to_one_give_the_same_fit():
     X, y, *_ = planted(4, 3, 4, 400)
-    with pytest.warns(UserWarning, match="averages under 1"):
-        assert fit(X, y, sample_weight=np.full(400, 1 / 400)).partition.shape == (4,)
+    assert fit(X, y, sample_weight=np.full(400, 1 / 400)).partition == fit(X, y).partition
 
 
 def test_progress(capsys):

@@ -35,7 +35,7 @@ def test_two_rows_at_any_scale_are_cut_in_the_middle(pair):
 def test_float32_cannot_hold_a_step_of_one_second_in_a_timestamp(tmp_path):
     net = sepcore.build_network(fit([[1.7e9], [1.7e9 + 1]], [0, 1]).partition)
     with pytest.warns(UserWarning, match="float32"):
-        sepcore.export.to_onnx(net, tmp_path / "model.onnx", max_abs=2e9)
+        sepcore.export.to_onnx(net, tmp_path / "model.onnx", dtype="float32", max_abs=2e9)
 
 
 @pytest.mark.parametrize("low", [0.0, 1.0, -1e300, 1e-310])

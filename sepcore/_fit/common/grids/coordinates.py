@@ -8,6 +8,7 @@ import numpy as np
 
 from sepcore._fit.common.grids.grid import Grid
 from sepcore._fit.common.grids.sample import Sample, group_means, scatter
+from sepcore._fit.common.regression import principal_axes
 
 # A value further than this many spreads from its column's centre is moved in, so that squares stay finite.
 FARTHEST = 1e15
@@ -52,6 +53,11 @@ class Standardiser:
         points[:, np.isinf(self.spread)] = 0
         return sample.at(np.clip(points, -FARTHEST, FARTHEST, out=points))
 
+    def resolution(self) -> float:
+        """A spread of standardised rows that is safely more than their rounding to float64."""
+        with np.errstate(over="ignore"):
+            return float(min(1e-12 * (1 + np.max(np.abs(self.centre) / self.spread)), NULL_VARIANCE**0.5))
+
     def metric(self) -> np.ndarray:
         """What turns a direction's standardised weights into the user's, up to one common factor."""
         return self.spread.min() / self.spread
@@ -78,15 +84,18 @@ def inlier_weights(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return weights * (limit / np.maximum(squares, limit))
 
 
-def whitening(sample: Sample) -> np.ndarray:
-    """A matrix (d, rank) after which standardised rows, heavy tails aside, have unit covariance."""
+def whitening(sample: Sample, resolution: float = NULL_VARIANCE**0.5) -> np.ndarray:
+    """A matrix (d, rank) after which standardised rows, heavy tails aside, have unit covariance.
+
+    Directions whose spread is under `resolution` times the widest are dropped.
+    """
     matrix = _promising_subspace(sample)
     points = sample.points @ matrix
     weights = inlier_weights(points, sample.weights)
     for _ in range(4):
         points = points - np.average(points, axis=0, weights=weights)
-        variances, axes = np.linalg.eigh(scatter(points, weights))
-        kept = variances > NULL_VARIANCE * variances.max(initial=0)
+        variances, axes = principal_axes(points.T * np.sqrt(weights / weights.sum()))
+        kept = variances > resolution**2 * variances.max(initial=0)
         step = axes[:, kept] / np.sqrt(variances[kept])
         matrix, points = matrix @ step, points @ step
         earlier, weights = weights, inlier_weights(points, sample.weights)

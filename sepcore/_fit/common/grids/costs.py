@@ -59,10 +59,16 @@ class LabelCost:
     def of_bins(
         self, order: np.ndarray, edges: np.ndarray, groups: np.ndarray, n_groups: int
     ) -> IntervalCost:
-        rows, tables = self.sample, map(_log_rising_factorials, (self.prior, PRIOR_PER_CELL))
+        rows, tables = self.sample, dirichlet_tables(self.sample.n_classes)
         return DirichletCost(
-            order, edges, groups, rows.labels, rows.weights, n_groups, rows.n_classes, self.prior, *tables
+            order, edges, groups, rows.labels, rows.weights, n_groups, rows.n_classes, *tables
         )
+
+
+def dirichlet_tables(n_classes: int) -> tuple[float, np.ndarray, np.ndarray]:
+    """Each class's prior, and the kernels' tables for a class and for a cell."""
+    prior = PRIOR_PER_CELL / n_classes
+    return prior, _log_rising_factorials(prior), _log_rising_factorials(PRIOR_PER_CELL)
 
 
 @functools.lru_cache(maxsize=8)

@@ -6,6 +6,7 @@ A few hundred rows cannot fill thousands of cells, but the model can label any n
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,7 +51,13 @@ def from_soft_labels(points: np.ndarray, probabilities: np.ndarray) -> Sample:
     return Sample(points, labels, weights / weights.mean(), top.shape[1])
 
 
+def _supported(limits: Limits, sample: Sample) -> Limits:
+    """A cell needs about six rows for its label."""
+    return replace(limits, cells=min(limits.cells, max(len(sample) // 6, 2)))
+
+
 def imitate_along_features(sample: Sample, limits: Limits) -> Grid:
+    limits = _supported(limits, sample)
     size = max(int(min(limits.cells, 256) ** (1 / sample.n_features)), 1)
     grid = quantile_grid(np.eye(sample.n_features), (size,) * sample.n_features, sample)
     return _finished(recut_all(grid, LabelCost(sample), limits.cells, ROUGH_GAPS), sample, limits, _recut)
@@ -58,14 +65,15 @@ def imitate_along_features(sample: Sample, limits: Limits) -> Grid:
 
 def imitate(sample: Sample, hints: np.ndarray, limits: Limits, rng: np.random.Generator) -> Grid:
     """A grid for rows made by `from_soft_labels`; `hints` are directions that are likely to be of use."""
+    limits = _supported(limits, sample)
     matrix = whitening(sample.take(slice(GROWN_ROWS)))
     sample = sample.at(sample.points @ matrix)
     inverse = np.linalg.pinv(matrix)
     pool = unit(np.vstack([hints, np.eye(len(matrix))]) @ inverse.T)
     grids = [_grown(sample.take(slice(GROWN_ROWS)), pool, limits)]
-    if sample.n_features > limits.axes:
+    if sample.n_features > (width := min(limits.axes, 4)):
         # Growing is greedy, and overlooks directions that are of use only together.
-        basis = bottleneck(sample, limits.axes, rng)
+        basis = bottleneck(sample, width, rng)
         narrow = sample.take(slice(2 * GROWN_ROWS))
         grids.append(_grown(narrow.at(narrow.points @ basis), unit(pool @ basis), limits).before(basis))
     grids = [_finished(grid, sample, limits, _turn) for grid in grids]

@@ -20,11 +20,13 @@ SATURATED = 9.0
 MOST_ROWS = 20_000
 
 
-def polish(grid: Grid, sample: Sample, steps: int = 6) -> Grid:
-    grid = grid.labelled(sample)
+def polish(
+    grid: Grid, sample: Sample, steps: int = 6, ridge: float | None = None, relabel: bool = True
+) -> Grid:
+    grid = grid.labelled(sample) if relabel else grid
     for axis in range(grid.n_axes):
         if len(grid.cuts[axis]):
-            grid = _polish_axis(grid, axis, sample, steps)
+            grid = _polish_axis(grid, axis, sample, steps, ridge or RIDGE)
     return grid
 
 
@@ -32,7 +34,7 @@ def _loss(logits: np.ndarray, weights: np.ndarray, stray: float) -> float:
     return -float(weights @ np.log(stray + (1 - 2 * stray) * expit(logits)))
 
 
-def _polish_axis(grid: Grid, axis: int, sample: Sample, steps: int) -> Grid:
+def _polish_axis(grid: Grid, axis: int, sample: Sample, steps: int, ridge: float) -> Grid:
     projected = grid.project(sample.points)
     nearest, side = sides(grid, axis, projected, sample.labels)
     rows = np.flatnonzero(side)
@@ -41,7 +43,9 @@ def _polish_axis(grid: Grid, axis: int, sample: Sample, steps: int) -> Grid:
     distances = side[rows] * (projected[axis, rows] - grid.cuts[axis][nearest[rows]])
     sharpness, stray = _first_guess(distances[:2000], sample.weights[rows[:2000]])
     rows = rows[np.abs(distances) * sharpness < 4 * SATURATED][:MOST_ROWS]
-    model = _SoftCuts(sample.take(rows), nearest[rows], side[rows], stray)
+    if not len(rows):
+        return grid
+    model = _SoftCuts(sample.take(rows), nearest[rows], side[rows], stray, ridge)
     direction, cuts = model.fit(sharpness * grid.directions[axis], sharpness * grid.cuts[axis], steps)
     length = np.linalg.norm(direction)
     if not length > 0:
@@ -61,8 +65,10 @@ def _first_guess(distances: np.ndarray, weights: np.ndarray) -> tuple[float, flo
 class _SoftCuts:
     """Rows, each tied to one side of one cut. The length of a direction is its sharpness."""
 
-    def __init__(self, sample: Sample, nearest: np.ndarray, side: np.ndarray, stray: float) -> None:
-        self.points, self.weights = sample.points, sample.weights
+    def __init__(
+        self, sample: Sample, nearest: np.ndarray, side: np.ndarray, stray: float, ridge: float
+    ) -> None:
+        self.points, self.weights, self.ridge = sample.points, sample.weights, ridge
         self.nearest, self.side, self.stray = nearest, side.astype(float), stray
 
     def fit(self, direction: np.ndarray, cuts: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +90,7 @@ class _SoftCuts:
 
     def _evaluate(self, direction: np.ndarray, cuts: np.ndarray) -> tuple[np.ndarray, float]:
         logits = self.side * (self.points @ direction - cuts[self.nearest])
-        return logits, _loss(logits, self.weights, self.stray) + RIDGE * (direction @ direction) / 2
+        return logits, _loss(logits, self.weights, self.stray) + self.ridge * (direction @ direction) / 2
 
     def _newton_step(self, direction: np.ndarray, n_cuts: int, logits: np.ndarray) -> tuple[np.ndarray, ...]:
         rows = np.flatnonzero(np.abs(logits) < SATURATED)
@@ -99,6 +105,6 @@ class _SoftCuts:
         means = group_sums(nearest, n_cuts, stiffness, points) / cut_stiffness[:, None]
         scaled = points * np.sqrt(stiffness)[:, None]
         hessian = scaled.T @ scaled - (means.T * cut_stiffness) @ means
-        hessian[np.diag_indices_from(hessian)] += RIDGE + 1e-9 * np.trace(hessian)
-        turn = np.linalg.solve(hessian, pull @ points - cut_pull @ means - RIDGE * direction)
+        hessian[np.diag_indices_from(hessian)] += self.ridge + 1e-9 * np.trace(hessian)
+        turn = np.linalg.solve(hessian, pull @ points - cut_pull @ means - self.ridge * direction)
         return turn, means @ turn - cut_pull / cut_stiffness

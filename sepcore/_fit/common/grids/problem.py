@@ -1,23 +1,29 @@
-"""What a proposer is given, and what it returns."""
+"""What a learner of grids is given."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from sepcore._base.once import cached_property
 from sepcore._fit.common.grids.coordinates import Standardiser
-from sepcore._fit.common.grids.grid import Grid, Limits
+from sepcore._fit.common.grids.grid import Limits
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.progress import Report
-from sepcore._fit.common.weights import LEAST_COST, MOST_COUNTED
+from sepcore._fit.common.weights import as_counts
 
-# Directions and models are sought on this many rows, so that their time does not grow with the data.
-SEARCHED_ROWS = 8000
-# So few rows cannot show that their labels are noise, and are taken at their word.
+# Directions are sought on so many rows, so that the time does not grow with the data. Cheaper steps take up
+# to the most.
+SEARCHED_ROWS, MOST_ROWS = 8000, 2**18
+# So few rows cannot show that their labels are noise, and are fitted as they are.
 FEW_ROWS = 16
+# With this many rows for each fitted number, chance has little say in a rule.
+ROWS_PER_PARAMETER = 40
+# Nats by which a rule must beat the class frequencies before the labels count as more than noise.
+LEAST_EVIDENCE = 5.0
+# A larger rule is not worth its size unless it saves this share of the errors.
+NEGLIGIBLE = 0.03
 
 
 @dataclass(frozen=True)
@@ -26,29 +32,24 @@ class Problem:
     limits: Limits
     rng: np.random.Generator
     report: Report
-    units: np.ndarray  # each feature's spread before it was standardised
+    standardiser: Standardiser
 
     @cached_property
     def sample(self) -> Sample:
         return self.rows.head(SEARCHED_ROWS)
 
+    @cached_property
+    def larger_sample(self) -> Sample:
+        return self.rows.head(max(min(MOST_ROWS, 4 * MOST_ROWS // self.rows.n_features), 2 * SEARCHED_ROWS))
 
-@dataclass(frozen=True)
-class Candidate:
-    grid: Grid  # labelled, in the coordinates of the problem's rows
-    expected_error: float  # on new rows
-    wants_margin: bool  # if it has no error, the widest margin would serve it better than where it is
-    certain: bool = False  # nothing is left to find, so no later proposer is asked
-
-
-# The number is the least expected error so far: a proposer may skip work that cannot beat it.
-Proposer = Callable[[Problem, float], Iterable[Candidate]]
+    def on(self, rows: Sample) -> Problem:
+        """The same task on other rows, in silence."""
+        return replace(self, rows=rows, report=lambda *_: None)
 
 
 def prepare(rows: Sample) -> tuple[Sample, Standardiser]:
-    """Standardise. Whole weights count repeated rows; others only compare them, so they are to average 1."""
-    counts = (rows.weights == np.rint(rows.weights)).all() and rows.total < MOST_COUNTED
-    if rows.sightings is None and not counts:
-        rows = replace(rows, weights=np.maximum(rows.weights / rows.weights.mean(), LEAST_COST))
+    """Standardise the rows, and make their weights count rows."""
+    if rows.counts is None:
+        rows = replace(rows, weights=np.maximum(as_counts(rows.weights), 1e-12))
     standardiser = Standardiser.of(rows.head(SEARCHED_ROWS))
     return standardiser.apply(rows), standardiser

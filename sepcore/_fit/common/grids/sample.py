@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+
+from sepcore._base.once import cached_property
+from sepcore._kernels.fit.cutting import add_to_groups
 
 BLOCK_ROWS = 4096
 # A draw keeps this many rows of each class, enough to place its cell.
@@ -19,14 +20,14 @@ CLASHES = 0.02
 class Sample:
     """Rows (n, d), the number of each row's class, and positive weights: what an error on each row costs.
 
-    `sightings` say how often each row was seen, where that is not its weight. Both have the same total.
+    `counts` say how often each row was seen, where that is not its weight. Both have the same total.
     """
 
     points: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
     n_classes: int
-    sightings: np.ndarray | None = None
+    counts: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -44,18 +45,18 @@ class Sample:
         return np.bincount(self.labels, self.weights, self.n_classes)
 
     @property
-    def sighted(self) -> Sample:
-        """The rows as evidence: weighted by their sightings, whatever they cost."""
-        return self if self.sightings is None else replace(self, weights=self.sightings, sightings=None)
+    def counted(self) -> Sample:
+        """The rows as evidence: weighted by their counts, whatever they cost."""
+        return self if self.counts is None else replace(self, weights=self.counts, counts=None)
 
     @cached_property
     def effective_rows(self) -> float:
         """So many rows of equal cost would measure an error rate as well (Kish's effective sample size)."""
-        return self.total**2 / float(np.sum(self.weights**2 / self.sighted.weights))
+        return self.total**2 / float(np.sum(self.weights**2 / self.counted.weights))
 
     def take(self, rows: np.ndarray | slice) -> Sample:
-        sightings = None if self.sightings is None else self.sightings[rows]
-        return Sample(self.points[rows], self.labels[rows], self.weights[rows], self.n_classes, sightings)
+        counts = None if self.counts is None else self.counts[rows]
+        return Sample(self.points[rows], self.labels[rows], self.weights[rows], self.n_classes, counts)
 
     def at(self, points: np.ndarray) -> Sample:
         """The same rows in other coordinates."""
@@ -66,9 +67,9 @@ class Sample:
         if len(self) <= size:
             return self
         chosen = np.arange(len(self)) < size
-        chosen[self.sighted.weights > 4 * self.total / size] = True
+        chosen[self.counted.weights > 4 * self.total / size] = True
         quotas = np.full(self.n_classes, ROWS_PER_RARE_CLASS)
-        if self.sightings is not None:
+        if self.counts is not None:
             # A rare class that costs much needs its share of the rows as well.
             quotas = np.maximum(quotas, size / 2 * self.class_weights / self.total)
         seen = np.bincount(self.labels[:size], minlength=self.n_classes)
@@ -77,16 +78,26 @@ class Sample:
         place_in_class = np.arange(len(rare)) - np.searchsorted(self.labels[rare], self.labels[rare])
         chosen[rare[place_in_class < quotas[self.labels[rare]]]] = True
         drawn = self.take(np.flatnonzero(chosen))
-        if self.sightings is None:
+        if self.counts is None:
             return drawn
         factors = self.class_weights[drawn.labels] / drawn.class_weights[drawn.labels]
-        return replace(drawn, weights=drawn.weights * factors * (drawn.sighted.total / self.total))
+        return replace(drawn, weights=drawn.weights * factors * (drawn.counted.total / self.total))
 
 
 def group_sums(groups: np.ndarray, n_groups: int, weights: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The weighted sum of the points of each group, shape (n_groups, d)."""
-    members = sparse.csc_array((weights, groups, np.arange(len(groups) + 1)), shape=(n_groups, len(groups)))
-    return members @ points
+    if not len(groups) == len(weights) == len(points) or (
+        len(groups) and not 0 <= groups.min() <= groups.max() < n_groups
+    ):
+        raise IndexError("each point needs a weight, and a group that exists")
+    sums = np.zeros((n_groups, points.shape[1]))
+    add_to_groups(
+        np.ascontiguousarray(groups, np.intp),
+        np.ascontiguousarray(weights, float),
+        np.asarray(points, float),
+        sums,
+    )
+    return sums.astype(np.result_type(weights, points), copy=False)
 
 
 def group_means(groups: np.ndarray, n_groups: int, weights: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -156,13 +167,13 @@ def unmerged(sample: Sample, rng: np.random.Generator, most_rows: int = 4000) ->
 
     Holding out such a row with all its repeats would leave only the rival label to learn from.
     """
-    seen = sample.sighted
+    seen = sample.counted
     if clashing_share(seen) < CLASHES:
         return sample
     repeats = np.rint(seen.weights * min(1, max(most_rows, len(sample)) / seen.total)).clip(1).astype(int)
     rows = rng.permutation(np.repeat(np.arange(len(sample)), repeats))
-    sightings = None if sample.sightings is None else sample.sightings / repeats
-    return replace(sample, weights=sample.weights / repeats, sightings=sightings).take(rows)
+    counts = None if sample.counts is None else sample.counts / repeats
+    return replace(sample, weights=sample.weights / repeats, counts=counts).take(rows)
 
 
 def clashing_share(sample: Sample) -> float:

@@ -5,20 +5,18 @@ Means that line up share their rows. Five rows place one mean poorly, and a whol
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtri
 
 from sepcore._fit.common.grids.sample import Sample, group_means, unit
 from sepcore._fit.labelled.clusters.nearest import bordering_pairs, facing_pairs
-from sepcore._fit.labelled.clusters.regression import Ridge
+from sepcore._fit.labelled.clusters.residuals import FALSE_ALARMS
 
 # A direction counts if the means vary along it by this share of the variance within a class.
 LEAST_SIGNAL = 0.5
-# The noise is taken to be at least this share of the rows' variance, so that clean rows have some.
-LEAST_NOISE = 1e-4
 # Steps between neighbours within this cosine run along one axis.
 ALIGNED = 0.94
 # Neighbours face each other clearly; the diagonals of a square, at best, only just.
@@ -27,8 +25,6 @@ CLEARANCE = 0.01
 SAME_PLACE = 0.35
 # Levels explain the means only if these fill this share of their cells.
 LEAST_FILLED = 0.6
-# A full rectangle is sought at this many angles, and the means may stray from it by this share of a step.
-N_ANGLES, STRAYING = 90, 0.25
 
 
 @dataclass(frozen=True)
@@ -36,6 +32,14 @@ class Layout:
     points: np.ndarray  # one for each class
     pairs: np.ndarray  # of classes that need a border
     levels: np.ndarray | None = None  # each class's level on each axis, if they lie in levels
+
+    def fits(self, held_out: Sample) -> bool:
+        """Do the class means of rows, which a map has taken near the points, lie there but for chance?"""
+        means = group_means(held_out.labels, held_out.n_classes, held_out.weights, held_out.points)
+        misfit = held_out.class_weights @ ((means - self.points) ** 2).sum(axis=1)
+        squares = held_out.weights @ ((held_out.points - means[held_out.labels]) ** 2).sum(axis=1)
+        noise = squares / max(held_out.total - len(means), 1) / means.shape[1]
+        return bool(misfit <= chdtri(means.size, FALSE_ALARMS) * noise + 1e-12)
 
     def as_found(self, held_out: Sample) -> Layout:
         """With each level moved to the mean of its rows, which a map has taken near the points."""
@@ -47,29 +51,19 @@ class Layout:
         return Layout(np.hstack(places), self.pairs, self.levels)
 
 
-def discriminant_means(sample: Sample, ridge: Ridge, most: int) -> np.ndarray:
-    """The class means along up to `most` directions that part them, best first, in units of the noise."""
-    # With few rows for each feature, the faintest principal axes would part any labels.
-    damping = 0.01 * (sample.n_features / len(sample)) ** 2 * ridge.variances.mean()
-    damping *= len(sample) > sample.n_classes
-    means = group_means(sample.labels, sample.n_classes, sample.weights, ridge.scores)
-    scales = 1 / np.sqrt(ridge.variances + damping)
-    roots = np.sqrt(sample.class_weights / sample.total)[:, None]
-    directions = (np.linalg.svd(roots * means * scales, full_matrices=False)[2][:most] * scales).T
-    scores, means = ridge.scores @ directions, means @ directions
-    noise = ridge.shares @ (scores - means[sample.labels]) ** 2 + LEAST_NOISE * ridge.shares @ scores**2
-    means /= np.sqrt(noise)
-    return means[:, means.var(axis=0) > LEAST_SIGNAL]
-
-
 def regular_layouts(means: np.ndarray) -> Iterator[Layout]:
-    """Evenly spaced layouts that the means resemble, in their first dimension, their first two, and so on."""
-    for rank in range(1, means.shape[1] + 1):
-        layout = _levels(means[:, :rank])
-        if rank == 2 and len(means) > 4:
-            layout = _ring(means[:, :2]) or layout or _rows_and_columns(means)
-        if layout:
+    """Even layouts that the means resemble, in their first discriminant, their first two, and so on."""
+    means = means[:, : max(np.count_nonzero(means.var(axis=0) > LEAST_SIGNAL), 1)]
+    for rank in range(1, min(means.shape[1], int(np.log2(len(means) / LEAST_FILLED))) + 1):
+        layout = (rank == 2 and len(means) > 4 and _ring(means[:, :2])) or _levels(means[:, :rank])
+        if layout and (rank > 1 or _is_thin(means)):
             yield layout
+
+
+def _is_thin(means: np.ndarray) -> bool:
+    """Does each step from a mean to the next run along the first direction? It might part them by a fluke."""
+    steps = unit(np.diff(means[np.argsort(means[:, 0])], axis=0))
+    return means.shape[1] == 1 or bool(steps[:, 0].min() > ALIGNED)
 
 
 def _levels(means: np.ndarray) -> Layout | None:
@@ -112,23 +106,6 @@ def _commonest_steps(steps: np.ndarray) -> np.ndarray | None:
         basis = np.vstack([basis, direction * np.median(np.abs(steps[aligned] @ direction))])
         steps = steps[np.linalg.norm(normals @ np.linalg.qr(basis.T)[0], axis=1) < ALIGNED]
     return basis
-
-
-def _rows_and_columns(means: np.ndarray) -> Layout | None:
-    """A full rectangle of even levels, found by counting, where the means stray too far to show gaps."""
-    white = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)[0]
-    turns = np.exp(1j * np.linspace(0, np.pi, N_ANGLES, endpoint=False))
-    turned = np.outer(turns, (means[:, :2] / means[:, :2].std(axis=0)) @ [1, 1j])
-    best, least = None, STRAYING**2
-    for n_rows in (size for size in range(3, math.isqrt(len(means)) + 1) if len(means) % size == 0):
-        rows = np.argsort(np.argsort(turned.real)) * n_rows // len(means)
-        columns = np.argsort(np.lexsort((turned.imag, rows))) % (len(means) // n_rows)
-        cells = np.stack([rows, columns], axis=2).astype(float)
-        centred = cells - cells.mean(axis=1, keepdims=True)
-        misfits = ((centred - white @ (white.T @ centred)) ** 2).mean(axis=(1, 2))
-        if misfits.min() < least:
-            best, least = cells[misfits.argmin()], misfits.min()
-    return None if best is None else _on_levels(best)
 
 
 def _ring(means: np.ndarray) -> Layout | None:

@@ -4,25 +4,103 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree, Voronoi
 
-from sepcore._fit.common.grids.costs import LabelCost
-from sepcore._fit.common.grids.cuts import recut_all
-from sepcore._fit.common.grids.grid import Grid, Limits, majority, nearest_filled, prune
-from sepcore._fit.common.grids.polish import polish
-from sepcore._fit.common.grids.sample import Sample, unit
+from sepcore._fit.common.grids.grid import Grid, Limits, nearest_filled
+from sepcore._fit.common.grids.sample import BLOCK_ROWS, unit
 from sepcore._fit.common.progress import still_working
 
 # Points are often typed to a few digits. Angles and shares of a spacing below this are taken for rounding.
 ROUNDING = 2e-3
 # Past this many dimensions a Voronoi diagram is too large to build.
 MOST_VORONOI_DIMENSIONS = 4
-# An inexact grid is fitted to this many made-up rows, whose noise is this share of the points' spacing.
-MADE_UP_ROWS, MADE_UP_NOISE = 40_000, 0.3
-MOST_TRIED_NORMALS = 256
+
+
+@dataclass(frozen=True)
+class NearestPoint:
+    """The Bayes rule for round Gaussian noise about `points`, one for each class."""
+
+    points: np.ndarray
+    log_priors: np.ndarray  # with the costs of errors; only their differences matter
+    noise: float = 1.0  # the standard deviation of each coordinate
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """A class with a larger one pushes its borders away."""
+        return self.noise**2 * self.log_priors
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        """The logarithms of the posteriors, times the noise's variance, but for a constant in each row."""
+        centre = self.points.mean(axis=0)
+        points = self.points - centre
+        return (rows - centre) @ points.T + (self.offsets - (points**2).sum(axis=1) / 2)
+
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        still_working()
+        blocks = range(0, len(rows), BLOCK_ROWS)
+        return np.concatenate([self.scores(rows[at : at + BLOCK_ROWS]).argmax(axis=1) for at in blocks])
+
+    def exact(self, limits: Limits, pairs: np.ndarray) -> Grid | None:
+        """The rule with a border between each of `pairs`, if it is within the limits."""
+        steps = self.points[pairs[:, 1]] - self.points[pairs[:, 0]]
+        axes = border_directions(steps, limits.axes + 1)
+        if not 0 < len(axes) <= limits.axes:
+            return None
+        along = steps @ axes.T
+        owners, cuts = np.abs(along).argmax(axis=1), []
+        lowest, highest = np.zeros((2, len(self.points), len(axes)), int)
+        for axis, z in enumerate(axes @ self.points.T):
+            own = owners == axis
+            below, above = np.where(along[own, axis, None] > 0, pairs[own], pairs[own, ::-1]).T
+            middles, gaps = z[below] / 2 + z[above] / 2, z[above] - z[below]
+            # Borders that differ by rounding share a cut, and move together.
+            order = np.argsort(middles)
+            runs = np.empty(len(order), int)
+            runs[order] = np.cumsum(np.diff(middles[order], prepend=-np.inf) > ROUNDING * gaps[order]) - 1
+            shifted = middles + (self.offsets[below] - self.offsets[above]) / gaps
+            shifted = np.bincount(runs, shifted) / np.bincount(runs)
+            ranks = np.argsort(np.argsort(shifted))
+            if self.points.shape[1] == 1 and (np.diff(ranks) < 0).any():
+                return self._without(above[runs == np.diff(ranks).argmin()][0], limits)
+            cuts.append(np.sort(shifted))
+            highest[:, axis] = len(shifted)
+            np.minimum.at(highest[:, axis], below, ranks[runs])
+            np.maximum.at(lowest[:, axis], above, ranks[runs] + 1)
+        shape = tuple(len(along) + 1 for along in cuts)
+        if math.prod(shape) > limits.cells:
+            return None
+        # Each region is a box of intervals. No row can reach a cell that is in none of them.
+        labels = np.full(shape, -1)
+        for label in np.argsort(self.log_priors, kind="stable"):
+            labels[tuple(map(slice, lowest[label], highest[label] + 1))] = label
+        return Grid(axes, tuple(cuts), nearest_filled(labels, labels < 0))
+
+    def _without(self, lost: int, limits: Limits) -> Grid | None:
+        """On a line, a rare class between two common ones may be nowhere the likeliest."""
+        kept = np.delete(np.arange(len(self.points)), lost)
+        rest = NearestPoint(self.points[kept], self.log_priors[kept], self.noise)
+        grid = rest.exact(limits, facing_pairs(rest.points))
+        return grid and Grid(grid.directions, grid.cuts, kept[grid.labels])
+
+
+def border_directions(steps: np.ndarray, most: int) -> np.ndarray:
+    """The distinct directions among the steps between points, up to the `most`."""
+    axes: list[np.ndarray] = []
+    steps = steps[np.argsort(-np.linalg.norm(steps, axis=1), kind="stable")]
+    steps = steps[steps.any(axis=1)]
+    while len(steps) and len(axes) < most:
+        cosines = unit(steps) @ unit(steps[0])
+        parallel = np.abs(cosines) > math.cos(ROUNDING)
+        axes.append(unit(np.sign(cosines[parallel]) @ steps[parallel]))
+        steps = steps[~parallel]
+    return np.array(axes)
+
+
+def all_pairs(count: int) -> np.ndarray:
+    return np.column_stack(np.triu_indices(count, 1))
 
 
 def in_their_span(points: np.ndarray) -> np.ndarray:
@@ -58,100 +136,16 @@ def bordering_pairs(points: np.ndarray) -> np.ndarray:
 
 
 def _witnessed(points: np.ndarray, pairs: np.ndarray, places: np.ndarray, clearance: float) -> np.ndarray:
-    """The pairs that are clearly the two nearest points to their own row of `places`."""
-    own = np.linalg.norm(points[pairs] - places[:, None], axis=2).max(axis=1)
-    third = KDTree(points).query(places, [3])[0][:, 0]
-    spacing = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
-    return pairs[third**2 - own**2 > clearance * spacing**2]
+    """The pairs that are clearly the two nearest points to their own row of `places`.
 
-
-class Borders:
-    """The borders between `pairs` of points. A class with a larger `pull` pushes its borders away.
-
-    A pull is the noise's variance times the logarithm of what the class's errors cost.
+    The clearance is measured against the shortest side of their triangle with the third nearest, since
+    levels may come in close pairs.
     """
-
-    def __init__(self, points: np.ndarray, pairs: np.ndarray, pulls: np.ndarray) -> None:
-        self.points, self.pairs, self.pulls = points, pairs, pulls
-        self.steps = points[pairs[:, 1]] - points[pairs[:, 0]]
-        self.lengths = np.linalg.norm(self.steps, axis=1)
-
-    def exact(self, limits: Limits) -> Grid | None:
-        """The rule itself, if it is within the limits."""
-        normals = unit(self.steps)
-        axes: list[np.ndarray] = []
-        while len(normals) and len(axes) < limits.axes:
-            cosines = normals @ normals[0]
-            parallel = np.abs(cosines) > math.cos(ROUNDING)
-            axes.append(unit(np.sign(cosines[parallel]) @ normals[parallel]))
-            normals = normals[~parallel]
-        if len(normals):
-            return None
-        grid, lowest, highest = self._cut(np.array(axes), ROUNDING)
-        if grid.n_cells > limits.cells:
-            return None
-        # Each region is a box of intervals. No row can reach a cell that is in none of them.
-        labels = np.full(grid.shape, -1)
-        for label, box in enumerate(zip(lowest, highest + 1, strict=True)):
-            labels[tuple(map(slice, *box))] = label
-        return Grid(grid.directions, grid.cuts, nearest_filled(labels, labels < 0))
-
-    def _cut(self, axes: np.ndarray, reach: float) -> tuple[Grid, np.ndarray, np.ndarray]:
-        """Part each pair on the axis that suits it best; borders within `reach` of a spacing share a cut.
-
-        Returns the grid, and each class's lowest and highest interval on each axis.
-        """
-        along = self.steps @ axes.T
-        owners, all_cuts = np.abs(along).argmax(axis=1), []
-        lowest, highest = np.zeros((2, len(self.points), len(axes)), int)
-        for axis, z in enumerate(axes @ self.points.T):
-            own = owners == axis
-            below, above = np.where(along[own, axis, None] > 0, self.pairs[own], self.pairs[own, ::-1]).T
-            middles, gaps = z[below] / 2 + z[above] / 2, z[above] - z[below]
-            order = np.argsort(middles)
-            runs = np.empty(len(order), int)
-            runs[order] = np.cumsum(np.diff(middles[order], prepend=-np.inf) > reach * gaps[order]) - 1
-            shifted = middles + (self.pulls[below] - self.pulls[above]) / gaps
-            all_cuts.append(np.sort(np.bincount(runs, shifted) / np.bincount(runs)))
-            highest[:, axis] = len(all_cuts[-1])
-            np.minimum.at(highest[:, axis], below, runs)
-            np.maximum.at(lowest[:, axis], above, runs + 1)
-        return Grid(axes, tuple(all_cuts)), lowest, highest
-
-    def approximations(self, limits: Limits, rng: np.random.Generator) -> Iterator[Grid]:
-        """Grids within the limits, ever closer to the rule on rows made up around the points, and larger."""
-        labels = np.arange(MADE_UP_ROWS) % len(self.points)
-        noise = MADE_UP_NOISE * np.quantile(self.lengths, 0.25)
-        rows = self.points[labels] + noise * rng.standard_normal((len(labels), self.points.shape[1]))
-        # One more coordinate, the larger the weaker a class's pull, lets a plain search honour the pulls.
-        lifted = np.column_stack([self.points, np.sqrt(2 * (self.pulls.max() - self.pulls))])
-        nearest = KDTree(lifted).query(np.pad(rows, ((0, 0), (0, 1))))[1]
-        made_up = Sample(rows, nearest.astype(np.intc), np.ones(len(rows)), len(self.points))
-        axes = self._best_axes(limits.axes, noise)
-        grid = self._cut(axes, 0.1)[0]
-        # Counting needs a table of cells by classes, so the busiest axis is thinned until that is affordable.
-        while grid.n_cells > 4 * limits.cells:
-            axis = int(np.argmax(grid.shape))
-            crowded = np.diff(grid.cuts[axis], prepend=-np.inf).argmin()
-            grid = grid.with_axis(axis, grid.directions[axis], np.delete(grid.cuts[axis], crowded))
-        grid = prune(grid, made_up, limits.cells).without_idle_axes()
-        while True:
-            yield grid
-            still_working()
-            trial = recut_all(polish(grid, made_up), LabelCost(made_up), limits.cells).without_idle_axes()
-            trial = Grid(trial.directions, trial.cuts, majority(trial.counts(made_up)))
-            if trial.errors(made_up) >= 0.98 * grid.errors(made_up):
-                return
-            grid = trial
-
-    def _best_axes(self, count: int, noise: float) -> np.ndarray:
-        """Normals, taken one by one, along which the pairs are least often confused."""
-        normals = unit(self.steps[np.argsort(self.lengths)[:MOST_TRIED_NORMALS]])
-        confusions = np.exp(-((normals @ self.steps.T / noise) ** 2) / 8)
-        chosen: list[int] = []
-        # After the first round each choice is made again, in view of the later ones.
-        for _ in range(3 * count):
-            chosen = chosen[len(chosen) == count :]
-            left = confusions[chosen].min(axis=0, initial=1)
-            chosen.append(int(np.minimum(confusions, left).sum(axis=1).argmin()))
-        return normals[np.unique(chosen)]
+    if len(points) < 3:
+        return pairs
+    own = np.linalg.norm(points[pairs] - places[:, None], axis=2).max(axis=1)
+    distances, thirds = KDTree(points).query(places, [3])
+    corners = points[np.column_stack([pairs, thirds])]
+    shortest = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).min(axis=1)
+    foreign = (pairs != thirds).all(axis=1)
+    return pairs[foreign & (distances[:, 0] ** 2 - own**2 > clearance * shortest**2)]

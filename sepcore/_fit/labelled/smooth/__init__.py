@@ -1,4 +1,4 @@
-"""Proposes the linear rule, and grids that imitate a smooth model, for classes that overlap.
+"""Proposes grids that imitate a smooth model, for classes with curved borders.
 
-LDA, kernel ridge and the forest are ours so that `fit` needs only SciPy, and gets held-out scores cheaply.
+Kernel ridge and the forest are ours so that `fit` needs only SciPy, and gets held-out scores cheaply.
 """

@@ -6,22 +6,24 @@ It blends the linear rule, kernel ridge regression and a forest, by how each did
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from scipy.optimize import nnls
 
+from sepcore._base.once import cached_property
+from sepcore._fit.common.grids.problem import NEGLIGIBLE
 from sepcore._fit.common.grids.sample import Sample, squared_distances
 from sepcore._fit.common.progress import still_working
-from sepcore._fit.labelled.smooth.linear import LinearRule, brier
+from sepcore._fit.labelled.clusters.discriminants import Discriminants
 from sepcore._kernels.fit.forest import Voter
 
 # Each trial width costs the cube of this.
-N_LANDMARKS = 400
+N_LANDMARKS = 300
 KERNEL_RIDGES = (1e-3, 1e-2, 0.1, 0.3, 1.0, 3.0)
-N_TREES = 100
-ROWS_PER_TREE = 0.75  # the rest give each row about 25 held-out votes
-LEAST_SHARE = 0.02  # a model with less of the blend is not worth its time
+# Each tree grows on two thirds of the rows, and the rest give each row about 20 held-out votes.
+N_TREES = 60
 
 
 class Model(Protocol):
@@ -29,6 +31,28 @@ class Model(Protocol):
     def held_out(self) -> np.ndarray: ...
 
     def probabilities(self, points: np.ndarray) -> np.ndarray: ...
+
+    def refitted(self, sample: Sample, linear: Discriminants) -> Model:
+        """The model for other rows, whose linear rule that is, with the same settings."""
+
+
+def brier(probabilities: np.ndarray, sample: Sample) -> np.ndarray:
+    """Each row's squared error."""
+    own = probabilities[np.arange(len(sample)), sample.labels]
+    return np.einsum("ij,ij->i", probabilities, probabilities) - 2 * own + 1
+
+
+class Linear:
+    """It has so few numbers that its training rows pass for held-out ones. That only raises the bar."""
+
+    def __init__(self, sample: Sample, linear: Discriminants) -> None:
+        self.linear, self.held_out = linear, linear.probabilities(sample.points)
+
+    def probabilities(self, points: np.ndarray) -> np.ndarray:
+        return self.linear.probabilities(points)
+
+    def refitted(self, sample: Sample, linear: Discriminants) -> Linear:
+        return Linear(sample, linear)
 
 
 def _as_probabilities(scores: np.ndarray) -> np.ndarray:
@@ -39,19 +63,22 @@ def _as_probabilities(scores: np.ndarray) -> np.ndarray:
 class KernelRidge:
     """Gaussian kernels on some of the rows, with the width and ridge of least leave-one-out error."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, known_width: float | None = None) -> None:
         self.landmarks = sample.points[:N_LANDMARKS]
         self.base = sample.class_weights / sample.total
         distances = squared_distances(sample.points, self.landmarks)
-        width = 2 * max(float(np.median(distances[:N_LANDMARKS])), 1.0)
+        width = known_width or 2 * max(float(np.median(distances[:N_LANDMARKS])), 1.0)
         least = math.inf
-        for attempt in range(9):
+        for attempt in range(1 if known_width else 9):
             loss, held_out, coefficients = self._solve(sample, _gaussian(distances, width))
             if loss < least:
                 least, self.width, self.held_out, self.coefficients = loss, width, held_out, coefficients
             elif attempt > 2 or loss > 1.05 * least:
                 break
             width /= 3
+
+    def refitted(self, sample: Sample, linear: Discriminants) -> KernelRidge:
+        return KernelRidge(sample, self.width)
 
     def _solve(self, sample: Sample, kernel: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         still_working()
@@ -86,9 +113,15 @@ def _gaussian(squared: np.ndarray, width: float) -> np.ndarray:
 class Forest:
     """Extremely randomised trees, each grown on part of the rows and judged on the rest."""
 
-    def __init__(self, sample: Sample, rng: np.random.Generator) -> None:
-        self.sample, self.seed = sample, int(rng.integers(2**63))
-        self.held_out = self._votes(sample.points, own_rows=True)
+    def __init__(self, sample: Sample, seed: int) -> None:
+        self.sample, self.seed = sample, seed
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        return self._votes(self.sample.points, own_rows=True)
+
+    def refitted(self, sample: Sample, linear: Discriminants) -> Forest:
+        return Forest(sample, self.seed)
 
     def probabilities(self, points: np.ndarray) -> np.ndarray:
         return self._votes(points, own_rows=False)
@@ -99,7 +132,7 @@ class Forest:
         votes = np.zeros((len(points), sample.n_classes))
         tries = min(math.ceil(1.5 * math.sqrt(sample.n_features)), 16)
         voter = Voter(columns, sample.labels, sample.weights, queries, votes, tries, 4, self.seed)
-        size = math.ceil(ROWS_PER_TREE * (len(sample) - 1))
+        size = 2 * len(sample) // 3
         for _ in range(N_TREES):
             still_working()
             rows = rng.permutation(len(sample))
@@ -107,19 +140,27 @@ class Forest:
         return _as_probabilities(votes)
 
 
-class Teacher:
-    """The blend of models with the least squared error on held-out rows."""
+@dataclass(frozen=True)
+class Blend:
+    models: list[Model]
+    shares: np.ndarray
 
-    def __init__(self, sample: Sample, linear: LinearRule, rng: np.random.Generator) -> None:
-        self.models: list[Model] = [linear, KernelRidge(sample), Forest(sample, rng)]
+    @classmethod
+    def of(cls, models: list[Model], sample: Sample) -> Blend:
+        """The blend with the least squared error on held-out rows, without the models that add little."""
         roots = np.sqrt(sample.weights / sample.total)[:, None]
-        design = np.column_stack([(roots * model.held_out).ravel() for model in self.models])
-        targets = (roots * np.eye(sample.n_classes)[sample.labels]).ravel()
+        design = np.column_stack([(roots * model.held_out).ravel() for model in models])
+        targets = (roots * (sample.labels[:, None] == np.arange(sample.n_classes))).ravel()
         shares = nnls(design, targets)[0] + 1e-9
-        self.shares = shares / shares.sum()
-        self.held_out = np.tensordot(self.shares, [model.held_out for model in self.models], 1)
+        kept = np.flatnonzero(shares > NEGLIGIBLE * shares.sum())
+        return cls([models[at] for at in kept], shares[kept] / shares[kept].sum())
+
+    @property
+    def held_out(self) -> np.ndarray:
+        return np.tensordot(self.shares, [model.held_out for model in self.models], 1)
 
     def probabilities(self, points: np.ndarray) -> np.ndarray:
-        pairs = zip(self.shares, self.models, strict=True)
-        parts = [share * model.probabilities(points) for share, model in pairs if share > LEAST_SHARE]
-        return _as_probabilities(np.sum(parts, axis=0))
+        return np.tensordot(self.shares, [model.probabilities(points) for model in self.models], 1)
+
+    def refitted(self, sample: Sample, linear: Discriminants) -> Blend:
+        return Blend([model.refitted(sample, linear) for model in self.models], self.shares)

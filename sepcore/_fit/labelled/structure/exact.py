@@ -129,7 +129,7 @@ def _fewest_cuts(
     order = np.lexsort((ranks, groups))
     changes = np.flatnonzero((np.diff(labels[order]) != 0) & (np.diff(groups[order]) == 0))
     low, high = ranks[order[changes]], ranks[order[changes + 1]]
-    if (low == high).any():
+    if (low == high).any() or (len(changes) > most and not groups.any()):
         return None
     order = np.argsort(low)
     low, first_end = low[order], np.minimum.accumulate(high[order][::-1])[::-1]

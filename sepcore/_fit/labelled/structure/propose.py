@@ -13,111 +13,102 @@ from sepcore._fit.common.grids.cuts import USUAL_GAPS, at_fewest_errors, quantil
 from sepcore._fit.common.grids.gaps import errors_are_strays, has_gaps, is_settled
 from sepcore._fit.common.grids.grid import Grid, Limits, prune
 from sepcore._fit.common.grids.polish import polish
-from sepcore._fit.common.grids.problem import FEW_ROWS, Candidate, Problem
+from sepcore._fit.common.grids.problem import (
+    FEW_ROWS,
+    LEAST_EVIDENCE,
+    NEGLIGIBLE,
+    ROWS_PER_PARAMETER,
+    Problem,
+)
 from sepcore._fit.common.grids.sample import Sample, group_means, unit
-from sepcore._fit.common.margins.widest import away_from_cuts, centred, separate, widen
-from sepcore._fit.labelled.choice import choose
+from sepcore._fit.common.margins.widest import away_from_cuts, centred, least_gaps, separate, widen
+from sepcore._fit.labelled.judge import Candidate, Finish, Freedom
 from sepcore._fit.labelled.structure import small_cases
 from sepcore._fit.labelled.structure.search import search
 
 # The search may overshoot a tight limit, since the best few cuts show only among all that are there.
 SEARCHED_CELLS = 256
-# Below this error rate a grid may yet be exact, and so has something to learn from every single row.
-NEARLY_EXACT = 0.02
-# An exact grid without gaps is believed once it has this many rows for each fitted number.
-ROWS_PER_PARAMETER = 40
-# Fewer rows cannot tell stray labels from a finer structure.
-ROWS_TO_SEE_STRAYS = 1000
-# Rows times classes. Past this the smooth models are too large to try, and a structure has no rival.
-MOST_PROBABILITIES = 2**22
-# Nats by which a structure must beat the class frequencies before the labels count as more than noise.
-LEAST_EVIDENCE = 5.0
-# Wrong labels that cost more than this many average rows each are no strays, but a rare class that matters.
-COSTLY_STRAYS = 2
 
 
-def along_features(problem: Problem, to_beat: float) -> Iterator[Candidate]:
-    """The cheapest grid whose axes are the features, all of them."""
-    rows, max_cells = problem.rows.sighted, max(problem.limits.cells, SEARCHED_CELLS)
-    cost, n_axes, grids = LabelCost(rows), rows.n_features, []
-    problem.report(0.1, "searching")
-    sizes = {1} | {min(size, int(max_cells ** (1 / n_axes) + 1e-9)) for size in (4, 32)}
+def from_search(problem: Problem, turning: bool) -> Candidate | None:
+    """The cheapest grid in any direction if its axes are `turning`, and otherwise along all the features."""
+    learn = _in_any_direction if turning else _along_features
+    grid, evident = learn(problem)
+    if not evident:
+        return None
+    rows, sample = problem.rows, problem.sample.counted
+    gapped = has_gaps(grid, sample)
+
+    def relearn(part: Sample) -> Grid:
+        # Gaps show their directions without the labels, so only the cuts and cells are learnt again.
+        if gapped or not turning or part.n_features == 1:
+            return at_fewest_errors(grid.labelled(part), part).labelled(part)
+        # With rows enough, those of a fold would lead the search to the same place.
+        if part.effective_rows >= 5 * (ROWS_PER_PARAMETER + grid.n_weights + grid.n_cuts):
+            return polish(grid, part).labelled(part)
+        return learn(problem.on(part))[0]
+
+    settled = is_settled(grid, sample) and errors_are_strays(grid, sample)
+    settled = settled and grid.errors(rows) <= 2 * grid.errors(rows.counted)
+    return Candidate(grid, relearn, grid.n_cells, Freedom.DIRECTIONS, Finish.WIDEST_MARGIN, settled)
+
+
+def _along_features(problem: Problem) -> tuple[Grid, bool]:
+    rows, max_cells = problem.rows.counted, max(problem.limits.cells, SEARCHED_CELLS)
+    sample = problem.larger_sample.counted
+    cost, n_axes, grids = LabelCost(sample), rows.n_features, []
+    problem.report(0.2, "searching")
+    sizes = {1} | {min(size, int(min(max_cells, len(sample)) ** (1 / n_axes) + 1e-9)) for size in (4, 32)}
     for size in sorted(sizes) if n_axes > 1 else [1]:
-        grid = quantile_grid(np.eye(n_axes), (size,) * n_axes, rows)
+        grid = quantile_grid(np.eye(n_axes), (size,) * n_axes, sample)
         for _ in range(min(n_axes, 3)):
             grid = recut_all(grid, cost, max_cells, 1024 if n_axes == 1 else USUAL_GAPS)
         grids.append(grid)
-    grid = _slid(min(grids, key=cost), rows, problem.limits)
-    return _judged(grid, problem, small_cases.along_features, n_weights=0)
+    return _or_exact(_slid(min(grids, key=cost), rows, problem.limits), problem, small_cases.along_features)
 
 
-def in_any_direction(problem: Problem, to_beat: float) -> Iterator[Candidate]:
-    rows, sample, limits, report = (
-        problem.rows.sighted,
-        problem.sample.sighted,
-        problem.limits,
-        problem.report,
-    )
-    roomy, matrix = replace(limits, cells=max(limits.cells, SEARCHED_CELLS)), whitening(sample)
+def _in_any_direction(problem: Problem) -> tuple[Grid, bool]:
+    rows, sample, limits = problem.rows.counted, problem.sample.counted, problem.limits
+    roomy = replace(limits, cells=max(limits.cells, SEARCHED_CELLS))
+    matrix = whitening(sample, problem.standardiser.resolution())
+    if not matrix.size:
+        return Grid.uncut(np.empty((0, rows.n_features))).labelled(problem.rows), False
     white, features = sample.at(sample.points @ matrix), unit(np.linalg.pinv(matrix).T)
-    grid = search(white, features, roomy, problem.rng, lambda done: report(0.1 + 0.4 * done, "searching"))
+    grid = search(
+        white, features, roomy, problem.rng, lambda done: problem.report(0.2 + 0.3 * done, "searching")
+    )
     grid = _finished(grid, white, limits)
     if len(rows) > len(sample) and grid.n_axes and (errors := grid.before(matrix).errors(rows)):
-        report(0.5, "refining on more rows")
-        more = rows if errors < NEARLY_EXACT * rows.total else rows.head(8 * len(sample))
+        problem.report(0.5, "refining on more rows")
+        # A grid that may yet be exact has something to learn from every single row.
+        more = rows if errors < NEGLIGIBLE * rows.total else rows.head(8 * len(sample))
         more = more.at(more.points @ matrix)
         trial = recut_all(polish(grid, more), LabelCost(more), roomy.cells).without_idle_axes()
         grid = min(grid.labelled(more), _finished(trial, more, limits), key=LabelCost(more))
-    grid = grid.before(matrix)
-    return _judged(grid, problem, small_cases.in_any_direction, grid.n_weights)
+    return _or_exact(grid.before(matrix), problem, small_cases.in_any_direction)
 
 
-def _judged(
-    grid: Grid, problem: Problem, exact_grids: Callable[..., Iterator[Grid]], n_weights: int
-) -> Iterator[Candidate]:
-    """A simpler exact grid if there is one; else this one, with `n_weights` fitted, unless it is noise."""
-    rows, sample = problem.rows.sighted, problem.sample.sighted
+def _or_exact(grid: Grid, problem: Problem, exact_grids: Callable[..., Iterator[Grid]]) -> tuple[Grid, bool]:
+    """The smallest exact grid if there is one, or else this one; and whether that is more than noise."""
+    rows, sample = problem.rows.counted, problem.sample.counted
     cost, errors = LabelCost(rows), grid.errors(rows)
-    # One feature leaves no direction to overfit, so there a simple separation need not be smaller to count.
-    most_cells = problem.limits.cells if errors else grid.n_cells - (rows.n_features > 1)
-    simpler = []
+    most_cells = (
+        min(problem.limits.cells, max(len(rows) // 2, FEW_ROWS, rows.n_classes))
+        if errors
+        else grid.n_cells - 1
+    )
+    found = [grid] * (not errors)
     if most_cells >= rows.n_classes:
         limits = replace(problem.limits, cells=most_cells)
-        found = exact_grids(rows, grid, _plain_directions(grid, sample, problem.rng), limits)
-        simpler = [exact for exact in found if exact.n_cells <= most_cells]
-    if simpler:
-        fewest = min(exact.n_cells for exact in simpler)
-        exact = [each for each in simpler if each.n_cells == fewest] + [grid] * (not errors)
-        yield choose([Candidate(each, 0.0, wants_margin=True, certain=True) for each in exact], rows)
-        return
-    beyond_doubt = _is_beyond_doubt(grid, errors, rows, sample)
+        exact = exact_grids(rows, grid, _plain_directions(grid, sample, problem.rng), limits)
+        found += [each for each in exact if each.n_cells <= most_cells]
+    if found and any(each is not grid for each in found):
+        return min(found, key=lambda each: (each.n_cells, -least_gaps(each, sample.points).min())), True
     evident = cost(grid) < cost(Grid.uncut(grid.directions[:0])) - LEAST_EVIDENCE
-    if errors and problem.rows.sightings is not None:
-        # So far only sightings have counted. Costs now label the cells and move the cuts.
+    if errors and problem.rows.counts is not None:
+        # So far only counts have mattered. Costs now label the cells and move the cuts.
         grid = at_fewest_errors(grid.labelled(problem.rows), problem.rows)
-        errors, unweighted = grid.errors(problem.rows), errors
-        beyond_doubt = beyond_doubt and errors <= COSTLY_STRAYS * unweighted
-    if beyond_doubt or len(sample) * rows.n_classes > MOST_PROBABILITIES:
-        yield Candidate(grid, errors / rows.total, wants_margin=True, certain=True)
-    elif evident:
-        # Between rows that repeat many times there are few places for a cut, and little room for luck.
-        freedom = (grid.n_cuts + grid.n_cells / 4) * len(rows) / rows.total + n_weights
-        # Fitted numbers hide errors, the costliest first. But a cut in a gap hides nothing.
-        row_cost = rows.total / problem.rows.effective_rows
-        expected = errors + freedom * row_cost + np.sqrt(errors * freedom * row_cost) / 2
-        expected = errors - np.sqrt(errors) if has_gaps(grid, sample) else expected
-        yield Candidate(grid, expected / rows.total, wants_margin=True)
-
-
-def _is_beyond_doubt(grid: Grid, errors: float, rows: Sample, sample: Sample) -> bool:
-    if errors:
-        return (
-            len(sample) >= ROWS_TO_SEE_STRAYS and is_settled(grid, sample) and errors_are_strays(grid, sample)
-        )
-    # Luck can part two or three classes, but hardly more with a single cell each.
-    if grid.n_cells == rows.n_classes > 3 or has_gaps(grid, sample):
-        return True
-    return rows.total >= ROWS_PER_PARAMETER * (grid.n_weights + grid.n_cuts)
+    return grid, grid.n_cuts > 0 and (evident or (not errors and has_gaps(grid, sample)))
 
 
 def _plain_directions(grid: Grid, sample: Sample, rng: np.random.Generator) -> np.ndarray:
@@ -144,7 +135,7 @@ def _finished(grid: Grid, sample: Sample, limits: Limits) -> Grid:
     grid = _slid(grid, sample, limits) if sample.n_features == 1 else prune(grid, sample, limits.cells)
     grid = grid.without_idle_axes()
     errors = grid.errors(sample)
-    if errors < NEARLY_EXACT * sample.total:
+    if errors < NEGLIGIBLE * sample.total:
         # A row just across two cuts at once may have the right label in the wrong cell, and would hold both.
         trial = separate(grid, away_from_cuts(grid, sample)) if grid.n_axes > 1 else grid
         trial = prune(separate(trial, sample), sample, limits.cells).without_idle_axes()

@@ -31,9 +31,8 @@ KURTOSIS_STEPS, KURTOSIS_STEPS_IN_CELLS, ICA_STEPS = 12, 8, 40
 NARROW_SPAN, WIDE_SPAN = 6, 12
 # The most starts that are climbed together; and the random ones, for each dimension and in all.
 MOST_STARTS, RANDOM_PER_DIMENSION, MOST_RANDOM = 48, 8, 64
-# A grid's axes are sought among mixtures of so many diagonals, with this many mixtures for each diagonal;
-# and among this many mixtures for each axis of the best grid.
-DIAGONALS, MIXTURES_PER_DIAGONAL, MIXTURES_PER_AXIS = (2, 3, 5), 64, 32
+# A grid's axes are sought among mixtures of so many diagonals, with this many mixtures for each diagonal.
+DIAGONALS, MIXTURES_PER_DIAGONAL = (2, 3, 5), 64
 # A further axis is chosen among this many of the pool, at a bandwidth that is wide enough for a small cell.
 POOL_FOR_NEXT_AXIS, BANDWIDTH_IN_CELLS = 16, 0.05
 # Ranks are screened as bytes, and a grid starts with at most 2**6 intervals on an axis.
@@ -100,7 +99,6 @@ def search(
             if best.grid is not extended:
                 _extend(best, pool)
                 extended = best.grid
-            _straighten(best, unlabelled, rng)
         report(done / N_SOURCES)
         if best.settled:
             break
@@ -128,15 +126,6 @@ def _assemble(best: BestGrid, directions: np.ndarray, in_order: bool) -> None:
             resolution, index = np.unravel_index(scores.argmax(), scores.shape)
             shape = tuple(2 ** min(bits, MOST_START_BITS) for bits in resolutions[resolution])
             best.offer(quantile_grid(directions[tuples[index]], shape, best.sample))
-
-
-def _straighten(best: BestGrid, unlabelled: Cloud, rng: np.random.Generator) -> None:
-    """Look for gaps within the span of the best grid, whose axes may run askew through a smaller one."""
-    if best.grid.n_axes > 1 and not best.settled:
-        span = np.linalg.qr(best.grid.directions.T)[0].T
-        starts = unlabelled.ranked(mixtures_of(span, MIXTURES_PER_AXIS * len(span), rng), GAPPED)
-        axes = unlabelled.ranked(unlabelled.local_maxima(starts), len(span), DISTINCT_AXES)
-        _assemble(best, axes, in_order=True)
 
 
 def _extend(best: BestGrid, pool: np.ndarray) -> None:

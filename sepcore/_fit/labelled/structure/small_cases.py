@@ -20,7 +20,7 @@ MOST_LEVELS = 16
 COMPRESSION = 0.7
 # The most projected values that the search for whole-number directions may look at.
 LATTICE_BUDGET = 2**21
-SCREENED_ROWS, SCREENED_CELLS = 1024, 64
+SCREENED_ROWS, SCREENED_CELLS, MOST_FEATURES = 1024, 64, 4
 # Each cut must put right this many rows, to the power of the axes, since every axis offers a stray row one
 # more way to be fenced off. A gap this many times the usual one needs no such proof.
 ROWS_PER_CUT, WIDE_GAP = 2, 10
@@ -51,10 +51,11 @@ def in_any_direction(sample: Sample, found: Grid, directions: np.ndarray, limits
 
 def _likely_features(found: Grid, sample: Sample, limits: Limits) -> list[np.ndarray]:
     """Sets of features to try as axes: all of a few, or else those on which the grid `found` leans most."""
-    if sample.n_features <= limits.axes:
+    most = min(limits.axes, MOST_FEATURES)
+    if sample.n_features <= most:
         return [np.arange(sample.n_features)] if sample.n_features > 1 else []
     order = np.argsort(-np.abs(unit(found.directions)).sum(axis=0), kind="stable")
-    return [np.sort(order[:size]) for size in range(2, limits.axes + 1) if found.n_axes]
+    return [np.sort(order[:size]) for size in range(2, most + 1) if found.n_axes]
 
 
 def _along(directions: np.ndarray, sample: Sample, max_cells: int) -> Grid | None:

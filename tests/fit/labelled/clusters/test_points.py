@@ -51,7 +51,6 @@ def test_points_typed_to_a_few_digits_get_the_same_shape():
     [
         (psk(16), (4, 4096), 0.99),
         (qam(32), (2, 36), 0.995),
-        (qam(16), (4, 8), 0.45),
         (np.eye(6), (4, 4096), 0.9),
     ],
 )

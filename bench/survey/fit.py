@@ -1,0 +1,274 @@
+"""`fit` and `SeparableClassifier`: labelled rows, judged on fresh ones."""
+
+import numpy as np
+import symbols
+from planted import NOISES, Planted, Problem
+from scipy.stats import norm
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+import sepcore
+from sepcore.sklearn import SeparableClassifier
+from survey import Verdict, family
+
+FRESH = 10_000
+
+
+def between(rng, low, high):
+    """A whole number whose logarithm is uniform."""
+    return round(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def as_recorded(rng, X, y, n, step):
+    """The first n rows to train on, and the rest, as an instrument and its user might hand them over.
+
+    They get units and offsets, and perhaps whole readings of size `step`, a dead column, a flag, copies or a
+    glitch. Returns X and y to train on, the fresh X, and what was done.
+    """
+    d, done = (
+        X.shape[1],
+        [name for name in ("whole", "dead", "flag", "copies", "glitch") if rng.random() < 0.15],
+    )
+    scales = 10 ** rng.uniform(-4, 4, d)
+    X = np.rint(X / step) if "whole" in done else (X + rng.normal(0, 30, d)) * scales
+    X, fresh, y = X[:n].copy(), X[n:], y[:n]
+    if "glitch" in done:
+        row = rng.choice(np.flatnonzero(y == np.bincount(y).argmax()))
+        X[row] += np.ptp(X, axis=0) * 10 ** rng.uniform(0.5, 6) * rng.choice([-1, 1], d)
+    if "dead" in done:
+        X, fresh = (np.column_stack([rows, np.full(len(rows), 3.3)]) for rows in (X, fresh))
+    if "flag" in done:
+        X, fresh = (np.column_stack([rows, rng.random(len(rows)) < 0.3]) for rows in (X, fresh))
+    if "copies" in done:
+        X, y = np.tile(X, (3, 1)), np.tile(y, 3)
+    return X, y, fresh, done
+
+
+def judged(rng, X, y, n, step, peer, allowed, about):
+    """The peer sees the clean rows. `allowed` turns its error into the most that ours may be."""
+    theirs = np.mean((peer(X[n:]) if callable(peer) else peer.fit(X[:n], y[:n]).predict(X[n:])) != y[n:])
+    rows, labels, fresh, done = as_recorded(rng, X, y, n, step)
+    p = sepcore.fit(rows, labels).partition
+    ours = np.mean(p.predict(fresh) != y[n:])
+    return Verdict(
+        ours <= allowed(theirs), f"{ours:.4f} for {theirs:.4f}; {n} rows, {about}, {done}, {p.shape}"
+    )
+
+
+def constellation(rng):
+    kind = rng.choice(["pam", "qam", "psk", "apsk", "uneven", "hexagonal", "random"])
+    if kind in ("pam", "qam", "psk"):
+        sizes = {"pam": [2, 4, 8, 16], "qam": [4, 16, 32, 64, 128, 256, 1024], "psk": [4, 8, 16, 32]}[kind]
+        return kind, getattr(symbols, kind)(rng.choice(sizes))
+    if kind == "apsk":
+        rings = [(4, 1), (12, rng.uniform(2.5, 3.1)), (16, rng.uniform(4.4, 5.3))][: rng.integers(2, 4)]
+        return kind, np.concatenate([r * np.exp(1j * np.pi * np.arange(1, 2 * k, 2) / k) for k, r in rings])
+    if kind == "uneven":
+        half = np.cumsum(rng.uniform(1, 4, rng.choice([2, 4, 8])))
+        return kind, np.add.outer(np.r_[-half, half], 1j * np.r_[-half, half]).ravel()
+    if kind == "hexagonal":
+        lattice = np.add.outer(np.arange(-5, 6), np.exp(1j * np.pi / 3) * np.arange(-5, 6)).ravel()
+        return kind, lattice[np.argsort(abs(lattice), kind="stable")[: rng.choice([7, 19, 37])]]
+    return kind, rng.uniform(-1, 1, (between(rng, 5, 128), 2)) @ [1, 1j]
+
+
+def noise_at(points, error):
+    """The noise at which the typical point is wrong about that often."""
+    gaps = np.sort(abs(np.subtract.outer(points, points)), axis=1)[:, 1]
+    return np.median(gaps) / 2 / norm.isf(error / 3)
+
+
+@family
+def pilots(rng):
+    """Known points, and up to two glitches among the pilots, against least squares on the clean ones."""
+    kind, points = constellation(rng)
+    n, glitches = between(rng, 60, 1000), rng.integers(3)
+    y = rng.integers(len(points), size=n + FRESH)
+    gain, offset = symbols.turned(points, rng)
+    X = gain * symbols.noisy(points[y], noise_at(points, 10 ** rng.uniform(-4, -1)), rng) + offset
+    slope, intercept = np.polyfit(points[y[:n]], X[:n], 1)
+    theirs = np.mean(symbols.nearest(points, (X[n:] - intercept) / slope) != y[n:])
+    X[:glitches] += gain * symbols.noisy(
+        0 * X[:glitches], abs(points).max() * 10 ** rng.uniform(-0.5, 4), rng
+    )
+    ours = np.mean(sepcore.fit(X[:n], y[:n], points=points).partition.predict(X[n:]) != y[n:])
+    about = f"{n} pilots of {len(points)}, {kind}, {glitches} glitches"
+    return Verdict(ours <= 1.5 * theirs + 0.005, f"{ours:.4f} for {theirs:.4f}; {about}")
+
+
+@family
+def constellations(rng):
+    """The points are not given, but each has rows. The peer takes the nearest class mean."""
+    kind, points = constellation(rng)
+    points = symbols.qam(64) if len(points) > 64 else points
+    n = len(points) * between(rng, 8, 100)
+    y, noise = np.arange(n + FRESH) % len(points), noise_at(points, 10 ** rng.uniform(-4, -1.3))
+    turn = np.exp(2j * np.pi * rng.random()) if np.iscomplexobj(points) else 1
+    X = symbols.as_real(turn * symbols.noisy(points[y], noise, rng))
+    means = X[:n].reshape(-1, len(points), X.shape[1]).mean(axis=0)
+    return judged(
+        rng, X, y, n, noise / 4, lambda rows: symbols.nearest(means, rows), lambda e: 1.5 * e + 0.01, kind
+    )
+
+
+@family
+def limit_tests(rng):
+    """A part passes if each of 2 to 5 tests is within its limits, against a decision tree."""
+    tests, idle, n = rng.integers(2, 6), rng.choice([0, 0, 1, 4]), between(rng, 500, 10_000)
+    shared = rng.choice([0, 0.3, 0.6])
+    X = rng.standard_normal((n + 3 * FRESH, tests + idle + 1))
+    X = np.sqrt(1 - shared) * X[:, 1:] + np.sqrt(shared) * X[:, :1]
+    low, high = rng.uniform(1.3, 3, (2, tests))
+    failed = (X[:, :tests] > high) | (X[:, :tests] < -np.where(rng.random(tests) < 0.25, np.inf, low))
+    binned = rng.random() < 0.2
+    y = failed.any(axis=1) * (1 + binned * failed.argmax(axis=1))
+    about = f"{tests} tests, {idle} idle, binned {binned}"
+    return judged(rng, X, y, n, 1e-4, DecisionTreeClassifier(random_state=0), lambda e: 2 * e + 0.002, about)
+
+
+@family
+def small_class(rng):
+    """Clusters of which one has 3 to 8 rows, against LDA. Half are wells, which stretch along their rays."""
+    c, wells = rng.integers(3, 6), rng.random() < 0.5
+    sizes = np.append(rng.integers(15, 60, c - 1), rng.integers(3, 9))
+    n = sizes.sum()
+    y = np.append(np.repeat(np.arange(c), sizes), rng.choice(c, FRESH, p=sizes / n))
+    if wells:
+        angles = np.linspace(0.15, 1.3, c - 1) + rng.normal(0, 0.04, c - 1)
+        rays = rng.uniform(1.2, 2, (c - 1, 1)) * np.column_stack([np.cos(angles), np.sin(angles)])
+        rays = np.vstack([rays, rays[(c - 1) // 2]])
+        strengths = np.where(y == c - 1, rng.uniform(0.25, 0.75, len(y)), rng.normal(1, 0.13, len(y)))
+        X = (strengths[:, None] * rays[y] + rng.normal(0, 0.03, (len(y), 2))) / 0.03
+    else:
+        d = rng.integers(2, 7)
+        X = rng.normal(0, rng.uniform(2, 6), (c, d))[y] + rng.standard_normal((len(y), d))
+    about = f"sizes {sizes}, wells {wells}"
+    return judged(rng, X, y, n, 0.1, LinearDiscriminantAnalysis(), lambda e: e + 0.05, about)
+
+
+def overlapping(rng, c):
+    """Gaussian classes of unequal shares, with one correlated noise."""
+    d = between(rng, 1, 12)
+    n = between(rng, 10 * (c + d), 2000)
+    y = np.append(np.arange(2 * c) % c, rng.choice(c, n + FRESH, p=rng.dirichlet(np.full(c, 4))))
+    X = rng.normal(0, rng.uniform(1, 3.5) / d**0.5, (c, d))[y] + rng.standard_normal((len(y), d))
+    return X @ (np.eye(d) + rng.normal(0, 0.5 / d**0.5, (d, d))), y, n
+
+
+@family
+def overlap(rng):
+    """Two to six overlapping classes, against LDA."""
+    c = between(rng, 2, 6)
+    X, y, n = overlapping(rng, c)
+    about = f"{c} classes, {X.shape[1]} features"
+    return judged(rng, X, y, n, 0.02, LinearDiscriminantAnalysis(), lambda e: e + 0.05, about)
+
+
+@family
+def ranking(rng):
+    """The area under the ROC curve of `predict_proba`, against LDA's."""
+    c = between(rng, 2, 4)
+    X, y, n = overlapping(rng, c)
+    ours, theirs = (
+        np.mean([roc_auc_score(y[n:] == k, column) for k, column in enumerate(scores.T)])
+        for model in (SeparableClassifier(), LinearDiscriminantAnalysis())
+        for scores in [model.fit(X[:n], y[:n]).predict_proba(X[n:])]
+    )
+    return Verdict(
+        ours >= theirs - 0.02, f"{ours:.4f} for {theirs:.4f}; {n} rows of {X.shape[1]}, {c} classes"
+    )
+
+
+@family
+def qubits(rng):
+    """The joint states of several qubits, two columns each, against a threshold for each qubit."""
+    count = rng.integers(2, 8)
+    n = 2**count * between(rng, 15, 100)
+    y = np.arange(n + FRESH) % 2**count
+    bits = y[:, None] >> np.arange(count) & 1
+    steps = rng.uniform(3, 8, count) * np.exp(2j * np.pi * rng.random(count))
+    X = symbols.as_real(bits * steps + rng.standard_normal((len(y), count, 2)) @ [1, 1j])
+
+    def thresholds(rows):
+        return ((np.ascontiguousarray(rows).view(complex) / steps).real > 0.5) @ 2 ** np.arange(count)
+
+    return judged(rng, X, y, n, 0.2, thresholds, lambda e: 1.3 * e + 0.015, f"{count} qubits")
+
+
+@family
+def levels(rng):
+    """One reading of levels of unequal widths, against the Bayes rule."""
+    c = between(rng, 2, 32)
+    widths = np.exp(rng.normal(0, 0.6, c))
+    centres = np.append(0, np.cumsum((widths[1:] + widths[:-1]) * rng.uniform(2, 5, c - 1)))
+    n = c * between(rng, 40, 500)
+    y = np.arange(n + FRESH) % c
+    X = rng.normal(centres[y], widths[y])[:, None]
+
+    def bayes(rows):
+        return norm.logpdf(rows, centres, widths).argmax(axis=1)
+
+    return judged(rng, X, y, n, widths.min() / 3, bayes, lambda e: 1.5 * e + 0.02, f"{c} levels")
+
+
+@family
+def planted(rng):
+    """Slabs and grids with a margin, turned and hidden among noise, perhaps with wrong labels."""
+    shape = tuple(
+        map(int, [rng.integers(2, 20, 1), rng.integers(2, 6, 2), rng.integers(2, 4, 3)][rng.integers(3)])
+    )
+    labels, noise = map(str, (rng.choice(["checker", "random", "own"]), rng.choice(list(NOISES))))
+    problem = Problem(
+        shape,
+        between(rng, 3, 16),
+        labels,
+        2,
+        noise,
+        bool(rng.random() < 0.5),
+        float(rng.choice([0, 0, 0.03])),
+    )
+    truth = Planted(problem, rng.integers(2**32))
+    X, y = truth.rows(between(rng, 1500, 4000), problem.wrong)
+    fresh, wanted = truth.rows(FRESH)
+    p = sepcore.fit(X, y).partition
+    ours = np.mean(p.predict(fresh) != wanted)
+    return Verdict(ours <= 0.01, f"{ours:.4f}; {len(X)} rows, {problem}, {p.shape}")
+
+
+@family
+def differences(rng):
+    """The class shows only in the small difference of two large columns, such as two clocks."""
+    n, slabs = between(rng, 100, 3000), rng.integers(2, 5)
+    slab, t = rng.integers(slabs, size=n + FRESH), rng.uniform(0, 10 ** rng.uniform(1, 8), n + FRESH)
+    X = np.column_stack([t, t + 0.5 * slab + rng.normal(0, 0.03, len(t))])
+    y = slab % rng.choice([2, slabs])
+    p = sepcore.fit(X[:n], y[:n]).partition
+    ours = np.mean(p.predict(X[n:]) != y[n:])
+    return Verdict(ours <= 0.01, f"{ours:.4f}; {n} rows, {slabs} slabs, spread {t.max():.0e}, {p.shape}")
+
+
+@family
+def curved(rng):
+    """Rings, arcs, or classes of several clusters, against nearest neighbours."""
+    kind, n = rng.choice(["rings", "arcs", "clusters"]), between(rng, 200, 800)
+    y, angles = np.arange(n + FRESH) % 2, rng.uniform(0, np.pi, n + FRESH)
+    if kind == "clusters":
+        X = (rng.uniform(-1.5, 1.5, (2, 4, 2)) @ [1, 1j])[y, rng.integers(rng.integers(2, 5), size=len(y))]
+    else:
+        X = (
+            (0.5 + y / 2) * np.exp(2j * angles)
+            if kind == "rings"
+            else (1 - 2 * y) * (np.exp(1j * angles) - 0.5 - 0.25j)
+        )
+    X = symbols.as_real(symbols.noisy(X, rng.uniform(0.05, 0.22), rng) * np.exp(2j * np.pi * rng.random()))
+    return judged(rng, X, y, n, 0.01, KNeighborsClassifier(9), lambda e: 1.2 * e + 0.04, kind)
+
+
+@family
+def no_signal(rng):
+    """Labels that have nothing to do with the rows get one cell, or two."""
+    n, d, c = between(rng, 40, 1000), between(rng, 1, 20), between(rng, 2, 6)
+    p = sepcore.fit(rng.standard_normal((n, d)), rng.choice(c, n, p=rng.dirichlet(np.full(c, 5)))).partition
+    return Verdict(p.labels.size <= 2, f"{n} rows of {d}, {c} classes, {p.shape}")

@@ -1,0 +1,88 @@
+"""Linear discriminant analysis: each class as one Gaussian, and all with the same noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from sepcore._fit.common.grids.sample import Sample, group_means
+from sepcore._fit.common.regression import LEAST_GROUP, likeliest_ridge, principal_axes
+from sepcore._fit.labelled.clusters.nearest import NearestPoint
+
+# A row this many times further from its class's median than is usual is a glitch, or has the wrong label.
+STRAY = 6
+# The noise is taken to be at least this share of the rows' variance, so that clean rows have some.
+LEAST_NOISE = 1e-12
+
+
+@dataclass(frozen=True)
+class Discriminants:
+    """After ``x @ matrix`` the noise is round, with variance 1. The most telling coordinate comes first."""
+
+    matrix: np.ndarray
+    nearest: NearestPoint  # the class means there
+    evidence: float  # the log Bayes factor for means that differ
+
+    @classmethod
+    def of(cls, sample: Sample, log_priors: np.ndarray) -> Discriminants:
+        """For rows from `typical_rows`. The noise is shrunk towards a sphere by empirical Bayes."""
+        shares, rows = sample.weights / sample.total, sample.total
+        centred = sample.points - shares @ sample.points
+        variances, axes = principal_axes(centred.T * np.sqrt(shares))
+        means = group_means(sample.labels, sample.n_classes, shares, centred) @ axes
+        moments = means * np.sqrt(sample.class_weights / rows)[:, None]
+        contrasts = sample.n_classes - 1
+        ridge, evidence = likeliest_ridge(variances, (moments**2).sum(axis=0), contrasts, rows)
+        for last in (False, True):
+            scales = 1 / np.sqrt(variances + ridge)
+            scorings, _, directions = np.linalg.svd(moments * scales, full_matrices=False)
+            if not last and len(variances):
+                # Most contrasts among many classes are not linear, and would call for far too much ridge.
+                ridge = likeliest_ridge(variances, (scorings[:, 0] @ moments) ** 2, 1, rows)[0]
+        directions = (directions[:contrasts] * scales).T
+        matrix = axes @ directions
+        noise = shares @ (centred @ matrix - (means @ directions)[sample.labels]) ** 2
+        noise = noise * rows / max(rows - sample.n_classes, 1) + ridge * (directions**2).sum(axis=0)
+        matrix = matrix / np.sqrt(noise + LEAST_NOISE)
+        means = group_means(sample.labels, sample.n_classes, shares, sample.points @ matrix)
+        return cls(matrix, NearestPoint(means, log_priors), contrasts * evidence)
+
+    def predict(self, points: np.ndarray) -> np.ndarray:
+        return self.nearest.predict(points @ self.matrix)
+
+    def probabilities(self, points: np.ndarray) -> np.ndarray:
+        return softmax(self.nearest.scores(points @ self.matrix), axis=1)
+
+
+def typical_rows(sample: Sample) -> Sample:
+    """The rows that are no strays. Each class weighs as much as its count; costs only compare its rows."""
+    order = np.argsort(sample.labels, kind="stable")
+    distances, usual = np.zeros((2, len(sample)))
+    for rows in np.split(order, np.flatnonzero(np.diff(sample.labels[order])) + 1):
+        if len(rows) >= LEAST_GROUP:
+            points = sample.points[rows]
+            distances[rows] = np.linalg.norm(points - _median(points), axis=1)
+            usual[rows] = _median(distances[rows])
+    # Where most rows of a class are equal, as whole numbers may be, the others are no strays.
+    usual = np.maximum(usual, _median(distances[distances > 0]) if distances.any() else 0)
+    if sample.counts is not None:
+        factors = sample.counted.class_weights[sample.labels] / sample.class_weights[sample.labels]
+        sample = replace(sample, weights=sample.weights * factors, counts=None)
+    typical = distances <= STRAY * usual
+    return sample if typical.all() else sample.take(typical)
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
+
+
+def log_priors(rows: Sample) -> np.ndarray:
+    """What each class's errors cost in all. The counts are shrunk towards equality, after James and Stein."""
+    counts = rows.counted.class_weights
+    chi_squared = counts.var() / counts.mean() * len(counts)
+    kept = max(1 - (len(counts) - 1) / max(chi_squared, 1e-300), 0)
+    shrunk = rows.class_weights / counts * (kept * counts + (1 - kept) * counts.mean())
+    # Costs that were chosen to balance the counts must go on doing so.
+    return min(np.log(shrunk), np.log(rows.class_weights), key=np.var)

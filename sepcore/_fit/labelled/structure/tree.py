@@ -1,0 +1,175 @@
+"""A grid on the features' own axes: a decision tree, grown while a split shortens the labels' description.
+
+A tree pools the evidence that a grid would spread over its cells, and so finds limits that few rows exceed.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+
+import numpy as np
+
+from sepcore._fit.common.grids.costs import dirichlet_tables
+from sepcore._fit.common.grids.cuts import TIE, at_fewest_errors
+from sepcore._fit.common.grids.gaps import has_gaps
+from sepcore._fit.common.grids.grid import Grid
+from sepcore._fit.common.grids.problem import LEAST_EVIDENCE, ROWS_PER_PARAMETER, Problem
+from sepcore._fit.common.grids.sample import Sample
+from sepcore._fit.common.progress import still_working
+from sepcore._fit.common.remembered import feature_range, within
+from sepcore._fit.labelled.judge import Candidate, Finish, Freedom
+from sepcore._kernels.fit.cutting import split_gains
+
+# Splits stop once the average row has passed so many. Peeling off thin slabs one by one takes quadratic time.
+DEEPEST = 32
+
+
+def from_tree(problem: Problem, every_axis: bool) -> Candidate | None:
+    """With `every_axis`, the features that are not cut stay among the axes."""
+    tree = _Tree(problem)
+    if tree.evidence < LEAST_EVIDENCE:
+        return None
+    grid, sample = tree.as_grid(), tree.sample.counted
+    if len(problem.rows) > len(sample):
+        grid = at_fewest_errors(grid, problem.rows)
+    gapped = has_gaps(grid, problem.sample.counted)
+    # Limits that rows press against from both sides, and hardly cross, are no staircase of something else.
+    are_limits = not gapped and max(grid.shape, default=1) <= 3
+    return Candidate(
+        _on_every_axis(grid) if every_axis else grid,
+        lambda rows: _Tree(problem.on(rows)).as_grid(),
+        min(len(tree.leaves), grid.n_cells),
+        Freedom.FEATURES,
+        Finish.WIDEST_MARGIN if gapped else Finish.AS_IT_IS,
+        are_limits and grid.errors(sample) < grid.n_cuts < len(sample) / ROWS_PER_PARAMETER,
+    )
+
+
+def _on_every_axis(grid: Grid) -> Grid:
+    assert grid.labels is not None
+    cuts = [np.empty(0)] * grid.directions.shape[1]
+    for feature, along in zip(grid.directions.argmax(axis=1), grid.cuts, strict=True):
+        cuts[feature] = along
+    return Grid(np.eye(len(cuts)), tuple(cuts), grid.labels.reshape([len(along) + 1 for along in cuts]))
+
+
+class _Tree:
+    """Grown best first. A node is its rows in the order of each feature, and the splits that led to it."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.sample, self.limits = problem.larger_sample, problem.limits
+        self.n_features = self.sample.n_features
+        # A cut in a tail is cheap, and would fence off a glitch.
+        sound = within(self.sample.points, feature_range(self.sample.points, labels=self.sample.labels))
+        self.sample = self.sample.take(sound) if sound.any() and not sound.all() else self.sample
+        self.columns, self.counts = np.ascontiguousarray(self.sample.points.T), self.sample.counted.weights
+        self.cuts: dict[int, list[float]] = {}
+        self.leaves: list[tuple[np.ndarray, tuple[tuple[int, float, bool], ...]]] = []
+        self.evidence, self._visited, self._serial = 0.0, 0, itertools.count()
+        self._heap: list[tuple] = []  # type: ignore[type-arg]
+        self._consider(np.argsort(self.columns, axis=1), ())
+        while self._heap:
+            self._split(*heapq.heappop(self._heap))
+
+    def _consider(self, order: np.ndarray, path: tuple[tuple[int, float, bool], ...]) -> None:
+        still_working()
+        sample, size = self.sample, order.shape[1]
+        self._visited += size
+        if np.ptp(sample.labels[order[0]]) and self._visited <= DEEPEST * len(sample):
+            tables = dirichlet_tables(sample.n_classes)
+            gains = split_gains(
+                self.columns, order, sample.labels, self.counts, sample.n_classes, TIE, *tables
+            )
+            # A split names its feature, and its rank from the nearer end: so a limit in a tail is cheap.
+            ranks = np.arange(1, size)
+            odds = 1 / np.minimum(ranks, size - ranks)
+            net = gains - np.log(self.n_features * odds.sum() / odds)
+            feature, gap = map(int, np.unravel_index(net.argmax(), net.shape))
+            if net[feature, gap] > 0:
+                entry = (
+                    -net[feature, gap],
+                    next(self._serial),
+                    order,
+                    path,
+                    feature,
+                    gap,
+                    gains[feature].copy(),
+                )
+                heapq.heappush(self._heap, entry)
+                return
+        self.leaves.append((order[0].copy(), path))
+
+    def _split(
+        self,
+        loss: float,
+        _: int,
+        order: np.ndarray,
+        path: tuple[tuple[int, float, bool], ...],
+        feature: int,
+        gap: int,
+        gains: np.ndarray,
+    ) -> None:
+        z, known = self.columns[feature, order[feature]], np.array(self.cuts.get(feature, []))
+        # A cut that the grid has already is cheaper to name, and adds no cells.
+        gaps = np.searchsorted(z, known) - 1
+        reused = np.where((gaps >= 0) & (gaps < len(gains)), gains[gaps.clip(0, len(gains) - 1)], -np.inf)
+        reused -= math.log(self.n_features * max(len(known), 1))
+        sizes = {at: len(cuts) + 1 for at, cuts in self.cuts.items()} | {feature: len(known) + 2}
+        allowed = len(sizes) <= self.limits.axes and math.prod(sizes.values()) <= self.limits.cells
+        if reused.max(initial=-np.inf) >= (-loss if allowed else 0):
+            cut, gap, loss = known[reused.argmax()], gaps[reused.argmax()], -reused.max()
+        elif allowed:
+            cut = z[gap] / 2 + z[gap + 1] / 2
+            self.cuts[feature] = sorted([*known, cut])
+        else:
+            self.leaves.append((order[0].copy(), path))
+            return
+        self.evidence -= loss
+        above = self.columns[feature][order] >= cut
+        for side in (False, True):
+            self._consider(order[above == side].reshape(len(order), -1), (*path, (feature, cut, side)))
+
+    def as_grid(self) -> Grid:
+        features, sample = sorted(self.cuts), self.sample
+        grid = Grid(np.eye(self.n_features)[features], tuple(np.array(self.cuts[at]) for at in features))
+        labels = np.zeros(grid.shape, np.intp)
+        for rows, path in self.leaves:
+            box = {at: [0, size] for at, size in zip(features, grid.shape, strict=True)}
+            for feature, cut, above in path:
+                box[feature][not above] = self.cuts[feature].index(cut) + 1
+            label = np.bincount(sample.labels[rows], sample.weights[rows]).argmax()
+            labels[tuple(slice(*ends) for ends in box.values())] = label
+        grid = _merged(Grid(grid.directions, grid.cuts, labels), sample)
+        return _merged(at_fewest_errors(grid, sample), sample).without_idle_axes()
+
+
+def _merged(grid: Grid, sample: Sample) -> Grid:
+    """Without the intervals whose rows do as well with the labels of a neighbour."""
+    projected = grid.project(sample.points)
+    for axis in range(grid.n_axes):
+        others = grid.cells(projected, without=axis)
+        while len(cuts := grid.cuts[axis]):
+            assert grid.labels is not None
+            table = np.moveaxis(grid.labels, axis, -1).reshape(-1, len(cuts) + 1)
+            intervals = np.searchsorted(cuts, projected[axis], "right")
+            below, own, above = (
+                np.bincount(
+                    intervals,
+                    sample.weights * (table[others, (intervals + step).clip(0, len(cuts))] == sample.labels),
+                    len(cuts) + 1,
+                )
+                for step in (-1, 0, 1)
+            )
+            # Row 0 is for losing the interval below each cut, row 1 for the one above it.
+            losses = np.array([(own - above)[:-1], (own - below)[1:]])
+            dropped = np.flatnonzero(losses.min(axis=0) <= 1e-9)
+            dropped = dropped[np.diff(dropped, prepend=-2) > 1]
+            if not len(dropped):
+                break
+            labels = np.delete(grid.labels, dropped + losses.argmin(axis=0)[dropped], axis)
+            grid = Grid(
+                grid.directions, (*grid.cuts[:axis], np.delete(cuts, dropped), *grid.cuts[axis + 1 :]), labels
+            )
+    return grid
