@@ -63,7 +63,9 @@ def read_to_fit(arguments: argparse.Namespace, labels: LabelReader | None, repor
     from sepcore._tables.features import UnitCheck
     from sepcore._tables.table import name_key
 
-    reader = RowReader(labels, UnitCheck(), arguments.skip_missing, report)
+    reader = RowReader(
+        labels, UnitCheck(), arguments.skip_missing, report, allows_negative_weights=not labels
+    )
     first: list[tuple[Table, Columns]] = []
     rows = reader.gather(_rows_to_fit(arguments, reader, first))
     say_skipped(reader.skipped)

@@ -125,9 +125,10 @@ def definitions(model: Any, count: int) -> Iterator[str]:
             yield f"z{axis} = {formula(weights.tolist(), model.feature_names, 6, _BRIEF_TERMS)}"
 
 
-def place(value: float, width: float) -> str:
-    """A centre, with the digits that its width leaves meaningful."""
-    return f"{value:.{digits_for(np.array([value]), width, 4) if width > 0 else 6}g}"
+def place(value: float, width: float, least: int = 4) -> str:
+    """A centre, with the digits that its width leaves meaningful, and an exponent only if it is huge."""
+    digits = digits_for(np.array([value]), width, least) if 0 < width < np.inf else 6
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
 
 
 def _boxes(classes: np.ndarray) -> Iterator[tuple[slice, ...]]:

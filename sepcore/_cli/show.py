@@ -12,6 +12,7 @@ import numpy as np
 import sepcore
 from sepcore._base.text import counted, listed
 from sepcore._cli import _options
+from sepcore._cli._centres import centres
 from sepcore._cli._console import UsageError, progress_bar, say, write_lines
 from sepcore._cli._findings import findings, importance, rounded_up
 from sepcore._cli._models import describe_network, describe_shape, has_probabilities, network_of
@@ -65,6 +66,12 @@ def run(arguments: argparse.Namespace) -> None:
     if not has_probabilities(model):
         partition, model = partition_of(model), network_of(model, arguments)
         lines.append("")
+        if sample:
+            lines += [
+                "where the rows of each label lie:",
+                *centres(partition, sample.matrix, sample.weights, False),
+                "",
+            ]
         lines += [*importance(partition, summary.spread.deviation), ""] if summary else []
         lines += [f"shape: {describe_shape(partition)}", *_guarantee(model)]
     if kind:  # Before the text, which a closed pipe may cut short.

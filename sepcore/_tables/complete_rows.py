@@ -60,6 +60,8 @@ class RowReader:
     units: UnitCheck
     skip_missing: bool
     report: Callable[[float | None, str], None]
+    # A histogram with its background taken off has negative counts.
+    allows_negative_weights: bool = False
     skipped: int = 0
 
     def read(self, table: Table, columns: Columns) -> Iterator[Rows]:
@@ -86,7 +88,7 @@ class RowReader:
                     raise table.fault(block, row, columns.label, MISSING_CAUSE)
             if not complete.all():
                 check_gaps(table, block, used, matrix, self.skip_missing)
-            if weights and (negative := matrix[:, 0] < 0).any():
+            if weights and not self.allows_negative_weights and (negative := matrix[:, 0] < 0).any():
                 raise table.fault(block, int(negative.argmax()), weights[0], "a weight cannot be negative")
             complete &= labels is None or labels != MISSING
             rows = Rows(matrix[:, len(weights) :], labels, matrix[:, 0] if weights else None).where(complete)

@@ -1,5 +1,6 @@
 """levels and refit."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -24,15 +25,42 @@ def test_levels_reports_and_saves(run, readings):
     readings[["note", "v"]].to_csv("v.csv", index=False)
     status, out, err = run("levels", "v.csv", "-o", "m.json")
     assert status == 0 and "3 (3 cells along 1 projection)" in out and "left out, as text" in err
-    assert ", ".join(map(str, np.bincount(readings.level))) in out
+    table = np.array([line.replace("%", "").split() for line in out.splitlines()[2:5]], float)
+    assert out.splitlines()[1].split() == ["label", "rows", "share", "centre", "v", "width", "v"]
+    assert table[:, 1].tolist() == np.bincount(readings.level).tolist()
+    assert table[:, 3] == pytest.approx(readings.groupby("level").v.median(), abs=0.02)
+    assert table[:, 4] == pytest.approx([1, 1, 1], abs=0.2)
+    assert "centre v" in run("show", "m.json", "--data", "v.csv").out
     assert (sepcore.load("m.json").predict(readings) == readings.level).all()
+
+
+@pytest.mark.parametrize("names", ["neg,weak,pos", "neg,pos,pos", "30,20,10"])
+def test_levels_take_names_from_the_lowest(run, readings, names):
+    line = ["levels", "data.csv", "--features", "v", "--false-alarm", "0.001", "--names"]
+    assert run(*line, names, "-o", "m.json").status == 0
+    assert run("predict", "m.json", "data.csv").labels == np.take(names.split(","), readings.level).tolist()
+    run(*line, "neg,pos", "-o", "new.json").fails_with("2 names", "3 levels")
+    assert not Path("new.json").exists()
+
+
+def test_levels_of_two_features_are_named_in_the_printed_order(run):
+    rng = np.random.default_rng(0)
+    places = np.array([[100, 500], [120, 506], [94, 520]])
+    X = places[level := rng.integers(3, size=900)] + rng.normal(size=(900, 2))
+    pd.DataFrame(X, columns=["v", "u"]).to_csv("d.csv", index=False)
+    head, *lines = run("levels", "d.csv", "-o", "m.json").out.split("\n\n")[0].splitlines()[1:]
+    at = re.split("  +", head.strip()).index("centre v")
+    names = [f"at {places[abs(places[:, 0] - float(line.split()[at])).argmin(), 0]}" for line in lines]
+    assert run("levels", "d.csv", "--names", ",".join(names), "-o", "m.json").status == 0
+    assert run("predict", "m.json", "d.csv").labels == [f"at {v}" for v in places[level, 0]]
 
 
 def test_a_histogram_with_a_shape(run):
     Path("h.csv").write_text("code,count\n1,50\n2,90\n3,50\n4,20\n")
     status, _, err = run("levels", "h.csv", "--weights", "count", "-o", "m.json")
     assert status == 0 and "give it with --shape" in err
-    assert "140, 70" in run("levels", "h.csv", "--weights", "count", "--shape", "2", "-o", "m.json").out
+    out = run("levels", "h.csv", "--weights", "count", "--shape", "2", "-o", "m.json").out
+    assert [line.split()[1] for line in out.splitlines()[2:4]] == ["140", "70"]
     status, _, err = run("levels", "h.csv", "--features", "code", "--shape", "5", "-o", "new.json")
     assert status == 1 and "only 4 distinct values" in err and not Path("new.json").exists()
     assert run("levels", "h.csv", "--shape", "2,x", "-o", "m.json").status == 2
