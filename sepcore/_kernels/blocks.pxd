@@ -25,8 +25,10 @@ cdef class Job:
     cdef Py_ssize_t side_stride, side_item_size, first_row
     # A job sets this if some rows need Python. The call then ends with `answer_left_rows`.
     cdef bint has_left_rows
-    # `compute` may lower this and raise it again, up to `most_block_rows`, which `open` sets.
-    cdef Py_ssize_t block_rows, most_block_rows
+    # `open` makes room for so many converted rows. A job that reads integers may change it at any time.
+    cdef Py_ssize_t block_rows
+    # `compute` may lower this from the rows of its block. The rest then come again.
+    cdef Py_ssize_t rows_done
     # The next block's input and this block's output. `compute` fetches them in `passes` equal shares.
     cdef Stream streams[2]
     cdef Py_ssize_t passes

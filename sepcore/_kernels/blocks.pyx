@@ -5,7 +5,8 @@ from libc.stdint cimport int32_t, uintptr_t
 from libc.string cimport memcpy
 
 from .primitives cimport (
-    FLOAT32, FLOAT64, MAX_LANES, Block, Primitives, Stream, element_size, is_integer, prefetch,
+    FLOAT32, FLOAT64, LEAST_TILE, MAX_LANES, Block, Primitives, Stream, copy_labels, element_size, is_integer,
+    prefetch,
 )
 from .source cimport Source, source_of, view_of
 
@@ -74,7 +75,6 @@ cdef class Job:
         if is_integer(self.rows.type):
             self.block_rows = min(self.block_rows, max(MOST_CONVERTED_BYTES // float_bytes, 1))
             self.converted.data = <char*>self.allocate(min(self.block_rows, self.rows.n_rows) * float_bytes)
-        self.most_block_rows = self.block_rows
 
     cdef bint serves(self, const Block* rows) noexcept:
         return (
@@ -87,6 +87,7 @@ cdef class Job:
         """Write the results, which are contiguous. Return the first bad row, or -1."""
         cdef Block block = source.rows
         cdef const Block* given
+        cdef bint may_have_bad_row
         cdef Py_ssize_t row, ahead, first_bad_row = -1
         if source.columns != NULL and self.gathered == NULL:
             self.gathered = <char*>self.allocate(block.n_features * block.feature_stride)
@@ -100,7 +101,10 @@ cdef class Job:
                 ahead = 0 if source.columns != NULL else max(block.n_rows * block.row_stride, PAGE_BYTES)
                 self.streams[0].next, self.streams[1].next = <uintptr_t>block.data + ahead, <uintptr_t>results
                 given = &block if self.reads_integers else self.as_floats(&block)
-                for row in range(block.n_rows if self.compute(given, results) else 0):
+                self.rows_done = block.n_rows
+                may_have_bad_row = self.compute(given, results)
+                block.n_rows = self.rows_done
+                for row in range(block.n_rows if may_have_bad_row else 0):
                     if not row_is_finite(&block, row):
                         first_bad_row = self.first_row + row if first_bad_row < 0 else first_bad_row
                         self.discard(row, results)
@@ -115,8 +119,9 @@ cdef class Job:
         cdef Py_ssize_t feature, item = block.row_stride, room = block.feature_stride // item
         cdef const char* piece
         cdef Stream next_piece
-        # Whole vectors of any width, where there is a choice.
-        block.data, block.n_rows = self.gathered, min(block.n_rows, room - room % (4 * MAX_LANES))
+        # Whole tiles, or else whole vectors of any width.
+        room -= room % (LEAST_TILE if room >= LEAST_TILE else 4 * MAX_LANES)
+        block.data, block.n_rows = self.gathered, min(block.n_rows, room)
         for feature in range(block.n_features):
             piece = source.columns[feature] + self.first_row * item
             memcpy(self.gathered + feature * block.feature_stride, piece, block.n_rows * item)
@@ -149,34 +154,9 @@ cdef class Job:
         return &self.converted
 
     cdef void write_labels(self, const int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil:
-        if self.labels == NULL:
-            memcpy(out, picks, n_rows * sizeof(int32_t))
-        # A constant size turns each memcpy into one move.
-        elif self.item_size == 1:
-            copy_labels(self.labels, 1, picks, n_rows, out)
-        elif self.item_size == 2:
-            copy_labels(self.labels, 2, picks, n_rows, out)
-        elif self.item_size == 4:
-            copy_labels(self.labels, 4, picks, n_rows, out)
-        elif self.item_size == 8:
-            copy_labels(self.labels, 8, picks, n_rows, out)
-        else:
-            copy_labels(self.labels, self.item_size, picks, n_rows, out)
+        copy_labels(self.labels, self.item_size, picks, n_rows, out)
 
 
 cdef inline Py_ssize_t share_of(Py_ssize_t row_bytes, Py_ssize_t passes) noexcept:
     """How many bytes of a row each pass prefetches."""
     return (row_bytes + passes - 1) // passes if 0 < row_bytes <= WIDEST_PREFETCHED_ROW else 0
-
-
-cdef inline void copy_labels(
-    const char* labels, Py_ssize_t size, const int32_t* picks, Py_ssize_t n_rows, char* out
-) noexcept nogil:
-    cdef Py_ssize_t row
-    # Four at a time, since the loop's own counting would otherwise cost as much as the copy.
-    cdef Py_ssize_t i, whole = n_rows - n_rows % 4
-    for row in range(0, whole, 4):
-        for i in range(4):
-            memcpy(out + (row + i) * size, labels + picks[row + i] * size, size)
-    for row in range(whole, n_rows):
-        memcpy(out + row * size, labels + picks[row] * size, size)

@@ -7,31 +7,26 @@ arithmetic what is left.
 cimport cython
 from cpython.ref cimport PyObject
 from libc.math cimport INFINITY
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from .blocks cimport Job, tuple_items
 from .intervals cimport Axis, Located
-from .narrow cimport NarrowFilter, NarrowModel, narrow_filter
+from .narrow cimport NarrowFilter, narrow_axes, narrow_filter
 from .primitives cimport (
-    FLOAT32, FLOAT64, MAX_LANES, MAX_STEPS, NARROW_ROWS, Block, Primitives, Steps, Stream, element,
-    element_size,
+    MAX_LANES, MAX_STEPS, MOST_TILE, Block, Output, Primitives, Steps, Stream, element_size, is_integer,
 )
 
-import numpy as np
-
-from .edges import steps_in, support_edges
+from .edges import Edges, steps_in
+from .planes import plan_planes
 
 # A call on fewer numbers is over before the narrow filter would have set up.
 cdef Py_ssize_t FEWEST_NARROW_NUMBERS = 2048
-# An unsure row costs several times what float64 alone would, so past one in this many the block is redone.
-cdef Py_ssize_t ROWS_PER_UNSURE = 16
-# After failing, the narrow filter rests for twice as many blocks as last time, up to this many. On data that
-# defeats it, it then wastes about 1% of the time.
-cdef Py_ssize_t LONGEST_REST = 256
-# A step function has so little to do for each row that its blocks must be long. Integers that go straight to
-# the output need neither working memory nor prefetching, and take several such blocks at once.
-cdef Py_ssize_t STEP_BLOCK_ROWS = 2048, DIRECT_STEP_BLOCKS = 16
+# The filter and the steps need no memory for each row, so their blocks are long.
+cdef Py_ssize_t LONG_BLOCK_ROWS = 1 << 15
+# When the filter stops, it rests for one tile. If it stops again within so many rows, it rests for twice as
+# long, up to so many blocks. On data that defeats it, it then wastes about 1% of the time.
+cdef Py_ssize_t SHORT_RUN = 2 * MOST_TILE, LONGEST_REST = 512
 
 
 @cython.final
@@ -55,17 +50,28 @@ cdef class Cells:
     def classify(self, X):
         return Classify(self, X)
 
-    def count(self, const int32_t[::1] columns, X):
-        """Adds each row to ``counts[side[row] + columns[cell]]``. With no `columns`, to that of its cell."""
-        cdef Count job = Count(self, X)
-        job.columns = columns
+    def count(self, Py_ssize_t n_classes, X):
+        """Adds each row to the count at its label, or its cell, plus `n_classes` times its side input."""
+        cdef Classify job = Classify(self, X)
+        job.output.counts, job.output.n_classes = True, n_classes
         return job
 
     def contains(self, X):
-        return Contains(self, X)
+        """A row's pick is the number of axes along which it is outside the support."""
+        cdef Classify job = Classify(self, X)
+        job.has_margins = True
+        return job
 
     def clearance(self, X):
         return Clearance(self, X)
+
+    cdef list edges(self, bint has_margins):
+        """The `Edges` of each axis that has any."""
+        if has_margins not in self.tables:
+            make = Edges.of_support if has_margins else Edges.of_cells
+            every = map(make, self.projections, self.boundaries, self.margins)
+            self.tables[has_margins] = [edges for edges in every if len(edges.ends)]
+        return self.tables[has_margins]
 
 
 cdef class CellJob(Job):
@@ -85,237 +91,139 @@ cdef class CellJob(Job):
 
     cdef Py_ssize_t padded(self, Py_ssize_t n_rows) noexcept:
         """The room that the primitives need for a block of at most `n_rows` of this job's rows."""
-        return (min(n_rows, self.rows.n_rows) + NARROW_ROWS - 1) // NARROW_ROWS * NARROW_ROWS
+        return (min(n_rows, self.rows.n_rows) + MAX_LANES - 1) // MAX_LANES * MAX_LANES
 
 
+@cython.final
 cdef class Classify(CellJob):
-    """Gives each row a *pick*, a number that changes only at edges along the axes, and writes it out."""
+    """Gives each row a *pick*, a number that changes only at edges along the axes, and puts it out."""
 
+    cdef bint has_margins
+    cdef Output output
     cdef int32_t* picks
-    cdef NarrowFilter narrow
-    # The blocks that the narrow filter has yet to sit out, and how many that were at first.
-    cdef Py_ssize_t rest, last_rest, wide_block_rows
-    # The rows that it left unsure: their numbers, a float64 copy of them, and their picks.
-    cdef int32_t* unsure
-    cdef Block copied
-    cdef int32_t* redone
-    # The result for each of its picks, or NULL unless those are bytes.
-    cdef uint8_t* byte_of
-    # One feature with few edges needs no filter: comparing it with the last value before each edge is exact.
+    cdef Py_ssize_t float64_block_rows
+    # One integer feature with few edges needs no filter: comparing it in its own type is exact.
     cdef bint has_steps
     cdef Steps steps
-    cdef uint8_t* byte_picks
+    cdef NarrowFilter narrow
+    # The blocks that the filter has yet to sit out, how many that were at first, and its rows since.
+    cdef Py_ssize_t rest, last_rest, run_length
+    cdef int64_t rows_by_steps, rows_by_filter, rows_by_float64
+    cdef object dtype
 
     def __init__(self, Cells cells, X):
         self.take_cells(cells, X)
-        self.wide_block_rows = self.block_rows
-        if self.rows.n_rows * cells.n_features >= FEWEST_NARROW_NUMBERS:
-            self.take_steps(X.dtype)
-            if self.has_steps:
-                return
-            self.take_filter()
-        cdef Py_ssize_t room = self.padded(self.block_rows)
-        self.picks = self.make_room(room, 3)
-        self.unsure, self.redone = self.picks + room, self.picks + 2 * room
+        self.picks, self.dtype = self.make_room(self.padded(self.block_rows), 1), X.dtype
 
-    cdef void take_steps(self, dtype) except *:
-        cdef Cells cells = self.cells
+    cdef void open(self, Py_ssize_t row_bytes, bytes fill, object labels) except *:
+        CellJob.open(self, row_bytes, fill, labels)
+        self.output.labels, self.output.item_size = self.labels, row_bytes
+        self.float64_block_rows, self.reads_integers = self.block_rows, True
+        if self.rows.n_rows * self.rows.n_features < FEWEST_NARROW_NUMBERS:
+            return
+        edges = self.cells.edges(self.has_margins)
+        cdef Py_ssize_t item = element_size(self.rows.type)
+        cdef bint is_series = self.rows.n_features == 1 and self.rows.row_stride == item
+        is_short = len(edges) == 1 and len(edges[0].ends) <= MAX_STEPS
+        if is_series and is_short and is_integer(self.rows.type) and row_bytes == 1:
+            self.take_steps(edges[0])
+        elif edges:
+            self.take_filter(edges, labels)
+        if self.has_steps or self.narrow is not None:
+            self.block_rows = LONG_BLOCK_ROWS
+
+    cdef void take_steps(self, edges) except *:
         cdef Py_ssize_t i
-        cdef bint adjacent = self.rows.row_stride == element_size(self.rows.type)
-        if cells.n_axes > 1 or cells.n_features > 1 or self.rows.type == FLOAT64 or not adjacent:
-            return
-        key = self.has_margins(), dtype.char
-        if key not in cells.tables:
-            edges, weight = self.edges()[0], cells.projections[0, 0]
-            is_short = len(edges) <= MAX_STEPS
-            cells.tables[key] = steps_in(dtype, edges, weight, self.picks_of) if is_short else None
-        if cells.tables[key] is None:
-            return
-        after, picks = cells.tables[key]
-        self.steps.n_steps = len(after)
+        key = "steps", self.has_margins, self.dtype.char
+        if key not in self.cells.tables:
+            self.cells.tables[key] = steps_in(self.dtype, edges)
+        after, picks = self.cells.tables[key]
+        self.has_steps, self.steps.n_steps = True, len(after)
         for i in range(len(after)):
             self.steps.after[i] = after[i]
         for i in range(MAX_STEPS + 1):
-            self.steps.values[i] = picks[min(i, len(after))]
-        self.has_steps, self.reads_integers, self.block_rows = True, True, STEP_BLOCK_ROWS
+            self.steps.values[i] = self.labels[<Py_ssize_t>picks[min(i, len(after))]]
 
-    cdef void take_filter(self) except *:
-        cdef Cells cells = self.cells
-        key = self.has_margins()
-        if key not in cells.tables:
-            # The support starts and stops by turns. Below a finite first boundary, rank 0 is outside it.
-            lowest = [int(boundaries[0] > -INFINITY) for boundaries in cells.boundaries] if key else None
-            with np.errstate(all="ignore"):
-                cells.tables[key] = NarrowModel(cells.projections, self.edges(), lowest, cells.backend)
-        # In float64 the margins take several times as long as the cells.
-        self.narrow = narrow_filter(cells.tables[key], self, key)
+    cdef void take_filter(self, list edges, labels) except *:
+        cdef dict tables = self.cells.tables
+        key = "axes", self.has_margins, is_integer(self.rows.type)
+        if key not in tables:
+            tables[key] = narrow_axes(edges, is_integer(self.rows.type), self.cells.backend)
+        axes = tables[key]
+        if axes is None:
+            return
+        # A model's few arrays of labels never change, and this keeps each at its address.
+        key = "planes", self.has_margins, <uintptr_t>self.labels
+        if key not in tables:
+            tables[key] = labels, None if any(axes[1]) else plan_planes(edges, labels)
+        planes = tables[key][1]
+        self.narrow = narrow_filter(self, axes, planes)
         if self.narrow is not None:
-            self.reads_integers, self.block_rows = True, self.narrow.block_rows
-            self.copied = Block(NULL, 0, cells.n_features, 8 * cells.n_features, 8, FLOAT64)
-            self.copied.data = <char*>self.allocate(
-                min(self.block_rows, self.rows.n_rows) // ROWS_PER_UNSURE * self.copied.row_stride
-            )
-
-    cdef void take_output(self, Py_ssize_t row_bytes) except *:
-        """Where a row's result is one byte and the picks are few, write each pick's byte down once."""
-        cdef int32_t picks[256]
-        cdef Py_ssize_t i
-        CellJob.take_output(self, row_bytes)
-        if row_bytes != 1:
-            if self.has_steps:
-                self.picks = <int32_t*>self.allocate(self.block_rows * (sizeof(int32_t) + 1))
-                self.byte_picks = <uint8_t*>(self.picks + self.block_rows)
-        elif self.has_steps:
-            self.block_rows *= 1 if self.rows.type == FLOAT32 else DIRECT_STEP_BLOCKS
-            for i in range(MAX_STEPS + 1):
-                picks[i] = self.steps.values[i]
-            self.write(picks, MAX_STEPS + 1, <char*>self.steps.values)
-        elif self.narrow is not None and self.narrow.model.in_lanes and self.narrow.model.n_picks <= 256:
-            for i in range(self.narrow.model.n_picks):
-                picks[i] = i
-            self.byte_of = <uint8_t*>self.allocate(256)
-            self.write(picks, self.narrow.model.n_picks, <char*>self.byte_of)
+            self.narrow.state.output = self.output
+            if planes is not None and planes.hold_label:
+                self.narrow.state.output.labels = NULL
 
     cdef bint compute(self, const Block* block, char* out) noexcept nogil:
         if self.has_steps:
-            return not self.by_steps(block, out)
-        if self.narrow is not None and self.by_filter(block, out):
+            self.primitives.decide.step(&self.steps, block, <uint8_t*>out)
+            self.rows_by_steps += block.n_rows
             return False
-        cdef bint has_bad_row = self.pick_exactly(self.as_floats(block), self.picks, self.streams)
-        self.write(self.picks, block.n_rows, out)
-        return has_bad_row
-
-    cdef bint by_steps(self, const Block* block, char* out) noexcept nogil:
-        """Write a block's results, and return whether all its rows are finite."""
-        cdef Py_ssize_t row, n_rows = block.n_rows
-        cdef int32_t* picks = self.picks
-        cdef uint8_t* byte_picks = <uint8_t*>out if self.row_bytes == 1 else self.byte_picks
-        cdef bint all_finite = self.primitives.decide.step(&self.steps, block, byte_picks, self.streams)
-        if self.row_bytes != 1:
-            for row in range(n_rows):
-                picks[row] = byte_picks[row]
-            self.write(picks, n_rows, out)
-        return all_finite
-
-    cdef bint by_filter(self, const Block* block, char* out) noexcept nogil:
-        """Write a block's results, unless the narrow filter is resting or fails. Return whether it did."""
-        cdef Py_ssize_t i, n_unsure, n_rows = block.n_rows
-        cdef const int16_t* short_picks = self.narrow.short_picks
-        cdef int32_t* picks = self.picks
-        if self.rest:
-            self.rest -= 1
+        if self.narrow is not None and not self.rest:
+            self.by_filter(block, out)
             return False
-        n_unsure = self.narrow.decide(block, picks, self.unsure, n_rows // ROWS_PER_UNSURE, self.streams)
-        if n_unsure < 0:
-            self.rest = self.last_rest = min(2 * self.last_rest + 1, LONGEST_REST)
-            self.block_rows = min(self.wide_block_rows, self.block_rows)
-            return False
-        self.last_rest, self.block_rows = 0, self.most_block_rows
-        if n_unsure:
-            self.redo(block, n_unsure)
-        if self.byte_of != NULL:
-            self.primitives.decide.write_bytes(
-                self.byte_of, self.narrow.model.n_picks, n_rows, short_picks, <uint8_t*>out
-            )
-            for i in range(n_unsure):
-                self.write(self.redone + i, 1, out + self.unsure[i])
-            return True
-        for i in range(n_rows if short_picks != NULL else 0):
-            picks[i] = short_picks[i]
-        for i in range(n_unsure):
-            picks[self.unsure[i]] = self.redone[i]
-        self.write(picks, n_rows, out)
-        return True
+        if self.rest == 1:
+            self.block_rows = LONG_BLOCK_ROWS
+        self.rest -= self.rest > 0
+        return self.by_float64(self.as_floats(block), out)
 
-    cdef void redo(self, const Block* block, Py_ssize_t n_unsure) noexcept nogil:
-        """Find the exact picks of the rows that the narrow filter left unsure."""
-        cdef Py_ssize_t i, feature
-        cdef Stream nothing = Stream(0, 0)
-        cdef double* copy = <double*>self.copied.data
-        for i in range(n_unsure):
-            for feature in range(block.n_features):
-                copy[i * block.n_features + feature] = element(block, self.unsure[i], feature)
-        self.copied.n_rows = n_unsure
-        self.pick_exactly(&self.copied, self.redone, &nothing)
+    cdef void by_filter(self, const Block* block, char* out) noexcept nogil:
+        self.narrow.state.output.truth, self.narrow.state.output.truth_size = self.side, self.side_item_size
+        self.rows_done = self.primitives.decide.filter(&self.narrow.state, block, out)
+        self.rows_by_filter += self.rows_done
+        self.run_length = min(self.run_length + self.rows_done, SHORT_RUN)
+        if self.narrow.state.has_stopped:
+            self.rest = min(2 * self.last_rest, LONGEST_REST) if self.run_length < SHORT_RUN else 0
+            self.rest = max(self.rest, self.narrow.state.tile_rows // self.float64_block_rows)
+            self.last_rest, self.run_length, self.block_rows = self.rest, 0, self.float64_block_rows
 
-    def picks_of(self, X):
-        """The picks of a few rows, for `steps_in`."""
-        cdef Classify job = type(self)(self.cells, X)
-        cdef Stream nothing = Stream(0, 0)
-        job.pick_exactly(&job.rows, job.picks, &nothing)
-        return [job.picks[row] for row in range(job.rows.n_rows)]
-
-    # What follows is for subclasses to supply. Here a row's pick is its flat cell index.
-
-    cdef bint has_margins(self) noexcept:
-        return False
-
-    cdef list edges(self):
-        return [boundaries[1:len(boundaries) - 1] for boundaries in self.cells.boundaries]
-
-    cdef bint pick_exactly(self, const Block* block, int32_t* picks, Stream* ahead) noexcept nogil:
-        """Fill `picks` from floats or doubles, and return whether there is a bad row."""
+    cdef bint by_float64(self, const Block* block, char* out) noexcept nogil:
+        """Return whether there is a bad row."""
         cdef Py_ssize_t axis, row, n_rows = block.n_rows
         cdef int32_t n_intervals
-        cdef Located first = Located(self.at.z, self.at.size, picks)
+        cdef int32_t* picks = self.picks
         cdef const int32_t* intervals = self.at.interval
-        cdef bint has_bad_row = (<Axis>self.cells.axes[0]).locate(block, &first, ahead)
-        for axis in range(1, self.cells.n_axes):
-            (<Axis>self.cells.axes[axis]).locate(block, &self.at, ahead)
+        cdef Located first = Located(self.at.z, self.at.size, picks)
+        cdef bint has_bad_row = False
+        if self.has_margins:
+            memset(picks, 0, n_rows * sizeof(int32_t))
+        else:
+            has_bad_row = (<Axis>self.cells.axes[0]).locate(block, &first, self.streams)
+        for axis in range(not self.has_margins, self.cells.n_axes):
+            has_bad_row |= (<Axis>self.cells.axes[axis]).locate(block, &self.at, self.streams)
+            if self.has_margins:
+                (<Axis>self.cells.axes[axis]).mark_outside(block, &self.at, picks)
+                continue
             n_intervals = (<Axis>self.cells.axes[axis]).n_intervals
             for row in range(n_rows):
                 picks[row] = picks[row] * n_intervals + intervals[row]
+        self.output.truth, self.output.truth_size = self.side, self.side_item_size
+        self.primitives.decide.emit(&self.output, picks, 0, n_rows, out, Stream(0, 0))
+        self.rows_by_float64 += n_rows
         return has_bad_row
-
-    cdef void write(self, int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil:
-        self.write_labels(picks, n_rows, out)
-
-
-@cython.final
-cdef class Count(Classify):
-    cdef const int32_t[::1] columns
-
-    cdef void write(self, int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil:
-        cdef Py_ssize_t row
-        cdef int64_t* counts = <int64_t*>out
-        cdef const int32_t* columns = NULL if self.columns is None else &self.columns[0]
-        cdef const int32_t* starts = <const int32_t*>self.side
-        if columns != NULL:
-            for row in range(n_rows):
-                picks[row] = columns[picks[row]]
-        if starts != NULL:
-            for row in range(n_rows):
-                picks[row] += starts[row]
-        for row in range(n_rows):
-            counts[picks[row]] += 1
 
     cdef void discard(self, Py_ssize_t row, char* out) noexcept nogil:
-        (<int64_t*>out)[self.picks[row]] -= 1
+        if self.output.counts:
+            (<int64_t*>out)[self.picks[row]] -= 1
+        else:
+            CellJob.discard(self, row, out)
 
-
-@cython.final
-cdef class Contains(Classify):
-    """A row's pick is 0 if it is in the support."""
-
-    cdef bint has_margins(self) noexcept:
-        return True
-
-    cdef list edges(self):
-        return [support_edges(*axis) for axis in zip(self.cells.boundaries, self.cells.margins)]
-
-    cdef bint pick_exactly(self, const Block* block, int32_t* picks, Stream* ahead) noexcept nogil:
-        cdef Py_ssize_t axis
-        cdef bint has_bad_row = False
-        memset(picks, 0, block.n_rows * sizeof(int32_t))
-        for axis in range(self.cells.n_axes):
-            has_bad_row = (<Axis>self.cells.axes[axis]).locate(block, &self.at, ahead)
-            (<Axis>self.cells.axes[axis]).mark_outside(block, &self.at, picks)
-        return has_bad_row
-
-    cdef void write(self, int32_t* picks, Py_ssize_t n_rows, char* out) noexcept nogil:
-        cdef Py_ssize_t row
-        for row in range(n_rows):
-            out[row] = picks[row] == 0
+    def paths(self):
+        """How many rows each named path has taken. Those that are "settled" count once for each axis."""
+        taken = {"steps": self.rows_by_steps, "float64": self.rows_by_float64}
+        if self.narrow is not None:
+            taken.update(dict.fromkeys(self.narrow.paths(), self.rows_by_filter))
+            taken["settled"] = self.narrow.state.n_settled
+        return taken
 
 
 @cython.final

@@ -1,42 +1,115 @@
-"""Edges: the places along an axis where a partition's answer changes."""
+"""Edges: the places along an axis where a partition's answer changes, and the narrow filter's view of them.
+
+A row's *rank* along an axis is the number of edges that it has passed. The ranks make up its *pick*: either
+the flat index of its cell, or the number of axes along which it is outside the support.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import math
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.checks import FloatArray
 
+# A byte tells so many ranks apart.
+BYTE_RANKS = 256
+# float32 has too few digits to tell more edges apart.
+_MOST_EDGES = 1 << 16
+# Sums below this cannot overflow a float32.
+_LARGEST_PLACE = 2.0**100
+# Edges count as even if they stray by less than this share of their span: an eighth of a 16-bit unit.
+_UNEVENNESS = 2.0**-19
+# Integer rows seldom hit an edge if the weights' common divisor is a smaller share of the largest than this.
+_FINEST_LATTICE = 2.0**-16
 
-def support_edges(boundaries: FloatArray, margin: float) -> FloatArray:
-    """Where the support starts and stops, by turns. Each is rounded once, and may overflow."""
-    with np.errstate(over="ignore"):
-        edges = np.stack([boundaries[:-1] + margin, boundaries[1:] - margin], axis=1).ravel()
-    return edges[int(np.isinf(boundaries[0])) : len(edges) - int(np.isinf(boundaries[-1]))]
+
+class Edges(NamedTuple):
+    """Edge i is ``ends[i] + margins[i]``. A row on it has passed it, unless the margin is positive."""
+
+    weights: FloatArray
+    ends: FloatArray
+    margins: FloatArray
+    # For the support, what to add to a rank so that it is odd outside. None for cells.
+    lowest_rank: int | None
+
+    @classmethod
+    def of_cells(cls, weights: FloatArray, boundaries: FloatArray, margin: float) -> Edges:
+        return cls(weights, boundaries[1:-1], np.zeros(len(boundaries) - 2), None)
+
+    @classmethod
+    def of_support(cls, weights: FloatArray, boundaries: FloatArray, margin: float) -> Edges:
+        """The support starts and stops by turns."""
+        ends, margins = np.repeat(boundaries, 2)[1:-1], np.tile([margin, -margin], len(boundaries) - 1)
+        finite = np.isfinite(ends)
+        return cls(weights, ends[finite], margins[finite], int(finite[0]))
+
+    def least_multiples(self, unit: float) -> list[int]:
+        """For each edge, the least m such that ``m * unit`` has passed it."""
+        pairs = zip(self.ends.tolist(), self.margins.tolist(), strict=True)
+        ratios = [((Fraction(end) + Fraction(margin)) / Fraction(unit), margin) for end, margin in pairs]
+        return [math.floor(ratio) + 1 if margin > 0 else math.ceil(ratio) for ratio, margin in ratios]
 
 
-def steps_in(
-    dtype: np.dtype[Any], edges: FloatArray, weight: float, picks_of: Callable[[FloatArray], list[int]]
-) -> tuple[list[float], list[int]] | None:
-    """One narrow feature's picks as a step function: the last value before each step, and each pick.
+def pick_terms(axes: list[Edges]) -> list[NDArray[np.intp]]:
+    """What each rank of each axis adds to the pick."""
+    terms, stride = [], 1
+    for axis in reversed(axes):
+        ranks = np.arange(len(axis.ends) + 1)
+        terms.append(ranks * stride if axis.lowest_rank is None else (ranks + axis.lowest_rank) % 2)
+        stride *= len(ranks)
+    return terms[::-1]
 
-    ``edge / weight`` is off by far less than the step between two values of the type. So the pick can
-    change only among the neighbours of that quotient, and `picks_of` is asked about each of those.
-    """
-    if not np.isfinite(edges).all():
+
+def steps_in(dtype: np.dtype[Any], edges: Edges) -> tuple[list[int], list[int]]:
+    """One integer feature's picks as a step function: the last value before each step, and each pick."""
+    weight, picks, limits = float(edges.weights[0]), pick_terms([edges])[0].tolist(), np.iinfo(dtype)
+    least = edges.least_multiples(abs(weight))
+    after, picks = ([m - 1 for m in least], picks) if weight > 0 else ([-m for m in least[::-1]], picks[::-1])
+    first, last = (sum(value < limit for value in after) for limit in (limits.min, limits.max))
+    return after[first:last], picks[first : last + 1]
+
+
+class NarrowAxis(NamedTuple):
+    """The fields of `sepcore_filter_axis`, which src_c/decide/primitives.h explains. `gap` is 0 if uneven."""
+
+    edges: Edges
+    weights: FloatArray
+    weight_sum: float
+    places: FloatArray
+    origin: float
+    gap: float
+    unevenness: float
+
+
+def narrow_axis(edges: Edges, reads_integers: bool) -> NarrowAxis | None:
+    """None if float32 cannot hold the edges, of which there is at least one."""
+    # A power of two changes no digit, and brings the largest weight near 1.
+    shift = -math.frexp(np.abs(edges.weights).max())[1]
+    weights, places = np.ldexp(edges.weights, shift), np.ldexp(edges.ends + edges.margins, shift)
+    if len(places) > _MOST_EDGES or not np.abs(places).max() < _LARGEST_PLACE:
         return None
-    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    with np.errstate(all="ignore"):
-        nearest: NDArray[Any] = np.append(edges / weight, 0).clip(limits.min, limits.max)
-        if dtype.kind == "f":
-            nearest = nearest.astype(dtype)
-            near = [np.nextafter(nearest, limits.min), nearest, np.nextafter(nearest, limits.max)]
-        else:
-            near = [(nearest.round() + step).clip(limits.min, limits.max) for step in (-1, 0, 1)]
-    values = np.unique(near).astype(np.float64)
-    picks = np.array(picks_of(values[:, None]))
-    before_step = np.flatnonzero(np.diff(picks))
-    return values[before_step].tolist(), picks[np.append(0, before_step + 1)].tolist()
+    fits_a_byte = len(places) < BYTE_RANKS
+    if reads_integers and fits_a_byte and (unit := _common_divisor(edges.weights)):
+        # Every a·x is a multiple of the unit. Halfway between two, an edge leaves none in doubt.
+        places = (np.array(edges.least_multiples(unit), float) - 0.5) * math.ldexp(unit, shift)
+    span = places[-1] - places[0]
+    gap = span / max(len(places) - 1, 1)
+    unevenness = np.abs(places - places[0] - gap * np.arange(len(places))).max()
+    gap = gap if fits_a_byte and unevenness <= _UNEVENNESS * span else 0.0
+    origin = places[0] + span / 2
+    return NarrowAxis(edges, weights, np.abs(weights).sum(), places - origin, origin, gap, unevenness)
+
+
+def _common_divisor(weights: FloatArray) -> float:
+    """Euclid's, which is exact in floating point; or 0 if it is too small to matter."""
+    divisor, finest = 0.0, np.abs(weights).max() * _FINEST_LATTICE
+    for size in np.unique(np.abs(weights[weights != 0])).tolist():
+        while size:
+            divisor, size = size, math.fmod(divisor, size)
+        if divisor < finest:
+            return 0.0
+    return divisor

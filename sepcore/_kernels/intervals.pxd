@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from .axis cimport Locator, Projection
-from .primitives cimport Block, Ruler, Stream
+from .primitives cimport Block, ExactEdges, Ruler, Stream
 
 
 # One axis's view of a block, with a place for each row. `interval` is exact, for every row that is finite.
@@ -21,6 +21,7 @@ cdef class Axis:
     cdef object bucket_ends
     cdef int32_t n_intervals
     cdef double margin
+    cdef ExactEdges cuts
     cdef Ruler ruler
     # `norm` is no less than ‖a‖ * 2^shift, with room for the rounding of a clearance.
     cdef double norm
@@ -28,9 +29,6 @@ cdef class Axis:
 
     cdef double offset(
         self, const Block* block, const Located* at, Py_ssize_t row, double boundary, double shift
-    ) noexcept nogil
-    cdef int32_t settle(
-        self, const Block* block, const Located* at, Py_ssize_t row, int32_t guess
     ) noexcept nogil
     cdef bint locate(self, const Block* block, Located* at, Stream* ahead) noexcept nogil
     cdef void mark_outside(self, const Block* block, const Located* at, int32_t* outside) noexcept nogil

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from .axis cimport Locator, Projection
 from .blocks cimport row_is_finite
-from .primitives cimport Block, Ruler, Stream
+from .primitives cimport Block, ExactEdges, Ruler, Stream
 
 import math
 
@@ -33,6 +33,10 @@ cdef class Axis:
         cuts = boundaries[1:self.n_intervals]
         self.open_boundaries = open_boundaries = np.concatenate([[-INFINITY], cuts, [INFINITY]])
         self.locator = Locator(cuts, backend)
+        self.cuts = ExactEdges(
+            &self.projection.weights[0], &self.boundaries[1], NULL, self.n_intervals - 1,
+            self.projection.relative, self.projection.absolute,
+        )
         self.shift = -math.frexp(np.abs(weights).max())[1]
         self.norm = math.hypot(*[ldexp(a, self.shift) for a in weights.tolist()]) * (1 + 8 * DBL_EPSILON)
         self.ruler = Ruler(
@@ -60,24 +64,6 @@ cdef class Axis:
             return estimate
         return self.projection.offset(block, row, boundary, shift)
 
-    cdef int32_t settle(
-        self, const Block* block, const Located* at, Py_ssize_t row, int32_t guess
-    ) noexcept nogil:
-        """The exact interval, by a bisection that tries both ends of the `guess` first."""
-        cdef int32_t low = 0, high = self.n_intervals - 1, probe
-        while low < high:
-            if low < guess <= high:
-                probe = guess
-            elif low == guess or high == guess - 1:
-                probe = low + 1 if low == guess else high
-            else:
-                probe = high - (high - low) // 2
-            if self.offset(block, at, row, self.boundaries[probe], 0) >= 0:
-                low = probe
-            else:
-                high = probe - 1
-        return low
-
     cdef bint locate(self, const Block* block, Located* at, Stream* ahead) noexcept nogil:
         """Fill `at`, and return whether there is a bad row."""
         cdef Py_ssize_t row
@@ -97,7 +83,9 @@ cdef class Axis:
             if at.interval[row] >= 0:
                 continue
             if isfinite(at.size[row]) or row_is_finite(block, row):
-                at.interval[row] = self.settle(block, at, row, ~at.interval[row])
+                at.interval[row] = self.locator.primitives.decide.exact_rank(
+                    &self.cuts, block, row, at.z[row], at.size[row], ~at.interval[row]
+                )
             else:
                 # Its result is replaced later. A finite z spares it the exact arithmetic until then.
                 at.z[row], at.size[row], at.interval[row], has_bad_row = 0, 0, 0, True

@@ -1,16 +1,16 @@
 # src_c/block.h and src_c/decide/primitives.h, which document each of these.
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
 
 
 cdef extern from "decide/primitives.h" nogil:
     enum:
         MAX_LANES "SEPCORE_MAX_LANES"
         CACHE_LINE "SEPCORE_CACHE_LINE"
-        NARROW_ROWS "SEPCORE_NARROW_ROWS"
+        LEAST_TILE "SEPCORE_LEAST_TILE"
+        MOST_TILE "SEPCORE_MOST_TILE"
         LONG_ROW "SEPCORE_LONG_ROW"
-        MAX_LEVELS "SEPCORE_MAX_LEVELS"
+        BYTE_RANKS "SEPCORE_BYTE_RANKS"
         MAX_STEPS "SEPCORE_MAX_STEPS"
-        IN_DOUBT "SEPCORE_IN_DOUBT"
 
     ctypedef enum ElementType "sepcore_type":
         FLOAT32 "SEPCORE_FLOAT32"
@@ -41,20 +41,59 @@ cdef extern from "decide/primitives.h" nogil:
         const double* boundaries
         const double* bucket_ends
 
-    ctypedef struct Axes "sepcore_axes":
-        Py_ssize_t n_axes, n_features
-        const float* weights
-        const float* origins
+    ctypedef struct ExactEdges "sepcore_edges":
+        const double* a
+        const double* ends
+        const double* margins
+        int32_t n_edges
+        double relative, absolute
 
-    ctypedef struct Tree "sepcore_tree":
-        float* cuts
-        float reach
-        int n_levels
-        int16_t n_ranks, lowest_rank
+    ctypedef enum Ranking "sepcore_ranking":
+        TREE "SEPCORE_TREE"
+        BUCKETS "SEPCORE_BUCKETS"
+
+    ctypedef struct FilterAxis "sepcore_filter_axis":
+        ExactEdges edges
+        Py_ssize_t n_terms
+        const int32_t* starts
+        const double* weights
+        const double* places
+        double weight_sum, origin, gap, unevenness
+        Ranking ranking
+        const LocatorTables* locator
+        const uint8_t* addends
+        int32_t multiplier, lowest_rank, mask
+        float* scaled
+
+    ctypedef enum Reading "sepcore_reading":
+        FEATURES "SEPCORE_FEATURES"
+        WINDOWS "SEPCORE_WINDOWS"
+        ALONG_ROWS "SEPCORE_ALONG_ROWS"
+
+    ctypedef struct Output "sepcore_output":
+        const char* labels
+        const char* truth
+        Py_ssize_t item_size, truth_size, n_classes
+        bint counts
+
+    ctypedef struct Filter "sepcore_filter":
+        Py_ssize_t n_axes, tile_rows, pitch, n_series, series_pitch
+        FilterAxis* axes
+        Reading reading
+        float* columns
+        const float* weights
+        float* series
+        const int32_t* series_starts
+        int n_planes, n_entries
+        const uint8_t* table
+        Output output
+        float limit
+        int64_t n_settled
+        bint has_stopped
 
     ctypedef struct Steps "sepcore_steps":
         int n_steps
-        float* after
+        int32_t* after
         uint8_t* values
 
     ctypedef struct Stream "sepcore_stream":
@@ -71,17 +110,13 @@ cdef extern from "decide/primitives.h" nogil:
             const double*, double*, int64_t*, Stream,
         ) noexcept nogil
         float to_columns(const Block*, float*, Py_ssize_t) noexcept nogil
-        void estimate_columns(
-            const Axes*, Py_ssize_t, const float*, const int32_t*, float*, Py_ssize_t
+        Py_ssize_t filter(Filter*, const Block*, char*) noexcept nogil
+        int most_tree_edges
+        void step(const Steps*, const Block*, uint8_t*) noexcept nogil
+        void emit(const Output*, int32_t*, Py_ssize_t, Py_ssize_t, char*, Stream) noexcept nogil
+        int32_t exact_rank(
+            const ExactEdges*, const Block*, Py_ssize_t, double, double, int32_t
         ) noexcept nogil
-        float estimate_rows(const Axes*, const Block*, float*, Py_ssize_t, uintptr_t) noexcept nogil
-        float estimate_pairs(const Axes*, const Block*, float*, Py_ssize_t, uintptr_t) noexcept nogil
-        void rank(
-            const Tree*, float, Py_ssize_t, const float*, bint, int16_t*, uint16_t*, Stream
-        ) noexcept nogil
-        Py_ssize_t find_unsure(Py_ssize_t, const uint16_t*, int32_t*, Py_ssize_t) noexcept nogil
-        void write_bytes(const uint8_t*, int, Py_ssize_t, const int16_t*, uint8_t*) noexcept nogil
-        bint step(const Steps*, const Block*, uint8_t*, const Stream*) noexcept nogil
 
     ctypedef struct Primitives "sepcore_set":
         const char* name
@@ -91,6 +126,7 @@ cdef extern from "decide/primitives.h" nogil:
 
     const Primitives* supported "sepcore_supported"(int position)
     double exact_offset "sepcore_exact_offset"(const Block*, Py_ssize_t, const double*, double, double, int)
+    void copy_labels "sepcore_write_labels"(const char*, Py_ssize_t, const int32_t*, Py_ssize_t, char*)
     void prefetch "sepcore_prefetch"(Stream*, Py_ssize_t n_rows)
     void prefetch_line "sepcore_prefetch_line"(Stream*)
     bint is_integer "sepcore_is_integer"(ElementType)

@@ -16,6 +16,7 @@ from sepcore._base.once import cached_property
 from sepcore._base.pickles import public
 from sepcore._kernels.backend import backend
 from sepcore._kernels.cells import Cells
+from sepcore._kernels.edges import BYTE_RANKS
 from sepcore._kernels.kernel import Kernel
 from sepcore._kernels.mode import DefaultMode
 from sepcore._model.base import INT32, INT64, NO_POSITION, Decision, Model
@@ -248,17 +249,17 @@ class Partition(Model):
         return Kernel(self._cells.classify, INT32, (), self._row_work, NO_POSITION)
 
     def _containing(self, dtype: np.dtype[Any]) -> Kernel:
-        return Kernel(self._cells.contains, np.dtype(bool), (), self._row_work, b"\0")
+        return Kernel(self._cells.contains, np.dtype(bool), (), self._row_work, b"\0", self._is_inside)
 
     def _measuring(self, dtype: np.dtype[Any]) -> Kernel:
-        return Kernel(self._cells.clearance, FLOAT64, (), self._row_work, np.float64(np.nan).tobytes())
+        return Kernel(self._cells.clearance, FLOAT64, (), self._float64_work, np.float64(np.nan).tobytes())
 
     def _cell_counting(self, dtype: np.dtype[Any]) -> Kernel:
-        return Kernel(partial(self._cells.count, None), INT64, self.shape, self._row_work, b"", totals=True)
+        return Kernel(partial(self._cells.count, 0), INT64, self.shape, self._row_work, b"", totals=True)
 
     def _counting(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Kernel:
-        make_job = partial(self._cells.count, self._cell_classes)
-        return Kernel(make_job, INT64, shape, self._row_work, b"", totals=True)
+        make_job = partial(self._cells.count, 1)
+        return Kernel(make_job, INT64, shape, self._row_work, b"", self._cell_classes, totals=True)
 
     @cached_property
     def _cells(self) -> Cells:
@@ -266,10 +267,22 @@ class Partition(Model):
             return Cells(self.projections, self.boundaries, self.margin, backend())
 
     @cached_property
+    def _is_inside(self) -> NDArray[np.bool_]:
+        """By the number of axes along which a row is outside the support."""
+        return np.arange(len(self.shape) + 1) == 0
+
+    @cached_property
+    def _float64_work(self) -> int:
+        return self.projections.size + 8 * len(self.shape)
+
+    @cached_property
     def _row_work(self) -> int:
-        # A few steps in one feature cost about as much as reading the row and writing its result.
-        is_small = self.projections.size == 1 and self.labels.size <= 16
-        return 2 if is_small else self.projections.size + 8 * len(self.shape)
+        """The narrow filter reads a row once, and its products and ranks cost less than float64's."""
+        n, d = self.projections.shape
+        if max(self.shape) > BYTE_RANKS:
+            return self._float64_work
+        # One feature costs about as much as reading the row and writing its result.
+        return 2 if n == d == 1 else d + n * d // 4 + 3 * n
 
     def _arguments(self) -> dict[str, Any]:
         names = ("projections", "boundaries", "labels", "margin", "classes", "class_costs", *REMEMBERED)

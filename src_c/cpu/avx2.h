@@ -75,40 +75,62 @@ INLINE void unzip_narrow(floats u, floats v, floats *even, floats *odd)
     *odd = (floats)in_order((__m256i)_mm256_shuffle_ps(u, v, 0xdd));
 }
 
-INLINE shorts round_to_shorts(floats u, floats v)
+INLINE floats load_parts(const char *at, ptrdiff_t step)
 {
-    return (shorts)in_order(_mm256_packs_epi32(_mm256_cvtps_epi32(u), _mm256_cvtps_epi32(v)));
+    return join(_mm_loadu_ps((const void *)at), _mm_loadu_ps((const void *)(at + step)));
 }
 
-/* An index is kept in both bytes of its lane, as the place of the entry's first byte. */
-enum { INDEX_STEP = 0x0202 };
-
-/* A byte shuffle reaches eight entries. */
-INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
+INLINE void unzip_parts(floats u, floats v, floats *even, floats *odd)
 {
-    __m256i bytes = (__m256i)(index | 0x0100), found = {0};
-    for (int16_t first = 0; first < n_entries; first += 8) {
-        __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + first)));
-        __m256i part = _mm256_shuffle_epi8(entries, bytes);
-        found = first ? _mm256_blendv_epi8(found, part, (__m256i)(index > (int16_t)(first * INDEX_STEP - 1))) : part;
-    }
-    return (shorts)found;
+    *even = _mm256_shuffle_ps(u, v, 0x88);
+    *odd = _mm256_shuffle_ps(u, v, 0xdd);
 }
+
+INLINE shorts narrow_floats(floats u, floats v)
+{
+    return (shorts)_mm256_packs_epi32(_mm256_cvtps_epi32(u), _mm256_cvtps_epi32(v));
+}
+
+INLINE shorts round_to_shorts(floats u, floats v) { return (shorts)in_order((__m256i)narrow_floats(u, v)); }
+INLINE chars narrow_shorts(shorts u, shorts v) { return (chars)_mm256_packs_epi16((__m256i)u, (__m256i)v); }
+
+INLINE void zip_chars(chars low, chars high, shorts *u, shorts *v)
+{
+    *u = (shorts)_mm256_unpacklo_epi8((__m256i)low, (__m256i)high);
+    *v = (shorts)_mm256_unpackhi_epi8((__m256i)low, (__m256i)high);
+}
+
+INLINE chars chars_in_order(chars v)
+{
+    return (chars)_mm256_permutevar8x32_epi32((__m256i)v, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+INLINE shorts subtract_shorts(shorts a, shorts b) { return (shorts)_mm256_subs_epi16((__m256i)a, (__m256i)b); }
+
+INLINE shorts clamp_shorts(shorts v, shorts low, shorts high)
+{
+    return (shorts)_mm256_min_epi16(_mm256_max_epi16((__m256i)v, (__m256i)low), (__m256i)high);
+}
+
+INLINE chars greater_chars(chars a, chars b) { return (chars)_mm256_max_epu8((__m256i)a, (__m256i)b); }
+INLINE uint64_t sign_bits(chars v) { return (uint32_t)_mm256_movemask_epi8((__m256i)v); }
+
+INLINE chars shuffle_parts(chars v, chars index) { return (chars)_mm256_shuffle_epi8((__m256i)v, (__m256i)index); }
 
 /* The low four bits of an index pick from each 16 entries, and each further bit halves what is left. */
-#define HAS_LOOK_UP_BYTES
-INLINE vec look_up_bytes(const uint8_t *table, int n_entries, shorts u, shorts v)
+INLINE chars look_up_chars(const uint8_t *table, int n_entries, chars index)
 {
-    const __m256i index = in_order(_mm256_packus_epi16((__m256i)u, (__m256i)v));
+    const __m256i within = (__m256i)(n_entries > 128 ? index & 15 : index);
     __m256i found[16];
     UNROLLED for (int i = 0; i < n_entries / 16; i++) {
         __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 16 * i)));
-        found[i] = _mm256_shuffle_epi8(entries, index & _mm256_set1_epi8(15));
+        found[i] = _mm256_shuffle_epi8(entries, within);
         UNROLLED for (int bit = 0; bit < 4; bit++)
             if ((i + 1) % (2 << bit) == 0)
-                found[i] = _mm256_blendv_epi8(found[i - (1 << bit)], found[i], _mm256_slli_epi16(index, 3 - bit));
+                found[i] = _mm256_blendv_epi8(found[i - (1 << bit)], found[i],
+                                              _mm256_slli_epi16((__m256i)index, 3 - bit));
     }
-    return (vec)found[n_entries / 16 - 1];
+    return (chars)found[n_entries / 16 - 1];
 }
 
 #define multiply_add_piece_double _mm256_fmadd_pd

@@ -75,31 +75,66 @@ INLINE void unzip_narrow(floats u, floats v, floats *even, floats *odd)
     *odd = _mm512_permutex2var_ps(u, (__m512i)(evens + 1), v);
 }
 
-/* Packing two vectors takes from each by turns, 8 bytes at a time. */
-INLINE __m512i in_order(__m512i packed) { return _mm512_permutexvar_epi64((__m512i){0, 2, 4, 6, 1, 3, 5, 7}, packed); }
+INLINE floats load_parts(const char *at, ptrdiff_t step)
+{
+    __m512 v = _mm512_castps128_ps512(_mm_loadu_ps((const void *)at));
+    v = _mm512_insertf32x4(v, _mm_loadu_ps((const void *)(at + step)), 1);
+    v = _mm512_insertf32x4(v, _mm_loadu_ps((const void *)(at + 2 * step)), 2);
+    return _mm512_insertf32x4(v, _mm_loadu_ps((const void *)(at + 3 * step)), 3);
+}
+
+INLINE void unzip_parts(floats u, floats v, floats *even, floats *odd)
+{
+    *even = _mm512_shuffle_ps(u, v, 0x88);
+    *odd = _mm512_shuffle_ps(u, v, 0xdd);
+}
+
+INLINE shorts narrow_floats(floats u, floats v)
+{
+    return (shorts)_mm512_packs_epi32(_mm512_cvtps_epi32(u), _mm512_cvtps_epi32(v));
+}
 
 INLINE shorts round_to_shorts(floats u, floats v)
 {
-    return (shorts)in_order(_mm512_packs_epi32(_mm512_cvtps_epi32(u), _mm512_cvtps_epi32(v)));
+    return (shorts)_mm512_permutexvar_epi64((__m512i){0, 2, 4, 6, 1, 3, 5, 7}, (__m512i)narrow_floats(u, v));
 }
 
-enum { INDEX_STEP = 1 };
+INLINE chars narrow_shorts(shorts u, shorts v) { return (chars)_mm512_packs_epi16((__m512i)u, (__m512i)v); }
 
-INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
+INLINE void zip_chars(chars low, chars high, shorts *u, shorts *v)
 {
-    (void)n_entries;
-    return (shorts)_mm512_permutexvar_epi16((__m512i)index, _mm512_loadu_si512(table));
+    *u = (shorts)_mm512_unpacklo_epi8((__m512i)low, (__m512i)high);
+    *v = (shorts)_mm512_unpackhi_epi8((__m512i)low, (__m512i)high);
 }
 
-#define HAS_LOOK_UP_BYTES
-INLINE vec look_up_bytes(const uint8_t *table, int n_entries, shorts u, shorts v)
+INLINE chars chars_in_order(chars v)
 {
-    const __m512i index = in_order(_mm512_packus_epi16((__m512i)u, (__m512i)v));
+    const words order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (chars)_mm512_permutexvar_epi32((__m512i)order, (__m512i)v);
+}
+
+INLINE shorts subtract_shorts(shorts a, shorts b) { return (shorts)_mm512_subs_epi16((__m512i)a, (__m512i)b); }
+
+INLINE shorts clamp_shorts(shorts v, shorts low, shorts high)
+{
+    return (shorts)_mm512_min_epi16(_mm512_max_epi16((__m512i)v, (__m512i)low), (__m512i)high);
+}
+
+INLINE chars greater_chars(chars a, chars b) { return (chars)_mm512_max_epu8((__m512i)a, (__m512i)b); }
+INLINE uint64_t sign_bits(chars v) { return _mm512_movepi8_mask((__m512i)v); }
+
+INLINE chars shuffle_parts(chars v, chars index) { return (chars)_mm512_shuffle_epi8((__m512i)v, (__m512i)index); }
+
+INLINE chars look_up_chars(const uint8_t *table, int n_entries, chars given)
+{
+    const __m512i index = (__m512i)given;
     if (n_entries <= 64)
-        return (vec)_mm512_permutexvar_epi8(index, _mm512_loadu_si512(table));
+        return (chars)_mm512_permutexvar_epi8(index, _mm512_loadu_si512(table));
     __m512i low = _mm512_permutex2var_epi8(_mm512_loadu_si512(table), index, _mm512_loadu_si512(table + 64));
+    if (n_entries <= 128)
+        return (chars)low;
     __m512i high = _mm512_permutex2var_epi8(_mm512_loadu_si512(table + 128), index, _mm512_loadu_si512(table + 192));
-    return (vec)_mm512_mask_blend_epi8(_mm512_movepi8_mask(index), low, high);
+    return (chars)_mm512_mask_blend_epi8(_mm512_movepi8_mask(index), low, high);
 }
 
 #define multiply_add_piece_double _mm256_fmadd_pd

@@ -62,21 +62,39 @@ INLINE void unzip_narrow(floats u, floats v, floats *even, floats *odd)
     *odd = vuzp2q_f32(u, v);
 }
 
-INLINE shorts round_to_shorts(floats u, floats v)
+INLINE shorts narrow_floats(floats u, floats v)
 {
     return vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(u)), vcvtnq_s32_f32(v));
 }
 
-/* An index is kept in both bytes of its lane, as the place of the entry's first byte. */
-enum { INDEX_STEP = 0x0202 };
+INLINE chars narrow_shorts(shorts u, shorts v) { return (chars)vqmovn_high_s16(vqmovn_s16(u), v); }
 
-/* A table look-up reaches eight entries, and leaves the lanes that point outside them as they are. */
-INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
+INLINE void zip_chars(chars low, chars high, shorts *u, shorts *v)
 {
-    uint8x16_t bytes = (uint8x16_t)(index | 0x0100), found = {0};
-    for (int first = 0; first < n_entries; first += 8, bytes -= 16)
-        found = vqtbx1q_u8(found, vld1q_u8((const void *)(table + first)), bytes);
-    return (shorts)found;
+    *u = (shorts)vzip1q_s8((int8x16_t)low, (int8x16_t)high);
+    *v = (shorts)vzip2q_s8((int8x16_t)low, (int8x16_t)high);
+}
+
+INLINE shorts subtract_shorts(shorts a, shorts b) { return vqsubq_s16(a, b); }
+INLINE shorts clamp_shorts(shorts v, shorts low, shorts high) { return vminq_s16(vmaxq_s16(v, low), high); }
+INLINE chars greater_chars(chars a, chars b) { return (chars)vmaxq_u8((uint8x16_t)a, (uint8x16_t)b); }
+
+INLINE uint64_t sign_bits(chars v)
+{
+    const unsigned_chars powers = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    const uint8x16_t set = (uint8x16_t)((unsigned_chars)(v < 0) & powers);
+    return vaddv_u8(vget_low_u8(set)) | (uint64_t)vaddv_u8(vget_high_u8(set)) << 8;
+}
+
+INLINE chars shuffle_parts(chars v, chars index) { return (chars)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)index); }
+
+/* A table look-up reaches 16 entries, and leaves the lanes that point outside them as they are. */
+INLINE chars look_up_chars(const uint8_t *table, int n_entries, chars index)
+{
+    uint8x16_t found = vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)index);
+    UNROLLED for (int first = 16; first < n_entries; first += 16)
+        found = vqtbx1q_u8(found, vld1q_u8(table + first), (uint8x16_t)((unsigned_chars)index - (uint8_t)first));
+    return (chars)found;
 }
 
 #include "vector.h"

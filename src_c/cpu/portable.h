@@ -76,7 +76,7 @@ INLINE int16_t round_to_short(float x)
     return x > INT16_MAX ? INT16_MAX : x > INT16_MIN ? (int16_t)((float)(x + 0x1.8p23f) - 0x1.8p23f) : INT16_MIN;
 }
 
-INLINE shorts round_to_shorts(floats u, floats v)
+INLINE shorts narrow_floats(floats u, floats v)
 {
     shorts s = {0};
     for (int lane = 0; lane < FLOAT_LANES; lane++)
@@ -84,14 +84,40 @@ INLINE shorts round_to_shorts(floats u, floats v)
     return s;
 }
 
-enum { INDEX_STEP = 1 };
+INLINE shorts select_shorts(shorts mask, shorts yes, shorts no) { return (mask & yes) | (~mask & no); }
 
-INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
+INLINE shorts clamp_shorts(shorts v, shorts low, shorts high)
 {
-    (void)n_entries;
-    for (int lane = 0; lane < SHORT_LANES; lane++)
-        index[lane] = table[index[lane]];
-    return index;
+    return select_shorts(v < low, low, select_shorts(v > high, high, v));
 }
+
+INLINE chars narrow_shorts(shorts u, shorts v)
+{
+    const shorts low = INT8_MIN + (shorts){0}, high = INT8_MAX + (shorts){0};
+    chars c = {0};
+    u = clamp_shorts(u, low, high), v = clamp_shorts(v, low, high);
+    for (int lane = 0; lane < SHORT_LANES; lane++)
+        c[lane] = (int8_t)u[lane], c[SHORT_LANES + lane] = (int8_t)v[lane];
+    return c;
+}
+
+/* The difference overflows if a and b differ in sign, and it has b's. */
+INLINE shorts subtract_shorts(shorts a, shorts b)
+{
+    const shorts wrapped = (shorts)((unsigned_shorts)a - (unsigned_shorts)b);
+    return select_shorts(((a ^ b) & (a ^ wrapped)) < 0, (a < 0) ^ INT16_MAX, wrapped);
+}
+
+INLINE chars greater_chars(chars a, chars b) { return a ^ ((a ^ b) & (chars)((unsigned_chars)b > (unsigned_chars)a)); }
+
+INLINE uint64_t sign_bits(chars v)
+{
+    uint64_t signs = 0;
+    for (int lane = 0; lane < CHAR_LANES; lane++)
+        signs |= (uint64_t)(v[lane] < 0) << lane;
+    return signs;
+}
+
+#define NO_LOOK_UP
 
 #include "vector.h"

@@ -65,24 +65,23 @@ INLINE void unzip_narrow(floats u, floats v, floats *even, floats *odd)
     *odd = _mm_shuffle_ps(u, v, _MM_SHUFFLE(3, 1, 3, 1));
 }
 
-INLINE shorts round_to_shorts(floats u, floats v)
+INLINE shorts narrow_floats(floats u, floats v)
 {
     return (shorts)_mm_packs_epi32(_mm_cvtps_epi32(u), _mm_cvtps_epi32(v));
 }
 
-enum { INDEX_STEP = 1 };
+INLINE chars narrow_shorts(shorts u, shorts v) { return (chars)_mm_packs_epi16((__m128i)u, (__m128i)v); }
+INLINE shorts subtract_shorts(shorts a, shorts b) { return (shorts)_mm_subs_epi16((__m128i)a, (__m128i)b); }
 
-/* SSE2 has no shuffle by a variable, so a few entries are selected and more are loaded one by one. */
-INLINE shorts look_up(const int16_t *table, int n_entries, shorts index)
+INLINE shorts clamp_shorts(shorts v, shorts low, shorts high)
 {
-    shorts found = {0};
-    if (n_entries <= 4)
-        for (int16_t entry = 0; entry < n_entries; entry++)
-            found |= (index == entry) & table[entry];
-    else
-        for (int lane = 0; lane < SHORT_LANES; lane++)
-            found[lane] = table[(uint16_t)index[lane]];
-    return found;
+    return (shorts)_mm_min_epi16(_mm_max_epi16((__m128i)v, (__m128i)low), (__m128i)high);
 }
+
+INLINE chars greater_chars(chars a, chars b) { return (chars)_mm_max_epu8((__m128i)a, (__m128i)b); }
+INLINE uint64_t sign_bits(chars v) { return (uint32_t)_mm_movemask_epi8((__m128i)v); }
+
+/* SSE2 has no shuffle by a variable. */
+#define NO_LOOK_UP
 
 #include "vector.h"

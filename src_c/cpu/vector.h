@@ -18,11 +18,23 @@
  *   floats_at_least(v, low), floats_at_most(v, high)
  *   load_doubles(p), load_integers(p, type)   FLOAT_LANES elements, rounded to floats or widened to words
  *   unzip_narrow(u, v, &a, &b)   like unzip, for floats
- *   round_to_shorts(u, v)        the nearest shorts, saturated; each float is within ±2^30
- *   look_up(table, n, index)     table[i] for i < n <= 32, where index = i * INDEX_STEP, which is 1 or 0x0202;
- *                                32 entries may be read
- *   look_up_bytes(table, n, u, v)   only with HAS_LOOK_UP_BYTES: the bytes at the indices u and then v, each
- *                                under n, which is 16, 64 or 256; at least 64 entries are read
+ *   load_parts(p, step)          part i of the vector from p + i * step; a *part* is 16 bytes
+ *   unzip_parts(u, v, &a, &b)    unzip_narrow within each part
+ *
+ * and, for its 16-bit and 8-bit lanes. Narrowing and zipping work within each part, so lanes leave their order:
+ *
+ *   narrow_floats(u, v)          the nearest shorts, saturated; any value at all for a float beyond ±2^30
+ *   round_to_shorts(u, v)        the same, but in order
+ *   narrow_shorts(u, v)          as chars, saturated
+ *   zip_chars(low, high, &u, &v) shorts from their two bytes, in the places that narrow_shorts reads
+ *   chars_in_order(v)            restores the order of four vectors of floats that were narrowed twice
+ *   subtract_shorts(a, b), clamp_shorts(v, low, high)   the first saturates
+ *   greater_chars(a, b)          for unsigned lanes
+ *   sign_bits(v)                 bit i is the sign of char i
+ *   shuffle_parts(v, i)          the chars at the places i < 16 of the same part
+ *   look_up_chars(table, n, i)   table[i] for i < n, a power of two from 16 to 256; 64 entries may be read
+ *
+ * A processor with no shuffle by a variable defines NO_LOOK_UP, and needs neither the last two nor zip_chars.
  */
 #include "../decide/primitives.h"
 
@@ -43,6 +55,14 @@ INLINE vec load(const void *at)
 INLINE void store(void *at, vec v) { memcpy(at, &v, sizeof v); }
 
 INLINE void store_ints(int32_t *at, ints v) { memcpy(at, &v, sizeof v); }
+
+#if LANES == 2
+/* A vector of one part keeps its order. */
+INLINE floats load_parts(const char *at, ptrdiff_t step) { return (void)step, (floats)load(at); }
+INLINE void unzip_parts(floats u, floats v, floats *even, floats *odd) { unzip_narrow(u, v, even, odd); }
+INLINE shorts round_to_shorts(floats u, floats v) { return narrow_floats(u, v); }
+INLINE chars chars_in_order(chars v) { return v; }
+#endif
 
 INLINE floats splat_float(float value) { return value - (floats){0}; }
 

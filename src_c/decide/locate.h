@@ -60,7 +60,7 @@ INLINE int search(const sepcore_locator *locator, ptrdiff_t n_rows, const double
     return any_unsure;
 }
 
-TARGET static int locate(const sepcore_locator *locator, ptrdiff_t n_rows, const double *z, const double *size,
+APART int locate(const sepcore_locator *locator, ptrdiff_t n_rows, const double *z, const double *size,
                          double relative, double absolute, int32_t *rank)
 {
     find_buckets(locator, n_rows, z, rank);

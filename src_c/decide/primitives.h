@@ -3,18 +3,18 @@
 #define SEPCORE_DECIDE_PRIMITIVES_H
 
 #include "../block.h"
+#include "output.h"
 
 enum {
-    /* The narrow primitives' arrays have room for the row count rounded up to this. */
-    SEPCORE_NARROW_ROWS = 64,
-    /* The fewest features for `estimate_rows`: one vector of floats. */
+    /* The narrow filter takes a *tile* of rows at a time: a multiple of the first, and at most the second. */
+    SEPCORE_LEAST_TILE = 256,
+    SEPCORE_MOST_TILE = 1024,
+    /* The fewest features for SEPCORE_ALONG_ROWS: one vector of floats. */
     SEPCORE_LONG_ROW = 16,
-    /* A search of six levels tells 64 intervals apart. One more would not fit a register. */
-    SEPCORE_MAX_LEVELS = 6,
+    /* A byte tells so many ranks apart. */
+    SEPCORE_BYTE_RANKS = 256,
     /* Past this many steps a search is faster than comparing with each. */
     SEPCORE_MAX_STEPS = 15,
-    /* This is -3 as an unsigned short; rank.h says why. */
-    SEPCORE_IN_DOUBT = 0xfffd,
 };
 
 /* The one cut that can lie in or near a bucket, and how many cuts come before it. */
@@ -46,25 +46,99 @@ typedef struct {
     const double *bucket_ends;
 } sepcore_ruler;
 
-/* The narrow filter's projections: a row of weights and an origin for each axis. */
+/* The places along a·x where an answer changes, in order: edge i is ends[i] + margins[i], or ends[i] if there are
+ * no margins. A row has passed an edge if it lies beyond it, or on it unless the margin is positive. Its *rank*
+ * is the number of edges that it has passed. A float64 a·x is off by at most Σ|a_j x_j| * relative + absolute. */
 typedef struct {
-    ptrdiff_t n_axes, n_features;
-    const float *weights, *origins;
-} sepcore_axes;
+    const double *a, *ends, *margins;
+    int32_t n_edges;
+    double relative, absolute;
+} sepcore_edges;
 
-/* Cuts within ±reach as a complete binary tree: node i has the children 2i and 2i + 1, the root is node 1, and the
- * places to the right of the last cut hold +inf. The root is a cut. */
+/* The exact rank of a finite row, given a·x and Σ|a_j x_j| in float64. It is quick if the `guess` is off by one. */
+int32_t sepcore_exact_rank(const sepcore_edges *edges, const sepcore_block *block, ptrdiff_t row, double z,
+                           double size, int32_t guess);
+
+/* How the filter ranks the estimates along an axis: see rank.h. */
+typedef enum { SEPCORE_EVEN, SEPCORE_TREE, SEPCORE_BUCKETS } sepcore_ranking;
+
+/* One axis of the filter. Its estimate is Σ weights[i] * columns[starts[i]], which stands for u·x: the projection
+ * in units of the caller's choice, with Σ|u_j| = weight_sum, at least 1/2. */
 typedef struct {
-    float cuts[1 << SEPCORE_MAX_LEVELS], reach;
-    int n_levels;
-    int16_t n_ranks, lowest_rank;
-} sepcore_tree;
+    sepcore_edges edges;
+    ptrdiff_t n_terms;
+    const int32_t *starts;
+    const double *weights;
+    double weight_sum;
+    /* SEPCORE_BUCKETS stays. Otherwise scale.c chooses, and takes SEPCORE_EVEN where it can. */
+    sepcore_ranking ranking;
+    /* The edges in those units, less `origin`, each right to a few roundings in float64. Unless `gap` is 0, place i
+     * is within `unevenness` of places[0] + i * gap. For SEPCORE_BUCKETS, the `locator` has them. */
+    const double *places;
+    double origin, gap, unevenness;
+    const sepcore_locator *locator;
+    /* What a rank adds to each plane, in tables of SEPCORE_BYTE_RANKS. */
+    const uint8_t *addends;
+    /* With no planes, pick = pick * multiplier + ((lowest_rank + rank) & mask). */
+    int32_t multiplier, lowest_rank, mask;
 
-/* The function that is values[i] where x exceeds i of the increasing `after`, which its type holds exactly. The
+    /* The rest is set by scale.c, and starts as zeros. The caller gives `scaled` room for the terms. */
+    double tree_scale, error;
+    float bias, *scaled;
+    int n_levels, fraction_bits;
+    int16_t first_rank, low, high;
+    /* Node i has the children 2i and 2i + 1, and the root is node 1. `tree` has the low and the high bytes. */
+    int16_t nodes[SEPCORE_BYTE_RANKS];
+    uint8_t tree[2][SEPCORE_BYTE_RANKS];
+} sepcore_filter_axis;
+
+/* How a tile's rows become columns of floats. With the first they are its features. With the others they are the
+ * estimates of u·x, one for each axis: see estimate.h. */
+typedef enum { SEPCORE_FEATURES, SEPCORE_WINDOWS, SEPCORE_ALONG_ROWS } sepcore_reading;
+
+/* The narrow filter for rows of one type and layout, with its working memory. */
+typedef struct {
+    ptrdiff_t n_axes;
+    sepcore_filter_axis *axes;
+    sepcore_reading reading;
+    /* The columns lie `pitch` apart, and have room for `tile_rows`. */
+    ptrdiff_t tile_rows, pitch;
+    float *columns;
+    /* Unless it reads features: each axis's u, as floats. */
+    const float *weights;
+    /* For windows: feature j + n_series of a row is feature j of the next. Each series has room for `series_pitch`,
+     * and a tile's feature j starts at series[series_starts[j]]. */
+    ptrdiff_t n_series, series_pitch;
+    float *series;
+    const int32_t *series_starts;
+
+    /* A row's ranks make up a number. Either each axis adds a byte to each of `n_planes`, one or two, which are the
+     * number's bytes; or with no planes it is a pick of 32 bits. If there is a `table`, the axes add to one byte,
+     * under `n_entries`, which is looked up in a table of SEPCORE_BYTE_RANKS for each plane. */
+    int n_planes, n_entries;
+    const uint8_t *table;
+    /* If the output has no labels, the number is the result. */
+    sepcore_output output;
+
+    /* The size of elements up to which the axes' scales hold. It starts negative. */
+    float limit;
+    /* How many ranks float32 has left to float64 or to exact arithmetic. */
+    int64_t n_settled;
+    /* Whether the last block made it give up. */
+    int has_stopped;
+} sepcore_filter;
+
+/* Scales every axis for elements no larger than `limit`. Returns 0 if a float32 sum of those could overflow. */
+int sepcore_rescale(sepcore_filter *filter, ptrdiff_t n_features, float limit);
+
+/* `sepcore_exact_rank` for a row that has no float64 estimate yet. */
+int32_t sepcore_settle_row(const sepcore_edges *edges, const sepcore_block *block, ptrdiff_t row, int32_t guess);
+
+/* The function that is values[i] where an integer exceeds i of the increasing `after`, which its type holds. The
  * places past `n_steps` repeat the last value. */
 typedef struct {
     int n_steps;
-    float after[SEPCORE_MAX_STEPS];
+    int32_t after[SEPCORE_MAX_STEPS];
     uint8_t values[SEPCORE_MAX_STEPS + 1];
 } sepcore_steps;
 
@@ -86,39 +160,21 @@ typedef struct sepcore_decide_primitives {
                      sepcore_stream output);
 
     /* Copies feature j, as floats, to columns + j * pitch. Returns a bound on the size of every copy, or NaN if
-     * one is not finite. Unless they are integers, it may clear SEPCORE_LONG_ROW floats after each column. */
+     * one is not finite. */
     float (*to_columns)(const sepcore_block *block, float *columns, ptrdiff_t pitch);
 
-    /* z[axis * pitch + row] = a·x - origin in float, where feature j is at columns + starts[j]. A term is
-     * rounded at most n_features + 1 times. */
-    void (*estimate_columns)(const sepcore_axes *axes, ptrdiff_t n_rows, const float *columns,
-                             const int32_t *starts, float *z, ptrdiff_t pitch);
+    /* Writes or counts the exact results of a block's rows, and returns how many it did. It stops before a tile with
+     * NaN or infinity or too wide a range, and after one in which too many rows lay near an edge. */
+    ptrdiff_t (*filter)(sepcore_filter *filter, const sepcore_block *block, char *out);
+    /* The most edges for SEPCORE_TREE. */
+    int most_tree_edges;
 
-    /* The same for packed rows of two features, read where they lie, with a row count that is a multiple of
-     * SEPCORE_LONG_ROW. Returns what `to_columns` would, and prefetches half as many rows at `ahead`. */
-    float (*estimate_pairs)(const sepcore_axes *axes, const sepcore_block *block, float *z, ptrdiff_t pitch,
-                            uintptr_t ahead);
+    /* For one feature of adjacent integers. */
+    void (*step)(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out);
 
-    /* The same for rows of SEPCORE_LONG_ROW or more adjacent features, read where they lie. A term is rounded at
-     * most n_features / 16 + 12 times. Returns what `to_columns` would, and prefetches as many rows at `ahead`. */
-    float (*estimate_rows)(const sepcore_axes *axes, const sepcore_block *block, float *z, ptrdiff_t pitch,
-                           uintptr_t ahead);
-
-    /* pick = pick * n_ranks + the number of cuts below z; but if n_ranks is 0, pick += the parity of lowest_rank +
-     * that number. If a cut may be within `error` of z, `doubts` rises to SEPCORE_IN_DOUBT or more. For the first
-     * axis, both count as 0 before. |z| is at most 2^24 * error, and 1 / error is finite. */
-    void (*rank)(const sepcore_tree *tree, float error, ptrdiff_t n_rows, const float *z, int is_first,
-                 int16_t *picks, uint16_t *doubts, sepcore_stream ahead);
-
-    /* Lists the rows that are in doubt, and returns their number; -1 if there are more than `most`. */
-    ptrdiff_t (*find_unsure)(ptrdiff_t n_rows, const uint16_t *doubts, int32_t *rows, ptrdiff_t most);
-
-    /* out = table[pick], for picks under n_entries. The table has room for 256. Writes no more than n_rows. */
-    void (*write_bytes)(const uint8_t *table, int n_entries, ptrdiff_t n_rows, const int16_t *picks, uint8_t *out);
-
-    /* For one feature of adjacent elements, other than doubles. Returns whether all are finite. */
-    int (*step)(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out,
-                const sepcore_stream streams[2]);
+    /* The same in every set. The modules that are not linked to them call them from here. */
+    void (*emit)(const sepcore_output *, int32_t *, ptrdiff_t, ptrdiff_t, char *, sepcore_stream);
+    int32_t (*exact_rank)(const sepcore_edges *, const sepcore_block *, ptrdiff_t, double, double, int32_t);
 } sepcore_decide_primitives;
 
 #endif

@@ -1,144 +1,190 @@
-/* How many of a few cuts lie below each estimate: a binary search in 16-bit lanes, with the cuts in registers.
- *
- * The estimates and the cuts are scaled alike and rounded to whole numbers. Write q and c for the two. Each is
- * within 0.5 of what was rounded, and the scale is chosen so that all other errors add up to less than 1. So if
- * q and c differ by 2 or more, the exact values are in the same order. The search counts the cuts with
- * c < q + 2. The greatest of them is one that it probes, and the count is in doubt only if that has c > q - 2.
- */
+/* The rank of each row of a tile along one axis. An estimate q is less than 1 from the exact value, in the units of
+ * scale.c. The few rows that this leaves in doubt are listed, to be settled one by one. */
 
-/* Estimates further out saturate at ±32767, which is still well beyond every cut. */
-static const float CUT_RANGE = 30000;
-/* The share of one unit that the estimate's error may take. The rest covers the rounding of the scaling. */
-static const float ERROR_SHARE = 0.95f;
+/* So many vectors go through each step side by side, to hide its latency: of floats in a sum, and of chars in a
+ * search. */
+enum { N_SUMS = 8, N_CHAINS = 4, SUM_ROWS = N_SUMS * FLOAT_LANES, CHAIN_ROWS = N_CHAINS * CHAR_LANES };
 
-INLINE shorts twice_the_entry(shorts index) { return INDEX_STEP == 1 ? index + index : index >> 8; }
+/* Rows in doubt. The tile's junk places may be among them. */
+typedef struct {
+    ptrdiff_t count;
+    uint16_t rows[SEPCORE_MOST_TILE];
+} row_list;
 
-/* Scales the tree's cuts. Its padding is infinite, and becomes 32767, which no q + 2 exceeds. */
-INLINE void round_cuts(const sepcore_tree *tree, float scale, int16_t *cuts)
+INLINE void add_terms(const sepcore_filter_axis *axis, const float *columns, floats z[N_SUMS], ptrdiff_t n_terms)
 {
-    for (int node = 0; node < 1 << SEPCORE_MAX_LEVELS; node += SHORT_LANES) {
-        floats scaled[2];
-        for (int i = 0; i < 2; i++) {
-            scaled[i] = (floats)load(tree->cuts + node + i * FLOAT_LANES) * scale;
-            const words real = scaled[i] < INT16_MAX;
-            scaled[i] = (floats)(((words)scaled[i] & real) | ((words)splat_float(INT16_MAX) & ~real));
+    const float *column = columns + axis->starts[0];
+    const floats first = splat_float(axis->scaled[0]), bias = splat_float(axis->bias);
+    UNROLLED for (int i = 0; i < N_SUMS; i++)
+        z[i] = multiply_add_floats(first, (floats)load(column + i * FLOAT_LANES), bias);
+    for (ptrdiff_t term = 1; term < n_terms; term++) {
+        const floats weight = splat_float(axis->scaled[term]);
+        column = columns + axis->starts[term];
+        UNROLLED for (int i = 0; i < N_SUMS; i++)
+            z[i] = multiply_add_floats(weight, (floats)load(column + i * FLOAT_LANES), z[i]);
+    }
+}
+
+INLINE void quantise_terms(const sepcore_filter_axis *axis, const float *columns, ptrdiff_t n_rows, int16_t *q,
+                           sepcore_stream ahead, ptrdiff_t n_terms)
+{
+    for (ptrdiff_t start = 0; start < n_rows; start += SUM_ROWS) {
+        floats z[N_SUMS];
+        sepcore_prefetch(&ahead, SUM_ROWS);
+        add_terms(axis, columns + start, z, n_terms);
+        UNROLLED for (int i = 0; i < N_SUMS / 2; i++)
+            store(q + start + i * SHORT_LANES, (vec)narrow_floats(z[2 * i], z[2 * i + 1]));
+    }
+}
+
+/* A few terms get a loop of their own, which keeps them in registers. */
+INLINE void quantise_few(const sepcore_filter_axis *axis, const float *columns, ptrdiff_t n_rows, int16_t *q,
+                         sepcore_stream ahead, const int n_terms)
+{
+    int32_t starts[4];
+    float scaled[4];
+    UNROLLED for (int term = 0; term < n_terms; term++)
+        starts[term] = axis->starts[term], scaled[term] = axis->scaled[term];
+    const sepcore_filter_axis copy = {.starts = starts, .scaled = scaled, .bias = axis->bias};
+    quantise_terms(&copy, columns, n_rows, q, ahead, n_terms);
+}
+
+APART void quantise(const sepcore_filter_axis *axis, const float *columns, ptrdiff_t n_rows, int16_t *q,
+                    sepcore_stream ahead)
+{
+    switch (axis->n_terms) {
+    case 1: quantise_few(axis, columns, n_rows, q, ahead, 1); break;
+    case 2: quantise_few(axis, columns, n_rows, q, ahead, 2); break;
+    case 3: quantise_few(axis, columns, n_rows, q, ahead, 3); break;
+    case 4: quantise_few(axis, columns, n_rows, q, ahead, 4); break;
+    default: quantise_terms(axis, columns, n_rows, q, ahead, axis->n_terms);
+    }
+}
+
+INLINE shorts splat_short(int16_t value) { return value + (shorts){0}; }
+
+/* A lane of `doubt` is IN_DOUBT or more, without its sign, if its rank is in doubt. */
+enum { IN_DOUBT = 0xfe };
+
+INLINE uint64_t lanes_in_doubt(chars doubt) { return sign_bits((doubt | (int8_t)~IN_DOUBT) == -1); }
+
+INLINE void store_ranks(const unsigned_chars rank[N_CHAINS], const chars doubt[N_CHAINS], ptrdiff_t start,
+                        uint8_t *ranks, row_list *unsure)
+{
+    UNROLLED for (int i = 0; i < N_CHAINS; i++)
+        store(ranks + start + i * CHAR_LANES, (vec)chars_in_order((chars)rank[i]));
+    const chars greatest = greater_chars(greater_chars(doubt[0], doubt[1]), greater_chars(doubt[2], doubt[3]));
+    if (__builtin_expect(!lanes_in_doubt(greatest), 1))
+        return;
+    uint64_t lanes[CHAIN_ROWS / 64] = {0};
+    UNROLLED for (int i = 0; i < N_CHAINS; i++)
+        lanes[i * CHAR_LANES / 64] |= lanes_in_doubt(chars_in_order(doubt[i])) << i * CHAR_LANES % 64;
+    for (int i = 0; i < CHAIN_ROWS / 64; i++)
+        for (; lanes[i]; lanes[i] &= lanes[i] - 1)
+            unsure->rows[unsure->count++] = (uint16_t)(start + 64 * i + __builtin_ctzll(lanes[i]));
+}
+
+/* Even edges lie on the multiples of a power of two. Only a q on one of them is in doubt. */
+APART void rank_evenly(const sepcore_filter_axis *axis, ptrdiff_t n_rows, const int16_t *q, uint8_t *ranks,
+                       row_list *unsure, sepcore_stream ahead, sepcore_stream output)
+{
+    const int n_bits = axis->fraction_bits;
+    const shorts low = splat_short(axis->low), high = splat_short(axis->high);
+    const shorts fraction = splat_short((int16_t)((1 << n_bits) - 1));
+    const uint8_t first_rank = (uint8_t)axis->first_rank;
+    for (ptrdiff_t start = 0; start < n_rows; start += CHAIN_ROWS) {
+        unsigned_chars rank[N_CHAINS];
+        chars doubt[N_CHAINS];
+        sepcore_prefetch(&ahead, CHAIN_ROWS);
+        sepcore_prefetch(&output, CHAIN_ROWS);
+        UNROLLED for (int i = 0; i < N_CHAINS; i++) {
+            const int16_t *at = q + start + i * CHAR_LANES;
+            const shorts u = clamp_shorts((shorts)load(at), low, high);
+            const shorts v = clamp_shorts((shorts)load(at + SHORT_LANES), low, high);
+            rank[i] = (unsigned_chars)narrow_shorts(u >> n_bits, v >> n_bits) - first_rank;
+            doubt[i] = narrow_shorts(u & fraction, v & fraction) == 0;
         }
-        store(cuts + node, (vec)round_to_shorts(scaled[0], scaled[1]));
+        store_ranks(rank, doubt, start, ranks, unsure);
     }
 }
 
-INLINE void rank_in_levels(const sepcore_tree *tree, float scale, ptrdiff_t n_rows, const float *z, int is_first,
-                           int16_t *picks, uint16_t *doubts, sepcore_stream ahead, const int n_levels)
+/* An edge in [c, c + 1) has the node c - 1. It is surely passed if q >= c + 2, and surely not if q <= c - 1. So
+ * node - q is negative for every edge that may be passed, and is -1 or -2, which is IN_DOUBT, for one that is not
+ * sure. Returns -1 where it is negative. */
+INLINE unsigned_chars probe(shorts first, shorts second, const int16_t *q, chars *doubt, int is_root)
 {
-    /* Each level waits for the one before, so several vectors go through the levels side by side. */
-    enum { N_VECTORS = SHORT_LANES < 32 ? 4 : 2 };
-    const floats factor = splat_float(scale), two = splat_float(2);
-    const int16_t n_ranks = tree->n_ranks, lowest_rank = tree->lowest_rank;
-    int16_t cuts[1 << SEPCORE_MAX_LEVELS];
-    round_cuts(tree, scale, cuts);
-    const shorts root = cuts[1] + (shorts){0};
-    for (ptrdiff_t start = 0; start < n_rows; start += N_VECTORS * SHORT_LANES) {
-        sepcore_prefetch(&ahead, N_VECTORS * SHORT_LANES);
-        shorts raised[N_VECTORS], rank[N_VECTORS] = {{0}};
-        /* The greatest c - (q + 2) without its sign, which is -1, -2 or -3 just when c is q + 1, q or q - 1. */
-        unsigned_shorts doubt[N_VECTORS];
-        UNROLLED for (int i = 0; i < N_VECTORS; i++) {
-            const float *at = z + start + i * SHORT_LANES;
-            raised[i] = round_to_shorts(multiply_add_floats((floats)load(at), factor, two),
-                                        multiply_add_floats((floats)load(at + FLOAT_LANES), factor, two));
-        }
-        UNROLLED for (int level = 0; level < n_levels; level++)
-            UNROLLED for (int i = 0; i < N_VECTORS; i++) {
-                const shorts cut = level ? look_up(cuts + (1 << level), 1 << level, rank[i]) : root;
-                const unsigned_shorts near = (unsigned_shorts)cut - (unsigned_shorts)raised[i];
-                doubt[i] = level ? greater_shorts(doubt[i], near) : near;
-                /* A comparison that holds is -1. Until the last level, the rank is kept as `look_up` wants it. */
-                if (level < n_levels - 1)
-                    rank[i] += rank[i] + ((raised[i] > cut) & (int16_t)INDEX_STEP);
-                else
-                    rank[i] = twice_the_entry(rank[i]) - (raised[i] > cut);
-            }
-        if (!n_ranks)
-            UNROLLED for (int i = 0; i < N_VECTORS; i++)
-                rank[i] = (rank[i] + lowest_rank) & 1;
-        if (!is_first)
-            UNROLLED for (int i = 0; i < N_VECTORS; i++) {
-                const ptrdiff_t row = start + i * SHORT_LANES;
-                rank[i] += (shorts)load(picks + row) * (int16_t)(n_ranks ? n_ranks : 1);
-                doubt[i] = greater_shorts(doubt[i], (unsigned_shorts)load(doubts + row));
-            }
-        UNROLLED for (int i = 0; i < N_VECTORS; i++) {
-            store(picks + start + i * SHORT_LANES, (vec)rank[i]);
-            store(doubts + start + i * SHORT_LANES, (vec)doubt[i]);
-        }
-    }
+    const chars offset = narrow_shorts(subtract_shorts(first, (shorts)load(q)),
+                                       subtract_shorts(second, (shorts)load(q + SHORT_LANES)));
+    *doubt = is_root ? offset : greater_chars(*doubt, offset);
+    return (unsigned_chars)(offset < 0);
 }
 
-TARGET static void rank_estimates(const sepcore_tree *tree, float error, ptrdiff_t n_rows, const float *z,
-                                  int is_first, int16_t *picks, uint16_t *doubts, sepcore_stream ahead)
+#ifdef NO_LOOK_UP
+/* Past this many edges, buckets are faster than a probe of each. */
+enum { MOST_TREE_EDGES = 31 };
+#else
+enum { MOST_TREE_EDGES = SEPCORE_BYTE_RANKS - 1 };
+
+INLINE void descend(const sepcore_filter_axis *axis, int level, const int16_t *q, unsigned_chars path[N_CHAINS],
+                    chars doubt[N_CHAINS], const int n_entries)
 {
-    const int cuts_fill_the_range = CUT_RANGE * error < ERROR_SHARE * tree->reach;
-    const float scale = cuts_fill_the_range ? CUT_RANGE / tree->reach : ERROR_SHARE / error;
-    switch (tree->n_levels) {
-    case 1: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, 1); break;
-    case 2: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, 2); break;
-    case 3: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, 3); break;
-    case 4: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, 4); break;
-    case 5: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, 5); break;
-    default: rank_in_levels(tree, scale, n_rows, z, is_first, picks, doubts, ahead, SEPCORE_MAX_LEVELS);
+    UNROLLED for (int i = 0; i < N_CHAINS; i++) {
+        shorts first, second;
+        zip_chars(look_up_chars(axis->tree[0] + (1 << level), n_entries, (chars)path[i]),
+                  look_up_chars(axis->tree[1] + (1 << level), n_entries, (chars)path[i]), &first, &second);
+        path[i] += path[i] - probe(first, second, q + i * CHAR_LANES, &doubt[i], 0);
     }
 }
-
-INLINE int any_in_doubt(const uint16_t *doubts, ptrdiff_t count)
-{
-    unsigned_shorts greatest = {0};
-    for (ptrdiff_t i = 0; i < count; i += SHORT_LANES)
-        greatest = greater_shorts(greatest, (unsigned_shorts)load(doubts + i));
-    return any_set((bits)(greatest >= (uint16_t)SEPCORE_IN_DOUBT));
-}
-
-/* Most blocks have no row in doubt, and most of the others only one. */
-TARGET static ptrdiff_t find_unsure(ptrdiff_t n_rows, const uint16_t *doubts, int32_t *rows, ptrdiff_t most)
-{
-    ptrdiff_t count = 0;
-    if (!any_in_doubt(doubts, n_rows))
-        return 0;
-    for (ptrdiff_t start = 0; start < n_rows; start += SEPCORE_NARROW_ROWS) {
-        if (!any_in_doubt(doubts + start, SEPCORE_NARROW_ROWS))
-            continue;
-        for (ptrdiff_t row = start; row < start + SEPCORE_NARROW_ROWS && row < n_rows; row++)
-            if (doubts[row] >= SEPCORE_IN_DOUBT) {
-                if (count == most)
-                    return -1;
-                rows[count++] = (int32_t)row;
-            }
-    }
-    return count;
-}
-
-INLINE void bytes_from(const uint8_t *restrict table, ptrdiff_t n_rows, const int16_t *picks, uint8_t *restrict out,
-                       const int n_entries)
-{
-    ptrdiff_t row = 0;
-#ifdef HAS_LOOK_UP_BYTES
-    for (; row + 2 * SHORT_LANES <= n_rows; row += 2 * SHORT_LANES) {
-        const shorts u = (shorts)load(picks + row), v = (shorts)load(picks + row + SHORT_LANES);
-        store(out + row, look_up_bytes(table, n_entries, u, v));
-    }
 #endif
-    (void)n_entries;
-#pragma GCC unroll 4
-    for (; row < n_rows; row++)
-        out[row] = table[picks[row]];
+
+/* A binary search with the nodes in registers. It probes the last edge that may be passed, so if that one is sure
+ * the rank is. */
+APART void rank_in_tree(const sepcore_filter_axis *axis, ptrdiff_t n_rows, const int16_t *q, uint8_t *ranks,
+                        row_list *unsure, sepcore_stream ahead, sepcore_stream output)
+{
+    const shorts root = splat_short(axis->nodes[1]);
+    const int n_levels = axis->n_levels;
+    for (ptrdiff_t start = 0; start < n_rows; start += CHAIN_ROWS, q += CHAIN_ROWS) {
+        unsigned_chars path[N_CHAINS];
+        chars doubt[N_CHAINS];
+        sepcore_prefetch(&ahead, CHAIN_ROWS);
+        sepcore_prefetch(&output, CHAIN_ROWS);
+        UNROLLED for (int i = 0; i < N_CHAINS; i++)
+            path[i] = -probe(root, root, q + i * CHAR_LANES, &doubt[i], 1);
+#ifdef NO_LOOK_UP
+        for (int node = 2; node < 1 << n_levels; node++) {
+            const shorts edge = splat_short(axis->nodes[node]);
+            UNROLLED for (int i = 0; i < N_CHAINS; i++)
+                path[i] -= probe(edge, edge, q + i * CHAR_LANES, &doubt[i], 0);
+        }
+#else
+#pragma GCC unroll 1
+        for (int level = 1; level < n_levels && level < 5; level++)
+            descend(axis, level, q, path, doubt, 16);
+        if (n_levels > 5)
+            descend(axis, 5, q, path, doubt, 32);
+#pragma GCC unroll 1
+        for (int level = 6; level < n_levels; level++)
+            descend(axis, level, q, path, doubt, 128);
+#endif
+        store_ranks(path, doubt, start, ranks, unsure);
+    }
 }
 
-TARGET static void write_bytes(const uint8_t *table, int n_entries, ptrdiff_t n_rows, const int16_t *picks,
-                               uint8_t *out)
+/* More edges than a byte can count go to float64's tables, with no rounding to 16 bits. */
+APART void rank_in_buckets(const sepcore_filter_axis *axis, const float *columns, ptrdiff_t n_rows, int32_t *ranks,
+                           row_list *unsure, sepcore_stream ahead)
 {
-    if (n_entries <= 16)
-        bytes_from(table, n_rows, picks, out, 16);
-    else if (n_entries <= 64)
-        bytes_from(table, n_rows, picks, out, 64);
-    else
-        bytes_from(table, n_rows, picks, out, 256);
+    for (ptrdiff_t start = 0; start < n_rows; start += SUM_ROWS) {
+        floats z[N_SUMS];
+        double wide[SUM_ROWS];
+        sepcore_prefetch(&ahead, SUM_ROWS);
+        add_terms(axis, columns + start, z, axis->n_terms);
+        for (int row = 0; row < SUM_ROWS; row += LANES)
+            store(wide + row, load_floats((const char *)z + row * sizeof(float)));
+        if (locate(axis->locator, SUM_ROWS, wide, wide, 0, axis->error, ranks + start))
+            for (ptrdiff_t row = start; row < start + SUM_ROWS; row++)
+                if (ranks[row] < 0)
+                    ranks[row] = ~ranks[row], unsure->rows[unsure->count++] = (uint16_t)row;
+    }
 }

@@ -4,22 +4,27 @@
 #include "locate.h"
 #include "project.h"
 
+#include "../columns.h"
 #include "clearance.h"
-#include "convert.h"
 #include "estimate.h"
 #include "rank.h"
 #include "step.h"
+
+#include "filter.h"
+
+TARGET static float block_to_columns(const sepcore_block *block, float *columns, ptrdiff_t pitch)
+{
+    return to_columns(block, 0, columns, pitch, (sepcore_stream){0, 0});
+}
 
 const sepcore_decide_primitives IN_SET(decide) = {
     .project = project,
     .locate = locate,
     .clearance = clearance,
-    .to_columns = to_columns,
-    .estimate_columns = estimate_columns,
-    .estimate_pairs = estimate_pairs,
-    .estimate_rows = estimate_rows,
-    .rank = rank_estimates,
-    .find_unsure = find_unsure,
-    .write_bytes = write_bytes,
+    .to_columns = block_to_columns,
+    .filter = filter_rows,
+    .most_tree_edges = MOST_TREE_EDGES,
     .step = step,
+    .emit = sepcore_emit,
+    .exact_rank = sepcore_exact_rank,
 };

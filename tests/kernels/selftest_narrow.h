@@ -1,6 +1,6 @@
-/* The narrow filter's primitives, against long double and plain loops. Part of selftest.c. */
+/* The narrow filter's primitives, against exact arithmetic and plain loops. Part of selftest.c. */
 
-enum { PITCH = 2 * SEPCORE_NARROW_ROWS, WIDEST = 150, N_AXES = 3, N_TYPES = 6 };
+enum { TILE = SEPCORE_LEAST_TILE, FILTERED = TILE + 77, WIDEST = 150, N_AXES = 3, N_TYPES = 6, MOST_EDGES = 300 };
 
 static void put(char *at, sepcore_type type, double value)
 {
@@ -12,125 +12,148 @@ static void put(char *at, sepcore_type type, double value)
     }
 }
 
-/* Random elements over the whole range of an integer type, with no spare byte after them. */
+/* Random elements, `row_step` and `feature_step` apart, with no spare byte after them. */
+static sepcore_block spaced_block(int n_rows, int d, sepcore_type type, int row_step, int feature_step)
+{
+    const ptrdiff_t item = sepcore_element_size(type), count = (n_rows - 1) * row_step + (d - 1) * feature_step + 1;
+    char *data = malloc((size_t)(count * item));
+    for (int i = 0; i < count; i++)
+        put(data + i * item, type, uniform(-40000, 40000));
+    return (sepcore_block){data, n_rows, d, row_step * item, feature_step * item, type};
+}
+
 static sepcore_block random_block(int n_rows, int d, sepcore_type type, int by_column)
 {
-    const ptrdiff_t item = sepcore_element_size(type);
-    char *data = malloc((size_t)(n_rows * d * item));
-    for (int i = 0; i < n_rows * d; i++)
-        put(data + i * item, type, uniform(-40000, 40000));
-    return (sepcore_block){data, n_rows, d, by_column ? item : d * item, by_column ? n_rows * item : item, type};
+    return spaced_block(n_rows, d, type, by_column ? 1 : d, by_column ? n_rows : 1);
 }
 
-static void check_sums(const sepcore_axes *axes, const sepcore_block *block, const float *z, float largest,
-                       int roundings)
+static void spoil(const sepcore_block *block, int row)
 {
-    for (int axis = 0; axis < N_AXES; axis++)
-        for (int row = 0; row < block->n_rows; row++) {
-            long double sum = -axes->origins[axis], size = fabsl(sum);
-            int bounded = 1;
-            for (int j = 0; j < block->n_features; j++) {
-                const float x = (float)sepcore_element(block, row, j);
-                sum += (long double)axes->weights[axis * block->n_features + j] * x;
-                size += fabsl((long double)axes->weights[axis * block->n_features + j] * x);
-                bounded &= fabsf(x) <= largest;
-            }
-            CHECK(bounded && largest < 65536 && fabsl(z[axis * PITCH + row] - sum) <= roundings * 0x1p-24 * size);
-        }
+    const ptrdiff_t at = row * block->row_stride + rand() % block->n_features * block->feature_stride;
+    put((char *)block->data + at, block->type, rand() % 2 ? NAN : -INFINITY);
 }
 
-static void check_estimates(const sepcore_set *set, int d, sepcore_type type)
+static void check_columns(const sepcore_set *set, int d, sepcore_type type)
 {
-    static float weights[N_AXES * WIDEST], origins[N_AXES], columns[WIDEST * PITCH], z[N_AXES * PITCH];
-    int32_t starts[WIDEST];
-    const sepcore_axes axes = {N_AXES, d, weights, origins};
-    for (int i = 0; i < N_AXES * d; i++)
-        weights[i] = (float)uniform(-1, 1), origins[i / d] = (float)uniform(-9, 9), starts[i % d] = i % d * PITCH;
-    for (int by_column = 0; by_column < 2; by_column++) {
-        const sepcore_block block = random_block(d == 2 && rand() % 2 ? 48 : ROWS, d, type, by_column);
-        const int as_pairs = !by_column && block.n_rows == 48, as_rows = !by_column && d >= SEPCORE_LONG_ROW;
-        const float largest = set->decide->to_columns(&block, columns, PITCH);
-        set->decide->estimate_columns(&axes, block.n_rows, columns, starts, z, PITCH);
-        check_sums(&axes, &block, z, largest, d + 1);
-        memset(z, 0, sizeof z);
-        if (as_pairs)
-            check_sums(&axes, &block, z, set->decide->estimate_pairs(&axes, &block, z, PITCH, 0), d + 1);
-        if (as_rows)
-            check_sums(&axes, &block, z, set->decide->estimate_rows(&axes, &block, z, PITCH, 0), d / 16 + 12);
+    const int steps[][2] = {{d, 1}, {1, ROWS}, {d + 1, 1}, {2 * d, 2}, {2, 1}};
+    for (int layout = 0; layout < 5; layout++) {
+        const int n_rows = rand() % 2 ? ROWS : 48;
+        const sepcore_block block = spaced_block(n_rows, d, type, steps[layout][0], steps[layout][1]);
+        float *columns = malloc((size_t)(n_rows * d) * sizeof(float));
+        const float largest = set->decide->to_columns(&block, columns, n_rows);
+        for (int i = 0; i < n_rows * d; i++)
+            CHECK(columns[i] == (float)sepcore_element(&block, i % n_rows, i / n_rows) && fabsf(columns[i]) <= largest);
+        CHECK(largest < 65536);
         if (!sepcore_is_integer(type)) {
-            put((char *)block.data + rand() % (block.n_rows * d) * sepcore_element_size(type), type, -INFINITY);
-            CHECK(isnan(set->decide->to_columns(&block, columns, PITCH)));
-            CHECK(!as_pairs || isnan(set->decide->estimate_pairs(&axes, &block, z, PITCH, 0)));
-            CHECK(!as_rows || isnan(set->decide->estimate_rows(&axes, &block, z, PITCH, 0)));
+            spoil(&block, rand() % n_rows);
+            CHECK(isnan(set->decide->to_columns(&block, columns, n_rows)));
         }
+        free(columns);
         free((void *)block.data);
     }
 }
 
-/* Cuts at -n/2 + 1, -n/2 + 2, ..., and the same estimates along two axes. */
-static void check_rank(const sepcore_set *set, int n_cuts, float error)
+static int rank_by_definition(const sepcore_edges *edges, const sepcore_block *block, int row)
 {
-    sepcore_tree tree = {.reach = n_cuts / 2.0f, .n_ranks = (int16_t)(n_cuts + 1)};
-    while (1 << tree.n_levels <= n_cuts)
-        tree.n_levels++;
-    for (int level = 0; level < tree.n_levels; level++)
-        for (int node = 0; node < 1 << level; node++) {
-            const int count = (2 * node + 1) << (tree.n_levels - 1 - level);
-            tree.cuts[(1 << level) + node] = count <= n_cuts ? count - tree.reach : INFINITY;
-        }
-    float z[PITCH] = {0};
-    int16_t picks[PITCH];
-    uint16_t doubts[PITCH];
-    int32_t listed[PITCH];
-    uint8_t table[256], out[PITCH] = {0};
-    const int n_rows = PITCH - 3, n_axes = n_cuts < 16 ? 2 : 1;
-    for (int row = 0; row < n_rows; row++)
-        z[row] = (float)(rand() % (n_cuts + 9) - 4 - tree.reach + uniform(-1, 1) * (row % 2 ? 3 * error : 1));
-    for (int axis = 0; axis < n_axes; axis++)
-        set->decide->rank(&tree, error, n_rows, z, axis == 0, picks, doubts, (sepcore_stream){0, 0});
-    const ptrdiff_t n_listed = set->decide->find_unsure(n_rows, doubts, listed, PITCH);
-    for (int i = 0; i < 256; i++)
-        table[i] = (uint8_t)rand();
-    set->decide->write_bytes(table, n_axes == 2 ? tree.n_ranks * tree.n_ranks : tree.n_ranks, n_rows, picks, out);
-    int n_unsure = 0;
-    for (int row = 0; row < n_rows; row++) {
-        const double place = (double)z[row] + tree.reach, distance = fabs(place - fmin(fmax(round(place), 1), n_cuts));
-        const int rank = (int)fmin(fmax(floor(place), 0), n_cuts);
-        if (doubts[row] >= SEPCORE_IN_DOUBT)
-            CHECK(distance < 3 * fmax(error, tree.reach / 30000) && listed[n_unsure++] == row);
+    int low = 0, high = edges->n_edges;
+    while (low < high)
+        if (sepcore_exact_offset(block, row, edges->a, edges->ends[(low + high) / 2], 0, 0) >= 0)
+            low = (low + high) / 2 + 1;
         else
-            CHECK(distance > error && picks[row] == (n_axes == 2 ? rank * tree.n_ranks + rank : rank));
-        CHECK(out[row] == table[picks[row]]);
+            high = (low + high) / 2;
+    return low;
+}
+
+/* Each axis has even edges, one of which passes through a row, and is ranked as if they were even, or were not. With
+ * more than a byte can count, each has a bucket. The planes, if any, add up random bytes. */
+static void check_filter(const sepcore_set *set, int d, sepcore_type type, int n_edges, int is_even, int n_planes)
+{
+    static double a[N_AXES][WIDEST], ends[N_AXES][MOST_EDGES], places[N_AXES][MOST_EDGES];
+    static float weights[N_AXES * WIDEST], scaled[N_AXES][WIDEST], columns[WIDEST * TILE], series[2 * (TILE + WIDEST)];
+    static int32_t starts[WIDEST], series_starts[WIDEST];
+    static uint8_t addends[N_AXES][2][SEPCORE_BYTE_RANKS], table[2][SEPCORE_BYTE_RANKS];
+    static sepcore_bucket buckets[N_AXES][MOST_EDGES];
+    static const double one = 1;
+    sepcore_locator locators[N_AXES];
+    sepcore_filter_axis axes[N_AXES] = {0};
+    const sepcore_reading reading = (sepcore_reading)(rand() % (d >= SEPCORE_LONG_ROW ? 3 : d >= 4 ? 2 : 1));
+    const sepcore_block block = spaced_block(FILTERED, d, type, reading == SEPCORE_WINDOWS ? 2 : d, 1);
+    const int in_buckets = n_edges >= SEPCORE_BYTE_RANKS, has_table = n_planes && rand() % 2;
+    const double gap = (sepcore_element_size(type) == 1 ? 300 : 90000) * sqrt(d) / n_edges;
+    for (int j = 0; j < d; j++)
+        starts[j] = j * TILE, series_starts[j] = j % 2 * (TILE + WIDEST) + j / 2;
+    for (int i = 0; i < N_AXES; i++) {
+        double z = 0, weight_sum = 0;
+        const int on_edge = rand() % FILTERED;
+        for (int j = 0; j < d; j++) {
+            weights[i * d + j] = (float)(a[i][j] = uniform(0.5, 1) * (rand() % 2 ? 1 : -1));
+            z += a[i][j] * sepcore_element(&block, on_edge, j), weight_sum += fabs(a[i][j]);
+        }
+        for (int edge = 0; edge < n_edges; edge++) {
+            places[i][edge] = (edge - n_edges / 2) * gap, ends[i][edge] = z + places[i][edge];
+            buckets[i][edge] = (sepcore_bucket){places[i][edge], edge};
+        }
+        for (int rank = 0; rank < 2 * SEPCORE_BYTE_RANKS; rank++)
+            addends[i][rank % 2][rank / 2] = (uint8_t)rand(), table[rank % 2][rank / 2] = (uint8_t)rand();
+        locators[i] = (sepcore_locator){places[i][0] - gap / 2, 1 / gap, n_edges - 1, buckets[i], 0.4 * gap, NULL, NULL, 0};
+        const int by_terms = reading == SEPCORE_FEATURES;
+        axes[i] = (sepcore_filter_axis){
+            .edges = {a[i], ends[i], NULL, n_edges, (d + 2) * DBL_EPSILON, DBL_MIN},
+            .n_terms = by_terms ? d : 1, .starts = by_terms ? starts : starts + i, .weights = by_terms ? a[i] : &one,
+            .weight_sum = weight_sum, .ranking = in_buckets ? SEPCORE_BUCKETS : SEPCORE_TREE, .places = places[i],
+            .origin = z, .gap = is_even ? gap : 0, .locator = &locators[i], .addends = addends[i][0],
+            .multiplier = n_edges + 1, .mask = -1, .scaled = scaled[i],
+        };
     }
-    CHECK(n_unsure == n_listed && !out[n_rows]);
-    CHECK(!n_listed || set->decide->find_unsure(n_rows, doubts, listed, n_listed - 1) == -1);
+    sepcore_filter filter = {
+        .n_axes = N_AXES, .axes = axes, .reading = reading, .tile_rows = TILE, .pitch = TILE, .columns = columns,
+        .weights = weights, .n_series = 2, .series_pitch = TILE + WIDEST, .series = series,
+        .series_starts = series_starts, .n_planes = n_planes, .n_entries = SEPCORE_BYTE_RANKS,
+        .table = has_table ? table[0] : NULL, .output = {.item_size = n_planes ? n_planes : 4}, .limit = -1,
+    };
+    char *out = malloc((size_t)(FILTERED * filter.output.item_size));
+    CHECK(set->decide->filter(&filter, &block, out) == FILTERED && filter.n_settled >= N_AXES);
+    for (int row = 0; row < FILTERED; row++) {
+        int pick = 0;
+        uint8_t low = 0, high = 0;
+        for (int i = 0; i < N_AXES; i++) {
+            const int rank = rank_by_definition(&axes[i].edges, &block, row);
+            pick = pick * (n_edges + 1) + rank;
+            low += addends[i][0][rank % SEPCORE_BYTE_RANKS], high += addends[i][1][rank % SEPCORE_BYTE_RANKS];
+        }
+        const int number = has_table ? table[0][low] | table[1][low] << 8 : low | high << 8;
+        CHECK(n_planes == 1   ? ((uint8_t *)out)[row] == (uint8_t)number
+              : n_planes == 2 ? ((uint16_t *)out)[row] == number
+                              : ((int32_t *)out)[row] == pick);
+    }
+    if (!sepcore_is_integer(type)) {
+        spoil(&block, FILTERED - 1);
+        CHECK(set->decide->filter(&filter, &block, out) == TILE && filter.has_stopped);
+    }
+    free(out);
+    free((void *)block.data);
 }
 
 static void check_step(const sepcore_set *set, int n_steps, sepcore_type type)
 {
     const sepcore_block block = random_block(301, 1, type, 0);
-    const sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
     sepcore_steps steps = {.n_steps = n_steps};
     uint8_t out[301];
     for (int i = 0; i <= SEPCORE_MAX_STEPS; i++)
         steps.values[i] = i <= n_steps ? (uint8_t)rand() : steps.values[n_steps];
     for (int i = 0; i < n_steps; i++) {
         int at = i;
-        const float value = (float)sepcore_element(&block, rand() % 301, 0);
+        const int32_t value = (int32_t)sepcore_element(&block, rand() % 301, 0);
         for (; at && steps.after[at - 1] > value; at--)
             steps.after[at] = steps.after[at - 1];
         steps.after[at] = value;
     }
-    CHECK(set->decide->step(&steps, &block, out, nothing));
+    set->decide->step(&steps, &block, out);
     for (int row = 0; row < 301; row++) {
         int passed_steps = 0;
         for (int i = 0; i < n_steps; i++)
             passed_steps += sepcore_element(&block, row, 0) > steps.after[i];
         CHECK(out[row] == steps.values[passed_steps]);
-    }
-    if (type == SEPCORE_FLOAT32) {
-        put((char *)block.data + 4 * (rand() % 301), type, NAN);
-        CHECK(!set->decide->step(&steps, &block, out, nothing));
     }
     free((void *)block.data);
 }
@@ -158,13 +181,15 @@ static void check_clearance(const sepcore_set *set)
 
 static void check_narrow(const sepcore_set *set)
 {
-    const int widths[] = {1, 2, 2, 3, 15, 16, 17, 33, 64, 79, WIDEST};
-    for (int round = 0; round < 2 * 11 * N_TYPES; round++) {
+    const int widths[] = {1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 17, 79, WIDEST};
+    const int edge_counts[] = {1, 2, 3, 7, 15, 16, 31, 40, 100, 255, MOST_EDGES};
+    for (int round = 0; round < 2 * 13 * N_TYPES; round++) {
         const sepcore_type type = (sepcore_type)(round % N_TYPES);
-        check_estimates(set, widths[round % 11], type);
-        check_rank(set, 1 + round % 63, (float[]){1e-5f, 1e-4f, 1e-3f, 0.02f}[round % 4]);
+        const int n_edges = edge_counts[round % 11], n_planes = n_edges < SEPCORE_BYTE_RANKS ? rand() % 3 : 0;
+        check_columns(set, widths[round % 13], type);
+        check_filter(set, widths[round % 13], type, n_edges, n_edges > 1 && rand() % 2, n_planes);
         check_clearance(set);
-        if (type != SEPCORE_FLOAT64)
+        if (sepcore_is_integer(type))
             check_step(set, rand() % (SEPCORE_MAX_STEPS + 1), type);
     }
 }
