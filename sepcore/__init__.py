@@ -24,6 +24,7 @@ if _typing.TYPE_CHECKING:
     from sepcore._fit.error_bound import error_bound
     from sepcore._fit.labelled.api import FitResult, fit
     from sepcore._fit.levels.api import find_levels
+    from sepcore._fit.levels.describe import describe_levels
     from sepcore._fit.mixture.error import MixtureError, mixture_error
     from sepcore._fit.mixture.fit import fit_mixture
     from sepcore._fit.tracking.api import refit
@@ -41,6 +42,7 @@ __all__ = [
     "backend",
     "build_network",
     "calibrate",
+    "describe_levels",
     "error_bound",
     "find_levels",
     "fit",
@@ -58,6 +60,7 @@ _LAZY_NAMES: dict[str, str] = {
     "FitResult": "._fit.labelled.api",
     "MixtureError": "._fit.mixture.error",
     "calibrate": "._fit.calibration.api",
+    "describe_levels": "._fit.levels.describe",
     "error_bound": "._fit.error_bound",
     "find_levels": "._fit.levels.api",
     "fit": "._fit.labelled.api",
