@@ -6,7 +6,7 @@ import collections
 
 import numpy as np
 
-from sepcore._jobs.doubts import FAR, NoCalls
+from sepcore._jobs.doubts import NoCalls, cells_of
 from sepcore._model.base import Model, class_positions_of, classifier_of, feature_count
 from sepcore._tables.complete_rows import Rows
 
@@ -98,10 +98,10 @@ class Summary:
         self.n_rows += len(matrix)
         predicted = class_positions_of(self._model, matrix)
         self.predicted += np.bincount(predicted, weights, len(self.predicted))
+        if cells := cells_of(self._model):
+            self.in_support = (self.in_support or 0) + rows.total(cells.contains(matrix))
         called = np.ones(len(matrix), bool)
         for cause, doubtful in NoCalls(doubtful=True).find(self._model, matrix).items():
-            if cause != FAR:
-                self.in_support = (self.in_support or 0) + rows.total(~doubtful)
             self.no_calls[cause] += rows.total(doubtful & called)
             called &= ~doubtful
         with np.errstate(all="ignore"):

@@ -1,5 +1,6 @@
 """No-calls, and many files in one call."""
 
+import itertools
 import os
 from pathlib import Path
 
@@ -34,6 +35,22 @@ def test_no_calls_keep_their_places_and_are_counted_by_cause(run, model):
     assert pq.read_table("out.parquet")["label"].to_pylist() == [label or None for label in expected]
     shown = run("show", "rule.json", "--data", "d.csv", "--skip-missing").out
     assert "no-calls: 2 far outside the training range, 1 within a margin" in shown
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_margin_is_doubtful_only_beside_another_label(run, seed):
+    rng = np.random.default_rng(seed)
+    labels, margin = (rng.random((3, 4, 2)) < 0.25).astype(int), np.array([0.1, 0.3, 0.2])
+    rule = sepcore.Partition(
+        np.eye(3), [[-np.inf, *range(1, k), np.inf] for k in labels.shape], labels, margin
+    )
+    sepcore.save(rule, "rule.json")
+    np.save("d.npy", X := rng.uniform(0, labels.shape, (2000, 3)))
+    corners = [rule.predict(X + margin * signs) for signs in itertools.product([-1, 1], repeat=3)]
+    is_clear = np.ptp(corners, axis=0) == 0
+    assert (is_clear & ~rule.contains(X)).any()
+    expected = np.where(is_clear, rule.predict(X).astype(str), "").tolist()
+    assert run("predict", "rule.json", "d.npy", "--no-call").labels == expected
 
 
 def test_unsure_rows_lose_their_label_and_keep_their_probabilities(run):
