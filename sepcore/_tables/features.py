@@ -11,7 +11,7 @@ from sepcore._base.text import counted, listed, shortened
 from sepcore._base.units import Units, check_units, same_unit
 from sepcore._tables.labels import MISSING_CAUSE
 from sepcore._tables.numbers import Numbers
-from sepcore._tables.table import Block, Table, TableError
+from sepcore._tables.table import NO_NUMBER, Block, Table, TableError
 
 
 def match_features(
@@ -113,6 +113,6 @@ def text_fault(table: Table, block: Block, column: int, numbers: Numbers, advice
     assert numbers.first_text
     row, cell = numbers.first_text
     cause = table.why_no_number(cell, column)
-    return table.fault(
-        block, row, column, f"{shortened(cell, 40)!r} {cause}{advice * (cause == 'is not a number')}"
-    )
+    if advice and cause.partition(";")[0] == NO_NUMBER:
+        cause = NO_NUMBER + advice
+    return table.fault(block, row, column, f"{shortened(cell, 40)!r} {cause}")

@@ -17,6 +17,7 @@ from sepcore._tables.notation import BOOLEAN, Notations
 from sepcore._tables.numbers import Numbers
 
 MAX_COLUMNS = 100_000
+NO_NUMBER = "is not a number"
 
 
 class TableError(ValueError):
@@ -84,7 +85,7 @@ class Table(abc.ABC):
         if notation := self.notations.settled.get(column):
             kind = notation if notation == BOOLEAN else f"a number in {shortened(notation)!r}"
             return f"is not {kind}, as the column's other cells are"
-        return "is not a number"
+        return NO_NUMBER
 
     def advice(self) -> str:
         """The end of the message for columns that are not the expected ones."""

@@ -18,7 +18,8 @@ def parse_wide(
     cells = _all_cells(data, delimiter, fields)
     if cells is None:
         return None
-    n_rows, text, columns = len(cells) // fields, pa.string(), {}
+    n_rows, text = len(cells) // fields, pa.string()
+    columns: dict[int, pa.Array] = {}
     for as_text in (True, False):
         wanted = [column for column, kind in types.items() if column < fields and (kind == text) == as_text]
         places = np.array(wanted, np.int32)[:, None] + np.arange(0, len(cells), fields, dtype=np.int32)
