@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 from .axis cimport primitives_named
 from .codebook cimport Codebook
 from .network_primitives cimport MixerTables, NetworkPrimitives, Place, Units, network_of
-from .primitives cimport CACHE_LINE, FLOAT32, FLOAT64, ElementType, Stream, element_size, prefetch_line
+from .primitives cimport CACHE_LINE, FLOAT32, FLOAT64, ElementType, Stream, element_size, prefetch, prefetch_line
 
 import numpy as np
 
@@ -24,9 +24,6 @@ ctypedef fused output_t:
 cdef double MAJORITY = 0.51
 # Outputs that do not go straight to their place wait in scratch memory: so many at a time, or one row's.
 cdef Py_ssize_t STAGED_OUTPUTS = 256
-
-cdef enum:
-    ROWS_TOGETHER = 4
 
 
 def link_places(const int32_t[::1] targets, Py_ssize_t width):
@@ -207,64 +204,32 @@ cdef void write_sparse(
         scatter_sums(mixer, units, <float*>out, sums, next_rows(&streams[1], units))
 
 
-cdef inline void scatter_terms(
-    Mixer mixer, const Units* units, const weight_t* weights, output_t* out, Stream ahead, Py_ssize_t n_terms
-) noexcept nogil:
-    # The series has taken the first and the last weight.
-    cdef Py_ssize_t first = mixer.tables.order > 0
-    cdef Py_ssize_t i, j, row = 0, n_rows = units.n_rows, pitch = units.pitch, m = mixer.tables.n_outputs
-    cdef const Place* first_place = mixer.tables.places + first
-    cdef const Place* places
-    cdef const int32_t* start = units.start
-    cdef const Place* together[ROWS_TOGETHER]
-    weights += first * pitch
-    if not first and not mixer.repeats:
-        for row in range(n_rows):
-            prefetch_line(&ahead)
-            places = first_place + start[row]
-            for i in range(n_terms):
-                out[places[i].target] = <output_t>weights[i * pitch + row]
-            out += m
-        return
-    # Several rows take each step together, since an addition may wait for the one before it in its own row.
-    while n_rows - row >= ROWS_TOGETHER:
-        for j in range(ROWS_TOGETHER):
-            prefetch_line(&ahead)
-            together[j] = first_place + start[row + j]
-        for i in range(n_terms):
-            for j in range(ROWS_TOGETHER):
-                out[j * m + together[j][i].target] += <output_t>weights[i * pitch + row + j]
-        row, out = row + ROWS_TOGETHER, out + ROWS_TOGETHER * m
-    for j in range(n_rows - row):
-        places = first_place + start[row + j]
-        for i in range(n_terms):
-            out[j * m + places[i].target] += <output_t>weights[i * pitch + row + j]
-
-
 cdef void scatter(
     Mixer mixer, const Units* units, const weight_t* weights, output_t* out, Stream* streams
 ) noexcept nogil:
-    cdef Py_ssize_t n_terms = mixer.tables.width + (-1 if mixer.tables.order else 1)
+    # The series has taken the first and the last weight.
+    cdef Py_ssize_t first = mixer.tables.order > 0, stop = mixer.tables.width + 1 - first
+    cdef Py_ssize_t i, row, m = mixer.tables.n_outputs, pitch = units.pitch, whole = units.n_rows // 4 * 4
+    cdef const Place* places = mixer.tables.places
+    cdef const int32_t* start = units.start
+    cdef const weight_t* weight
+    cdef Py_ssize_t a, b, c, d
     cdef Stream ahead = next_rows(&streams[1], units)
-    # A constant lets the compiler unroll the short loops, whose counting would cost as much as their work.
-    if n_terms == 2:
-        scatter_terms(mixer, units, weights, out, ahead, 2)
-    elif n_terms == 3:
-        scatter_terms(mixer, units, weights, out, ahead, 3)
-    elif n_terms == 4:
-        scatter_terms(mixer, units, weights, out, ahead, 4)
-    elif n_terms == 5:
-        scatter_terms(mixer, units, weights, out, ahead, 5)
-    elif n_terms == 6:
-        scatter_terms(mixer, units, weights, out, ahead, 6)
-    elif n_terms == 7:
-        scatter_terms(mixer, units, weights, out, ahead, 7)
-    elif n_terms == 8:
-        scatter_terms(mixer, units, weights, out, ahead, 8)
-    elif n_terms == 9:
-        scatter_terms(mixer, units, weights, out, ahead, 9)
-    else:
-        scatter_terms(mixer, units, weights, out, ahead, n_terms)
+    # Four rows take each step together, since an addition may wait for the one before it in its own row.
+    for row in range(0, whole, 4):
+        a, b, c, d = start[row], start[row + 1], start[row + 2], start[row + 3]
+        prefetch(&ahead, 4)
+        for i in range(first, stop):
+            weight = weights + i * pitch + row
+            out[(places + i)[a].target] += <output_t>weight[0]
+            (out + m)[(places + i)[b].target] += <output_t>weight[1]
+            (out + 2 * m)[(places + i)[c].target] += <output_t>weight[2]
+            (out + 3 * m)[(places + i)[d].target] += <output_t>weight[3]
+        out += 4 * m
+    for row in range(whole, units.n_rows):
+        for i in range(first, stop):
+            out[places[start[row] + i].target] += <output_t>weights[i * pitch + row]
+        out += m
 
 
 cdef void scatter_sums(

@@ -273,13 +273,13 @@ cdef class Predict(NetworkJob):
         cdef bint has_bad_row = NetworkJob.compute(self, block, out)
         cdef const double* z
         cdef double low, high
-        cdef Py_ssize_t axis, row
+        cdef Py_ssize_t axis, row, n_rows = block.n_rows
         for axis in range(self.net.shape.shape[0]):
             z, low, high = self.z + axis * MOST_ROWS, self.net.limits[axis, 0], self.net.limits[axis, 1]
-            for row in range(block.n_rows if isfinite(low) or isfinite(high) else 0):
+            for row in range(0 if network_of(self.primitives).all_between(z, n_rows, low, high) else n_rows):
                 if z[row] <= low or z[row] >= high:
                     self.picks[row] = self.net.targets[self.cell_of(row)]
-        self.write_labels(self.picks, block.n_rows, out)
+        self.write_labels(self.picks, n_rows, out)
         return has_bad_row
 
     cdef Py_ssize_t cell_of(self, Py_ssize_t row) noexcept nogil:

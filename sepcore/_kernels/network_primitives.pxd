@@ -39,6 +39,7 @@ cdef extern from "network/primitives.h" nogil:
         Py_ssize_t n_places
 
     ctypedef struct NetworkPrimitives "sepcore_network_primitives":
+        bint all_between(const double*, Py_ssize_t, double, double) noexcept nogil
         void add_units(const WindowTables*, Units*, const double*, double, double*, Stream*) noexcept nogil
         void weigh(const WindowTables*, Units*, const double*, Stream*) noexcept nogil
         Py_ssize_t chunk_lanes(Py_ssize_t, ElementType) noexcept nogil

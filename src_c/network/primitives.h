@@ -70,6 +70,9 @@ typedef struct {
 } sepcore_mixer;
 
 typedef struct sepcore_network_primitives {
+    /* Whether low < z < high for every row, and for the spare places of the last vector. */
+    int (*all_between)(const double *z, ptrdiff_t n_rows, double low, double high);
+
     /* The next two evaluate the units σ(scale * (z - knots[start + i])), for finite z, and set the pitch. This is
      * arithmetic that leaves the memory bus idle, so they also advance two streams.
      *
