@@ -256,11 +256,16 @@ cdef void pick_classes(
     # One more than the place, if there is one, that outweighs all the others together.
     cdef weight_t heaviest[MOST_ROWS]
     cdef weight_t number, majority = MAJORITY
-    cdef int32_t found
+    cdef int32_t found, n_undecided = 0
+    cdef int32_t chosen[MOST_ROWS]
     # The rows in which there is none.
     cdef int32_t open_rows[MOST_ROWS]
     cdef weight_t* sums = <weight_t*>(scratch + mixer.n_zeros)
     cdef Units some
+    cdef const Place* places = mixer.tables.places
+    cdef const int32_t* start = units.start
+    # With no such place the middle one is the guess.
+    cdef int32_t middle = <int32_t>(width // 2)
     memset(heaviest, 0, n_rows * sizeof(weight_t))
     for i in range(width + 1 if width else 0):
         number = i + 1
@@ -268,9 +273,13 @@ cdef void pick_classes(
             heaviest[row] += number if weights[i * pitch + row] > majority else 0
     for row in range(n_rows):
         found = <int32_t>heaviest[row]
-        picks[rows[row]] = mixer.tables.places[units.start[row] + (found - 1 if found else width // 2)].target
+        chosen[row] = start[row] + (found - 1 if found else middle)
+        n_undecided += not found
+    for row in range(n_rows):
+        picks[rows[row]] = places[chosen[row]].target
+    for row in range(n_rows if n_undecided else 0):
         open_rows[n_open] = <int32_t>row
-        n_open += not found
+        n_open += heaviest[row] == 0
     if not mixes(&mixer.tables):
         for row in open_rows[:n_open]:
             picks[rows[row]] = largest_scattered(mixer, units, weights, row, sums)
