@@ -56,7 +56,7 @@ _NARROWER_WIDTHS = (2, 4, 8, 16, *(4**i for i in range(3, 12)))
 
 # Rough costs, in cycles a row. They decide only which of several correct plans is taken.
 _UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.6}
-_EXPONENTIAL_COST, _SHARING_UNIT_COST = 3.5, {FLOAT64: 1.5, FLOAT32: 0.7}
+_EXPONENTIAL_COST, _SHARING_UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.7}, {FLOAT64: 1.5, FLOAT32: 0.7}
 # Of loading a unit's ratio for each row, where the table is too long for a shuffle.
 _GATHERING_COST = 0.4
 _BUMP_COST = {FLOAT64: 1.4, FLOAT32: 0.6}
@@ -261,7 +261,7 @@ class _OutputPlanner(_Planner):
 
     def plan(self, width: int, order: int) -> _Plan:
         dtype = self._arithmetic(width)
-        apart, together = width * _UNIT_COST[dtype], _EXPONENTIAL_COST + width * _SHARING_UNIT_COST[dtype]
+        apart, together = width * _UNIT_COST[dtype], _EXPONENTIAL_COST[dtype] + width * _SHARING_UNIT_COST[dtype]
         if not self.is_flat_index and len(self.knots) - width > _MOST_COMPARISONS:
             together += width * _GATHERING_COST
         shares = together < apart and self._can_share(width, dtype)
@@ -326,7 +326,7 @@ class _OutputPlanner(_Planner):
             return None
         # A bump is rounded no more often than the output of a window of two.
         dtype = self._arithmetic(2)
-        plan = _Plan(_EXPONENTIAL_COST + self.n_outputs * _BUMP_COST[dtype], 0, 0, dtype)
+        plan = _Plan(_EXPONENTIAL_COST[FLOAT64] + self.n_outputs * _BUMP_COST[dtype], 0, 0, dtype)
         if plan.cost > cost_to_beat or not self._can_share(k, dtype):
             return None
         classes = np.append(np.full(first, -1, np.int32), self.targets[first:])

@@ -5,7 +5,7 @@
  *
  * A term is rounded at most width + 1 times, and the weights add up to at most 1. So the sum is off by at most
  * width + 1 roundoffs of the largest code, and by one more for the series, whose terms are small.
- * tests/kernels/selftest.c checks it.
+ * tests/kernels/selftest_network.h checks it.
  */
 
 /* The doubles in the widest chunk. A processor's file may name fewer, with the operations on them. */

@@ -33,7 +33,10 @@ INLINE void store_rows(char *out, ptrdiff_t size, vec *outputs, int n, sepcore_t
  * that all its codes stay in registers; or that it never moves. */
 enum motion { ANY_WINDOW, ONE_UNIT = 1, TWO_UNITS = 2, FIXED };
 
-/* Writes the `n` outputs from `column` on. The vector that starts at `whole` goes to `tail` instead of `out`. */
+/* A fixed window's loop over places does too little for one vector of one or two outputs. */
+INLINE int vectors_together(enum motion motion, ptrdiff_t n) { return motion == FIXED && n <= 2 ? 2 : 1; }
+
+/* Writes the `n` outputs from `column` on. The rows from `whole` on go to `tail` instead of `out`. */
 INLINE void mix_some_columns(const sepcore_mixer *mixer, sepcore_units units, char *out, ptrdiff_t whole, char *tail,
                              sepcore_stream ahead, ptrdiff_t column, int n, enum motion motion, sepcore_type type)
 {
@@ -48,24 +51,29 @@ INLINE void mix_some_columns(const sepcore_mixer *mixer, sepcore_units units, ch
     UNROLLED for (int place = 0; place < n_held; place++)
         UNROLLED for (int i = 0; i < n; i++)
             held[place][i] = load(columns + i * length + place * item);
-    ahead.next += (uintptr_t)(column * lanes * item);
-    for (ptrdiff_t row = 0; row < units.n_rows; row += lanes, ahead.next += (uintptr_t)(lanes * ahead.bytes_per_row)) {
+    const int together = vectors_together(motion, n);
+    ahead.next += (uintptr_t)(column * together * lanes * item);
+    for (ptrdiff_t row = 0; row < units.n_rows; row += together * lanes) {
         const words index = words_at(units.start + row, type);
         const char *weights = (const char *)units.values + row * item;
         vec sums[4] = {{0}};
-        for (size_t at = 0; at < n * sizeof(vec); at += CACHE_LINE)
+        for (size_t at = 0; at < (size_t)(together * n) * sizeof(vec); at += CACHE_LINE)
             __builtin_prefetch((const void *)(ahead.next + at));
+        ahead.next += (uintptr_t)(together * lanes * ahead.bytes_per_row);
         for (ptrdiff_t place = 0; place <= width; place++, weights += units.pitch * item)
-            UNROLLED for (int i = 0; i < n; i++) {
-                const char *codes = columns + i * length + place * item;
+            UNROLLED for (int i = 0; i < together * n; i++) {
+                const char *codes = columns + i % n * length + place * item;
+                const vec weight = load(weights + i / n * sizeof(vec));
                 const vec code = motion == FIXED ? splat_entry(codes, type)
                                  : holds         ? pick((const char *)&held[place][i], 1, index)
                                                  : pick(codes, n_words, index);
                 sums[i] = type == SEPCORE_FLOAT32
-                              ? (vec)multiply_add_floats((floats)load(weights), (floats)code, (floats)sums[i])
-                              : multiply_add(load(weights), code, sums[i]);
+                              ? (vec)multiply_add_floats((floats)weight, (floats)code, (floats)sums[i])
+                              : multiply_add(weight, code, sums[i]);
             }
-        store_rows((row == whole ? tail : out + row * size) + column * item, size, sums, n, type);
+        char *rows = (row == whole ? tail : out + row * size) + column * item;
+        UNROLLED for (int i = 0; i < together; i++)
+            store_rows(rows + i * lanes * size, size, sums + i * n, n, type);
     }
 }
 
@@ -84,8 +92,9 @@ TARGET static void mix_columns(const sepcore_mixer *mixer, const sepcore_units *
     const int fits = LANES > 2 && mixer->width <= 2 && n_starts <= lanes_of(mixer->type);
     const enum motion motion = fits ? (enum motion)mixer->width : n_starts == 1 ? FIXED : ANY_WINDOW;
     /* The last vector may have too few rows, or spill. */
-    const ptrdiff_t whole = (units->n_rows - (size == 12)) & -lanes_of(mixer->type);
-    vec tail[SEPCORE_MOST_COLUMNS];
+    const ptrdiff_t at_once = vectors_together(motion, item == 8 ? 2 : m) * lanes_of(mixer->type);
+    const ptrdiff_t whole = (units->n_rows - (size == 12)) & -at_once;
+    vec tail[2 * SEPCORE_MOST_COLUMNS];
     /* Longer rows are written 16 bytes at a time. The last piece ends where the row does. */
     for (ptrdiff_t next = 0; next < m; next += item == 4 ? 4 : 2)
         if (mixer->type == SEPCORE_FLOAT64)

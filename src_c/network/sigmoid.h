@@ -1,5 +1,5 @@
 /* The logistic function, in doubles and in floats. The result lies in [0, 1], within 4 roundoffs of the true value:
- * 2^-51 or 2^-22. tests/kernels/selftest.c checks it.
+ * 2^-51 or 2^-22. tests/kernels/selftest_network.h checks it.
  *
  * Write exp(-u) = 2^n exp(r), with r = f ln 2 and |f| <= 1/2. The [k/k] Padé approximant is exp(r) ≈ (E + O) /
  * (E - O), where r^i has the coefficient (2k - i)! / (i! (k - i)!), E is the even terms and O the odd. It is off by
@@ -71,6 +71,37 @@ INLINE void float_sigmoids(floats *v)
         floats below = multiply_add_floats(odd_over_f, -f[i], even);
         floats power = (floats)((unsigned_words)rounded[i] << 23);
         v[i] = (floats)((words)(v[i] < limit) & (words)(below / multiply_add_floats(power, above, below)));
+    }
+}
+
+/* The exponentials of 2 * TOGETHER vectors of doubles, as floats, which may overwrite them. Sizes up to `limit` <= 80
+ * are exact to 3 roundoffs, and from limit + 2 on count as infinite. The argument is reduced to |r| <= ln(2) / 2 in
+ * double. Taylor's series is then off by 0.13 roundoffs, the rounding of r by 0.25, and Horner's rule by under 2.5. */
+INLINE void float_exponentials(const double *v, float *found, double limit)
+{
+    static const float TAYLOR[8] = {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040};
+    const vec rounder = splat(0x1.8p52 + 127), most = splat(limit + 2);
+    const int32_t largest_exponent = 128 + (int32_t)(limit * (double)LOG2_E);
+    floats r[TOGETHER], sum[TOGETHER], exponent[TOGETHER], high_halves;
+    EACH {
+        vec rounded[2], rest[2];
+        UNROLLED for (int half = 0; half < 2; half++) {
+            const vec t = at_most(at_least(load(v + (2 * i + half) * LANES), -most), most);
+            rounded[half] = multiply_add(t, splat(LOG2_E), rounder);
+            rest[half] = multiply_add(rounded[half] - rounder, splat(-1 / LOG2_E), t);
+        }
+        r[i] = load_doubles((const char *)rest);
+        if (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
+            unzip_narrow((floats)rounded[0], (floats)rounded[1], &exponent[i], &high_halves);
+        else
+            unzip_narrow((floats)rounded[0], (floats)rounded[1], &high_halves, &exponent[i]);
+        sum[i] = splat_float(TAYLOR[7]);
+    }
+    UNROLLED for (int power = 6; power >= 0; power--)
+        EACH sum[i] = multiply_add_floats(sum[i], r[i], splat_float(TAYLOR[power]));
+    EACH {
+        const words field = (words)exponent[i] | (((words)exponent[i] > largest_exponent) & 255);
+        store(found + i * FLOAT_LANES, (vec)(sum[i] * (floats)((unsigned_words)field << 23)));
     }
 }
 

@@ -99,54 +99,85 @@ TARGET __attribute__((noinline)) static void exponentiate(double *values, ptrdif
         double_sigmoids((vec *)(values + row), splat(limit), 1);
 }
 
-/* Neighbouring units share one exponential: each is 1 / (1 + exponential * ratio). The ratios increase and rounding
- * keeps order, so no weight is negative. The exponential is off by 3 roundoffs and a ratio by 2, of which a quarter
- * reaches the unit; its own three operations bring that to under 4. The exponential also rounds its argument, by 1.2
- * roundoffs of a double, which is the same as moving z. tests/kernels/selftest.c checks it. */
-INLINE void weigh_by_ratios(const sepcore_window *window, sepcore_units *units, const double *z,
-                            sepcore_stream streams[2], int gathers, sepcore_type type)
+INLINE vec unit_by_ratio(vec shared, vec ratio, sepcore_type type)
 {
-    const ptrdiff_t lanes = lanes_of(type), item = sepcore_element_size(type), n_rows = units->n_rows;
-    const ptrdiff_t width = window->width, pitch = units->pitch;
-    const int32_t first_weighted = window->first_weighted, *start = units->start;
-    const char *ratios = window->ratios;
-    const int32_t n_starts = window->knots ? window->last_start + 1 : 1;
-    double *exponentials = (double *)units->values + (width + 1) * pitch;
-    char *values = units->values;
+    return type == SEPCORE_FLOAT32 ? (vec)(1 / multiply_add_floats((floats)shared, (floats)ratio, splat_float(1)))
+                                   : 1 / multiply_add(shared, ratio, splat(1));
+}
+
+/* For a long table of ratios: each row loads its own, 16 bytes at a time. */
+INLINE void weigh_by_gathered(sepcore_window window, sepcore_units units, const char *shared, sepcore_stream streams[2],
+                              sepcore_type type)
+{
+    const ptrdiff_t lanes = lanes_of(type), item = sepcore_element_size(type);
     sepcore_stream input = streams[0], output = streams[1];
-    find_arguments(window, &(sepcore_units){n_rows, pitch, units->start, exponentials}, z, 1);
-    exponentiate(exponentials, n_rows, window->spread + limit_of(type));
-    for (ptrdiff_t row = 0; row < n_rows; row += lanes, values += sizeof(vec)) {
+    for (ptrdiff_t row = 0; row < units.n_rows; row += lanes) {
         const char *at[FLOAT_LANES];
-        for (int lane = 0; gathers && lane < lanes; lane++)
-            at[lane] = ratios + start[row + lane] * (width * item);
+        for (int lane = 0; lane < lanes; lane++)
+            at[lane] = (const char *)window.ratios + units.start[row + lane] * (window.width * item);
         sepcore_prefetch(&input, lanes);
         sepcore_prefetch(&output, lanes);
-        const char *own = (const char *)(exponentials + row);
-        vec shared = type == SEPCORE_FLOAT32 ? (vec)load_doubles(own) : load(own), before = {0};
-        char *weight = values;
-        const words index = words_at(start + row, type);
-        const int at_once = gathers ? 16 / item : 1;
-        for (ptrdiff_t unit = 0; unit < width; unit += at_once) {
+        vec exponential = load(shared + row * item), before = {0};
+        char *weight = (char *)units.values + row * item;
+        for (ptrdiff_t unit = 0; unit < window.width; unit += 16 / item) {
             vec found[4];
-            if (gathers)
-                load_sixteen_bytes(at, unit * item, found, type);
-            else if (n_starts == 1)
-                found[0] = splat_entry(ratios + unit * item, type);
-            else
-                found[0] = pick(ratios + unit * n_starts * item, n_starts * (int32_t)(item / 4), index);
-            for (int i = 0; i < at_once && unit + i < width; i++, weight += pitch * item) {
-                vec value = type == SEPCORE_FLOAT32
-                                ? (vec)(1 / multiply_add_floats((floats)shared, (floats)found[i], splat_float(1)))
-                                : 1 / multiply_add(shared, found[i], splat(1));
+            load_sixteen_bytes(at, unit * item, found, type);
+            for (int i = 0; i < 16 / item && unit + i < window.width; i++, weight += units.pitch * item) {
+                const vec value = unit_by_ratio(exponential, found[i], type);
                 store(weight, i || unit ? difference(before, value, type)
-                                        : first_weight(value, start + row, first_weighted, type));
+                                        : first_weight(value, units.start + row, window.first_weighted, type));
                 before = value;
             }
         }
         store(weight, before);
     }
     streams[0] = input, streams[1] = output;
+}
+
+/* For a short one: unit by unit, so that no inner loop is short. Each leaves its value in the place after it. */
+INLINE void weigh_by_picked(sepcore_window window, sepcore_units units, const char *shared, sepcore_stream streams[2],
+                            sepcore_type type)
+{
+    const ptrdiff_t lanes = lanes_of(type), item = sepcore_element_size(type), step = units.pitch * item;
+    const int32_t n_starts = window.knots ? window.last_start + 1 : 1, n_words = n_starts * (int32_t)item / 4;
+    const ptrdiff_t n_vectors = (units.n_rows + lanes - 1) / lanes * window.width;
+    sepcore_stream input = in_shares(&streams[0], units.n_rows, n_vectors);
+    sepcore_stream output = in_shares(&streams[1], units.n_rows, n_vectors);
+    for (ptrdiff_t unit = 0; unit < window.width; unit++) {
+        const char *ratios = (const char *)window.ratios + unit * n_starts * item;
+        char *place = (char *)units.values + unit * step;
+        for (ptrdiff_t row = 0; row < units.n_rows; row += lanes, place += sizeof(vec)) {
+            const vec ratio =
+                n_starts == 1 ? splat_entry(ratios, type) : pick(ratios, n_words, words_at(units.start + row, type));
+            const vec value = unit_by_ratio(load(shared + row * item), ratio, type);
+            sepcore_prefetch(&input, 1);
+            sepcore_prefetch(&output, 1);
+            store(place, unit ? difference(load(place), value, type)
+                              : first_weight(value, units.start + row, window.first_weighted, type));
+            store(place + step, value);
+        }
+    }
+}
+
+/* Neighbouring units share one exponential: each is 1 / (1 + exponential * ratio). The ratios increase and rounding
+ * keeps order, so no weight is negative. The exponential is off by 3 roundoffs and a ratio by 2, of which a quarter
+ * reaches the unit; its own three operations bring that to under 4. The exponential also rounds its argument, by 1.2
+ * roundoffs of a double, which is the same as moving z. tests/kernels/selftest_network.h checks it. */
+INLINE void weigh_by_ratios(const sepcore_window *window, const sepcore_units *units, const double *z,
+                            sepcore_stream streams[2], sepcore_type type)
+{
+    const ptrdiff_t n_rows = units->n_rows;
+    const double limit = window->spread + limit_of(type);
+    double *shared = (double *)units->values + (window->width + 1) * units->pitch;
+    find_arguments(window, &(sepcore_units){n_rows, units->pitch, units->start, shared}, z, 1);
+    for (ptrdiff_t row = 0; type == SEPCORE_FLOAT32 && row < n_rows; row += TOGETHER * FLOAT_LANES)
+        float_exponentials(shared + row, (float *)shared + row, limit);
+    if (type == SEPCORE_FLOAT64)
+        exponentiate(shared, n_rows, limit);
+    if (window->knots && !window->handovers)
+        weigh_by_gathered(*window, *units, (const char *)shared, streams, type);
+    else
+        weigh_by_picked(*window, *units, (const char *)shared, streams, type);
 }
 
 /* Past the limit every bump is 0 or 1 to rounding. Stopping there keeps both values finite and positive. */
@@ -177,10 +208,8 @@ INLINE void weigh_typed(const sepcore_window *window, sepcore_units *units, cons
     units->pitch = pitch_for(units->n_rows);
     if (window->width == 0) {
         find_bump_values(window, units, z, streams, type);
-    } else if (window->ratios && window->knots && !window->handovers) {
-        weigh_by_ratios(window, units, z, streams, 1, type);
     } else if (window->ratios) {
-        weigh_by_ratios(window, units, z, streams, 0, type);
+        weigh_by_ratios(window, units, z, streams, type);
     } else {
         char *after_first = (char *)units->values + units->pitch * sepcore_element_size(type);
         activate(window, &(sepcore_units){units->n_rows, units->pitch, units->start, after_first}, z, streams);
