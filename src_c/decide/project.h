@@ -105,12 +105,12 @@ INLINE bits project_chunks(sepcore_block block, ptrdiff_t start, ptrdiff_t stop,
                 sums[i].z = multiply_add(weight, x, sums[i].z);
                 sums[i].size = multiply_add(absolute_value(weight), absolute_value(x), sums[i].size);
             }
-        UNROLLED for (int level = 0; 1 << level < LANES; level++)
-            UNROLLED for (int i = 0; i < LANES >> (level + 1); i++) {
+        UNROLLED for (int left = LANES / 2; left; left >>= 1)
+            UNROLLED for (int i = 0; i < left; i++) {
                 projected even = sums[2 * i], odd = sums[2 * i + 1];
                 if (layout == FEATURES_ADJACENT) {
-                    exchange(&even.z, &odd.z, 1 << level);
-                    exchange(&even.size, &odd.size, 1 << level);
+                    exchange(&even.z, &odd.z, LANES / 2 / left);
+                    exchange(&even.size, &odd.size, LANES / 2 / left);
                 }
                 sums[i] = sum_of(even, odd);
             }

@@ -10,8 +10,12 @@ INLINE ptrdiff_t lanes_of(sepcore_type type) { return type == SEPCORE_FLOAT32 ? 
 /* A table is read as 32-bit words. These hold the entries at the next `lanes_of(type)` starts. */
 INLINE words words_at(const int32_t *start, sepcore_type type)
 {
-    const words found = (words)load(start), lane = FLOAT_LANE_NUMBERS;
-    return type == SEPCORE_FLOAT32 ? found : 2 * SHUFFLED(found, found, lane >> 1) + (lane & 1);
+    if (type == SEPCORE_FLOAT32)
+        return (words)load(start);
+    ints starts;
+    memcpy(&starts, start, sizeof starts);
+    const unsigned_bits wide = (unsigned_bits)__builtin_convertvector(starts, bits);
+    return (words)(wide << 1 | wide << 33) + (FLOAT_LANE_NUMBERS & 1);
 }
 
 #if LANES == 8

@@ -17,8 +17,8 @@ enum {
 
 /* Increasing knots, of which each row evaluates `width` in floats or doubles. They are read in pairs, so an odd width
  * needs a spare knot at the end. Place i lies between knots i - 1 and i; those before `first_weighted` get no weight.
- * NULL stands for the knots -1/2, 1/2, 3/2, ... of a flat cell index. `weigh` then finds the starts itself, from 0 to
- * `last_start`, and all of them have the first one's ratios. */
+ * NULL stands for the knots -1/2, 1/2, 3/2, ... of a flat cell index. The primitives then find the starts themselves,
+ * from 0 to `last_start`, and all of them have the first one's ratios. */
 typedef struct {
     const double *knots;
     /* Unless this is NULL, the primitives find the starts here too: a row's is the number of handovers at or below it.
@@ -91,7 +91,7 @@ typedef struct sepcore_network_primitives {
     /* Writes the rows' outputs, in the type of their weights. It prefetches at most a cache line for each. */
     void (*mix)(const sepcore_mixer *mixer, const sepcore_units *units, char *out, sepcore_stream ahead);
 
-    /* The same for few outputs and places, with no series. Starts and weights are read a vector at a time. */
+    /* The same for few outputs and places, with no series. It may read a further SEPCORE_ROW_GROUP starts. */
     void (*mix_columns)(const sepcore_mixer *mixer, const sepcore_units *units, char *out, sepcore_stream ahead);
 } sepcore_network_primitives;
 
