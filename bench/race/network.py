@@ -6,12 +6,12 @@ import sepcore
 from race.harness import DISTINCT_ROWS, race, tiled
 
 
-def network(rng, d, shape, classes, codes="one-hot", scale="paper"):
+def network(rng, d, shape, classes, codes="one-hot", scale="paper", epsilon=0.01):
     X, _, p = sepcore.make_separable(
         DISTINCT_ROWS, shape=shape, n_features=d, n_classes=classes, seed=int(rng.integers(1 << 30))
     )
     bits = np.arange(classes)[:, None] >> np.arange((classes - 1).bit_length()) & 1
-    net = sepcore.build_network(p, 0.01, codes=bits if codes == "bits" else None, scale=scale)
+    net = sepcore.build_network(p, epsilon, codes=bits if codes == "bits" else None, scale=scale)
     (first, bias, _), *middle, (steps, _, _) = net.layers
     strides, cell_bias = (middle[0][0] @ middle[1][0][:, 0], middle[1][1]) if middle else (bias, bias)
     model = np.concatenate([first[:, :: shape[0]].T.ravel(), bias, strides, cell_bias, steps.ravel()])
@@ -42,5 +42,8 @@ NETWORKS = [
     (2, (4, 4), 16, "bits"),
     (6, (3, 3), 3),
     (4, (2, 2, 2), 3),
+    # At ε = 0.5 the sigmoids are gentle, and a row needs all of them.
+    (1, (2,), 2, "bits", "tight", 0.5),
+    (2, (12,), 3, "one-hot", "tight", 0.5),
 ]
 GROUPS = {"network": {"network " + " ".join(map(str, case)): (network, *case) for case in NETWORKS}}

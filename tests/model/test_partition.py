@@ -99,7 +99,7 @@ def test_predictions_keep_the_labels_dtype(dtype):
 
 def test_a_class_that_no_cell_has_is_not_cut_short():
     p = Partition([1.0], [0, 1, 2], ["b", "c"], 0.1, classes=["absent", "b", "c"])
-    assert build_network(p).predict([-99, 0.5]).tolist() == ["absent", "b"]
+    assert build_network(p, codes=[[1], [0], [2]]).predict([1, 0.5]).tolist() == ["absent", "b"]
 
 
 @pytest.mark.parametrize(
