@@ -8,7 +8,9 @@ from libc.string cimport memcpy, memset
 from .axis cimport primitives_named
 from .codebook cimport Codebook
 from .network_primitives cimport MixerTables, NetworkPrimitives, Place, Units, network_of
-from .primitives cimport CACHE_LINE, FLOAT32, FLOAT64, ElementType, Stream, element_size, prefetch, prefetch_line
+from .primitives cimport (
+    CACHE_LINE, FLOAT32, FLOAT64, ElementType, Stream, element_size, prefetch, prefetch_line,
+)
 
 import numpy as np
 

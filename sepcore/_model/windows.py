@@ -58,7 +58,7 @@ _NARROWER_WIDTHS = (2, 4, 8, 16, *(4**i for i in range(3, 12)))
 _UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.6}
 _EXPONENTIAL_COST, _SHARING_UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.7}, {FLOAT64: 1.5, FLOAT32: 0.7}
 # Of loading a unit's ratio for each row, where the table is too long for a shuffle.
-_GATHERING_COST = 0.4
+_GATHERING_COST = 0.7
 _BUMP_COST = {FLOAT64: 1.4, FLOAT32: 0.6}
 _SCATTER_COST, _SERIES_COST = 2.3, 5.0
 # Of multiplying a row of outputs by a number: a fixed part, and one for each byte.
@@ -261,7 +261,8 @@ class _OutputPlanner(_Planner):
 
     def plan(self, width: int, order: int) -> _Plan:
         dtype = self._arithmetic(width)
-        apart, together = width * _UNIT_COST[dtype], _EXPONENTIAL_COST[dtype] + width * _SHARING_UNIT_COST[dtype]
+        apart = width * _UNIT_COST[dtype]
+        together = _EXPONENTIAL_COST[dtype] + width * _SHARING_UNIT_COST[dtype]
         if not self.is_flat_index and len(self.knots) - width > _MOST_COMPARISONS:
             together += width * _GATHERING_COST
         shares = together < apart and self._can_share(width, dtype)
