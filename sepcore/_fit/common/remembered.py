@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sepcore._base.checks import FloatArray
+from sepcore._fit.common.grids.sample import Sample
 from sepcore._model.features import as_feature_names
 from sepcore._runner.rows import as_rows, column_names
 
@@ -49,6 +50,11 @@ def within(points: np.ndarray, ranges: FloatArray) -> np.ndarray:
     for column, (low, high) in zip(points.T, ranges, strict=True):
         inside &= (low <= column) & (column <= high)
     return inside
+
+
+def without_glitches(sample: Sample) -> Sample:
+    sound = within(sample.points, feature_range(sample.points, labels=sample.labels))
+    return sample.take(sound) if sound.any() and not sound.all() else sample
 
 
 def _column_range(column: FloatArray, labels: np.ndarray | None) -> tuple[float, float]:

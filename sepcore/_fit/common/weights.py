@@ -26,6 +26,8 @@ LEAST_COST = 1e-12
 
 def unit_weight(weights: FloatArray) -> float | None:
     """The weight of one row if the weights are counts: 1, or else the lightest, if that makes all whole."""
+    if (weights == 1).all():
+        return 1.0
     for unit in (1.0, float(weights.min(where=weights > 0, initial=np.inf))):
         with np.errstate(over="ignore", invalid="ignore"):
             if _are_whole(weights / unit) and weights.sum() / unit < MOST_COUNTED:
@@ -75,6 +77,8 @@ def _are_whole(values: FloatArray) -> bool:
 
 def weighed(rows: Sample, units: FloatArray, costs: FloatArray) -> Sample:
     """Merged rows with their counts, and with weights that say what an error costs and add up alike."""
+    if np.ptp(costs) == 0 and (units == 1).all() and (rows.weights == 1).all():
+        return rows
     counts = rows.weights / units[rows.labels]
     counts = np.rint(counts) if _are_whole(counts) else np.maximum(counts, 1e-12)
     seen = _independent(replace(rows, weights=counts))

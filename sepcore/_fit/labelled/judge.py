@@ -118,7 +118,9 @@ class Judge:
         assert self.best is not None
         ours, theirs = np.concatenate(wrong), self._all_held_out(self.best)
         gain = float(self._weights[theirs & ~ours].sum() - self._weights[ours & ~theirs].sum())
-        standard_error = np.sqrt(self._squares[ours != theirs].sum()) * self.holds_out
+        # McNemar's standard error, with its correction for continuity.
+        squares, weights = self._squares[ours != theirs].sum(), self._weights[ours != theirs].sum()
+        standard_error = np.sqrt(squares) + squares / weights if weights and self.holds_out else 0.0
         return gain, max(standard_error, NEGLIGIBLE * float(self._weights @ theirs)) * (1 + 1e-9)
 
     def _mistakes_of(self, rule: Rule) -> list[np.ndarray]:

@@ -14,6 +14,7 @@ from sepcore._fit.common.grids.problem import SEARCHED_ROWS
 from sepcore._fit.common.grids.sample import Sample, group_means, scatter
 from sepcore._fit.common.margins.widest import turned
 from sepcore._fit.common.progress import still_working
+from sepcore._fit.common.remembered import without_glitches
 from sepcore._fit.labelled.judge import paired_standard_error
 
 # How often a feature that adds nothing may seem to add something.
@@ -61,7 +62,7 @@ def within_noise(grid: Grid, rows: Sample, suspects: np.ndarray) -> Grid:
     Faint features can add up, as an equaliser's outer taps do. So they go all together or not at all, and
     in that case only the `suspects` among them go.
     """
-    sample = rows.head(SEARCHED_ROWS)
+    sample = without_glitches(rows.head(SEARCHED_ROWS))
     count = sample.effective_rows - sample.n_features
     if count < sample.n_features:
         return grid
@@ -85,7 +86,9 @@ def within_noise(grid: Grid, rows: Sample, suspects: np.ndarray) -> Grid:
         while trials and (order is not None or (noise and distinct)):
             shifts = (trials[-1] - grid.directions) @ centre
             trial = Grid(trials[-1], tuple(map(np.add, grid.cuts, shifts)), grid.labels)
-            if _is_as_good(trial, grid, sample) and (grid.errors(rows) or not trial.errors(rows)):
+            if _is_as_good(trial, grid, rows.head(SEARCHED_ROWS)) and (
+                grid.errors(rows) or not trial.errors(rows)
+            ):
                 return trial
             trials = trials[: len(trials) * 3 // 4]
     return grid

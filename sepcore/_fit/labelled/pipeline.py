@@ -12,6 +12,7 @@ from sepcore._fit.common.grids.grid import Grid, Limits
 from sepcore._fit.common.grids.problem import Problem, prepare
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.margins import placing
+from sepcore._fit.common.margins.widest import decisive
 from sepcore._fit.common.progress import Report
 from sepcore._fit.labelled import doubts, needed
 from sepcore._fit.labelled.clusters.given import to_points
@@ -43,35 +44,38 @@ class Found:
 
 def find_grid(rows: Sample, task: Task, rng: np.random.Generator, report: Report) -> Found:
     turning = task.projections is None
-    given = rows if task.projections is None else rows.at(placing.project(rows.points, task.projections).T)
-    standard, standardiser = prepare(given)
+    standard, standardiser = prepare(
+        rows if task.projections is None else rows.at(placing.project(rows.points, task.projections).T)
+    )
     problem = Problem(standard, task.limits, rng, report, standardiser)
-    error: float | None
-    if task.points is not None:
-        grid, error = to_points(problem, task.points, task.costs)
-        finish, found_doubts = Finish.DROP_NOISE, doubts.of_points(problem, error)
-    else:
-        judge = Judge(standard, rng)
-        chosen, clusters = select(problem, judge, turning)
-        found_doubts = doubts.of_rule(
-            problem, judge, chosen, clusters, lambda free: select(free, judge, turning)[0]
-        )
-        grid, finish = _within_rows(chosen.rule, standard), chosen.finish
-        error = doubts.cross_validated_error(judge, chosen)
+    grid, finish, error, found = _chosen(problem, task)
     report(0.9, "widening the margin")
     if turning:
         grid = grid.without_idle_axes()
         if not grid.n_axes:
             uncut = Grid(np.eye(1, rows.n_features), (np.empty(0),), np.array([grid.labels]))
-            return Found(uncut, np.ones(1), error, found_doubts)
+            return Found(uncut, np.ones(1), error, found)
         grid = _only_needed(grid, finish, problem, task.suspects).oriented(standardiser.metric())
     restored = standardiser.restore(grid)
     restored = restored if task.projections is None else replace(restored, directions=task.projections)
     exact, intervals = grid.errors(standard) == 0, placing.intervals_of(grid, standard.points)
-    del standard, problem, given
+    # The standardised copy of the rows makes way for their projections.
+    del standard, problem
     projected = placing.project(rows.points, restored.directions)
     grid = placing.placed(restored, intervals, projected, exact and finish != Finish.DROP_NOISE)
-    return Found(grid, placing.margins(grid, rows, projected, exact), error, found_doubts)
+    return Found(grid, placing.margins(grid, rows, projected, exact), error, found)
+
+
+def _chosen(problem: Problem, task: Task) -> tuple[Grid, Finish, float | None, list[str]]:
+    """The grid, what may still be done to it, its cross-validated error, and any doubts."""
+    if task.points is not None:
+        grid, error = to_points(problem, task.points, task.costs)
+        return grid, Finish.DROP_NOISE, error, doubts.of_points(problem, error)
+    judge, turning = Judge(problem.rows, problem.rng), task.projections is None
+    chosen, clusters = select(problem, judge, turning)
+    found = doubts.of_rule(problem, judge, chosen, clusters, lambda free: select(free, judge, turning)[0])
+    grid = _within_rows(chosen.rule, problem.rows)
+    return grid, chosen.finish, doubts.cross_validated_error(judge, chosen), found
 
 
 def select(problem: Problem, judge: Judge, turning: bool) -> tuple[Candidate, Clusters | None]:
@@ -127,6 +131,7 @@ def _only_needed(grid: Grid, finish: Finish, problem: Problem, suspects: np.ndar
         return grid
     exact = not grid.errors(rows)
     if finish == Finish.WIDEST_MARGIN and (exact or has_gaps(grid, problem.sample)):
+        rows = decisive(grid, rows)
         grid, used = needed.within_margin(grid, rows, suspects)
         return placing.widest(grid, rows, problem.standardiser, used) if exact else grid
     return needed.within_noise(grid, rows, suspects)

@@ -76,6 +76,11 @@ class BayesGrids:
         agrees = (chosen > self.posteriors.max(axis=1) - 1e-4) | (self.weights < 1e-20)
         return bool(grid.n_axes and np.any(on_a_cut, axis=0).all() and agrees.all())
 
+    def regret(self, grid: Grid) -> float:
+        """An estimate of the grid's error less the Bayes error, but for a common factor."""
+        chosen = self.posteriors[np.arange(len(self.points)), grid.predict(self.points)]
+        return float(self.weights @ (self.posteriors.max(axis=1) - chosen))
+
     def curved(self) -> Grid:
         """Imitate the rule on draws spread widely enough that a fair share of them come near the border."""
         for widening in 1.5 ** np.arange(12):

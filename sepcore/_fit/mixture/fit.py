@@ -100,7 +100,9 @@ def _least_error(constant: Grid, bayes: BayesGrids, rule: BayesRule, report: Rep
         """A larger grid has to earn its cells, or the integral's own error would choose it."""
         return (_error(grid, rule) + 1e-300) * grid.n_cells**3e-4
 
-    flat = min(grids, key=cost)
+    # Beyond two axes the integral is slow, so the draws pick which of those grids are worth it.
+    larger = sorted((grid for grid in grids if grid.n_axes > 2), key=bayes.regret)
+    flat = min([grid for grid in grids if grid.n_axes <= 2] + larger[:2], key=cost)
     report(0.4, "following curved borders")
     curved = bayes.curved()
     report(0.7, "integrating the errors")

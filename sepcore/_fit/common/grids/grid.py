@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from sepcore._fit.common.grids.sample import Sample
+from sepcore._fit.common.grids.sample import BLOCK_ROWS, Sample
 from sepcore._kernels.fit.cutting import locate
 
 
@@ -75,10 +75,13 @@ class Grid:
 
     def predict(self, points: np.ndarray) -> np.ndarray:
         assert self.labels is not None
-        return self.labels.ravel()[self.cells(self.project(points))]
+        block = 16 * BLOCK_ROWS
+        if len(points) <= block:
+            return self.labels.ravel()[self.cells(self.project(points))]
+        return np.concatenate([self.predict(points[at : at + block]) for at in range(0, len(points), block)])
 
     def errors(self, sample: Sample) -> float:
-        return float(sample.weights @ (self.predict(sample.points) != sample.labels))
+        return float(sample.weights[self.predict(sample.points) != sample.labels].sum())
 
     def with_axis(self, axis: int, direction: np.ndarray, cuts: np.ndarray) -> Grid:
         """Replace an axis, or add one if `axis` is `n_axes`. The labels stay if the shape does."""
@@ -172,7 +175,9 @@ def nearest_cuts(cuts: np.ndarray, z: np.ndarray) -> np.ndarray:
 
 
 def distances_to_cuts(cuts: np.ndarray, z: np.ndarray) -> np.ndarray:
-    return np.abs(z - cuts[nearest_cuts(cuts, z)])
+    distances = cuts[nearest_cuts(cuts, z)]
+    distances -= z
+    return np.abs(distances, out=distances)
 
 
 def sides(grid: Grid, axis: int, projected: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,9 +13,9 @@ from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.progress import Report
 from sepcore._fit.common.weights import as_counts
 
-# Directions are sought on so many rows, so that the time does not grow with the data. Cheaper steps take up
-# to the most.
-SEARCHED_ROWS, MOST_ROWS = 8000, 2**18
+# Directions are sought on the first number of rows, so that the time does not grow with the data. Cheaper
+# steps take up to the second, and those that need every row of a fine grid the third.
+SEARCHED_ROWS, MOST_ROWS, MOST_EXACT_ROWS = 8000, 2**16, 2**20
 # So few rows cannot show that their labels are noise, and are fitted as they are.
 FEW_ROWS = 16
 # With this many rows for each fitted number, chance has little say in a rule.
@@ -40,7 +40,7 @@ class Problem:
 
     @cached_property
     def larger_sample(self) -> Sample:
-        return self.rows.head(max(min(MOST_ROWS, 4 * MOST_ROWS // self.rows.n_features), 2 * SEARCHED_ROWS))
+        return self.rows.head(max(min(MOST_ROWS, 16 * MOST_ROWS // self.rows.n_features), 2 * SEARCHED_ROWS))
 
     def on(self, rows: Sample) -> Problem:
         """The same task on other rows, in silence."""
@@ -49,7 +49,7 @@ class Problem:
 
 def prepare(rows: Sample) -> tuple[Sample, Standardiser]:
     """Standardise the rows, and make their weights count rows."""
-    if rows.counts is None:
+    if rows.counts is None and (rows.weights != 1).any():
         rows = replace(rows, weights=np.maximum(as_counts(rows.weights), 1e-12))
     standardiser = Standardiser.of(rows.head(SEARCHED_ROWS))
     return standardiser.apply(rows), standardiser

@@ -152,6 +152,7 @@ def canonical(sample: Sample, rng: np.random.Generator) -> Sample:
     order = np.argsort(keys)
     order = order[sample.weights[order] > 0]
     repeats = np.flatnonzero(np.diff(keys[order]) == 0)
+    del keys
     earlier, later = order[repeats], order[repeats + 1]
     equal = (sample.points[earlier] == sample.points[later]).all(axis=1)
     is_first = np.ones(len(order), bool)
@@ -159,6 +160,7 @@ def canonical(sample: Sample, rng: np.random.Generator) -> Sample:
     firsts = np.flatnonzero(is_first)
     weights = np.add.reduceat(sample.weights[order], firsts)
     rows = order[firsts]
+    del order, firsts
     return Sample(sample.points.take(rows, axis=0), sample.labels[rows], weights, sample.n_classes)
 
 

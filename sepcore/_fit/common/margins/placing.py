@@ -47,7 +47,7 @@ def placed(restored: Grid, intervals: list[np.ndarray], projected: np.ndarray, e
     assert restored.labels is not None
     labels, all_cuts = restored.labels, []
     for axis, (cuts, z) in enumerate(zip(restored.cuts, projected, strict=True)):
-        lowest, highest = interval_extremes(z, intervals[axis], len(cuts) + 1)
+        lowest, highest = interval_extremes(z, intervals[axis].astype(np.intp), len(cuts) + 1)
         below, above = z[highest[:-1]], z[lowest[1:]]
         # The middle of two neighbouring floats rounds to one of them, and only the upper one parts them.
         middle = np.where(below / 2 + above / 2 > below, below / 2 + above / 2, above)
@@ -67,7 +67,8 @@ def as_boundaries(grid: Grid) -> list[np.ndarray]:
 
 
 def intervals_of(grid: Grid, points: np.ndarray) -> list[np.ndarray]:
-    return [locate(cuts, z) for cuts, z in zip(grid.cuts, grid.project(points), strict=True)]
+    pairs = zip(grid.cuts, grid.project(points), strict=True)
+    return [locate(cuts, z).astype(np.min_scalar_type(len(cuts))) for cuts, z in pairs]
 
 
 def margins(grid: Grid, rows: Sample, projected: np.ndarray, exact: bool) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sepcore._fit.common.grids.grid import Grid, distances_to_cuts, sides
+from sepcore._fit.common.grids.problem import MOST_EXACT_ROWS, MOST_ROWS, NEGLIGIBLE
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.margins.program import shortest_direction
 from sepcore._fit.common.progress import still_working
@@ -47,6 +48,20 @@ def least_gaps(grid: Grid, points: np.ndarray) -> np.ndarray:
         if len(cuts):
             gaps[axis] = distances_to_cuts(cuts, z).min() / np.linalg.norm(grid.directions[axis])
     return gaps
+
+
+def decisive(grid: Grid, rows: Sample) -> Sample:
+    """Of very many rows, a draw of them and all that could still move a cut: the wrong and the nearest."""
+    if len(rows) <= MOST_EXACT_ROWS:
+        return rows
+    kept = grid.predict(rows.points) != rows.labels
+    kept[:MOST_ROWS] = True
+    kept[np.unique(rows.labels, return_index=True)[1]] = True
+    for cuts, direction in zip(grid.cuts, grid.directions, strict=True):
+        if len(cuts):
+            distances = distances_to_cuts(cuts, rows.points @ direction)
+            kept |= distances <= np.quantile(distances[:MOST_ROWS], NEGLIGIBLE)
+    return rows.take(kept)
 
 
 def away_from_cuts(grid: Grid, sample: Sample) -> Sample:

@@ -24,7 +24,7 @@ CLEARANCE = 0.01
 # Means closer than this share of a step are on one level; those further from their place are off a ring.
 SAME_PLACE = 0.35
 # Levels explain the means only if these fill this share of their cells.
-LEAST_FILLED = 0.6
+LEAST_FILLED = 0.7
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Layout:
 
 def regular_layouts(means: np.ndarray) -> Iterator[Layout]:
     """Even layouts that the means resemble, in their first discriminant, their first two, and so on."""
-    means = means[:, : max(np.count_nonzero(means.var(axis=0) > LEAST_SIGNAL), 1)]
+    means = means[:, : np.count_nonzero(means.var(axis=0) > LEAST_SIGNAL)]
     for rank in range(1, min(means.shape[1], int(np.log2(len(means) / LEAST_FILLED))) + 1):
         layout = (rank == 2 and len(means) > 4 and _ring(means[:, :2])) or _levels(means[:, :rank])
         if layout and (rank > 1 or _is_thin(means)):
@@ -62,8 +62,8 @@ def regular_layouts(means: np.ndarray) -> Iterator[Layout]:
 
 def _is_thin(means: np.ndarray) -> bool:
     """Does each step from a mean to the next run along the first direction? It might part them by a fluke."""
-    steps = unit(np.diff(means[np.argsort(means[:, 0])], axis=0))
-    return means.shape[1] == 1 or bool(steps[:, 0].min() > ALIGNED)
+    steps = np.diff(means[np.argsort(means[:, 0])], axis=0)
+    return bool(np.median(steps[:, 0] / 2) ** 2 > LEAST_SIGNAL and unit(steps)[:, 0].min() > ALIGNED)
 
 
 def _levels(means: np.ndarray) -> Layout | None:

@@ -129,7 +129,7 @@ def bordering_pairs(points: np.ndarray) -> np.ndarray:
     corners = np.array(list(itertools.product([-10, 10], repeat=points.shape[1])))
     centre, size = points.mean(axis=0), np.ptp(points, axis=0).max()
     points = (points - centre) / size
-    diagram = Voronoi(np.vstack([points, corners]), qhull_options="Qbb QJ")
+    diagram = Voronoi(np.vstack([points, corners]), qhull_options="Qbb Qc Qz Q12")
     inner = np.flatnonzero(diagram.ridge_points.max(axis=1) < len(points))
     middles = np.array([diagram.vertices[diagram.ridge_vertices[ridge]].mean(axis=0) for ridge in inner])
     return _witnessed(points, diagram.ridge_points[inner], middles, ROUNDING)

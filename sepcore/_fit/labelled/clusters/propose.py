@@ -14,7 +14,8 @@ from sepcore._fit.common.grids.grid import Grid
 from sepcore._fit.common.grids.polish import polish
 from sepcore._fit.common.grids.problem import FEW_ROWS, LEAST_EVIDENCE, NEGLIGIBLE, Problem
 from sepcore._fit.common.grids.sample import BLOCK_ROWS, Sample
-from sepcore._fit.common.margins.widest import separate
+from sepcore._fit.common.margins.widest import decisive, separate
+from sepcore._fit.common.regression import least_squares
 from sepcore._fit.labelled.clusters.approximate import approximate
 from sepcore._fit.labelled.clusters.discriminants import Discriminants, log_priors, typical_rows
 from sepcore._fit.labelled.clusters.layouts import Layout, regular_layouts
@@ -57,22 +58,21 @@ class Clusters:
         contested = False
         for layout in regular_layouts(self.model.nearest.points) if rows.n_classes > 2 else ():
             # The rule for a few means is small anyway, so a layout that ignores some of them is no simpler.
-            lossy = rows.n_classes <= FEW_CLASSES and self._differ_beyond(layout.points.shape[1])
+            lossy = rows.n_classes <= 2 * FEW_CLASSES and self._differ_beyond(layout)
             contested |= lossy
             learn = partial(Clusters._by_layout, layout=layout)
             yield from self._variants(learn, Freedom.MEANS if lossy else Freedom.LAYOUT)
         if contested or judge.could_win(self.learnt):
             yield from self._variants(Clusters._by_means, Freedom.MEANS)
 
-    def _differ_beyond(self, rank: int) -> bool:
-        """Bartlett's test: do the means differ along more than the first `rank` discriminants?"""
-        sample, means = self.typical, self.model.nearest.points[:, rank:]
+    def _differ_beyond(self, layout: Layout) -> bool:
+        """Bartlett's test: do the means stray from a line, or from an affine image of the layout?"""
+        sample, means, rank = self.typical, self.model.nearest.points, layout.points.shape[1]
         shares = sample.class_weights / sample.total
+        means = least_squares(layout.points if rank > 1 else means[:, :1], means, shares).residuals
         rows = sample.total - 1 - (sample.n_features + sample.n_classes) / 2
-        freedom = max((sample.n_features - rank) * (sample.n_classes - 1 - rank), 1)
-        return bool(
-            rows * np.log1p(shares @ (means - shares @ means) ** 2).sum() > chdtri(freedom, FALSE_ALARMS)
-        )
+        freedom = max((sample.n_features - (rank == 1)) * (sample.n_classes - 1 - rank), 1)
+        return bool(rows * np.log1p(shares @ means**2).sum() > chdtri(freedom, FALSE_ALARMS))
 
     def _by_layout(self, layout: Layout) -> Grid | None:
         sample, standardiser = self.typical, self.problem.standardiser
@@ -141,7 +141,7 @@ class Clusters:
         if has_edges or (alone and (not gaussian or found.unequal or grid.errors(rows))):
             parted = separate(at_fewest_errors(grid, sample), sample)
             if not parted.errors(sample):
-                parted = separate(parted, rows) if len(rows) > len(sample) else parted
+                parted = separate(parted, decisive(parted, rows)) if len(rows) > len(sample) else parted
                 yield Candidate(parted, partial(separate, parted), 0, freedom, Finish.WIDEST_MARGIN)
                 return
         if alone and rows.counted.total > 2 * len(rows):

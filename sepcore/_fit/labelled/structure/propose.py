@@ -16,12 +16,14 @@ from sepcore._fit.common.grids.polish import polish
 from sepcore._fit.common.grids.problem import (
     FEW_ROWS,
     LEAST_EVIDENCE,
+    MOST_EXACT_ROWS,
+    MOST_ROWS,
     NEGLIGIBLE,
     ROWS_PER_PARAMETER,
     Problem,
 )
 from sepcore._fit.common.grids.sample import Sample, group_means, unit
-from sepcore._fit.common.margins.widest import away_from_cuts, centred, least_gaps, separate, widen
+from sepcore._fit.common.margins.widest import away_from_cuts, centred, decisive, least_gaps, separate, widen
 from sepcore._fit.labelled.judge import Candidate, Finish, Freedom
 from sepcore._fit.labelled.structure import small_cases
 from sepcore._fit.labelled.structure.search import search
@@ -64,7 +66,11 @@ def _along_features(problem: Problem) -> tuple[Grid, bool]:
         for _ in range(min(n_axes, 3)):
             grid = recut_all(grid, cost, max_cells, 1024 if n_axes == 1 else USUAL_GAPS)
         grids.append(grid)
-    return _or_exact(_slid(min(grids, key=cost), rows, problem.limits), problem, small_cases.along_features)
+    return _or_exact(
+        _slid(min(grids, key=cost), rows.head(MOST_EXACT_ROWS), problem.limits),
+        problem,
+        small_cases.along_features,
+    )
 
 
 def _in_any_direction(problem: Problem) -> tuple[Grid, bool]:
@@ -81,7 +87,9 @@ def _in_any_direction(problem: Problem) -> tuple[Grid, bool]:
     if len(rows) > len(sample) and grid.n_axes and (errors := grid.before(matrix).errors(rows)):
         problem.report(0.5, "refining on more rows")
         # A grid that may yet be exact has something to learn from every single row.
-        more = rows if errors < NEGLIGIBLE * rows.total else rows.head(8 * len(sample))
+        more = (
+            decisive(grid.before(matrix), rows) if errors < NEGLIGIBLE * rows.total else rows.head(MOST_ROWS)
+        )
         more = more.at(more.points @ matrix)
         trial = recut_all(polish(grid, more), LabelCost(more), roomy.cells).without_idle_axes()
         grid = min(grid.labelled(more), _finished(trial, more, limits), key=LabelCost(more))
@@ -91,7 +99,9 @@ def _in_any_direction(problem: Problem) -> tuple[Grid, bool]:
 def _or_exact(grid: Grid, problem: Problem, exact_grids: Callable[..., Iterator[Grid]]) -> tuple[Grid, bool]:
     """The smallest exact grid if there is one, or else this one; and whether that is more than noise."""
     rows, sample = problem.rows.counted, problem.sample.counted
-    cost, errors = LabelCost(rows), grid.errors(rows)
+    errors = grid.errors(rows)
+    rows = decisive(grid, rows) if errors < NEGLIGIBLE * rows.total else rows.head(MOST_EXACT_ROWS)
+    cost = LabelCost(rows)
     most_cells = (
         min(problem.limits.cells, max(len(rows) // 2, FEW_ROWS, rows.n_classes))
         if errors

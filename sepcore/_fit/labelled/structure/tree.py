@@ -17,8 +17,10 @@ from sepcore._fit.common.grids.gaps import has_gaps
 from sepcore._fit.common.grids.grid import Grid
 from sepcore._fit.common.grids.problem import LEAST_EVIDENCE, ROWS_PER_PARAMETER, Problem
 from sepcore._fit.common.grids.sample import Sample
+from sepcore._fit.common.margins.widest import decisive
 from sepcore._fit.common.progress import still_working
-from sepcore._fit.common.remembered import feature_range, within
+from sepcore._fit.common.regression import LEAST_GROUP
+from sepcore._fit.common.remembered import without_glitches
 from sepcore._fit.labelled.judge import Candidate, Finish, Freedom
 from sepcore._kernels.fit.cutting import split_gains
 
@@ -32,8 +34,9 @@ def from_tree(problem: Problem, every_axis: bool) -> Candidate | None:
     if tree.evidence < LEAST_EVIDENCE:
         return None
     grid, sample = tree.as_grid(), tree.sample.counted
-    if len(problem.rows) > len(sample):
-        grid = at_fewest_errors(grid, problem.rows)
+    nearly_exact = grid.errors(sample) < grid.n_cuts
+    if nearly_exact and len(problem.rows) > len(problem.larger_sample):
+        grid = at_fewest_errors(grid, decisive(grid, problem.rows))
     gapped = has_gaps(grid, problem.sample.counted)
     # Limits that rows press against from both sides, and hardly cross, are no staircase of something else.
     are_limits = not gapped and max(grid.shape, default=1) <= 3
@@ -43,7 +46,7 @@ def from_tree(problem: Problem, every_axis: bool) -> Candidate | None:
         min(len(tree.leaves), grid.n_cells),
         Freedom.FEATURES,
         Finish.WIDEST_MARGIN if gapped else Finish.AS_IT_IS,
-        are_limits and grid.errors(sample) < grid.n_cuts < len(sample) / ROWS_PER_PARAMETER,
+        are_limits and nearly_exact and grid.n_cuts < len(sample) / ROWS_PER_PARAMETER,
     )
 
 
@@ -61,9 +64,9 @@ class _Tree:
     def __init__(self, problem: Problem) -> None:
         self.sample, self.limits = problem.larger_sample, problem.limits
         self.n_features = self.sample.n_features
-        # A cut in a tail is cheap, and would fence off a glitch.
-        sound = within(self.sample.points, feature_range(self.sample.points, labels=self.sample.labels))
-        self.sample = self.sample.take(sound) if sound.any() and not sound.all() else self.sample
+        # A cut in a tail is cheap, and would fence off a glitch. Many may well tell the class.
+        sound = without_glitches(self.sample)
+        self.sample = sound if self.sample.counted.total - sound.counted.total < LEAST_GROUP else self.sample
         self.columns, self.counts = np.ascontiguousarray(self.sample.points.T), self.sample.counted.weights
         self.cuts: dict[int, list[float]] = {}
         self.leaves: list[tuple[np.ndarray, tuple[tuple[int, float, bool], ...]]] = []
