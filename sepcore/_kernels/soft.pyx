@@ -1,375 +1,336 @@
 """Soft decisions: posterior probabilities, the most probable class, and log-likelihood ratios.
 
-Each kernel is a filter. It answers the rows for which its bound on the error is small enough, and returns the
-first row that is not finite, or -1, and the numbers of the rows that it leaves to a slower method.
+A call is a chain of stages. Each answers the rows for which its bound on the error is small enough. The rows
+that the first leaves are collected, so that the later ones work on full vectors too.
 """
 
 cimport cython
+from cpython.buffer cimport PyBuffer_IsContiguous
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport PyObject
-from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport NAN, isnan
-from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport memcpy, memset
+from libc.math cimport isinf
+from libc.stdint cimport int32_t, uintptr_t
+from libc.string cimport memcpy, memmove, memset
 
-from .axis cimport Locator, Projection
-from .blocks cimport BLOCK_ROWS, Job, row_is_finite, tuple_items
-from .primitives cimport FLOAT32, FLOAT64, MAX_LANES, Block, Primitives
+from .axis cimport Locator, primitives_named
+from .blocks cimport Job, row_is_finite, tuple_items
+from .primitives cimport CACHE_LINE, FLOAT32, FLOAT64, INT8, Block, Primitives, Stream, element
 from .soft_primitives cimport (
-    DOUBLE_DEGREE, FLOAT_DEGREE, GROUP_BYTES, PIECE_COLUMNS, SOFT_ROWS, Bits, Factor, SoftBlock, Table,
-    soft_of,
+    DOUBLE_DEGREE, FLOAT_DEGREE, GROUP_BYTES, REGISTER_CELLS, SEPCORE_COORDINATES, SEPCORE_DISTANCE,
+    SEPCORE_LINEAR, SEPCORE_LINES, SEPCORE_MOST_PROBABLE, SEPCORE_NEAREST, SEPCORE_POSTERIORS,
+    SEPCORE_QUADRATIC, SEPCORE_SUMS, SEPCORE_TABLES, SPARE_ROWS, Factor, Piece, StageTables, Work, soft_of,
 )
-from .source cimport Source, source_of, view_of
+from .source cimport Source, view_of
 
 import numpy as np
 
-TABLE_PIECE_COLUMNS = PIECE_COLUMNS
 TABLE_DEGREES = {np.dtype(np.float32): FLOAT_DEGREE, np.dtype(np.float64): DOUBLE_DEGREE}
-# With more columns than this, a full block's results would not stay in the first-level cache.
-cdef Py_ssize_t MANY_COLUMNS = 16
-# Reading a table is so quick that a block's fixed cost would show in shorter blocks.
-cdef Py_ssize_t TABLE_ROWS = 256
+REGISTER_ROOM = REGISTER_CELLS
+cdef dict FORMS = {"linear": SEPCORE_LINEAR, "distance": SEPCORE_DISTANCE, "quadratic": SEPCORE_QUADRATIC}
+cdef dict METHODS = {
+    "levels": SEPCORE_COORDINATES, "nearest": SEPCORE_NEAREST, "posteriors": SEPCORE_POSTERIORS,
+    "most probable": SEPCORE_MOST_PROBABLE, "lines": SEPCORE_LINES, "sums": SEPCORE_SUMS,
+    "tables": SEPCORE_TABLES,
+}
+
+cdef enum:
+    # A block has so many rows if they and their results are short, and otherwise one group of floats.
+    MOST_ROWS = 256
+    FEWEST_ROWS = GROUP_BYTES // 4
+    SHORT_ROW = 16
+    # The rows that wait for later stages take no more than this, and nor do their results.
+    WAITING_BYTES = 1 << 18
+    MOST_STAGES = 8
 
 
-@cython.final
-cdef class Scorer:
-    """The compiled form of `Scores` (_model/soft/scores.py)."""
+class BadNoiseScale(ValueError):
+    """Some row's is zero, negative or NaN."""
 
-    cdef const Primitives* primitives
-    cdef object owned
-    # The projections, and then the weights of the error.
-    cdef const double[:, ::1] weights
-    cdef Factor* factors
-    cdef Py_ssize_t n_dims, n_factors, most_components
-    cdef bint in_doubles
 
-    def __init__(self, scores, str backend):
-        cdef const uint8_t[:, ::1] parameters
+def register_cells(str backend):
+    return soft_of(primitives_named(backend)).register_cells
+
+
+cdef const void* address(array) except? NULL:
+    if array is None:
+        return NULL
+    cdef Py_buffer view = view_of(array)
+    if not PyBuffer_IsContiguous(&view, b"C"):
+        raise ValueError("a stage's arrays must be contiguous")
+    return view.buf
+
+
+cdef class Stage:
+    """The compiled form of `Scores` (_model/soft/scores.py), for one method."""
+
+    cdef StageTables tables
+    cdef readonly str name
+    cdef object kept
+    # How many terms the longest factor keeps.
+    cdef Py_ssize_t n_terms
+
+    def __init__(
+        self, str method, scores, Py_ssize_t n_columns=0, double tolerance=0, *, bint max_log=False,
+        sums=None, bint adds_logarithms=False, double far_gain=0, classes=None, double lead=0,
+        int32_t class_mask=0, bint byte_labels=False, cells=None,
+    ):
+        cdef StageTables* own = &self.tables
         cdef Py_ssize_t at
-        self.primitives = Projection(scores.error_weights, backend).primitives
-        self.weights = np.ascontiguousarray(np.vstack([scores.projections, scores.error_weights]))
-        self.owned, self.n_factors = scores, len(scores.factors)
-        self.factors = <Factor*>PyMem_Calloc(self.n_factors, sizeof(Factor))
-        if self.factors == NULL:
+        form, dtype, coordinates, bound, parts, whiteners, kinds = scores
+        weights, origins, size_weights, own.least_size, own.has_long_rows = coordinates
+        place = " in registers" if cells and cells.width == 1 else ""
+        self.name = f"{method}{place}, {form}, {dtype.type.__name__}"
+        self.kept = scores, sums, classes, cells
+        own.method, own.form, own.precise = METHODS[method], FORMS[form], dtype.itemsize == 8
+        own.n_columns, own.tolerance, own.max_log = n_columns, tolerance, max_log
+        own.adds_logarithms, own.far_gain = adds_logarithms, far_gain
+        own.lead, own.class_mask, own.byte_labels = lead, class_mask, byte_labels
+        own.n_dims = len(size_weights if weights is None else weights)
+        own.weights, own.origins = <double*>address(weights), <double*>address(origins)
+        own.size_weights = <double*>address(size_weights)
+        own.root_error, own.gain_error, own.depth_error, own.error, own.shallowest = bound
+        own.n_factors, own.n_pieces = len(parts), len(cells.pieces) if cells else 0
+        own.factors = <Factor*>PyMem_Calloc(own.n_factors, sizeof(Factor))
+        own.pieces = <Piece*>PyMem_Calloc(own.n_pieces, sizeof(Piece))
+        if own.factors == NULL or own.pieces == NULL:
             raise MemoryError()
-        for at, factor in enumerate(scores.factors):
-            parameters = factor.parameters.view(np.uint8)
-            self.factors[at] = Factor(
-                len(parameters), self.n_dims, factor.n_dims, scores.is_quadratic, &parameters[0, 0],
-                scores.error,
-            )
-            self.n_dims += factor.n_dims
-            self.most_components = max(self.most_components, len(parameters))
-            self.in_doubles = factor.parameters.itemsize == 8
+        cdef Factor* factor = <Factor*>own.factors
+        for at in range(own.n_factors):
+            factor.parameters, factor.n_components = address(parts[at]), len(parts[at])
+            factor.n_dims = parts[at].shape[1] - 1
+            factor.whiteners, factor.kinds = address(whiteners), <int32_t*>address(kinds)
+            factor.classes, factor.n_places = <int32_t*>address(classes), factor.n_components
+            if sums:
+                steps, sides, factor.n_places, factor.n_far, columns = sums[at]
+                factor.n_steps, factor.steps = len(steps), <int32_t*>address(steps)
+                factor.n_bits, factor.sides = len(columns), <int32_t*>address(sides)
+                factor.columns = <int32_t*>address(columns)
+            self.n_terms = max(self.n_terms, factor.n_places * (2 if sums and not max_log else 1))
+            factor += 1
+        if cells:
+            own.piece_width, own.largest_size, own.has_gaps = cells.width, cells.largest_size, cells.has_gaps
+            own.reaches, own.most_cells = <double*>address(cells.reaches), cells.most_cells
+            for at, (first_column, dim, cell_zero) in enumerate(cells.pieces):
+                (<Piece*>own.pieces)[at] = Piece(<const char*>address(cell_zero), dim, first_column)
 
     def __dealloc__(self):
-        PyMem_Free(self.factors)
+        PyMem_Free(<void*>self.tables.factors)
+        PyMem_Free(<void*>self.tables.pieces)
 
-
-cdef class SoftJob(Job):
-    """Projects a block, bounds each row's error, and keeps the list of rows that are left unanswered."""
-
-    cdef Scorer scorer
-    cdef SoftBlock work
-    cdef Py_ssize_t n_columns, rows_done
-    cdef uint8_t[::1] left
-    cdef bint any_left
-    cdef Source source
-
-    cdef void prepare(
-        self, Scorer scorer, X, Py_ssize_t n_columns, Py_ssize_t passes, bint precise,
-        Py_ssize_t pitch=BLOCK_ROWS,
-    ) except *:
-        self.take_rows(X, scorer.weights.shape[1], passes, scorer.primitives)
-        self.source = source_of(X)
-        self.scorer, self.n_columns, self.left = scorer, n_columns, np.zeros(self.rows.n_rows, np.uint8)
-        pitch = SOFT_ROWS if n_columns > MANY_COLUMNS else pitch
-        # Long rows have already made the blocks shorter.
-        self.block_rows = pitch if self.block_rows == BLOCK_ROWS else min(self.block_rows, pitch)
-        self.work.pitch, self.work.precise = pitch, precise
-        self.work.z = <double*>self.allocate(8 * pitch * scorer.n_dims)
-        self.work.error = <double*>self.allocate(8 * pitch)
-        self.work.unsure = <int32_t*>self.allocate(4 * pitch)
-        self.work.values = self.allocate(8 * (pitch * n_columns + PIECE_COLUMNS))
-
-    cdef void prepare_scores(self, double tolerance) except *:
-        self.work.tolerance = tolerance
-        n_groups = 2 * self.scorer.most_components + self.scorer.n_dims
-        self.work.scratch = self.allocate(n_groups * GROUP_BYTES)
-
-    cdef tuple finish(self, out, bytes fill=None, labels=None):
-        self.open(out[:1].nbytes, fill or np.array(np.nan, out.dtype).tobytes(), labels)
-        first_bad_row = self.run(&self.source, <char*>view_of(out).buf)
-        return first_bad_row, np.flatnonzero(np.asarray(self.left).view(bool)) if self.any_left else ()
-
-    cdef bint compute(self, const Block* block, char* out) noexcept nogil:
-        cdef Py_ssize_t row
-        cdef bint has_bad_row = False
-        self.work.n_rows = block.n_rows
-        # A block's first pass writes all over its results, so the next block's are fetched instead.
-        self.streams[1].next += block.n_rows * self.row_bytes
-        for row in range(block.n_rows if self.answer(block, out) else 0):
-            if not self.work.unsure[row]:
-                continue
-            if row_is_finite(block, row):
-                self.left[self.rows_done + row] = self.any_left = True
-            else:
-                has_bad_row = True
-        self.rows_done += block.n_rows
-        return has_bad_row
-
-    cdef bint answer(self, const Block* block, char* out) noexcept nogil:
-        """Write a block's results. Return whether any row is unsure, and if so mark them in `self.work`."""
-        return False
-
-    cdef void project(self, const Block* block) noexcept nogil:
-        soft_of(self.primitives).project_with_error(
-            block, self.scorer.n_dims, &self.scorer.weights[0, 0], <double*>self.work.z,
-            <double*>self.work.error, self.work.pitch,
-        )
-
-    cdef void write_values(self, char* out) noexcept nogil:
-        if not self.scorer.in_doubles:
-            write_rows(&self.work, <float*>self.work.values, self.n_columns, <float*>out)
-        elif self.item_size == 4:
-            write_rows(&self.work, <double*>self.work.values, self.n_columns, <float*>out)
-        else:
-            write_rows(&self.work, <double*>self.work.values, self.n_columns, <double*>out)
-
-
-ctypedef fused computed:
-    float
-    double
-
-ctypedef fused written:
-    float
-    double
-
-
-cdef inline void write_rows(
-    const SoftBlock* work, computed* values, Py_ssize_t n, written* out
-) noexcept nogil:
-    """Turn `n` columns into rows, a few at a time, so that the loop's own counting costs little."""
-    cdef Py_ssize_t first = 0
-    while n - first > 4:
-        write_columns(work, values + first * work.pitch, 4, n, out + first)
-        first += 4
-    values, out = values + first * work.pitch, out + first
-    if n - first == 1:
-        write_columns(work, values, 1, n, out)
-    elif n - first == 2:
-        write_columns(work, values, 2, n, out)
-    elif n - first == 3:
-        write_columns(work, values, 3, n, out)
-    else:
-        write_columns(work, values, 4, n, out)
-
-
-cdef inline void write_columns(
-    const SoftBlock* work, computed* values, Py_ssize_t n_columns, Py_ssize_t stride, written* out
-) noexcept nogil:
-    cdef Py_ssize_t row, column, n_rows = work.n_rows, pitch = work.pitch
-    for row in range(n_rows):
-        for column in range(n_columns):
-            out[row * stride + column] = <written>values[column * pitch + row]
-
-
-cdef class Posteriors(SoftJob):
-    cdef const int32_t[::1] ends
-
-    def __init__(self, Scorer scorer, const int32_t[::1] ends, double tolerance, X, bint precise):
-        self.prepare(scorer, X, ends.shape[0], 1, precise)
-        self.prepare_scores(tolerance)
-        self.ends = ends
-
-    cdef bint answer(self, const Block* block, char* out) noexcept nogil:
-        self.project(block)
-        cdef bint any_unsure = soft_of(self.primitives).posteriors(
-            self.scorer.factors, self.n_columns, &self.ends[0], &self.work, self.streams
-        )
-        self.write_values(out)
-        return any_unsure
+    cdef Py_ssize_t answer(
+        self, const Primitives* primitives, const Block* block, const Work* work, char* out, Stream* streams
+    ) noexcept nogil:
+        return soft_of(primitives).answer(&self.tables, block, work, out, streams)
 
 
 @cython.final
-cdef class MostProbable(Posteriors):
-    cdef void write_values(self, char* out) noexcept nogil:
-        cdef int32_t picks[BLOCK_ROWS]
-        # The positions are doubles at first, which lets the compiler use vectors.
-        cdef double positions[BLOCK_ROWS]
-        cdef double best[BLOCK_ROWS]
-        cdef const double* values = <double*>self.work.values
-        cdef Py_ssize_t row, column, n_rows = self.work.n_rows
-        for row in range(n_rows):
-            positions[row], best[row] = 0, 0
-        for column in range(self.n_columns):
-            for row in range(n_rows):
-                positions[row] = <double>column if values[row] > best[row] else positions[row]
-                best[row] = max(best[row], values[row])
-            values += self.work.pitch
-        for row in range(n_rows):
-            picks[row] = <int32_t>positions[row]
-        self.write_labels(picks, n_rows, out)
+cdef class Levels(Stage):
+    """The most probable point of a grid, from the cuts along each axis. `winners` has the class of each cell.
 
+    A row within ``size * relative + absolute`` of a cut is unsure.
+    """
 
-@cython.final
-cdef class LogRatios(SoftJob):
-    cdef Bits* bits
-
-    def __init__(self, Scorer scorer, sides, bint max_log, double tolerance, X, out):
-        cdef const int32_t[::1] columns, n_zeros, components
-        self.prepare(scorer, X, out.shape[1], scorer.n_factors, scorer.in_doubles)
-        self.prepare_scores(tolerance)
-        cdef double largest = FLT_MAX if out.itemsize == 4 else DBL_MAX
-        self.bits = <Bits*>self.allocate(scorer.n_factors * sizeof(Bits))
-        for at, side in enumerate(sides):
-            columns, n_zeros, components = side.columns, side.n_zeros, side.components
-            self.bits[at] = Bits(len(columns), &columns[0], &n_zeros[0], &components[0], max_log, largest)
-
-    cdef bint answer(self, const Block* block, char* out) noexcept nogil:
-        cdef Py_ssize_t at
-        cdef bint any_unsure = False
-        self.project(block)
-        for at in range(self.scorer.n_factors):
-            any_unsure |= soft_of(self.primitives).log_ratios(
-                &self.scorer.factors[at], &self.bits[at], &self.work, self.streams
-            )
-        self.write_values(out)
-        return any_unsure
-
-
-@cython.final
-cdef class Interpolated(SoftJob):
-    cdef Table* tables
-    # Where the projections go, in the type of the results. NULL if the tables take the rows themselves.
-    cdef char* coordinates
-    cdef double largest_error
-
-    def __init__(self, Scorer scorer, tables, largest_error, X, out):
-        cdef const uint8_t[:, ::1] cells
-        cdef const double[::1] weights
-        cdef const char** middle_cells
-        cdef Py_ssize_t n_pieces = len(tables[0].pieces)
-        self.prepare(scorer, X, out.shape[1], n_pieces, out.itemsize == 8, TABLE_ROWS)
-        self.work.scratch = self.allocate(2 * 8 * self.work.pitch * scorer.n_dims)
-        if largest_error is not None:
-            self.coordinates = <char*>self.allocate(8 * self.work.pitch * scorer.n_dims)
-            self.largest_error = largest_error
-        self.tables = <Table*>self.allocate(scorer.n_dims * sizeof(Table))
-        for at, table in enumerate(tables):
-            middle_cells, weights = <const char**>self.allocate(n_pieces * sizeof(char*)), table.weights
-            for piece in range(n_pieces):
-                if table.pieces[piece] is not None:
-                    cells = table.pieces[piece]
-                    middle_cells[piece] = <const char*>&cells[cells.shape[0] // 2, 0]
-            self.tables[at] = Table(middle_cells, &weights[0], table.origin, table.reach)
-
-    cdef bint answer(self, const Block* block, char* out) noexcept nogil:
-        cdef Py_ssize_t item = self.item_size
-        cdef Block projected = Block(
-            self.coordinates, block.n_rows, self.scorer.n_dims, item, item * self.work.pitch,
-            FLOAT64 if self.work.precise else FLOAT32,
-        )
-        if self.coordinates != NULL:
-            self.project(block)
-            if self.work.precise:
-                keep_trusted(&self.work, self.scorer.n_dims, self.largest_error, <double*>self.coordinates)
-            else:
-                keep_trusted(&self.work, self.scorer.n_dims, self.largest_error, <float*>self.coordinates)
-            block = &projected
-        # Whole pieces of whole vectors can go straight to their place.
-        cdef SoftBlock work = self.work
-        if self.n_columns % PIECE_COLUMNS == 0 and block.n_rows % MAX_LANES == 0:
-            work.values = out
-        cdef bint any_unsure = soft_of(self.primitives).interpolate(
-            self.tables, self.n_columns, block, &work, self.streams
-        )
-        if work.values != out:
-            memcpy(out, work.values, block.n_rows * self.row_bytes)
-        if any_unsure and self.work.precise:
-            mark_missing(&self.work, self.n_columns, <double*>out)
-        elif any_unsure:
-            mark_missing(&self.work, self.n_columns, <float*>out)
-        return any_unsure
-
-
-cdef inline void keep_trusted(
-    const SoftBlock* work, Py_ssize_t n_dims, double largest, written* out
-) noexcept nogil:
-    """Copy z, with NaN for the rows whose error is too large."""
-    cdef Py_ssize_t dim, row, n_rows = work.n_rows, pitch = work.pitch
-    cdef const double* z = work.z
-    cdef const double* error = work.error
-    for dim in range(n_dims):
-        for row in range(n_rows):
-            out[dim * pitch + row] = <written>(z[dim * pitch + row] + (0 if error[row] <= largest else NAN))
-
-
-cdef inline void mark_missing(const SoftBlock* work, Py_ssize_t n_columns, written* out) noexcept nogil:
-    cdef Py_ssize_t piece, row, n_rows = work.n_rows
-    cdef int32_t* unsure = work.unsure
-    memset(unsure, 0, n_rows * sizeof(int32_t))
-    for piece in range((n_columns + PIECE_COLUMNS - 1) // PIECE_COLUMNS):
-        for row in range(n_rows):
-            unsure[row] |= isnan(out[row * n_columns + piece * PIECE_COLUMNS])
-
-
-@cython.final
-cdef class NearestLevels(SoftJob):
     cdef tuple owned
     cdef PyObject** locators
-    cdef const double[::1] relative
-    cdef const int32_t[::1] shape, winners
+    cdef const int32_t* shape
+    cdef const int32_t* winners
+    cdef double relative, absolute
 
-    def __init__(self, Scorer scorer, tuple locators, shape, relative, winners, X):
-        self.prepare(scorer, X, 1, 1, True)
-        self.owned, self.locators = locators, tuple_items(locators)
-        self.shape, self.relative, self.winners = shape, relative, winners
+    def __init__(self, scores, tuple locators, winners, double relative, double absolute):
+        Stage.__init__(self, "levels", scores)
+        self.owned = locators, winners, np.array(winners.shape, np.int32)
+        self.locators, self.relative, self.absolute = tuple_items(locators), relative, absolute
+        self.winners, self.shape = <int32_t*>address(winners), <int32_t*>address(self.owned[2])
 
-    cdef bint answer(self, const Block* block, char* out) noexcept nogil:
-        cdef int32_t cells[BLOCK_ROWS]
-        cdef int32_t ranks[BLOCK_ROWS]
-        cdef Py_ssize_t axis, row, n_rows = self.work.n_rows
+    cdef Py_ssize_t answer(
+        self, const Primitives* primitives, const Block* block, const Work* work, char* out, Stream* streams
+    ) noexcept nogil:
+        cdef int32_t* cells = work.picks
+        cdef int32_t* ranks = work.unsure
+        cdef Py_ssize_t axis, row, n_rows = block.n_rows, n_unsure = 0
         cdef int32_t n_levels
         cdef bint any_unsure = False
-        self.project(block)
-        memset(cells, 0, sizeof(cells))
-        for axis in range(self.scorer.n_dims):
-            any_unsure |= self.primitives.decide.locate(
-                &(<Locator>self.locators[axis]).tables, n_rows, self.work.z + axis * self.work.pitch,
-                self.work.error, self.relative[axis], self.relative[axis] * self.scorer.factors[axis].error,
-                ranks,
+        soft_of(primitives).answer(&self.tables, block, work, out, streams)
+        memset(cells, 0, n_rows * sizeof(int32_t))
+        for axis in range(self.tables.n_dims):
+            any_unsure |= primitives.decide.locate(
+                &(<Locator>self.locators[axis]).tables, n_rows, <double*>work.z + axis * work.pitch,
+                <double*>work.size, self.relative, self.absolute, ranks,
             )
             n_levels = self.shape[axis]
             for row in range(n_rows):
                 cells[row] = -1 if (cells[row] | ranks[row]) < 0 else cells[row] * n_levels + ranks[row]
         for row in range(n_rows if any_unsure else 0):
-            self.work.unsure[row], cells[row] = cells[row] < 0, max(cells[row], 0)
+            if cells[row] < 0:
+                work.unsure[n_unsure], cells[row] = row, 0
+                n_unsure += 1
         for row in range(n_rows):
             cells[row] = self.winners[cells[row]]
-        self.write_labels(cells, n_rows, out)
-        return any_unsure
+        return n_unsure
 
 
-def posteriors(Scorer scorer, ends, double tolerance, X, out):
-    """`ends` counts the components, which are sorted by class, up to the end of each class."""
-    return Posteriors(scorer, ends, tolerance, X, out.itemsize == 8).finish(out)
+@cython.final
+cdef class SoftJob(Job):
+    """``chain.stage(i)`` gives the stages, and then None. ``chain.exactly`` answers what they leave.
 
+    With no `n_columns` the results are labels. The side input, if any, is each row's noise scale, and `prior`
+    is the result where that is infinite.
+    """
 
-def most_probable(Scorer scorer, ends, double tolerance, X, out, labels, bytes fill):
-    return MostProbable(scorer, ends, tolerance, X, True).finish(out, fill, labels)
+    cdef object chain, scratch, error
+    cdef readonly list stages
+    cdef PyObject* loaded[MOST_STAGES]
+    cdef Py_ssize_t n_given[MOST_STAGES]
+    cdef Work work
+    cdef Py_ssize_t n_columns, first_bad_row
+    cdef const char* prior
+    cdef bint has_noise, has_failed, has_bad_noise
+    # Each waiting row is its noise scale and then its features, as doubles.
+    cdef double* waiting
+    cdef char** targets
+    cdef char* results
+    cdef Py_ssize_t n_waiting, most_waiting
 
+    def __init__(self, chain, X):
+        cdef Py_ssize_t d = chain.n_features, r = chain.n_dims, b = chain.n_columns
+        cdef Py_ssize_t size = chain.dtype.itemsize
+        self.take_rows(X, d, 1, primitives_named(chain.backend))
+        self.chain, self.stages, self.n_columns, self.work.scale = chain, [], b, chain.scale
+        self.has_noise, self.prior = chain.prior is not None, <const char*>address(chain.prior)
+        self.work.out_type = FLOAT64 if size == 8 else FLOAT32 if size == 4 else INT8
+        self.load(0)
+        cdef const StageTables* first = &(<Stage>self.loaded[0]).tables
+        self.block_rows = MOST_ROWS if max(d, b) <= SHORT_ROW else FEWEST_ROWS * (1 if b > SHORT_ROW else 2)
+        cdef Py_ssize_t pitch = self.block_rows + SPARE_ROWS, in_rows = b
+        # There may be very many classes, whose posteriors are doubles and go straight to their place.
+        if first.method == SEPCORE_POSTERIORS and b > SHORT_ROW:
+            pitch = self.block_rows = GROUP_BYTES // 8
+            in_rows = 0
+        self.work.pitch = pitch
+        self.work.x = self.allocate(8 * pitch * (3 * r + 4))
+        self.work.z = <double*>self.work.x + pitch * r
+        self.work.size = <double*>self.work.z + pitch * (2 * r + 1)
+        self.work.gain = <double*>self.work.size + pitch
+        self.work.picks = <int32_t*>(<double*>self.work.gain + pitch)
+        self.work.unsure = self.work.picks + pitch
+        self.work.values = self.allocate(8 * pitch * (b + 4))
+        self.work.rows = self.allocate(8 * pitch * (in_rows + 4))
+        self.most_waiting = max(min(WAITING_BYTES // max(8 * d, size * b, size), self.block_rows), 1)
+        self.waiting = <double*>self.allocate(8 * (d + 1) * self.most_waiting)
+        self.targets = <char**>self.allocate(sizeof(char*) * self.most_waiting)
 
-def nearest_levels(Scorer scorer, tuple locators, shape, relative, winners, X, out, labels, bytes fill):
-    """`winners` has the class of each cell. A row within `relative` times its error of a cut is unsure."""
-    return NearestLevels(scorer, locators, shape, relative, winners, X).finish(out, fill, labels)
+    @property
+    def rows_given(self):
+        """How many rows have reached each stage, by its name."""
+        names = [stage.name for stage in self.stages] + ["exact"]
+        return {name: self.n_given[at] for at, name in enumerate(names) if self.n_given[at]}
 
+    cdef bint load(self, Py_ssize_t at) except -1:
+        """Whether there is such a stage. Each is made when a row first needs it."""
+        cdef Stage stage = self.chain.stage(at)
+        if stage is None:
+            return False
+        if self.scratch is None or len(self.scratch) < stage.n_terms * GROUP_BYTES + CACHE_LINE:
+            self.scratch = None
+            self.scratch = np.empty(stage.n_terms * GROUP_BYTES + CACHE_LINE, np.uint8)
+            self.work.scratch = <void*>((<uintptr_t>address(self.scratch) | (CACHE_LINE - 1)) + 1)
+        self.stages.append(stage)
+        self.loaded[at] = <PyObject*>stage
+        return True
 
-def log_ratios(Scorer scorer, sides, bint max_log, double tolerance, X, out):
-    """`sides` has the arrays of a `sepcore_bits` for each factor."""
-    return LogRatios(scorer, sides, max_log, tolerance, X, out).finish(out)
+    cdef Py_ssize_t run(self, const Source* source, char* results) except -2:
+        """A row that is not looked at is not bad, so this job finds and discards the bad rows itself."""
+        if self.has_noise and source.side == NULL:
+            raise ValueError("the rows lack their noise scales")
+        if self.results == NULL:
+            self.results = <char*>self.allocate(self.row_bytes * self.most_waiting)
+        self.first_bad_row, self.n_waiting, self.has_failed, self.has_bad_noise = -1, 0, False, False
+        Job.run(self, source, results)
+        if self.n_waiting:
+            with nogil:
+                self.answer_waiting()
+        if self.has_failed:
+            error, self.error = self.error, None
+            raise error
+        if self.has_bad_noise:
+            raise BadNoiseScale
+        return self.first_bad_row
 
+    cdef bint compute(self, const Block* block, char* out) noexcept nogil:
+        cdef int32_t unsure[MOST_ROWS]
+        cdef Py_ssize_t at, row, feature, d = block.n_features
+        cdef Block noise = Block(
+            self.side, block.n_rows, 1, self.side_stride, self.side_item_size,
+            FLOAT32 if self.side_item_size == 4 else FLOAT64,
+        )
+        cdef double scale
+        if not self.has_noise:
+            noise.data = NULL
+        # A block's first pass writes all over its results, so the next block's are fetched instead.
+        self.streams[1].next += block.n_rows * self.row_bytes
+        cdef Py_ssize_t n_unsure = self.answer(0, block, &noise, out, self.streams)
+        memcpy(unsure, self.work.unsure, n_unsure * sizeof(int32_t))
+        for at in range(n_unsure):
+            row = unsure[at]
+            scale = element(&noise, row, 0) if self.has_noise else 1
+            if not scale > 0:
+                self.has_bad_noise = True
+            elif isinf(scale):
+                memcpy(out + row * self.row_bytes, self.prior, self.row_bytes)
+            elif not row_is_finite(block, row):
+                self.discard(row, out)
+                self.first_bad_row = self.first_row + row if self.first_bad_row < 0 else self.first_bad_row
+            else:
+                self.waiting[self.n_waiting * (d + 1)] = scale
+                for feature in range(d):
+                    self.waiting[self.n_waiting * (d + 1) + 1 + feature] = element(block, row, feature)
+                self.targets[self.n_waiting] = out + row * self.row_bytes
+                self.n_waiting += 1
+                if self.n_waiting == self.most_waiting:
+                    self.answer_waiting()
+        return False
 
-def interpolated(Scorer scorer, tables, largest_error, X, out):
-    """With `largest_error` the tables take the projections of rows whose error is no larger; with None, X."""
-    return Interpolated(scorer, tables, largest_error, X, out).finish(out)
+    cdef Py_ssize_t answer(
+        self, Py_ssize_t at, const Block* block, const Block* noise, char* out, Stream* streams
+    ) noexcept nogil:
+        self.work.noise = noise[0]
+        self.n_given[at] += block.n_rows
+        cdef PyObject* stage = self.loaded[at]
+        cdef Py_ssize_t n_unsure = (<Stage>stage).answer(self.primitives, block, &self.work, out, streams)
+        if not (self.n_columns or (<Stage>stage).tables.byte_labels):
+            self.write_labels(self.work.picks, block.n_rows, out)
+        return n_unsure
+
+    cdef void answer_waiting(self) noexcept nogil:
+        cdef Py_ssize_t row, at = 1, n_left, d = self.rows.n_features, stride = 8 * (d + 1)
+        cdef Block rows = Block(<char*>(self.waiting + 1), self.n_waiting, d, stride, 8, FLOAT64)
+        cdef Block noise = Block(<char*>(self.waiting if self.has_noise else NULL), 0, 1, stride, 8, FLOAT64)
+        cdef Stream nothing[2]
+        memset(nothing, 0, sizeof(nothing))
+        self.n_waiting = 0
+        while rows.n_rows and not self.has_failed:
+            n_left, noise.n_rows = 0, rows.n_rows
+            if self.loaded[at] != NULL or self.load_or_answer(at, rows.n_rows):
+                n_left = self.answer(at, &rows, &noise, self.results, nothing)
+            for row in range(rows.n_rows):
+                memcpy(self.targets[row], self.results + row * self.row_bytes, self.row_bytes)
+            for row in range(n_left):
+                self.targets[row] = self.targets[self.work.unsure[row]]
+                memmove(self.waiting + row * (d + 1), self.waiting + self.work.unsure[row] * (d + 1), stride)
+            rows.n_rows, at = n_left, at + 1
+
+    cdef bint load_or_answer(self, Py_ssize_t at, Py_ssize_t n_rows) noexcept with gil:
+        """Return whether there is a further stage. If not, put the exact answers into `results`."""
+        try:
+            if self.load(at):
+                return True
+            self.n_given[at] += n_rows
+            rows = np.frombuffer((<char*>self.waiting)[: 8 * (self.rows.n_features + 1) * n_rows])
+            answers = self.chain.exactly(rows.reshape(n_rows, -1))
+            if self.n_columns:
+                memcpy(self.results, address(answers), n_rows * self.row_bytes)
+            else:
+                self.write_labels(<const int32_t*>address(answers), n_rows, self.results)
+        except BaseException as error:
+            self.error, self.has_failed = error, True
+        return False

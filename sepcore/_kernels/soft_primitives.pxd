@@ -1,53 +1,79 @@
 # src_c/soft/primitives.h, which documents each of these.
 from libc.stdint cimport int32_t
 
-from .primitives cimport Block, Primitives, Stream
+from .primitives cimport Block, ElementType, Primitives, Stream
 
 
 cdef extern from "soft/primitives.h" nogil:
     enum:
-        SOFT_ROWS "SEPCORE_SOFT_ROWS"
         GROUP_BYTES "SEPCORE_GROUP_BYTES"
-        PIECE_COLUMNS "SEPCORE_PIECE_COLUMNS"
+        SPARE_ROWS "SEPCORE_SPARE_ROWS"
         FLOAT_DEGREE "SEPCORE_FLOAT_DEGREE"
         DOUBLE_DEGREE "SEPCORE_DOUBLE_DEGREE"
+        REGISTER_CELLS "SEPCORE_REGISTER_CELLS"
+
+    ctypedef enum Method "sepcore_soft_method":
+        SEPCORE_COORDINATES, SEPCORE_NEAREST, SEPCORE_POSTERIORS, SEPCORE_MOST_PROBABLE
+        SEPCORE_LINES, SEPCORE_SUMS, SEPCORE_TABLES
+
+    ctypedef enum Form "sepcore_score_form":
+        SEPCORE_LINEAR, SEPCORE_DISTANCE, SEPCORE_QUADRATIC
 
     ctypedef struct Factor "sepcore_factor":
-        Py_ssize_t n_components, first_dim, n_dims
-        bint is_quadratic
+        Py_ssize_t n_components, n_dims
         const void* parameters
-        double error
-
-    ctypedef struct Bits "sepcore_bits":
-        Py_ssize_t n_bits
+        const void* whiteners
+        const int32_t* kinds
+        const int32_t* classes
+        Py_ssize_t n_places, n_steps, n_far, n_bits
+        const int32_t* steps
+        const int32_t* sides
         const int32_t* columns
-        const int32_t* n_zeros
-        const int32_t* components
-        bint max_log
-        double largest
 
-    ctypedef struct Table "sepcore_table":
-        const char** middle_cells
+    ctypedef struct Piece "sepcore_piece":
+        const char* cell_zero
+        Py_ssize_t dim, first_column
+
+    ctypedef struct StageTables "sepcore_stage":
+        Method method
+        Form form
+        bint precise, max_log, adds_logarithms, byte_labels
+        double far_gain
+        Py_ssize_t n_dims, n_columns
         const double* weights
-        double origin, reach
+        const double* origins
+        const double* size_weights
+        double least_size
+        bint has_long_rows
+        double root_error, gain_error, depth_error, error, shallowest, tolerance
+        Py_ssize_t n_factors
+        const Factor* factors
+        double lead
+        int32_t class_mask
+        Py_ssize_t n_pieces, piece_width, most_cells
+        const Piece* pieces
+        const double* reaches
+        double largest_size
+        bint has_gaps
 
-    ctypedef struct SoftBlock "sepcore_soft_block":
-        Py_ssize_t n_rows, pitch
-        const double* z
-        const double* error
-        void* scratch
+    ctypedef struct Work "sepcore_soft_work":
+        Py_ssize_t pitch
+        void* x
+        void* z
+        void* size
+        void* gain
         void* values
+        void* rows
+        void* scratch
+        int32_t* picks
         int32_t* unsure
-        double tolerance
-        bint precise
+        Block noise
+        ElementType out_type
+        double scale
 
     ctypedef struct SoftPrimitives "sepcore_soft_primitives":
-        void project_with_error(
-            const Block*, Py_ssize_t, const double*, double*, double*, Py_ssize_t
-        ) noexcept nogil
-        bint posteriors(const Factor*, Py_ssize_t, const int32_t*, const SoftBlock*, Stream*) noexcept nogil
-        bint log_ratios(const Factor*, const Bits*, const SoftBlock*, Stream*) noexcept nogil
-        bint interpolate(const Table*, Py_ssize_t, const Block*, const SoftBlock*, Stream*) noexcept nogil
+        int register_cells
+        Py_ssize_t answer(const StageTables*, const Block*, const Work*, void*, Stream*) noexcept nogil
 
 
 cdef inline const SoftPrimitives* soft_of(const Primitives* primitives) noexcept nogil:

@@ -3,24 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from sepcore._base.checks import FloatArray, frozen
+from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray, frozen, is_float32
 from sepcore._base.labels import number_classes, short_list
 from sepcore._base.limits import MAX_MIXTURE_DIMENSIONS, check_limit
 from sepcore._base.once import cached_property
 from sepcore._base.pickles import public
+from sepcore._kernels.kernel import Kernel
 from sepcore._kernels.mode import in_default_mode
-from sepcore._model.base import Decision, Model, Outputs, rows_for
+from sepcore._kernels.soft import BadNoiseScale
+from sepcore._model.base import Decision, Model, Outputs, replaced, rows_for
 from sepcore._model.components import Components, as_bits, as_components, shortest_form
 from sepcore._model.features import REMEMBERED, as_features
 from sepcore._model.geometry import as_projections
+from sepcore._model.soft.chain import preparing
 from sepcore._model.soft.gaussians import as_gaussians
-from sepcore._model.soft.methods import Methods, preparing
-from sepcore._runner.run import NanPolicy, PythonKernel, run
+from sepcore._model.soft.methods import Methods
+from sepcore._model.soft.options import (
+    RESULT_TYPES,
+    Request,
+    as_result_type,
+    as_scale,
+    noise_error,
+    noise_reader,
+    spread_over,
+)
+from sepcore._model.soft.proportions import likeliest_shares
+from sepcore._model.soft.ratios import Ratios
+from sepcore._runner.rows import as_rows
+from sepcore._runner.run import NanPolicy, run
+
+# A receiver may switch between a few bit maps or types, and each has its own tables.
+KEPT_KERNELS = 4
+# `proportions` solves systems with a row and a column for each class.
+MOST_SHARES = 4096
+# It takes the likelihoods in blocks of this size, and keeps them between passes if there are only so many.
+SHARES_BYTES, KEPT_BLOCKS = 2**20, 16
 
 
 @public()
@@ -104,7 +127,9 @@ class Mixture(Model):
                     "one row for each coordinate of the means"
                 )
         n_features = width if projections is None else projections.shape[1]
-        classes, positions = number_classes(given.labels)
+        classes, positions = (
+            (given.labels, given.labels.astype(np.int32)) if labels is None else number_classes(given.labels)
+        )
         self._set(
             means=frozen(given.means),
             covariances=given.covariances,
@@ -120,29 +145,35 @@ class Mixture(Model):
         self,
         X: Any,
         *,
+        noise_scale: ArrayLike | None = None,
+        dtype: DTypeLike | None = None,
         workers: int | None = None,
         out: NDArray[Any] | None = None,
         nan_policy: NanPolicy = "raise",
     ) -> NDArray[Any]:
-        """Give the posterior probability of each class. The arguments are those of `Partition.assign`.
+        """Give the posterior probability of each class. The arguments are those of `Partition.assign`, and:
+
+        Parameters
+        ----------
+        noise_scale : array_like, optional
+            Multiplies every covariance, row by row. It is positive, and broadcasts against X's leading shape.
+            Where it is infinite, the row of X is not looked at, and the result is that of the weights alone.
+        dtype : {"float32", "float64"}, optional
+            By default float32 for float32 or complex64 input, and otherwise float64.
 
         Returns
         -------
         ndarray of shape (N, c)
-            In the order of `classes`. For float32 or complex64 input it is float32, and within 1e-5 of the
-            truth; otherwise float64, and within 1e-9. NaN for a row with NaN or infinity under
-            ``nan_policy="propagate"``.
+            In the order of `classes`. It is within 1e-5 of the truth in float32, and 1e-9 in float64. NaN for
+            a row with NaN or infinity under ``nan_policy="propagate"``.
 
         Examples
         --------
-        >>> Mixture([0, 2], 1, [0, 1], weights=[3, 1]).predict_proba([1.0]).round(9).tolist()
+        >>> Mixture([0, 2], 1, weights=[3, 1]).predict_proba([1.0]).round(9).tolist()
         [[0.75, 0.25]]
         """
-        rows = rows_for(self, X)
-        chain = self._methods.posteriors(rows.dtype)
-        return run(
-            PythonKernel(chain, rows.dtype, self.classes.shape, chain.work), rows, workers, out, nan_policy
-        )
+        request = Request(None, as_result_type(dtype, RESULT_TYPES[:2]), noise_scale is not None, 1.0)
+        return self._soft_values(request, X, None, noise_scale, workers, out, nan_policy)
 
     def llr(
         self,
@@ -150,13 +181,16 @@ class Mixture(Model):
         bits: ArrayLike,
         *,
         method: Literal["exact", "max-log"] = "exact",
+        noise_scale: ArrayLike | None = None,
+        dtype: DTypeLike | None = None,
+        scale: float = 1.0,
         workers: int | None = None,
         out: NDArray[Any] | None = None,
         nan_policy: NanPolicy = "raise",
     ) -> NDArray[Any]:
         """Give each bit's log-likelihood ratio, ln P(bit = 0) − ln P(bit = 1). So positive means 0.
 
-        The arguments are those of `Partition.assign`, and:
+        The arguments are those of `predict_proba`, and:
 
         Parameters
         ----------
@@ -164,37 +198,131 @@ class Mixture(Model):
             The 0s and 1s that each of `classes` stands for. No bit may be the same in all classes.
         method : {"exact", "max-log"}
             "max-log" keeps only the most probable component on each side.
+        dtype : {"float32", "float64", "int8"}, optional
+            int8 is rounded to the nearest whole number and clipped to ±127.
+        scale : float
+            Multiplies the ratios, before any rounding. With -1, positive means 1.
 
         Returns
         -------
         ndarray of shape (N, b)
-            For float32 or complex64 input it is float32, and within 1e-3 × (1 + its size) of the truth;
-            otherwise float64, and within 1e-9 times that. It is finite for every finite row: a ratio beyond
-            the type's range becomes the type's largest number. NaN for a row with NaN or infinity under
-            ``nan_policy="propagate"``.
+            A ratio is within 1e-3 × (1 + its size) of the truth in float32, and 1e-9 times that in float64.
+            It is finite for every finite row: one beyond the type's range becomes the type's largest number.
+            A row with NaN or infinity gets NaN under ``nan_policy="propagate"``, or 0 in int8.
 
         Examples
         --------
-        QPSK with a complex noise power of 1:
+        QPSK with a complex noise power of 1, and then of 4 and on a null subcarrier:
 
-        >>> m = Mixture([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j], 1 / 2, [0, 1, 2, 3])
-        >>> m.llr([0.5 - 2j], bits=[[0, 0], [0, 1], [1, 0], [1, 1]]).round(6).tolist()
+        >>> m, bits = Mixture([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j], 1 / 2), [[0, 0], [0, 1], [1, 0], [1, 1]]
+        >>> m.llr([0.5 - 2j], bits).round(6).tolist()
         [[2.0, -8.0]]
+        >>> m.llr([0.5 - 2j, 0], bits, noise_scale=[4, np.inf], dtype="int8", scale=10).tolist()
+        [[5, -20], [0, 0]]
         """
         if not isinstance(method, str) or method not in ("exact", "max-log"):
             raise ValueError(f"method is {method!r:.60}; expected 'exact' or 'max-log'")
-        rows, ones = rows_for(self, X), as_bits(bits, len(self.classes))
-        chain = self._methods.log_ratios(ones.tobytes(), method == "max-log", rows.dtype)
-        return run(
-            PythonKernel(chain, rows.dtype, ones.shape[1:], chain.work), rows, workers, out, nan_policy
+        request = Request(
+            method, as_result_type(dtype, RESULT_TYPES), noise_scale is not None, as_scale(scale)
         )
+        return self._soft_values(request, X, bits, noise_scale, workers, out, nan_policy)
+
+    @in_default_mode
+    def proportions(
+        self, X: Any, *, workers: int | None = None, nan_policy: NanPolicy = "raise"
+    ) -> FloatArray:
+        """Estimate the classes' shares: those that make X likeliest. Overlap biases counts, but not these.
+
+        The weights only say how each class is divided among its components. The other arguments are as for
+        `count`.
+
+        Returns
+        -------
+        ndarray of shape (c,)
+            In the order of `classes`. They add up to 1.
+
+        Examples
+        --------
+        >>> m = Mixture([0, 2], 1, ["ground", "excited"])
+        >>> X = np.random.default_rng(0).normal(np.repeat([0, 2], [90_000, 10_000]))
+        >>> m.count(X).tolist(), m.proportions(X).round(2).tolist()
+        ([22602, 77398], [0.1, 0.9])
+        """
+        rows, c = rows_for(self, X), len(self.classes)
+        check_limit(c, MOST_SHARES, "classes for proportions")
+        # Checks every row and option, so that a message names the row as X has it.
+        self._balanced.count(X, workers=workers, nan_policy=nan_policy)
+        kernel, n = self._balanced._methods.posteriors(FLOAT64, False).kernel(), rows.shape[0]
+        step = max(SHARES_BYTES // (8 * max(c, rows.shape[1])), 1)
+
+        @lru_cache(KEPT_BLOCKS * (n <= KEPT_BLOCKS * step))
+        def block(start: int) -> FloatArray:
+            found = run(kernel, as_rows(rows.read(start, min(start + step, n))), workers, None, "propagate")
+            return found[~np.isnan(found[:, 0])] if nan_policy == "propagate" else found
+
+        return likeliest_shares(lambda: map(block, range(0, n, step)), c)
+
+    @cached_property
+    def _balanced(self) -> Mixture:
+        """With equal weight for each class, so that its posteriors are in proportion to the likelihoods."""
+        positions = self._positions
+        weights = np.where(np.bincount(positions, self.weights)[positions] > 0, self.weights, 1)
+        weights /= np.bincount(positions, weights)[positions]
+        return replaced(self, weights=weights)
+
+    def _soft_values(
+        self,
+        request: Request,
+        X: Any,
+        bits: Any,
+        noise_scale: Any,
+        workers: Any,
+        out: Any,
+        nan_policy: NanPolicy,
+    ) -> NDArray[Any]:
+        # The caller may change `bits` between calls, so it is known by its contents.
+        if request.method and not (type(bits) is np.ndarray and bits.dtype.kind in "biuf"):
+            bits = as_bits(bits, len(self.classes))
+        try:
+            if type(X) is np.ndarray:
+                kernel = self._kernel(request, bits, is_float32(X.dtype))
+                result = kernel.repeat(X, workers, out, nan_policy, spread_over(noise_scale, X))
+                if result is not None:
+                    return result
+            rows = rows_for(self, X)
+            side = None if noise_scale is None else noise_reader(X, noise_scale, rows.leading)
+            return run(
+                self._kernel(request, bits, rows.dtype == FLOAT32), rows, workers, out, nan_policy, side
+            )
+        except BadNoiseScale:
+            raise noise_error(noise_scale, rows_for(self, X).leading) from None
+
+    def _kernel(self, request: Request, bits: Any, is_narrow: bool) -> Kernel:
+        dtype = request.dtype or ("float32" if is_narrow else "float64")
+        key = (dtype, *request, bits is None or (bits.shape, bits.dtype, bits.tobytes()))
+        # Comparing a bit map is quicker than hashing it.
+        recent: list[tuple[object, Kernel]] = self.__dict__.get("_recent", [])
+        for known, kernel in recent:
+            if known == key:
+                return kernel
+        methods, kind = self._methods, np.dtype(dtype)
+        with preparing():
+            if request.method is None:
+                chain = methods.posteriors(kind, request.has_gain)
+            else:
+                ones = as_bits(bits, len(self.classes))
+                ratios = Ratios(methods, ones, request.method == "max-log", request.has_gain)
+                chain = ratios.chain(kind, request.scale)
+        kernel = chain.kernel()
+        self._set(_recent=[(key, kernel), *recent[: KEPT_KERNELS - 1]])
+        return kernel
 
     def _decision(self, dtype: np.dtype[Any]) -> Decision:
-        chain = self._methods.most_probable
+        def kernel(dtype: np.dtype[Any], fill: bytes, values: NDArray[Any] | None) -> Kernel:
+            chain = methods.most_probable(values)
+            return Kernel(chain.job, dtype, (), chain.stage.work, fill, values)
 
-        def kernel(dtype: np.dtype[Any], fill: bytes, values: NDArray[Any] | None) -> PythonKernel:
-            return PythonKernel(lambda X, out: chain(X, out, values, fill), dtype, (), chain.work)
-
+        methods = self._methods
         return Decision(kernel, self.classes, None)
 
     def _outputs(self) -> Outputs:

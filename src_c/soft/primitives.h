@@ -1,98 +1,135 @@
-/* The primitives for soft decisions. */
+/* The primitives for soft decisions. A score is the base-2 logarithm of a Gaussian component's weight times its
+ * density, up to a term that all components share. A row's gain g is 1 over its noise scale. */
 #ifndef SEPCORE_SOFT_PRIMITIVES_H
 #define SEPCORE_SOFT_PRIMITIVES_H
 
 #include "../block.h"
 
 enum {
-    /* They take so many rows at a time at most, so a block's `pitch` is a multiple of it. */
-    SEPCORE_SOFT_ROWS = 64,
-    /* The scores of one component on those rows take this much at most. */
-    SEPCORE_GROUP_BYTES = 256,
-    /* Depths count from this far above the highest possible score. Then an error bound for the leading term of a sum
-     * also holds for the sum: on average, its 2^16 terms or fewer lie at most 16 below the leader. */
-    SEPCORE_SHALLOWEST = 17,
-    /* A table's coefficients come in pieces, with one number for each of so many columns of the result. */
-    SEPCORE_PIECE_COLUMNS = 4,
-    /* An axis has two levels or more, and a mixture at most 2^16 components. */
-    SEPCORE_MAX_TABLES = 16,
-    /* Higher degrees would save few cells. */
+    /* Rows are taken in groups. One number for each takes this much at most, and so a group has at most 32 floats. */
+    SEPCORE_GROUP_BYTES = 128,
+    /* A column has room for the rows, rounded up to whole groups, and so many more. */
+    SEPCORE_SPARE_ROWS = 16,
+    /* Of the tables' polynomials. Higher degrees would save few cells. Max-log's have the degree 1. */
     SEPCORE_FLOAT_DEGREE = 2,
     SEPCORE_DOUBLE_DEGREE = 7,
+    SEPCORE_REGISTER_CELLS = 16,
 };
 
-/* Components that are scored on `n_dims` of a block's coordinates z, from `first_dim` on. With e for the row's error:
- *
- *   linear      score = c + b·z, off by at most e + error. A component's parameters are c and b.
- *   quadratic   score = c - ‖W (z - mean)‖² with c <= 0, off by at most e √depth + error * depth, where depth is
- *               SEPCORE_SHALLOWEST - score. The parameters are c, the mean and W's lower triangle, by rows.
- *
- * The parameters are doubles, except that `log_ratios` takes floats for a block that is not `precise`. */
+/* The coefficients, from the constant up, of the polynomial by which logarithms are added; see ratios.h. */
+#define SEPCORE_SOFTPLUS_ROOT 0.9999914733f, -6.235196660e-2f, -3.216195349e-3f, 7.840912962e-4f, -5.098567525e-5f, 1.100311338e-6f
+
+typedef enum {
+    /* Projects, and leaves the rest to the caller. */
+    SEPCORE_COORDINATES,
+    /* Picks the class of the best score, if that is more than `lead` ahead of every other class's. Floats only. */
+    SEPCORE_NEAREST,
+    /* A class's share of Σ 2^score, or the class with the largest share. Doubles only. A row is sure if its scores
+     * are within the tolerance, or one is far in the lead. */
+    SEPCORE_POSTERIORS,
+    SEPCORE_MOST_PROBABLE,
+    /* The last three give log-likelihood ratios, and a row is sure if error < tolerance * (1 + |ratio|) for each. */
+    /* Each ratio is a linear score. */
+    SEPCORE_LINES,
+    /* ln(Σ 2^score where the bit is 0 / the same where it is 1), or with `max_log` the largest terms alone. */
+    SEPCORE_SUMS,
+    /* g times a sum of polynomials, one for each coordinate. */
+    SEPCORE_TABLES,
+} sepcore_soft_method;
+
+/* A component's parameters are c and then a vector, b or the mean. Where c <= 0, so is every score. */
+typedef enum {
+    /* c + b·z. If rows have gains, z becomes g z, and g is one more coordinate. */
+    SEPCORE_LINEAR,
+    /* c - g (z - mean)², for one coordinate. */
+    SEPCORE_DISTANCE,
+    /* c - g ‖W (z - mean)‖² */
+    SEPCORE_QUADRATIC,
+} sepcore_score_form;
+
+/* Components that are scored on the next `n_dims` coordinates: a whole mixture, or one axis of a grid. */
 typedef struct {
-    ptrdiff_t n_components, first_dim, n_dims;
-    int is_quadratic;
-    const void *parameters;
-    double error;
+    ptrdiff_t n_components, n_dims;
+    /* The lower triangles of the distinct W, by rows; `kinds` says which each component has. */
+    const void *parameters, *whiteners;
+    /* The components are sorted by class, and `classes` ends with one entry more, which is negative. */
+    const int32_t *kinds, *classes;
+    /* Terms have numbered places, and the components start in the first. Each step is three places: it adds the terms
+     * in two and puts the sum in the third. Then `sides` has the places of the sides 0 and 1 of each of `columns`.
+     * The first `n_far` steps need only the larger term for a row with a gain of at least the stage's `far_gain`. */
+    ptrdiff_t n_places, n_steps, n_far, n_bits;
+    const int32_t *steps, *sides, *columns;
 } sepcore_factor;
 
-/* For each bit: its column, and all of a factor's components, first the `n_zeros` for which it is 0. Neither side
- * is empty. */
+/* What one coordinate adds to `piece_width` columns of the result. A row gets the cell nearest to its coordinate,
+ * which holds the coefficients from the constant up, each aligned for a piece. A cell with no answer is all NaN. */
 typedef struct {
-    ptrdiff_t n_bits;
-    const int32_t *columns, *n_zeros, *components;
-    int max_log;
-    /* The largest number of the type in which the ratios will be kept. */
-    double largest;
-} sepcore_bits;
+    const char *cell_zero;
+    ptrdiff_t dim, first_column;
+} sepcore_piece;
 
-/* Polynomials on the cells from -reach to reach, of which a row with the coordinates u gets the one nearest to
- * weights·u - origin. Each piece of the result has cells of its own, or NULL if it does not depend on this axis. A
- * cell holds the coefficients from the constant up, and is aligned for a piece. One that has no answer is all NaN, as
- * are the first and the last. */
+/* One way to answer rows. It computes in doubles if it is `precise`, and otherwise in floats, and its parameters and
+ * tables have that type. */
 typedef struct {
-    const char *const *middle_cells;
-    const double *weights;
-    double origin, reach;
-} sepcore_table;
+    sepcore_soft_method method;
+    sepcore_score_form form;
+    int precise, max_log;
+    /* Whether SUMS of floats adds logarithms, which is quicker, but errs by 7.5e-5 in a score at every step. */
+    int adds_logarithms;
+    double far_gain;
+    ptrdiff_t n_dims, n_columns;
+    /* z = weights x + origins, or z = x if these are NULL. A row's size is size_weights·|x| + least_size. */
+    const double *weights, *origins, *size_weights;
+    double least_size;
+    /* Whether z is formed in doubles, and from the rows where they lie, which suits any number of features. */
+    int has_long_rows;
+    /* A score is off by at most size (root_error √(g depth) + gain_error g) + depth_error depth + error, where
+     * depth = shallowest - score; linear ones have no depth. The terms of a sum lie on average at most log2 of their
+     * number below the leader, so if `shallowest` is twice that and 2 more, the leader's bound holds for the sum. */
+    double root_error, gain_error, depth_error, error, shallowest, tolerance;
+    ptrdiff_t n_factors;
+    const sepcore_factor *factors;
+    /* For NEAREST. The classes fit into `class_mask`, and take the place of those bits of a score. If they are
+     * `byte_labels`, they go straight to the result. */
+    double lead;
+    int32_t class_mask;
+    int byte_labels;
+    /* For TABLES, whose error is g size. `reaches` has each coordinate's first and last cell, which with `max_log`
+     * never end. Pieces are sorted by column. No row is sure whose size is over `largest_size`.
+     * With a `piece_width` of 1, max-log's tables have no gaps and fit in registers. Pieces are then sorted by
+     * coordinate, and each is SEPCORE_REGISTER_CELLS constants, from the first cell on, and as many slopes. */
+    ptrdiff_t n_pieces, piece_width, most_cells;
+    const sepcore_piece *pieces;
+    const double *reaches;
+    double largest_size;
+    int has_gaps;
+} sepcore_stage;
 
-/* A block's working memory. Each array is made of columns of `pitch` rows, and is aligned for any vector. */
+/* A block's working memory. Each array is aligned for any vector, and is made of columns of `pitch` doubles. */
 typedef struct {
-    ptrdiff_t n_rows, pitch;
-    const double *z, *error;
-    /* SEPCORE_GROUP_BYTES twice for each component and once for each coordinate; or two columns for each table. */
+    ptrdiff_t pitch;
+    /* A column for each feature unless rows are long, two for each coordinate and one more, and one each. */
+    void *x, *z, *size, *gain;
+    /* A column for each of the result's and 4 more, twice. */
+    void *values, *rows;
+    /* A group for each of a factor's places, or two if it adds mantissas. */
     void *scratch;
-    void *values;
-    /* Not zero for a row whose scores may be off by more than `tolerance`, where that could matter. */
-    int32_t *unsure;
-    double tolerance;
-    /* Whether the results are for doubles rather than floats. */
-    int precise;
-} sepcore_soft_block;
+    /* `unsure` first marks the sure rows, and ends up listing the others. */
+    int32_t *picks, *unsure;
+    /* The rows' noise scales, as a block with one feature; its `data` is NULL if they have none. */
+    sepcore_block noise;
+    /* Results are multiplied by `scale` and clipped to their type: FLOAT32, FLOAT64, or INT8 within ±127. */
+    sepcore_type out_type;
+    double scale;
+} sepcore_soft_work;
 
 typedef struct sepcore_soft_primitives {
-    /* `project` for `n_dims` rows of weights, and then the size alone for one row more, which goes to `error`.
-     * That is NaN if a z is not finite. */
-    void (*project_with_error)(const sepcore_block *block, ptrdiff_t n_dims, const double *weights, double *z,
-                               double *error, ptrdiff_t pitch);
-
-    /* These three return whether any row is unsure, and advance two streams. */
-
-    /* A column of `values` for each class: its share of Σ 2^score. Class i has the components from ends[i - 1] up to
-     * ends[i]. Sets `unsure`; a row that is sure has scores within the tolerance, or one far in the lead. */
-    int (*posteriors)(const sepcore_factor *factor, ptrdiff_t n_classes, const int32_t *ends,
-                      const sepcore_soft_block *block, sepcore_stream streams[2]);
-
-    /* A column of `values` for each bit: ln(Σ 2^score where it is 0 / the same where it is 1), or with `max_log` the
-     * largest terms alone. A row is unsure if its scores may be off by tolerance * (1 + |result|). The first
-     * factor sets `unsure`, and the others add to it. */
-    int (*log_ratios)(const sepcore_factor *factor, const sepcore_bits *bits, const sepcore_soft_block *block,
-                      sepcore_stream streams[2]);
-
-    /* Fills `values` with packed rows of floats or doubles: the sum of the tables, one for each of the coordinates,
-     * which have the same type. It writes whole pieces, and rows up to a multiple of SEPCORE_MAX_LANES. An unsure row
-     * has a piece of NaN. */
-    int (*interpolate)(const sepcore_table *tables, ptrdiff_t n_columns, const sepcore_block *coordinates,
-                       const sepcore_soft_block *block, sepcore_stream streams[2]);
+    /* The most cells that a table in registers may have in this set. */
+    int register_cells;
+    /* Writes `picks`, or packed rows to `out`, for a block of floats or doubles, and advances two streams. Returns how
+     * many rows are unsure, among them all that are not finite or whose noise scale is not positive and finite. */
+    ptrdiff_t (*answer)(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work *work,
+                        void *out, sepcore_stream streams[2]);
 } sepcore_soft_primitives;
 
 #endif

@@ -1,140 +1,235 @@
-/* The primitives for soft decisions, against long double. Part of selftest.c. */
+/* The primitives for soft decisions, against long double. Part of selftest.c.
+ *
+ * Parameters and rows have so few bits that every score is exact. What is left is the error of the exponential and
+ * the logarithm. Row 0 alone holds a NaN. */
 
-enum { SOFT_PITCH = SEPCORE_SOFT_ROWS, N_COMPONENTS = 6, N_CELLS = 9 };
-#define ALIGNED __attribute__((aligned(64)))
+enum { SOFT_PITCH = 64 + SEPCORE_SPARE_ROWS, N_COMPONENTS = 6, N_CELLS = 9, MOST_COLUMNS = 11 };
 
-static double soft_z[2 * SOFT_PITCH] ALIGNED, soft_error[SOFT_PITCH] ALIGNED, soft_values[8 * SOFT_PITCH] ALIGNED;
-static char soft_scratch[(2 * N_COMPONENTS + 2) * SEPCORE_GROUP_BYTES] ALIGNED;
-static int32_t soft_unsure[SOFT_PITCH] ALIGNED;
+typedef struct {
+    sepcore_stage stage;
+    sepcore_block rows;
+    sepcore_soft_work work;
+    char *out;
+    void *owned[24];
+    int n_owned;
+} soft_case;
 
-static double value_at(int precise, int at)
+/* No more than the contract asks for, so that a sanitizer sees any use beyond it. */
+static void *soft_memory(soft_case *c, size_t n_bytes)
 {
-    const char *values = (const char *)soft_values;
-    return precise ? soft_values[at] : sepcore_value(values + 4 * at, SEPCORE_FLOAT32);
+    char *memory = c->owned[c->n_owned++] = calloc(n_bytes + 64, 1);
+    return memory + (-(uintptr_t)memory & 63);
 }
 
-/* Parameters and coordinates have so few bits that every score is exact. What is left is the error of the exponential
- * and the logarithm. Row 0 alone has a large error of its own. */
-static void check_soft_sums(const sepcore_set *set, int is_quadratic, int precise, double steepness)
+static double eighths(int most) { return (rand() % (2 * most + 1) - most) / 8.0; }
+
+static const void *in_type(soft_case *c, const double *values, int count)
 {
-    const int width = is_quadratic ? 6 : 3;
-    const int32_t ends[] = {1, 1, 4, 6}, column = 1, n_zeros = 2, order[] = {4, 1, 0, 2, 3, 5};
-    double doubles[6 * N_COMPONENTS];
-    float floats[6 * N_COMPONENTS];
-    long double scores[ROWS][N_COMPONENTS];
-    sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
-    for (int i = 0; i < width * N_COMPONENTS; i++) {
-        const double scale = is_quadratic && i % width <= 2 ? 1 : steepness;
-        doubles[i] = floats[i] = (float)(i % width ? (rand() % 9 - 4) / 4.0 * scale : -(rand() % 1024) / 256.0);
-    }
-    for (int row = 0; row < ROWS; row++) {
-        const double x = soft_z[row] = (rand() % 33 - 16) / 8.0;
-        const double y = soft_z[SOFT_PITCH + row] = (rand() % 33 - 16) / 8.0;
-        soft_error[row] = row ? 0 : 1e9;
-        for (int k = 0; k < N_COMPONENTS; k++) {
-            const double *p = doubles + k * width;
-            const double u = x - p[1], v = y - p[2];
-            scores[row][k] = is_quadratic ? p[0] - pow(p[3] * u, 2) - pow(p[4] * u + p[5] * v, 2)
-                                          : p[0] + p[1] * x + p[2] * y;
-        }
-    }
-    sepcore_factor factor = {N_COMPONENTS, 0, 2, is_quadratic, doubles, 0};
-    const sepcore_soft_block block = {
-        ROWS, SOFT_PITCH, soft_z, soft_error, soft_scratch, soft_values, soft_unsure, 1e-9, precise,
-    };
-    CHECK(set->soft->posteriors(&factor, 4, ends, &block, nothing));
-    for (int row = 0; row < ROWS; row++) {
-        long double sums[4] = {0}, total = 0;
-        for (int k = 0; k < N_COMPONENTS; k++)
-            sums[k < 1 ? 0 : k < 4 ? 2 : 3] += exp2l(scores[row][k]), total += exp2l(scores[row][k]);
-        for (int class = 0; class < 4; class++)
-            CHECK(fabsl(soft_values[class * SOFT_PITCH + row] - sums[class] / total) <=
-                  2 * (precise ? 4e-13 : 2e-7) * sums[class] / total + (precise ? 1e-300 : 1e-36));
-        CHECK(!soft_unsure[row] == (row > 0));
-    }
-    factor.parameters = precise ? (const void *)doubles : floats;
-    for (int max_log = 0; max_log < 2; max_log++) {
-        const sepcore_bits map = {1, &column, &n_zeros, order, max_log, DBL_MAX};
-        CHECK(set->soft->log_ratios(&factor, &map, &block, nothing));
-        for (int row = 0; row < ROWS; row++) {
-            long double sums[2] = {0};
-            for (int i = 0; i < N_COMPONENTS; i++) {
-                const long double term = exp2l(scores[row][order[i]]), sum = sums[i >= n_zeros];
-                sums[i >= n_zeros] = max_log ? fmaxl(sum, term) : sum + term;
-            }
-            const long double expected = logl(sums[0] / sums[1]), rounding = precise ? DBL_EPSILON : FLT_EPSILON;
-            const double series = max_log ? 1e-18 : precise ? 2 * 4e-13 + 2e-13 : 2 * 6e-5 + 4e-6;
-            CHECK(fabsl(value_at(precise, SOFT_PITCH + row) - expected) <= series + 2 * rounding * fabsl(expected));
-            CHECK(!soft_unsure[row] == (row > 0));
-        }
-    }
+    const sepcore_type type = c->stage.precise ? SEPCORE_FLOAT64 : SEPCORE_FLOAT32;
+    char *copy = soft_memory(c, (size_t)(count * sepcore_element_size(type)));
+    for (int i = 0; i < count; i++)
+        put(copy + i * sepcore_element_size(type), type, values[i]);
+    return copy;
 }
 
-/* Five columns: the first piece adds both axes, and the second has one alone. */
-static void check_interpolate(const sepcore_set *set, int precise, int n_rows, int by_column)
+static void begin_soft(soft_case *c, sepcore_soft_method method, int precise, int n_columns, int has_gain)
 {
-    const sepcore_type type = precise ? SEPCORE_FLOAT64 : SEPCORE_FLOAT32;
-    const int item = (int)sepcore_element_size(type);
-    const int n_terms = 1 + (precise ? SEPCORE_DOUBLE_DEGREE : SEPCORE_FLOAT_DEGREE);
-    const int cell_size = n_terms * SEPCORE_PIECE_COLUMNS;
-    const double weights[] = {1 / 16384.0, 0, 1 / 32768.0, -1 / 16384.0};
-    static double cells[N_CELLS * (SEPCORE_DOUBLE_DEGREE + 1) * SEPCORE_PIECE_COLUMNS] ALIGNED;
-    for (int i = 0; i < N_CELLS * cell_size; i++)
-        put((char *)cells + i * item, type, i / cell_size % (N_CELLS - 1) ? uniform(-1, 1) : NAN);
-    const char *middle = (char *)cells + N_CELLS / 2 * cell_size * item;
-    const char *both[] = {middle, middle}, *first[] = {middle, NULL};
-    const sepcore_table tables[] = {{both, weights, 0.25, N_CELLS / 2}, {first, weights + 2, -1, N_CELLS / 2}};
-    const sepcore_block rows = random_block(n_rows, 2, type, by_column);
-    /* Whole numbers, so that the positions are exact. */
+    static const double sizes[] = {1e-12, 1e-12}, identity[] = {1, 0, 0, 1}, zeros[] = {0, 0};
+    const int n_rows = rand() % 2 ? ROWS : 64, reading = rand() % 3;
+    const sepcore_type type = rand() % 2 ? SEPCORE_FLOAT32 : SEPCORE_FLOAT64;
+    const size_t column = 8 * SOFT_PITCH;
+    *c = (soft_case){.rows = random_block(n_rows, 2, type, rand() % 4 == 0)};
+    c->owned[c->n_owned++] = (void *)c->rows.data;
     for (int i = 0; i < 2 * n_rows; i++)
-        put((char *)rows.data + i * item, type, i ? 2 * (rand() % 40000) - 39999 : NAN);
-    const sepcore_soft_block block = {n_rows, SOFT_PITCH, NULL, NULL, soft_scratch, soft_values, NULL, 0, precise};
-    sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
-    CHECK(set->soft->interpolate(tables, 5, &rows, &block, nothing));
-    CHECK(isnan(value_at(precise, 0)));
-    for (int at = 5; at < 5 * n_rows; at++) {
-        const int row = at / 5, column = at % 5;
-        long double expected = 0, size = 0;
-        int is_on_an_edge = 0;
-        for (int axis = 0; axis < (column < 4 ? 2 : 1); axis++) {
-            const double position = tables[axis].weights[0] * sepcore_element(&rows, row, 0) +
-                                    tables[axis].weights[1] * sepcore_element(&rows, row, 1) - tables[axis].origin;
-            const double cell = fmax(fmin(round(position), N_CELLS / 2), -(N_CELLS / 2));
-            is_on_an_edge |= fabs(position - cell) == 0.5;
-            for (int power = 0; power < n_terms; power++) {
-                const int offset = (int)cell * cell_size + power * SEPCORE_PIECE_COLUMNS + column % 4;
-                const long double term = sepcore_value(middle + offset * item, type) * powl(position - cell, power);
-                expected += term, size += fabsl(term);
-            }
-        }
-        const double found = value_at(precise, at);
-        const long double bound = n_terms * (precise ? DBL_EPSILON : FLT_EPSILON) * size;
-        CHECK(is_on_an_edge || (isnan(expected) ? isnan(found) : fabsl(found - expected) <= bound));
+        put((char *)c->rows.data + i * sepcore_element_size(type), type, i ? eighths(16) : NAN);
+    c->stage = (sepcore_stage){
+        .method = method, .precise = precise, .n_dims = 2, .n_columns = n_columns, .size_weights = sizes,
+        .weights = reading ? identity : NULL, .origins = zeros, .has_long_rows = reading == 2, .gain_error = 1,
+        .shallowest = 8, .tolerance = 1e-4, .n_factors = 1, .largest_size = 1,
+    };
+    sepcore_soft_work *w = &c->work;
+    w->pitch = SOFT_PITCH, w->x = soft_memory(c, 2 * column), w->z = soft_memory(c, 5 * column);
+    w->size = soft_memory(c, column), w->gain = soft_memory(c, column);
+    w->values = soft_memory(c, (size_t)(n_columns + 4) * column), w->rows = soft_memory(c, (size_t)(n_columns + 4) * column);
+    w->scratch = soft_memory(c, 2 * (N_COMPONENTS + 1) * SEPCORE_GROUP_BYTES);
+    w->picks = soft_memory(c, column / 2), w->unsure = soft_memory(c, column / 2);
+    w->out_type = (sepcore_type[]){SEPCORE_FLOAT32, SEPCORE_INT8, SEPCORE_FLOAT64}[rand() % (2 + precise)];
+    w->scale = rand() % 2 ? 1 : -4;
+    if (method == SEPCORE_POSTERIORS)
+        w->out_type = rand() % 2 ? SEPCORE_FLOAT32 : SEPCORE_FLOAT64, w->scale = 1;
+    if (has_gain) {
+        w->noise = random_block(n_rows, 1, rand() % 2 ? SEPCORE_FLOAT32 : SEPCORE_FLOAT64, 0);
+        c->owned[c->n_owned++] = (void *)w->noise.data;
+        for (int row = 0; row < n_rows; row++)
+            put((char *)w->noise.data + row * w->noise.row_stride, w->noise.type, ldexp(1, rand() % 3));
     }
-    free((void *)rows.data);
+    c->out = c->owned[c->n_owned++] = malloc((size_t)(n_rows * n_columns * sepcore_element_size(w->out_type)) + !n_columns);
 }
 
-static void check_project_with_error(const sepcore_set *set, sepcore_type type, int n_rows)
+/* Returns whether each row is sure. */
+static const char *run_soft(const sepcore_set *set, soft_case *c)
 {
-    const double weights[] = {uniform(-1, 1), uniform(-1, 1), 1e305, uniform(-1, 1), 1e-9, 1e-12};
-    const sepcore_block rows = random_block(n_rows, 2, type, 0);
-    double z[3][ROOM], size[ROOM];
-    set->soft->project_with_error(&rows, 2, weights, soft_z, soft_error, SOFT_PITCH);
-    for (int i = 0; i < 3; i++)
-        set->decide->project(&rows, weights + 2 * i, z[i], size, (sepcore_stream){0, 0});
-    for (int row = 0; row < n_rows; row++) {
-        CHECK(soft_z[row] == z[0][row] && soft_z[SOFT_PITCH + row] == z[1][row]);
-        CHECK(isfinite(z[1][row]) ? soft_error[row] == size[row] : isnan(soft_error[row]));
+    sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
+    char *is_sure = memset(soft_memory(c, 64), 1, 64);
+    for (ptrdiff_t n = set->soft->answer(&c->stage, &c->rows, &c->work, c->out, nothing); n--;)
+        is_sure[c->work.unsure[n]] = 0;
+    CHECK(!is_sure[0]);
+    return is_sure;
+}
+
+static void end_soft(soft_case *c)
+{
+    while (c->n_owned)
+        free(c->owned[--c->n_owned]);
+}
+
+static double gain_of(const soft_case *c, int row)
+{
+    return c->work.noise.data ? 1 / sepcore_element(&c->work.noise, row, 0) : 1;
+}
+
+static void check_result(const soft_case *c, int row, int column, long double expected, double error)
+{
+    const sepcore_type type = c->work.out_type;
+    const double found = sepcore_value(c->out + (row * c->stage.n_columns + column) * sepcore_element_size(type), type);
+    expected *= c->work.scale, error *= fabs(c->work.scale);
+    if (type == SEPCORE_INT8)
+        expected = fminl(fmaxl(expected, -127), 127), error += 0.5;
+    CHECK(fabsl(found - expected) <= error + 2 * (type == SEPCORE_FLOAT64 ? DBL_EPSILON : FLT_EPSILON) * fabsl(expected));
+}
+
+static void check_scores(const sepcore_set *set, sepcore_soft_method method, int precise, sepcore_score_form form)
+{
+    const int is_picking = method == SEPCORE_NEAREST || method == SEPCORE_MOST_PROBABLE, max_log = rand() % 2;
+    const int has_gain = !is_picking && rand() % 2, is_shared = rand() % 2;
+    const int n_dims = form == SEPCORE_DISTANCE ? 1 : form == SEPCORE_LINEAR ? 2 + has_gain : 2;
+    const int q = method == SEPCORE_LINES ? 1 + rand() % N_COMPONENTS : N_COMPONENTS;
+    const double steepness = (double[]){1, 4, 32}[rand() % 3], whiteners[] = {1, 0.5, 2, 0.5, -1, 0.25};
+    const int32_t kinds[] = {0, 1, 1, 0, 1, 0}, classes[] = {0, 2, 2 + !is_shared, 4, 5, 6, -1};
+    /* The first step's sum serves both bits. */
+    const int32_t steps[] = {1, 4, 1, 0, 1, 0, 2, 3, 2, 2, 5, 6, 0, 2, 2}, sides[] = {0, 6, 5, 2}, columns[] = {1, 0};
+    const int is_one[2][N_COMPONENTS] = {{1, 1, 1, 1, 1, 0}, {0, 0, 1, 1, 0, 1}};
+    double p[4 * N_COMPONENTS];
+    soft_case c;
+    begin_soft(&c, method, precise, is_picking ? 0 : method == SEPCORE_SUMS ? 2 : method == SEPCORE_LINES ? q : 7, has_gain);
+    for (int i = 0; i < (1 + n_dims) * q; i++)
+        p[i] = i % (1 + n_dims) ? eighths(8) * (form == SEPCORE_LINEAR ? steepness : 2) : -(rand() % 1024) / 256.0;
+    const sepcore_factor factor = {
+        q, n_dims, in_type(&c, p, (1 + n_dims) * q), in_type(&c, whiteners, 6), kinds, classes,
+        7, 5, 0, 2, steps, sides, columns,
+    };
+    c.stage.form = form, c.stage.factors = &factor, c.stage.max_log = max_log, c.stage.adds_logarithms = is_shared;
+    c.stage.lead = is_shared, c.stage.class_mask = 7, c.stage.error = is_picking && !precise ? 1e-3 : 0;
+    const char *is_sure = run_soft(set, &c);
+    for (int row = 1; row < c.rows.n_rows; row++) {
+        const double x = sepcore_element(&c.rows, row, 0), y = sepcore_element(&c.rows, row, 1), g = gain_of(&c, row);
+        long double sums[7] = {0}, halves[2][2] = {{0}}, total = 0, best = 0, second = 0;
+        for (int k = 0; k < q; k++) {
+            const double *own = p + k * (1 + n_dims), *w = whiteners + 3 * kinds[k];
+            const double u = x - own[1], v = n_dims > 1 ? y - own[2] : 0;
+            const long double score =
+                own[0] + g * (form == SEPCORE_LINEAR     ? own[1] * x + own[2] * y + (has_gain ? own[3] : 0)
+                              : form == SEPCORE_DISTANCE ? -u * u
+                                                         : -pow(w[0] * u, 2) - pow(w[1] * u + w[2] * v, 2));
+            sums[classes[k]] += exp2l(score), total += exp2l(score);
+            for (int bit = 0; bit < 2; bit++) {
+                long double *side = &halves[bit][is_one[bit][k]];
+                *side = max_log ? fmaxl(*side, exp2l(score)) : *side + exp2l(score);
+            }
+            if (method == SEPCORE_LINES)
+                check_result(&c, row, k, score, 0);
+        }
+        for (int class = 0; class < 7; class++) {
+            const int is_narrow = c.work.out_type == SEPCORE_FLOAT32;
+            second = fmaxl(second, fminl(best, sums[class])), best = fmaxl(best, sums[class]);
+            if (method == SEPCORE_POSTERIORS)
+                check_result(&c, row, class, sums[class] / total,
+                             (double)(2 * (is_narrow ? 2e-7 : 4e-13) * sums[class] / total) + (is_narrow ? 1e-36 : 1e-300));
+        }
+        for (int bit = 0; method == SEPCORE_SUMS && bit < 2; bit++) {
+            const long double expected = logl(halves[bit][0] / halves[bit][1]);
+            const double series = max_log ? 1e-18 : precise ? 2 * 4e-13 + 2e-13 : is_shared ? 4 * 7.5e-5 : 2 * 6e-5 + 4e-6;
+            check_result(&c, row, bit, expected, series + (precise ? 0 : FLT_EPSILON * (double)fabsl(expected)));
+        }
+        if (is_picking && is_sure[row])
+            CHECK(sums[c.work.picks[row]] >= best * (1 - 1e-12));
+        /* Only NEAREST may leave a row: one near a tie, or whose best linear score is not clearly positive. */
+        CHECK(is_sure[row] || (method == SEPCORE_NEAREST && (best < 5 * second || (form == SEPCORE_LINEAR && best < 5))));
     }
-    free((void *)rows.data);
+    end_soft(&c);
+}
+
+/* Every other piece adds both coordinates. One cell has no answer. */
+static void check_tables(const sepcore_set *set, int precise, int max_log)
+{
+    enum { MOST_NUMBERS = N_CELLS * (SEPCORE_DOUBLE_DEGREE + 1) * 8 };
+    const int n_columns = 1 + rand() % MOST_COLUMNS, width = !precise && n_columns > 4 && rand() % 2 ? 8 : 4;
+    const int n_terms = 1 + (max_log ? 1 : precise ? SEPCORE_DOUBLE_DEGREE : SEPCORE_FLOAT_DEGREE);
+    const int cell_size = n_terms * width, item = precise ? 8 : 4;
+    const double weights[] = {2, 0.5, -1, 1}, origins[] = {1 / 32.0, -1 / 32.0}, reaches[] = {-4, 4, -4, 4};
+    double numbers[MOST_NUMBERS];
+    sepcore_piece pieces[6];
+    soft_case c;
+    begin_soft(&c, SEPCORE_TABLES, precise, n_columns, max_log && rand() % 2);
+    for (int i = 0; i < N_CELLS * cell_size; i++)
+        numbers[i] = i / cell_size == 2 ? NAN : (float)uniform(-9, 9);
+    const char *middle = (const char *)in_type(&c, numbers, N_CELLS * cell_size) + N_CELLS / 2 * cell_size * item;
+    for (int start = 0; start < n_columns; start += width)
+        for (int dim = 0; dim < 2 - start / width % 2; dim++) {
+            const int first = start && start + width > n_columns ? n_columns - width : start;
+            pieces[c.stage.n_pieces++] = (sepcore_piece){middle, dim, first};
+        }
+    c.stage.form = SEPCORE_DISTANCE, c.stage.max_log = max_log, c.stage.weights = weights, c.stage.origins = origins;
+    c.stage.pieces = pieces, c.stage.piece_width = width, c.stage.reaches = reaches, c.stage.has_gaps = 1;
+    const char *is_sure = run_soft(set, &c);
+    for (int row = 1; row < c.rows.n_rows; row++) {
+        long double expected[MOST_COLUMNS], sizes[MOST_COLUMNS];
+        int has_answer = 1;
+        for (const sepcore_piece *piece = pieces; piece < pieces + c.stage.n_pieces; piece++) {
+            const double *w = weights + 2 * piece->dim;
+            const double z = w[0] * sepcore_element(&c.rows, row, 0) + w[1] * sepcore_element(&c.rows, row, 1) + origins[piece->dim];
+            const int cell = (int)fmax(fmin(round(z), N_CELLS / 2), -(N_CELLS / 2));
+            has_answer &= cell + N_CELLS / 2 != 2 && (max_log || fabs(z) <= N_CELLS / 2);
+            for (int lane = 0, at = (int)piece->first_column; lane < width; lane++, at++) {
+                if (!piece->dim)
+                    expected[at] = sizes[at] = 0;
+                for (int power = 0; power < n_terms; power++) {
+                    const long double term = numbers[(cell + N_CELLS / 2) * cell_size + power * width + lane] * powl(z - cell, power);
+                    expected[at] += term * gain_of(&c, row), sizes[at] += fabsl(term);
+                }
+            }
+        }
+        CHECK(is_sure[row] == has_answer);
+        for (int at = 0; has_answer && at < n_columns; at++)
+            check_result(&c, row, at, expected[at], (double)((n_terms + 1) * (precise ? DBL_EPSILON : FLT_EPSILON) * sizes[at]));
+    }
+    end_soft(&c);
+}
+
+/* Both functions have second derivatives under 1, so between these points they part by under 1e-7 more. */
+static void check_softplus(void)
+{
+    const double c[] = {SEPCORE_SOFTPLUS_ROOT};
+    double worst = 0;
+    for (double t = 0; t <= 14; t += 1 / 2048.0) {
+        const double value = pow(c[0] + t * (c[1] + t * (c[2] + t * (c[3] + t * (c[4] + t * c[5])))), 8);
+        /* Past 14 the truth falls to 0, and the polynomial stays. */
+        worst = fmax(worst, fmax(fabs(value - log2(1 + exp2(-t))), t == 14 ? value : 0));
+    }
+    /* The rest is for rounding in float32: 8 times 3 roundings of the root. */
+    CHECK(worst + 1e-7 + 32 * FLT_EPSILON / 2 < 7.5e-5);
 }
 
 static void check_soft(const sepcore_set *set)
 {
+    check_softplus();
     for (int round = 0; round < 96; round++) {
-        const int precise = round & 1, other = round >> 1 & 1, n_rows = round & 4 ? ROWS : 48;
-        check_soft_sums(set, other, precise, (double[]){1, 4, other ? 8 : 512}[round % 3]);
-        check_interpolate(set, precise, n_rows, other);
-        check_project_with_error(set, precise ? SEPCORE_FLOAT64 : SEPCORE_FLOAT32, n_rows);
+        const int precise = round & 1;
+        const sepcore_score_form either = round & 2 ? SEPCORE_LINEAR : SEPCORE_QUADRATIC;
+        check_scores(set, SEPCORE_SUMS, precise, round % 3 ? either : SEPCORE_DISTANCE);
+        check_scores(set, SEPCORE_LINES, precise, SEPCORE_LINEAR);
+        check_scores(set, precise ? SEPCORE_MOST_PROBABLE : SEPCORE_NEAREST, precise, either);
+        check_scores(set, SEPCORE_POSTERIORS, 1, either);
+        check_tables(set, precise, round >> 1 & 1);
     }
 }

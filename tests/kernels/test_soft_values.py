@@ -9,7 +9,7 @@ import soft_oracle as oracle
 from soft_oracle import gray, psk, qam
 
 from sepcore import Mixture
-from sepcore._model.soft import methods
+from sepcore._model.soft import chain
 
 pytestmark = pytest.mark.kernels
 RATIO_ERROR, PROBABILITY_ERROR = {"float32": 1e-3, "float64": 1e-9}, {"float32": 1e-5, "float64": 1e-9}
@@ -196,28 +196,23 @@ def test_bad_rows(each_backend, name):
         np.testing.assert_array_equal(call(X, nan_policy="propagate", **fill), expected)
 
 
+@pytest.fixture
+def stages_of(monkeypatch):
+    """Makes a call, and returns how many rows reached each stage, in order."""
+    jobs, make = [], chain.Chain.job
+    monkeypatch.setattr(chain.Chain, "job", lambda *given: jobs.append(make(*given)) or jobs[-1])
+
+    def run(call, *arguments, **options):
+        call(*arguments, **options)
+        return jobs[-1].rows_given
+
+    return run
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", CASES)
-def test_typical_rows_need_no_exact_arithmetic(monkeypatch, name, dtype):
+def test_typical_rows_need_no_exact_arithmetic(stages_of, name, dtype):
     m, bits, _, _ = case(name, dtype)
-    monkeypatch.setattr(methods, "Exact", None)
     X = typical_rows(m, np.random.default_rng(0), 500).astype(dtype)
     for call in calls(fresh(m), bits):
-        assert len(call(X)) == 500
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("name", ["16-QAM", "64-QAM, turned", "uneven grid", "PAM in the plane"])
-def test_a_grid_is_answered_from_its_tables(monkeypatch, name, dtype):
-    m, bits, _, _ = case(name, dtype)
-    m, X = fresh(m), typical_rows(m, np.random.default_rng(0), 2000).astype(dtype)
-    left = []
-
-    def count(scorer, sides, max_log, tolerance, X, out):
-        left.append(len(X))
-        return -1, ()
-
-    monkeypatch.setattr(methods.soft, "log_ratios", count)
-    monkeypatch.setattr(methods.soft, "most_probable", pytest.fail)
-    m.llr(X, bits), m.predict(X)
-    assert sum(left) < 0.02 * len(X)
+        assert "exact" not in stages_of(call, X)

@@ -1,12 +1,12 @@
-"""The last resort: scores in whole numbers of any size, for rows that float64 cannot answer.
+"""The last resort: scores in decimals with as many digits as they need, for rows that float64 cannot answer.
 
 These are rows so far out, or with so little noise, that the scores which matter agree in their first digits.
 """
 
 from __future__ import annotations
 
-from fractions import Fraction
-from math import lcm
+import math
+from decimal import MAX_PREC, Context, Decimal, localcontext
 from typing import Any
 
 import numpy as np
@@ -15,68 +15,77 @@ from numpy.typing import NDArray
 from sepcore._base.checks import FloatArray
 from sepcore._model.soft.gaussians import Gaussians
 
-# Scores are natural logarithms, in units of 1 / ONE.
-ONE = 2**64
-# So far below the best score, the exponential is zero in float64.
-NEGLIGIBLE = 800 * ONE
-Integers = NDArray[np.object_]
+# Beyond a score's whole part: 20 digits for the worst covariance that is not singular, and 16 for the result.
+SPARE_DIGITS = 36
+FEWEST_DIGITS = 64
+Decimals = NDArray[np.object_]
 
 
-def _integers(values: NDArray[Any]) -> tuple[Integers, int]:
-    """Floats or fractions as numerators over one denominator."""
-    ratios = [value.as_integer_ratio() for value in values.ravel().tolist()]
-    common = lcm(*{denominator for _, denominator in ratios})
-    numerators = [numerator * (common // denominator) for numerator, denominator in ratios]
-    return np.array(numerators, object).reshape(values.shape), common
+def _context(digits: int) -> Any:
+    return localcontext(Context(digits, "ROUND_HALF_EVEN", -999_999, 999_999, traps=[]))
 
 
-def _inverse(covariance: FloatArray) -> tuple[Integers, int]:
-    """By Gauss-Jordan elimination, which needs no pivoting for a positive definite matrix."""
-    r = len(covariance)
-    rows = np.array(
-        [[Fraction(value) for value in row] for row in np.hstack([covariance, np.eye(r)]).tolist()]
-    )
-    for j in range(r):
-        pivot = rows[j] / rows[j, j]
-        rows -= np.outer(rows[:, j], pivot)
-        rows[j] = pivot
-    return _integers(rows[:, r:])
+def _decimals(values: NDArray[Any]) -> Decimals:
+    return np.array([Decimal.from_float(value) for value in values.ravel().tolist()]).reshape(values.shape)
 
 
-def _terms(scores: Integers) -> FloatArray:
+def _terms(scores: Decimals) -> FloatArray:
     """The exponentials, scaled so that the largest is 1."""
-    return np.exp(np.maximum(scores - scores.max(), -NEGLIGIBLE).astype(float) / float(ONE))
+    return np.exp((scores - scores.max()).astype(float))
 
 
 class Exact:
-    """Each method takes one finite row."""
+    """Each method takes one finite row and its noise scale."""
 
     def __init__(self, g: Gaussians) -> None:
-        self.g = g
-        self.projections, self.projection_scale = _integers(g.projections)
-        self.means, self.mean_scale = _integers(g.means)
-        inverses, scales = zip(*map(_inverse, g.covariances), strict=True)
-        self.inverses, self.inverse_scales = np.array(inverses)[g.kinds], np.array(scales, object)[g.kinds]
-        self.peaks = np.array([int(peak * ONE) for peak in g.peaks.astype(float).tolist()], object)
+        self.g, self.means, self.peaks = g, _decimals(g.means), _decimals(g.peaks)
+        self.projections = None if g.is_plain else _decimals(g.projections)
+        self.factors: dict[int, Decimals] = {}
 
-    def _scores(self, x: FloatArray) -> Integers:
-        numerators, scale = _integers(x)
-        scale *= self.projection_scale
-        offsets = (self.projections @ numerators) * self.mean_scale - self.means * scale
-        squares = ((self.inverses * offsets[:, None, :]).sum(axis=2) * offsets).sum(axis=1)
-        return self.peaks - squares * ONE // (self.inverse_scales * (2 * (scale * self.mean_scale) ** 2))
+    def _factors(self, digits: int) -> Decimals:
+        """Each covariance as L D Lᵀ, with D on the diagonal and L below it."""
+        if digits not in self.factors:
+            factors = _decimals(self.g.covariances)
+            for j in range(0 if self.g.is_diagonal else factors.shape[1]):
+                weighted = factors[:, j, :j] * factors.diagonal(0, 1, 2)[:, :j]
+                factors[:, j:, j] -= (factors[:, j:, :j] * weighted[:, None]).sum(axis=2)
+                factors[:, j + 1 :, j] /= factors[:, j, j, None]
+            self.factors[digits] = factors
+        return self.factors[digits]
 
-    def posteriors(self, x: FloatArray) -> FloatArray:
-        sums = np.bincount(self.g.classes, _terms(self._scores(x)), self.g.n_classes)
+    def _scores(self, x: FloatArray, noise_scale: float) -> Decimals:
+        """Natural logarithms, less the largest."""
+        with _context(MAX_PREC):
+            offsets = (
+                _decimals(x) if self.projections is None else self.projections @ _decimals(x)
+            ) - self.means
+        digits, kinds = FEWEST_DIGITS, self.g.kinds
+        while True:
+            with _context(digits):
+                factors, white = self._factors(digits), +offsets
+                for j in range(1, 0 if self.g.is_diagonal else white.shape[1]):
+                    white[:, j] -= (factors[kinds, j, :j] * white[:, :j]).sum(axis=1)
+                squares = (white * white / factors.diagonal(0, 1, 2)[kinds]).sum(axis=1) / (
+                    2 * Decimal(noise_scale)
+                )
+                if not squares.max() or squares.max().adjusted() + SPARE_DIGITS <= digits:
+                    return self.peaks - squares - (self.peaks - squares).max()
+            digits *= 2
+
+    def posteriors(self, x: FloatArray, noise_scale: float) -> FloatArray:
+        sums = np.bincount(
+            self.g.classes, np.exp(self._scores(x, noise_scale).astype(float)), self.g.n_classes
+        )
         return sums / sums.sum()
 
     def log_ratios(
-        self, x: FloatArray, ones: NDArray[np.bool_], max_log: bool, largest: float
+        self, x: FloatArray, noise_scale: float, ones: NDArray[np.bool_], max_log: bool, scale: float
     ) -> list[float]:
-        """`ones` (q, b) has each component's bits. A ratio beyond ±`largest` becomes that."""
-        scores, limit, ratios = self._scores(x), int(largest) * ONE, []
-        for is_one in ones.T:
-            zero, one = scores[~is_one], scores[is_one]
-            gap = min(max(zero.max() - one.max(), -limit), limit) / ONE
-            ratios.append(gap if max_log else gap + np.log(_terms(zero).sum() / _terms(one).sum()))
+        """`ones` has each component's bits. One side holds the largest score, 0, so nothing cancels."""
+        scores, ratios = self._scores(x, noise_scale), []
+        with _context(FEWEST_DIGITS):
+            for is_one in ones.T:
+                zero, one = scores[~is_one], scores[is_one]
+                rest = 0 if max_log else math.log(_terms(zero).sum() / _terms(one).sum())
+                ratios.append(float((zero.max() - one.max() + Decimal(rest)) * Decimal(scale)))
         return ratios

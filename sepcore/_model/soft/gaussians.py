@@ -2,86 +2,133 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.checks import FloatArray
-from sepcore._model.components import ROUNDING, Components
+from sepcore._model.components import ROUNDING, Components, distinct_covariances
 
-# Tables are prepared in the platform's widest type, so that an ill-conditioned covariance costs no accuracy.
+# Stages are prepared in the platform's widest type, so that an ill-conditioned covariance costs no accuracy.
 Wide = NDArray[np.longdouble]
 WIDE_ROUNDOFF = float(np.finfo(np.longdouble).eps) / 2
+_ROOT_HALF_LOG2_E = np.sqrt(0.5 / np.log(np.longdouble(2)))
 # A correlation matrix with an eigenvalue this small, for each dimension, is singular but for rounding.
 SINGULAR = 1e-15
 
 
-@dataclass(frozen=True)
-class Gaussians:
-    """q components in the r coordinates ``projections @ x``."""
+class Gaussians(NamedTuple):
+    """q components in the r coordinates ``projections @ x``, which are x itself if it `is_plain`."""
 
     projections: FloatArray
+    is_plain: bool
     means: FloatArray
+    weights: FloatArray
     # The distinct covariances, and which of them each component has.
     covariances: FloatArray
-    kinds: NDArray[np.intp]
+    kinds: NDArray[np.int32]
     # For each covariance, the inverse of its Cholesky factor.
     whiteners: Wide
+    is_diagonal: bool
     # How many times whitening can magnify a rounding error.
     amplification: float
+    # The largest condition number of a correlation matrix.
+    condition: float
     # Each component's log-weight and log-density at its mean, added. The largest is zero.
-    peaks: Wide
+    peaks: FloatArray
+    peak_error: float
     # The position of each component's class.
     classes: NDArray[np.int32]
     n_classes: int
+
+    @property
+    def log2_peaks(self) -> FloatArray:
+        """A component's score is ``log2_peak - ‖log2_whitener @ (z - mean)‖²``."""
+        return self.peaks / math.log(2)
+
+    @property
+    def log2_whiteners(self) -> Wide:
+        return self.whiteners * _ROOT_HALF_LOG2_E
+
+    @property
+    def whitener_error(self) -> float:
+        """The relative error of a squared distance, from factoring the covariance."""
+        return 4 * (self.means.shape[1] + 2) * WIDE_ROUNDOFF * self.amplification**2
+
+    def on_features(self, weights: FloatArray) -> FloatArray:
+        """From a bound's weights on the sizes of the coordinates, those on the sizes of the features."""
+        return weights if self.is_plain else weights @ np.abs(self.projections)
 
 
 def as_gaussians(
     given: Components, projections: FloatArray | None, classes: NDArray[np.int32], n_classes: int
 ) -> Gaussians:
-    order = np.argsort(classes, kind="stable")
+    order = classes.argsort(kind="stable")
     order = order[given.weights[order] > 0]
-    means, covariances = given.means[order], given.covariances[order]
-    if projections is None:
-        projections = np.eye(means.shape[1])
-    elif _singular(covariances).any():
+    means, weights = given.means.take(order, 0), given.weights[order]
+    covariances, kinds = distinct_covariances(given.covariances), np.zeros(len(order), np.int32)
+    if len(covariances) > 1:
+        # As bytes, since NumPy would otherwise compare the entries one by one.
+        rows = covariances[order].reshape(len(order), -1)
+        _, firsts, found = np.unique(rows.view(f"V{rows[0].nbytes}"), return_index=True, return_inverse=True)
+        covariances, kinds = covariances[order[firsts]], found.ravel().astype(np.int32)
+    conditions = _conditions(covariances)
+    if projections is not None and conditions is not None and np.isinf(conditions).any():
         kept = _spanning(projections, means, covariances)
         projections, means, covariances = projections[kept], means[:, kept], covariances[:, kept][:, :, kept]
-    if (singular := _singular(covariances)).any():
-        at = order[singular].min()
+        conditions = _conditions(covariances)
+    inverses: NDArray[Any]
+    if conditions is None:
+        roots = np.sqrt(covariances.diagonal(0, 1, 2).astype(np.longdouble))
+        inverses, amplification, condition = np.eye(means.shape[1]) / roots[:, None], 1.0, 1.0
+    elif np.isinf(condition := float(conditions.max())):
+        at = order[np.isinf(conditions)[kinds]].min()
         raise ValueError(
             f"covariances[{at}] is {'singular' if given.covariances[at].any() else 'zero'}, so that "
             "component has no density; soft decisions need some noise in every direction"
         )
-    if (covariances == covariances[0]).all():
-        distinct, kinds = covariances[:1], np.zeros(len(order), np.intp)
     else:
-        distinct, kinds = np.unique(covariances, axis=0, return_inverse=True)
-        kinds = kinds.ravel()
-    roots, whiteners = _cholesky_and_inverse(distinct.astype(np.longdouble))
-    log_volumes = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
-    peaks = np.log(given.weights[order].astype(np.longdouble)) - log_volumes[kinds]
-    amplification = float(np.linalg.norm((np.abs(whiteners) @ np.abs(roots)).astype(float), 2, (1, 2)).max())
+        factors, inverses = _cholesky_and_inverse(covariances.astype(np.longdouble))
+        products = np.abs(inverses).astype(float) @ np.abs(factors).astype(float)
+        roots, amplification = factors.diagonal(0, 1, 2), float(np.linalg.norm(products, 2, (1, 2)).max())
+    # In base 2. A logarithm is off by a few units in its last place, and that of a weight is under 2^11.
+    peaks: NDArray[Any] = np.log(weights)
+    r = means.shape[1]
+    peak_error = 2.0**-39
+    if len(covariances) > 1:
+        logs = np.log(roots)
+        peaks = peaks - logs.sum(axis=1)[kinds]
+        peak_error += (
+            4 * (r + 2) * WIDE_ROUNDOFF * (float(np.abs(logs).sum(axis=1).max()) + r * amplification**2)
+        )
     return Gaussians(
-        projections,
+        np.eye(r) if projections is None else np.ascontiguousarray(projections),
+        projections is None,
         means,
-        distinct,
+        weights,
+        covariances,
         kinds,
-        whiteners,
+        inverses,
+        conditions is None,
         amplification,
-        peaks - peaks.max(),
+        condition,
+        np.asarray(peaks - peaks.max(), float),
+        peak_error,
         classes[order],
         n_classes,
     )
 
 
-def _singular(covariances: FloatArray) -> NDArray[np.bool_]:
-    variances = np.diagonal(covariances, axis1=1, axis2=2)
+def _conditions(covariances: FloatArray) -> FloatArray | None:
+    """The correlation matrices' condition numbers, infinite if singular. None if all are the identity."""
+    variances = covariances.diagonal(0, 1, 2)
+    if np.count_nonzero(covariances) == variances.size and variances.min() > 0:
+        return None
     sizes = np.sqrt(np.where(variances > 0, variances, 1))
-    least = np.linalg.eigvalsh(covariances / sizes[:, :, None] / sizes[:, None, :])[:, 0]
-    return least <= SINGULAR * covariances.shape[1]
+    spectra = np.linalg.eigvalsh(covariances / sizes[:, :, None] / sizes[:, None, :])
+    return np.where(spectra[:, 0] > SINGULAR * covariances.shape[1], spectra[:, -1] / spectra[:, 0], np.inf)
 
 
 def independent_rows(projections: FloatArray) -> tuple[list[int], FloatArray]:

@@ -1,0 +1,337 @@
+"""Finds a grid among a mixture's points, and plans the tables of its axes.
+
+These loops are compiled because a receiver may make a new mixture for each frame. Points are whitened and
+centred, so that a component's score is its peak less the squared distance.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, NAN, ceil, fabs, log, pow, sqrt
+from libc.stdint cimport int32_t, uint8_t
+from libc.stdlib cimport qsort
+
+from .source cimport view_of
+
+import numpy as np
+
+# Points lie on one line if they stray from it by less than this share of the step between two neighbours.
+cdef double SAME_LINE = 1e-3
+cdef double LN_2 = log(2), PI = 3.141592653589793
+# An exact table reaches so many standard deviations past the outer levels, and one step more.
+cdef double SIGMAS = 6
+# Shares of a table's tolerance: for interpolation, for the terms that its proof leaves out, and for a corner
+# of max-log that lies just inside a cell.
+cdef double INTERPOLATION_SHARE = 0.45, DROPPED_SHARE = 0.1, SLIVER_SHARE = 1.0 / 256
+# Interpolating at up to 8 Chebyshev nodes magnifies an error at most so many times.
+LEBESGUE = 2.3
+
+ctypedef struct Level:
+    double place, peak
+    Py_ssize_t component
+
+
+cdef int by_place(const void* a, const void* b) noexcept nogil:
+    return ((<Level*>a).place > (<Level*>b).place) - ((<Level*>a).place < (<Level*>b).place)
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept:
+    cdef double total = 0
+    for at in range(n):
+        total += a[at] * b[at]
+    return total
+
+
+cdef inline double distance(
+    const double* a, const double* b, const double* way, double along, Py_ssize_t n
+) noexcept:
+    """Squared, from a to b + along * way."""
+    cdef double total = 0
+    for at in range(n):
+        total += (a[at] - b[at] - along * way[at]) ** 2
+    return total
+
+
+@cython.final
+cdef class Lattice:
+    """Points as a rectangular grid, at any rotation, in any order and with any spacing, if `n_axes` is not 0.
+
+    Point k is near Σ directions[a] * its level of axis a. `places` has the numbers of those levels. The grid
+    misses a point by at most `misfit`, its squared length by `square_misfit` and its peak by `peak_misfit`.
+    """
+
+    cdef readonly Py_ssize_t n_axes
+    cdef readonly double misfit, square_misfit, peak_misfit, radius
+    cdef readonly object directions, places
+    # For each axis, a row (peak, place) for each level, and a component that lies on it.
+    cdef readonly list levels, components
+
+    def __init__(self, points, peaks):
+        """A point and its nearest neighbour differ along one axis, and their line has all its levels."""
+        cdef Py_ssize_t q = len(points), r = points.shape[1], most = min(r, q.bit_length() - 1)
+        cdef Py_ssize_t k, j, axis = 0, n_levels, n_cells = 1, low, high = 0
+        self.directions, self.places = np.empty((most, r)), np.zeros((most + 2, q), np.int32)
+        self.levels, self.components, room = [], [], np.zeros((q, r + 5))
+        cdef const double* p = <double*>view_of(points).buf
+        cdef const double* peak = <double*>view_of(peaks).buf
+        cdef double* way = <double*>view_of(self.directions).buf
+        cdef int32_t* place = <int32_t*>view_of(self.places).buf
+        cdef int32_t* cell = place + most * q
+        cdef Level* line = <Level*>view_of(room).buf
+        # What the axes so far make of each point, of its squared length and of its peak.
+        cdef double* rebuilt = <double*>(line + q)
+        cdef double* sums = rebuilt + q * r
+        cdef double* row
+        cdef double step, farthest, along, start, top
+        while n_cells < q and axis < most:
+            step, low = INFINITY, 0
+            for k in range(1, q):
+                if cell[k] == cell[0] and distance(p + k * r, p, p, 0, r) < step:
+                    step, low = distance(p + k * r, p, p, 0, r), k
+            if not 0 < step < INFINITY:
+                return
+            for j in range(r):
+                way[j] = (p[low * r + j] - p[j]) / sqrt(step)
+            n_levels, farthest, start, top = 0, 0, dot(p, way, r), -INFINITY
+            for k in range(q):
+                along = dot(p + k * r, way, r) - start
+                if cell[k] == cell[0] and distance(p + k * r, p, way, along, r) < SAME_LINE**2 * step:
+                    line[n_levels].component, top = k, max(top, peak[k])
+                    n_levels += 1
+                    if fabs(along) > farthest:
+                        farthest, high = fabs(along), k
+            if n_levels < 2 or q % (n_cells * n_levels):
+                return
+            # The farthest point on the line gives the direction more exactly.
+            for j in range(r):
+                way[j] = (p[high * r + j] - p[j]) / sqrt(distance(p + high * r, p, p, 0, r))
+            for j in range(n_levels):
+                k = line[j].component
+                line[j].place, line[j].peak = dot(p + k * r, way, r), peak[k] - top
+            qsort(line, n_levels, sizeof(Level), by_place)
+            for k in range(q):
+                along, low, high = 2 * dot(p + k * r, way, r), 0, n_levels - 1
+                while low < high:
+                    j = (low + high) // 2
+                    low, high = (j + 1, high) if along > line[j].place + line[j + 1].place else (low, j)
+                place[k], cell[k] = low, cell[k] * n_levels + low
+                sums[2 * k] += line[low].place**2
+                sums[2 * k + 1] += line[low].peak
+                for j in range(r):
+                    rebuilt[k * r + j] += line[low].place * way[j]
+            self.levels.append(np.empty((n_levels, 2)))
+            self.components.append(np.empty(n_levels, np.intp))
+            row = <double*>view_of(self.levels[axis]).buf
+            on_level = <Py_ssize_t*>view_of(self.components[axis]).buf
+            for j in range(n_levels):
+                if j and not line[j].place - line[j - 1].place > sqrt(step) * SAME_LINE:
+                    return
+                row[2 * j], row[2 * j + 1], on_level[j] = line[j].peak, line[j].place, line[j].component
+            n_cells, axis, way, place = n_cells * n_levels, axis + 1, way + r, place + q
+        for k in range(q if n_cells == q else 0):
+            if cell[q + cell[k]]:
+                return
+            cell[q + cell[k]], along = True, dot(p + k * r, p + k * r, r)
+            self.radius = max(self.radius, sqrt(along))
+            self.misfit = max(self.misfit, sqrt(distance(p + k * r, rebuilt + k * r, p, 0, r)))
+            self.square_misfit = max(self.square_misfit, fabs(along - sums[2 * k]))
+            self.peak_misfit = max(self.peak_misfit, fabs(peak[k] - sums[2 * k + 1] - peak[0] + sums[1]))
+        self.n_axes = axis if n_cells == q else 0
+
+    def columns(self, ones):
+        """For each axis, the columns of the (q, b) booleans that vary along it alone."""
+        cdef Py_ssize_t axis, k, column, n_ones, q = len(ones), b = ones.shape[1]
+        cdef const uint8_t* bit = <uint8_t*>view_of(ones).buf
+        cdef const int32_t* place = <int32_t*>view_of(self.places).buf
+        found = [[] for _ in range(self.n_axes)]
+        for axis in range(self.n_axes):
+            on_level = <Py_ssize_t*>view_of(self.components[axis]).buf
+            for column in range(b):
+                n_ones = 0
+                for k in range(q):
+                    if bit[k * b + column] != bit[on_level[place[axis * q + k]] * b + column]:
+                        break
+                    n_ones += bit[k * b + column]
+                else:
+                    if 0 < n_ones < q:
+                        found[axis].append(column)
+        return found
+
+
+@cython.final
+cdef class Cells:
+    """Equal cells along one axis, on each of which a polynomial of `degree` is proven to give the ratios f.
+
+    Cell i, from -reach up, is centred on ``middle + i * width``. The degree 1 stands for max-log. On all
+    cells |f'| <= sensitivity * (unit + |f|).
+
+    Each side of a bit is a sum of exponentials of lines, whose logarithm generates cumulants. Without the
+    terms that stay negligible on a cell, the slopes span some D. The third derivative is then at most
+    D³ / (6 √3). The n-th is at most 2 n! (D / π)^n, since within π / D of the real line the sum turns by
+    under π / 2. On a half width h, Chebyshev's n nodes err by 2 (h / 2)^n / n! times the n-th.
+
+    A cell of max-log has no error unless it holds a corner, and may miss by `sliver` * (unit + |f|).
+    """
+
+    cdef readonly double middle, width, sensitivity, sliver
+    cdef readonly Py_ssize_t reach, n_cells
+    cdef readonly bint has_gaps
+    # For max-log, the value and the slope of each cell and bit.
+    cdef readonly object lines
+    cdef object kept, gaps
+    cdef const double* levels
+    cdef const uint8_t* ones
+    cdef double* scores
+    cdef Py_ssize_t n_levels, n_bits, degree
+    cdef double unit, tolerance, span, negligible
+
+    def __init__(self, levels, ones, Py_ssize_t degree, double tolerance, double unit, Py_ssize_t most_cells):
+        cdef Py_ssize_t n = len(levels), n_coarse, parts, cell, part
+        self.kept, self.n_levels, self.n_bits = (levels, ones, np.empty(n)), n, ones.shape[1]
+        self.levels, self.ones = <double*>view_of(levels).buf, <uint8_t*>view_of(ones).buf
+        self.scores, self.degree = <double*>view_of(self.kept[2]).buf, degree
+        self.tolerance, self.unit = tolerance, unit
+        cdef double low = self.levels[1], high = self.levels[2 * n - 1], sigma = sqrt(0.5 / LN_2), worst = 0
+        self.span = 2 * LN_2 * (high - low)
+        self.negligible = log(DROPPED_SHARE * tolerance / (1 + LEBESGUE) / n)
+        # Where levels are even, the corners of max-log lie on the borders between them, or halfway. Priors
+        # that fall off like a Gaussian only stretch these.
+        cdef double step = (high - low) / (n - 1), edge = self.border(0)
+        cdef double stretched = self.border(n - 2) - edge
+        if n > 2 and fabs(edge - low) < high - low and 0.5 < stretched / (n - 2) / step < 2:
+            step = stretched / (n - 2)
+        elif not fabs(edge - low) < high - low:
+            edge = low + step / 2
+        cdef double margin = step + (0 if degree == 1 else SIGMAS * sigma)
+        low, high = min(low, edge) - margin, max(high, edge + (n - 2) * step) + margin
+        if degree == 1:
+            self.fit_lines(edge - step, step, n)
+            for parts in (2, max(min(64, most_cells // (n + 4)), 2)):
+                if self.has_gaps:
+                    start = edge - ceil((edge - low) / step) * step
+                    self.fit_lines(start, step / parts, parts * <Py_ssize_t>ceil((high - start) / step))
+            return
+        # What holds on a coarse cell holds on its parts, so few of those need a look of their own.
+        step = max(step / 4, sigma / 2)
+        low = edge - ceil((edge - low) / step) * step
+        n_coarse = <Py_ssize_t>ceil((high - low) / step)
+        room = np.empty(n_coarse)
+        cdef double* needs = <double*>view_of(room).buf
+        for cell in range(n_coarse):
+            needs[cell] = self.examine(low + (cell + 0.5) * step, step / 2, NULL)
+            worst = max(worst, needs[cell])
+        parts = <Py_ssize_t>min(ceil(pow(worst, 1.0 / (degree + 1))), 8 * degree, most_cells // n_coarse) or 1
+        cdef uint8_t* gaps = self.lay_out(low, step / parts, n_coarse * parts)
+        for cell in range(n_coarse):
+            if needs[cell] <= power(parts, degree + 1):
+                continue
+            for part in range(cell * parts, (cell + 1) * parts):
+                gaps[part] = not self.examine(low + (part + 0.5) * self.width, self.width / 2, NULL) <= 1
+                self.has_gaps |= gaps[part]
+
+    cdef double border(self, Py_ssize_t level) noexcept:
+        cdef const double* pair = self.levels + 2 * level
+        return (pair[1] + pair[3] + (pair[0] - pair[2]) / (pair[3] - pair[1])) / 2
+
+    cdef uint8_t* lay_out(self, double start, double width, Py_ssize_t n_cells) except NULL:
+        self.width, self.reach, self.gaps = width, (n_cells - 1) // 2, np.zeros(n_cells, np.uint8)
+        self.middle, self.n_cells, self.has_gaps = start + (self.reach + 0.5) * width, n_cells, False
+        return <uint8_t*>view_of(self.gaps).buf
+
+    cdef void fit_lines(self, double low, double width, Py_ssize_t n_cells) except *:
+        cdef Py_ssize_t cell, bit, end, b = self.n_bits
+        cdef uint8_t* gaps = self.lay_out(low, width, n_cells)
+        self.lines, self.sensitivity, self.sliver = np.empty((self.n_cells, 2, b)), 0, 0
+        cdef double* lines = <double*>view_of(self.lines).buf
+        for cell in range(self.n_cells):
+            gaps[cell] = self.examine(low + (cell + 0.5) * width, width / 2, lines + 2 * cell * b) != 0
+            end = (cell == n_cells - 1) - (cell == 0)
+            # An outer cell never ends. Its leaders must be the outermost levels, and its ratios only grow.
+            for bit in range(b if end else 0):
+                line = lines + 2 * cell * b + bit
+                gaps[cell] |= not (end * line[0] * line[b] > 0 and self.leads_for_ever(bit, end))
+            self.has_gaps |= gaps[cell]
+
+    cdef bint leads_for_ever(self, Py_ssize_t bit, Py_ssize_t end) noexcept:
+        cdef Py_ssize_t at, level
+        cdef double[2] outermost = [NAN, NAN]
+        for at in range(self.n_levels):
+            level = at if end < 0 else self.n_levels - 1 - at
+            side = self.ones[level * self.n_bits + bit]
+            if outermost[side] != outermost[side]:
+                outermost[side] = self.scores[level]
+            elif self.scores[level] >= outermost[side]:
+                return False
+        return True
+
+    cdef double examine(self, double centre, double half, double* lines) noexcept:
+        """The bound on a cell's error, as a share of what it may be. Raises `sensitivity` and `sliver`."""
+        cdef Py_ssize_t level, bit, side, n_kept, n = self.degree + 1, b = self.n_bits
+        cdef double excess, slope, least, largest_excess, threshold, error, worst = 0
+        cdef double[2] best, leading, lowest, highest
+        for level in range(self.n_levels):
+            self.scores[level] = LN_2 * (self.levels[2 * level] - (centre - self.levels[2 * level + 1]) ** 2)
+        for bit in range(b):
+            best[0] = best[1] = -INFINITY
+            for level in range(self.n_levels):
+                side = self.ones[level * b + bit]
+                if self.scores[level] > best[side]:
+                    best[side], leading[side] = self.scores[level], 2 * LN_2 * self.levels[2 * level + 1]
+            if lines != NULL:
+                lines[bit], lines[b + bit] = best[0] - best[1], 2 * half * (leading[0] - leading[1])
+            least = max(fabs(best[0] - best[1]) - half * fabs(leading[0] - leading[1]), 0)
+            threshold = SLIVER_SHARE * self.tolerance * (self.unit + least) if n == 2 else self.negligible
+            lowest, highest, largest_excess, n_kept = leading, leading, 0, 0
+            for level in range(self.n_levels):
+                side, slope = self.ones[level * b + bit], 2 * LN_2 * self.levels[2 * level + 1]
+                # The most that this term rises above its side's leader on the cell.
+                excess = self.scores[level] - best[side] + half * fabs(slope - leading[side])
+                if excess > threshold:
+                    lowest[side], highest[side] = min(lowest[side], slope), max(highest[side], slope)
+                    largest_excess, n_kept = max(largest_excess, excess), n_kept + 1
+                elif excess > 0:
+                    self.sliver = max(self.sliver, excess / (self.unit + least))
+            slope = max(highest[0] - lowest[1], highest[1] - lowest[0])
+            if n == 2:
+                least, worst = max(least - largest_excess, 0), worst + n_kept
+            else:
+                least = max(least - largest_excess - (log(n_kept - 1) if n_kept > 2 else 0), 0)
+                slope += DROPPED_SHARE * self.tolerance * self.span
+                error = power(half * (highest[0] - lowest[0]), n) + power(half * (highest[1] - lowest[1]), n)
+                error *= 1 / (6 * sqrt(3) * 24) if n == 3 else 4 / power(2 * PI, n)
+                worst = max(worst, error / (INTERPOLATION_SHARE * self.tolerance * (1 + least)))
+            self.sensitivity = max(self.sensitivity, slope / (self.unit + least))
+        return worst
+
+    def piece(self, const double[:, :, :] coefficients, list lanes, Py_ssize_t width, dtype):
+        """The table of one piece, from cell 0 on. `coefficients` is by cell, power and column.
+
+        `lanes` has pairs: a place in the piece, and the column that it takes.
+        """
+        cdef Py_ssize_t lane, column, cell, at, n = self.degree + 1, n_cells = self.n_cells
+        cdef Py_ssize_t size = dtype.itemsize, n_bytes = n_cells * n * width * size
+        room = np.zeros(n_bytes + 64, np.uint8)
+        cdef char* table = <char*>view_of(room).buf
+        cdef Py_ssize_t start = -<size_t>table % 64
+        cdef const uint8_t* gaps = <uint8_t*>view_of(self.gaps).buf
+        table += start
+        for lane, column in lanes:
+            for at in range(n):
+                for cell in range(n_cells):
+                    put(table, (cell * n + at) * width + lane, size, coefficients[cell, at, column])
+        for cell in range(n_cells if self.has_gaps else 0):
+            for at in range(n * width if gaps[cell] else 0):
+                put(table, cell * n * width + at, size, NAN)
+        return room[start + self.reach * n * width * size :]
+
+
+cdef inline double power(double x, Py_ssize_t n) noexcept:
+    cdef double product = x
+    for _ in range(n - 1):
+        product *= x
+    return product
+
+
+cdef inline void put(char* table, Py_ssize_t at, Py_ssize_t size, double value) noexcept:
+    if size == 4:
+        (<float*>table)[at] = <float>value
+    else:
+        (<double*>table)[at] = value

@@ -1,0 +1,80 @@
+"""A soft call is a chain of stages, fastest first, that ends in exact arithmetic.
+
+Each leaves its unsure rows to the next. Which stage answers a row depends on that row alone, so a row has the
+same result in any batch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepcore._base.checks import FloatArray
+from sepcore._kernels import soft
+from sepcore._kernels.kernel import Kernel
+from sepcore._kernels.mode import DefaultMode
+from sepcore._kernels.soft import Stage
+
+INT8, INT32 = np.dtype(np.int8), np.dtype(np.int32)
+Makers = list[Callable[[], Stage]]
+
+
+@contextmanager
+def preparing() -> Iterator[None]:
+    """Whatever the caller's floating-point modes. A stage whose numbers overflow just answers no row."""
+    with DefaultMode(), np.errstate(all="ignore"):
+        yield
+
+
+class Stages:
+    """The stages of one kind of call, each made when it is first needed. `work` is that of a row."""
+
+    def __init__(self, makers: Makers, work: int) -> None:
+        self.makers, self.work = makers, work
+        self.made: dict[int, Stage] = {}
+
+    def __call__(self, at: int) -> Stage | None:
+        if at not in self.made and at < len(self.makers):
+            with preparing():
+                self.made.setdefault(at, self.makers[at]())
+        return self.made.get(at)
+
+
+class Chain(NamedTuple):
+    """What a `SoftJob` needs. `answer` takes a row and its noise scale, and is the last resort."""
+
+    backend: str
+    n_features: int
+    n_dims: int
+    n_columns: int
+    dtype: np.dtype[Any]
+    stage: Stages
+    answer: Callable[[FloatArray, float], Any]
+    scale: float = 1.0
+    prior: NDArray[Any] | None = None
+
+    def exactly(self, rows: FloatArray) -> NDArray[Any]:
+        """Whole-number readings repeat, and each distinct row is worked out once."""
+        distinct, positions = np.unique(rows, axis=0, return_inverse=True)
+        with preparing():
+            answers = np.array([self.answer(row[1:], float(row[0])) for row in distinct])
+            return (clipped(answers, self.dtype) if self.n_columns else answers.astype(INT32))[
+                positions.ravel()
+            ]
+
+    def job(self, X: Any) -> soft.SoftJob:
+        return soft.SoftJob(self, X)
+
+    def kernel(self) -> Kernel:
+        """A row with NaN gets NaN, or for integers 0, which a decoder takes as an erasure."""
+        fill = np.array(0 if self.dtype == INT8 else np.nan, self.dtype).tobytes()
+        return Kernel(self.job, self.dtype, (self.n_columns,), self.stage.work, fill)
+
+
+def clipped(values: FloatArray, dtype: np.dtype[Any]) -> NDArray[Any]:
+    largest = 127 if dtype == INT8 else float(np.finfo(dtype).max)
+    return np.clip(np.rint(values) if dtype == INT8 else values, -largest, largest).astype(dtype)

@@ -1,0 +1,113 @@
+"""The chain that gives a mixture's log-likelihood ratios for one bit map."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray
+from sepcore._kernels.soft import Stage
+from sepcore._model.soft.chain import INT8, Chain, Makers, clipped
+from sepcore._model.soft.grids import LN_2, Axis, Grid
+from sepcore._model.soft.methods import Methods
+from sepcore._model.soft.scores import Scores, quadratic_scores
+from sepcore._model.soft.sides import Sums, sums_of
+from sepcore._model.soft.tables import tabulate
+
+# What the call promises, as a share of 1 + a ratio's size.
+RATIO_ERROR = {FLOAT32: 1e-3, FLOAT64: 1e-9}
+# What exponentials, sums and the logarithm add to a ratio's error (src_c/soft/scores.h).
+SERIES_ERROR = {FLOAT32: 1.4e-4, FLOAT64: 2e-12}
+# What adding logarithms does instead, at each step on both sides (ratios.h); and so how deep it may go.
+STEP_ERROR, MOST_STEPS = 2 * LN_2 * 7.5e-5, 5
+# What the terms that far steps drop may add, on each side.
+FAR_ERROR = 2e-5
+# float32 serves these sizes of `scale`. For int8, a larger one would make its error over a quarter of a step.
+FLOAT_SCALES = {FLOAT32: (2.0**-60, 2.0**60), INT8: (2.0**-60, 128), FLOAT64: (math.inf, 0)}
+# Linear scores are quicker, but squares lose less to a wide spread. Most rows' ratios are above this.
+TYPICAL_RATIO = 4
+
+
+class Ratios:
+    def __init__(self, methods: Methods, by_class: NDArray[np.bool_], max_log: bool, has_gain: bool) -> None:
+        self.methods, self.g, self.max_log, self.has_gain = methods, methods.g, max_log, has_gain
+        self.ones = by_class.take(self.g.classes, axis=0)
+        self.n_columns, self.tolerance = self.ones.shape[1], 0.0
+
+    def chain(self, dtype: np.dtype[Any], scale: float) -> Chain:
+        methods, (least, most) = self.methods, FLOAT_SCALES[dtype]
+        types: list[np.dtype[Any]] = [FLOAT32, FLOAT64] if least <= abs(scale) <= most else [FLOAT64]
+        self.tolerance = max(RATIO_ERROR[FLOAT32 if dtype == FLOAT32 else types[0]], methods.least_error)
+        if methods.grid is not None and (axes := methods.grid.axes_of(self.ones)):
+            makers, work = self._along_axes(methods.grid, axes, types)
+        else:
+            self._check_varying()
+            makers, work = [self._in_floats] * (len(types) - 1), methods.scoring + 12 * len(self.ones)
+        makers += methods.in_doubles(self._over_all, self.has_gain)
+        prior = clipped(scale * self._prior_ratios(), dtype) if self.has_gain else None
+
+        def answer(x: FloatArray, noise_scale: float) -> list[float]:
+            return methods.exact.log_ratios(x, noise_scale, self.ones, self.max_log, scale)
+
+        return methods.chain(self.n_columns, dtype, makers, work + 2 * self.n_columns, answer, scale, prior)
+
+    def _along_axes(self, grid: Grid, axes: list[Axis], types: list[np.dtype[Any]]) -> tuple[Makers, int]:
+        """The stages of a grid, and the work that the first takes beyond reading and writing."""
+        if all(len(axis.ones) == 2 for axis in axes):
+            return [partial(self._lines, grid, axes, dtype) for dtype in types], 0
+        makers: Makers = [partial(self._over_levels, grid, axes, dtype) for dtype in types]
+        # With equal priors, the noise only scales max-log's ratios.
+        for dtype in types if not self.has_gain or (self.max_log and not self.g.peaks.any()) else ():
+            if table := tabulate(grid, axes, self.max_log, dtype, self.tolerance, self.methods.backend):
+                return [lambda: table, *makers], 0
+        return makers, 12 * sum(len(axis.ones) for axis in axes)
+
+    def _lines(self, grid: Grid, axes: list[Axis], dtype: np.dtype[Any]) -> Stage:
+        scores = grid.lines(axes).scores(self.g, dtype, self.has_gain)
+        return Stage("lines", scores, self.n_columns, 0.9 * self.tolerance)
+
+    def _over_levels(self, grid: Grid, axes: list[Axis], dtype: np.dtype[Any]) -> Stage:
+        sums, far_gain = [sums_of(axis.ones, True) for axis in axes], 0.0
+        for axis, (*_, between) in zip(axes, sums, strict=True):
+            # A score is concave along the axis, so a level tops the lesser of two around it by this much.
+            peaks, places = grid.levels[axis.number].T
+            margin = np.diff(places[between]).prod(axis=1).min(initial=math.inf)
+            far_gain = max(far_gain, (math.log2(len(places) / FAR_ERROR) - peaks.min()) / margin)
+        scores = grid.scores([axis.number for axis in axes], dtype, MOST_STEPS)
+        return self._sums(scores, sums, [axis.columns for axis in axes], far_gain)
+
+    def _in_floats(self) -> Stage:
+        if self.methods.has_lines:
+            scores = self.methods.lines.scores(self.g, FLOAT32, self.has_gain, MOST_STEPS)
+            if scores.error_near(self.g) < TYPICAL_RATIO * self.tolerance:
+                return self._over_all(scores)
+        return self._over_all(quadratic_scores(self.g, FLOAT32, MOST_STEPS))
+
+    def _over_all(self, scores: Scores) -> Stage:
+        return self._sums(scores, [sums_of(self.ones, False)], [list(range(self.n_columns))], 0)
+
+    def _sums(self, scores: Scores, sums: list[Sums], columns: list[list[int]], far_gain: float) -> Stage:
+        depth = max(each.depth for each in sums)
+        adds_logarithms = scores.dtype == FLOAT32 and depth <= MOST_STEPS and not self.max_log
+        series = depth * STEP_ERROR + 2 * FAR_ERROR if adds_logarithms else SERIES_ERROR[scores.dtype]
+        # A ratio compares two base-2 scores. The rest covers the rounding of the bound itself.
+        tolerance = 0.95 * (self.tolerance - series) / (2 * LN_2)
+        options = {"max_log": self.max_log, "adds_logarithms": adds_logarithms, "far_gain": far_gain}
+        factors = [each.for_columns(own) for each, own in zip(sums, columns, strict=True)]
+        return Stage("sums", scores, self.n_columns, tolerance, sums=factors, **options)
+
+    def _check_varying(self) -> None:
+        if (constant := (self.ones == self.ones[0]).all(axis=0)).any():
+            at = int(constant.argmax())
+            raise ValueError(
+                f"bits[:, {at}] is {self.ones[0, at]:d} for every class that has weight, "
+                "so its log-likelihood ratio is infinite; leave that column out"
+            )
+
+    def _prior_ratios(self) -> FloatArray:
+        add, weights = np.max if self.max_log else np.sum, self.g.weights[:, None]
+        return np.log(add(weights * ~self.ones, axis=0)) - np.log(add(weights * self.ones, axis=0))

@@ -1,0 +1,196 @@
+/* Log-likelihood ratios from tables, for the type that reals.h names. A first pass, in which each lane is a row, finds
+ * the cells. In the second each lane is a column, so the results come out in order whatever the bit map. */
+
+/* Returns the number of the cell nearest to z, plus `rounder`, and moves z's origin to that cell's middle. */
+INLINE reals NAME(nearest_cell)(reals *z, reals first, reals last, reals rounder)
+{
+    const reals rounded = AT_MOST(AT_LEAST(*z, first), last) + rounder;
+    *z -= rounded - rounder;
+    return rounded;
+}
+
+/* Leaves each coordinate's place within its cell in z, and the cell's offset in a further column. */
+INLINE void NAME(find_cells)(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows, int cell_bytes)
+{
+    for (ptrdiff_t dim = 0; dim < stage->n_dims; dim++) {
+        real *const z = (real *)work.z + dim * work.pitch, *const size = work.size;
+        int32_t *const offsets = (int32_t *)(z + stage->n_dims * work.pitch);
+        const reals first = ALL(stage->reaches[2 * dim]), last = ALL(stage->reaches[2 * dim + 1]);
+        const reals rounder = ALL(ROUNDER - BIAS);
+        const int is_endless = stage->max_log;
+        for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES) {
+            if (!is_endless)
+                AT(size + row) = (reals)((real_bits)AT(size + row) | (real_bits)((AT(z + row) < first) | (AT(z + row) > last)));
+            const real_bits cell = (real_bits)NAME(nearest_cell)(&AT(z + row), first, last, rounder) - (real_bits)rounder;
+            *(__typeof__(LOW_WORDS(cell)) *)(offsets + row) = LOW_WORDS(cell) * cell_bytes;
+        }
+    }
+}
+
+/* Turns each size into the least |ratio| that makes its row sure. Returns whether that is positive for any row. */
+INLINE int NAME(least_ratios)(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows)
+{
+    real *const size = work.size;
+    const real largest_size = (real)stage->largest_size, factor = (real)(2 / stage->tolerance);
+    real_bits all_sure = ~(real_bits){0};
+    for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES) {
+        const reals error = work.noise.data ? AT(size + row) * AT((real *)work.gain + row) : AT(size + row);
+        const reals least = FUSED(error, ALL(factor), ALL(-2));
+        AT(size + row) = (reals)((real_bits)least | ~(real_bits)(AT(size + row) <= largest_size));
+        all_sure &= (real_bits)(AT(size + row) <= 0);
+    }
+    return any_set((bits)~all_sure);
+}
+
+#if !PRECISE
+/* Few cells are looked up in registers, with a row in each lane. The results are columns. */
+INLINE void from_registers(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows,
+                           sepcore_stream output, const int has_four)
+{
+    const sepcore_piece *const stop = stage->pieces + stage->n_pieces;
+    for (ptrdiff_t row = 0; row < n_rows; row += GROUP_ROWS) {
+        sepcore_prefetch(&output, GROUP_ROWS);
+        const rows_float rows = rows_at_float(&work, row);
+        const sepcore_piece *piece = stage->pieces;
+        for (ptrdiff_t dim = 0; piece < stop; dim++) {
+            const floats first = ALL(stage->reaches[2 * dim]), last = ALL(stage->reaches[2 * dim + 1]);
+            group place, cell;
+            EACH(i) place[i] = (&AT(rows.z + dim * rows.pitch))[i];
+            EACH(i) cell[i] = nearest_cell_float(&place[i], first, last, ROUNDER - BIAS - first);
+            for (; piece < stop && piece->dim == dim; piece++) {
+                const floats constants = (floats)load(piece->cell_zero);
+                const floats slopes = (floats)load(piece->cell_zero + SEPCORE_REGISTER_CELLS * sizeof(float));
+                floats *const column = &AT((float *)work.values + piece->first_column * work.pitch + row);
+                EACH(i) column[i] = rows.gain[i] * FUSED(pick_floats(slopes, (words)cell[i], has_four), place[i],
+                                                         pick_floats(constants, (words)cell[i], has_four));
+            }
+        }
+    }
+}
+#endif
+
+/* Defines the second pass for one piece of each row, from the `n_parts` coordinates that it depends on. */
+#define DEFINE_PIECES(type) \
+    INLINE void type##_of(const sepcore_stage *stage, const sepcore_piece *parts, const sepcore_soft_work *work, \
+                          ptrdiff_t n_rows, real *out, sepcore_stream output, const int degree, const int has_gain, \
+                          const ptrdiff_t n_parts) \
+    { \
+        const ptrdiff_t pitch = work->pitch, to_offsets = stage->n_dims * pitch, n_columns = stage->n_columns; \
+        const real *const gain = work->gain, *z[MOST_AXES]; \
+        const char *middles[MOST_AXES]; \
+        for (ptrdiff_t part = 0; part < n_parts; part++) \
+            middles[part] = parts[part].cell_zero, z[part] = (real *)work->z + parts[part].dim * pitch; \
+        for (ptrdiff_t row = 0; row < n_rows; row++, out += n_columns) { \
+            if (!(row & 15)) \
+                sepcore_prefetch(&output, 16); \
+            type total = {0}; \
+            for (ptrdiff_t part = 0; part < n_parts; part++) { \
+                const type *const cell = (const type *)(middles[part] + ((int32_t *)(z[part] + to_offsets))[row]); \
+                const type place = z[part][row] - (type){0}; \
+                type value = cell[degree]; \
+                for (int power = degree - 1; power >= 0; power--) \
+                    value = fuse_##type(value, place, cell[power]); \
+                total = part ? total + value : value; \
+            } \
+            total = has_gain ? total * gain[row] : total; \
+            memcpy(out, &total, sizeof total); \
+        } \
+    } \
+    INLINE void type##_for(const sepcore_stage *stage, const sepcore_piece *parts, const sepcore_soft_work *work, \
+                           ptrdiff_t n_rows, real *out, sepcore_stream output, const ptrdiff_t n_parts) \
+    { \
+        if (!stage->max_log) \
+            type##_of(stage, parts, work, n_rows, out, output, DEGREE, 0, n_parts); \
+        else if (work->noise.data) \
+            type##_of(stage, parts, work, n_rows, out, output, 1, 1, n_parts); \
+        else \
+            type##_of(stage, parts, work, n_rows, out, output, 1, 0, n_parts); \
+    } \
+    OUT_OF_LINE void type##_from(const sepcore_stage *stage, const sepcore_piece *parts, ptrdiff_t n_parts, \
+                                 const sepcore_soft_work *work, ptrdiff_t n_rows, real *out, sepcore_stream output) \
+    { \
+        if (n_parts == 1) \
+            type##_for(stage, parts, work, n_rows, out, output, 1); \
+        else if (n_parts == 2) \
+            type##_for(stage, parts, work, n_rows, out, output, 2); \
+        else \
+            type##_of(stage, parts, work, n_rows, out, output, stage->max_log ? 1 : DEGREE, !!work->noise.data, n_parts); \
+    }
+
+#if PRECISE
+#define DEGREE SEPCORE_DOUBLE_DEGREE
+DEFINE_PIECES(four_doubles)
+#define PIECES_FROM(width) four_doubles_from
+#else
+#define DEGREE SEPCORE_FLOAT_DEGREE
+DEFINE_PIECES(four_floats)
+DEFINE_PIECES(eight_floats)
+#define PIECES_FROM(width) (width == 8 ? eight_floats_from : four_floats_from)
+#endif
+
+/* Writes packed rows, and past them if a row is shorter than a piece. A row in a gap gets NaN as its `least`. */
+INLINE void NAME(from_memory)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, real *out,
+                              sepcore_stream output)
+{
+    const ptrdiff_t n_columns = stage->n_columns, width = stage->piece_width;
+    real *const least = work->size;
+    /* Each pass fetches its share of the next results. */
+    const ptrdiff_t n_passes = (n_columns + width - 1) / width;
+    output.bytes_per_row = (output.bytes_per_row + n_passes - 1) / n_passes;
+    for (const sepcore_piece *first = stage->pieces, *next = first, *stop = first + stage->n_pieces; first < stop;
+         first = next, output.next += (uintptr_t)(n_rows * output.bytes_per_row)) {
+        while (next < stop && next->first_column == first->first_column)
+            next++;
+        real *const piece = out + first->first_column;
+        PIECES_FROM(width)(stage, first, next - first, work, n_rows, piece, output);
+        for (ptrdiff_t row = 0; stage->has_gaps && row < n_rows; row++)
+            if (isnan(piece[row * n_columns]))
+                least[row] = NAN;
+    }
+}
+
+/* Writes columns or rows, as the pieces say. Returns whether any row is unsure. */
+OUT_OF_LINE int NAME(tables)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, real *out,
+                             sepcore_stream output)
+{
+    const ptrdiff_t n_columns = stage->n_columns, width = stage->piece_width;
+    const ptrdiff_t row_step = width == 1 ? 1 : n_columns, column_step = width == 1 ? work->pitch : 1;
+    const real *const least = work->size;
+    if (width > 1)
+        NAME(find_cells)(stage, *work, n_rows, (int)(((stage->max_log ? 1 : DEGREE) + 1) * width) * (int)sizeof(real));
+    const int any_in_doubt = NAME(least_ratios)(stage, *work, n_rows);
+    if (width > 1)
+        NAME(from_memory)(stage, work, n_rows, out, output);
+#if !PRECISE
+    else if (LANES == 4 && stage->most_cells <= 4)
+        from_registers(stage, *work, n_rows, output, 1);
+    else if (REGISTER_CELLS > 0)
+        from_registers(stage, *work, n_rows, output, 0);
+#endif
+    if (!any_in_doubt && !stage->has_gaps)
+        return 0;
+    int any_unsure = 0;
+    memset(work->unsure, -1, sizeof(int32_t) * (size_t)n_rows);
+    for (ptrdiff_t start = 0; start < n_rows; start += REAL_LANES) {
+        if (!sign_bits((chars)~(AT(least + start) <= 0)))
+            continue;
+        for (ptrdiff_t row = start; row < start + REAL_LANES && row < n_rows; row++) {
+            if (least[row] <= 0)
+                continue;
+            /* A ratio that overflows needs more than this. */
+            real smallest = PRECISE ? 1e280 : 1e20;
+            _Pragma("GCC unroll 1") for (ptrdiff_t column = 0; column < n_columns; column++) {
+                const real ratio = out[row * row_step + column * column_step];
+                const real size = PRECISE ? (real)fabs(ratio) : fabsf((float)ratio);
+                smallest = size < smallest ? size : smallest;
+            }
+            if (!(smallest > least[row]))
+                work->unsure[row] = 0, any_unsure = 1;
+        }
+    }
+    return any_unsure;
+}
+
+#undef DEFINE_PIECES
+#undef DEGREE
+#undef PIECES_FROM
