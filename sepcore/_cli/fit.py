@@ -192,5 +192,13 @@ def _report(partition: Partition, result: FitResult) -> Iterator[str]:
         *([("not needed", listed(unused))] if unused else []),
         ("shape", describe_shape(partition)),
         ("partition", ", ".join(counted(int(size), noun) for noun, size in sizes.items())),
-        ("network", describe_network(sepcore.build_network(partition))),
+        ("network", _network_size(partition)),
     )
+
+
+def _network_size(partition: Partition) -> str:
+    """A partition whose network passes a limit is still worth saving."""
+    try:
+        return describe_network(sepcore.build_network(partition))
+    except ValueError as error:
+        return f"none: {error}"
