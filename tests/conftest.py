@@ -1,6 +1,7 @@
 """Shared fixtures. This file imports none of the extras, since the core is also tested without them."""
 
 import csv
+import ctypes
 import io
 import os
 import shlex
@@ -25,6 +26,15 @@ settings.register_profile(
 )
 settings.register_profile("deep", settings.get_profile("seeded"), derandomize=False, max_examples=3000)
 settings.load_profile("seeded")
+
+UNDER_WINE = os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("not_under_wine") if UNDER_WINE else ():
+        pytest.skip(mark.args[0])
+    if UNDER_WINE and ("client" in item.fixturenames or item.path.name == "test_cluster.py"):
+        pytest.skip("Dask's scheduler waits for Windows' coarse clock to tick, which Wine's never does")
 
 
 @pytest.fixture(params=supported_backends())

@@ -44,6 +44,7 @@ def become_ordinary_user():
         os.seteuid(NOBODY)
 
 
+@pytest.mark.not_under_wine("Wine lets root write any file")
 def test_a_read_only_file_is_refused_before_the_work(old):
     old.chmod(0o444)
     become_ordinary_user()
