@@ -8,7 +8,11 @@ theme:
 
 nav:
   - Home: index.md
-  - tutorial.md
+  - Guides:
+      - tutorial.md
+      - receiver.md
+      - qubits.md
+      - lab.md
   - Using it:
       - arrays.md
       - guarantees.md

@@ -81,3 +81,19 @@ def test_tracking_receiver(tmp_path):
     )
     fixed, tracking = map(int, done.stdout.split()[-2:])
     assert fixed > 500 and tracking == 0 and not done.stderr
+
+
+def test_qubit_readout(tmp_path):
+    rng = np.random.default_rng(1)
+    state = rng.integers(2, size=6000)
+    from_file = run_example(
+        "qubit_readout.py", tmp_path, "i,q,state", *rng.normal([3 * state, 0 * state]), state
+    )
+    generated = subprocess.run(
+        [sys.executable, EXAMPLES / "qubit_readout.py"], capture_output=True, text=True
+    )
+    for done in from_file, generated:
+        _, truth, counted, corrected = np.loadtxt(done.stdout.splitlines()[2:-1]).T
+        assert np.abs(corrected - truth).max() < np.abs(counted - truth).max() / 2 and not done.stderr
+        before, after = map(float, re.findall(r"([\d.]+)%", done.stdout)[1:])
+        assert after < before
