@@ -32,12 +32,34 @@ INLINE float bound_on_sizes(unsigned_shorts largest, sepcore_type type)
     return ((floats)((words)v | 0xffff))[0];
 }
 
-/* Prefetches one vector's share of a stream, which is no more than `most` bytes. */
-INLINE void prefetch_lines(sepcore_stream *stream, const ptrdiff_t most)
+/* Prefetches the share of a stream that belongs to `n_rows`, or its first `most` bytes. */
+INLINE void prefetch_lines(sepcore_stream *stream, const ptrdiff_t n_rows, const ptrdiff_t most)
 {
     UNROLLED for (ptrdiff_t at = 0; at < most; at += CACHE_LINE)
         __builtin_prefetch((const void *)(stream->next + (uintptr_t)at));
-    stream->next += (uintptr_t)(FLOAT_LANES * stream->bytes_per_row);
+    stream->next += (uintptr_t)(n_rows * stream->bytes_per_row);
+}
+
+/* Integer i of those that each word holds, little-endian. Shifts are cheaper than moving anything between lanes. */
+INLINE floats integer_in(unsigned_words word, int i, sepcore_type type)
+{
+    const int width = 8 * (int)sepcore_element_size(type), is_signed = type == SEPCORE_INT8 || type == SEPCORE_INT16;
+    const unsigned_words top = word << (32 - (i + 1) * width);
+    return __builtin_convertvector(is_signed ? (words)top >> (32 - width) : (words)(top >> (32 - width)), floats);
+}
+
+/* The two features of FLOAT_LANES packed rows. */
+INLINE void load_pairs_as_floats(const char *at, floats *first, floats *second, sepcore_type type)
+{
+    const ptrdiff_t item = sepcore_element_size(type);
+    if (item < 4 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
+        const unsigned_words rows = (unsigned_words)(item == 2 ? (words)load(at) : load_integers(at, SEPCORE_UINT16));
+        *first = integer_in(rows, 0, type), *second = integer_in(rows, 1, type);
+    } else if (item == 4 && LANES == 4)
+        /* AVX2 loads half vectors faster than it moves them across. */
+        unzip_parts(load_parts(at, 32), load_parts(at + 16, 32), first, second);
+    else
+        unzip_narrow(load_as_floats(at, type), load_as_floats(at + FLOAT_LANES * item, type), first, second);
 }
 
 /* Where the copy of some whole vectors of rows stands. */
@@ -74,16 +96,11 @@ INLINE void copy_columns(copying *copy, ptrdiff_t d, ptrdiff_t feature_stride, s
 INLINE void copy_pairs(copying *copy, sepcore_type type)
 {
     const ptrdiff_t item = sepcore_element_size(type);
-#pragma GCC unroll 2
     for (ptrdiff_t row = 0; row < copy->n_rows; row += FLOAT_LANES) {
         const char *at = copy->data + 2 * item * row;
         floats even, odd;
-        prefetch_lines(&copy->ahead, 2 * FLOAT_LANES * item);
-        if (type == SEPCORE_FLOAT32 && LANES == 4)
-            /* AVX2 loads half vectors faster than it moves them across. */
-            unzip_parts(load_parts(at, 32), load_parts(at + 16, 32), &even, &odd);
-        else
-            unzip_narrow(load_as_floats(at, type), load_as_floats(at + FLOAT_LANES * item, type), &even, &odd);
+        prefetch_lines(&copy->ahead, FLOAT_LANES, 2 * FLOAT_LANES * item);
+        load_pairs_as_floats(at, &even, &odd, type);
         put_column(copy, 0, row, even, type);
         put_column(copy, 1, row, odd, type);
     }
@@ -97,7 +114,7 @@ INLINE void copy_words(copying *copy, ptrdiff_t offset, ptrdiff_t first, ptrdiff
     for (ptrdiff_t row = 0; row < copy->n_rows; row += FLOAT_LANES) {
         const char *at = copy->data + row * stride + offset;
         floats even[2], odd[2], word[4];
-        prefetch_lines(&copy->ahead, 16 * FLOAT_LANES);
+        prefetch_lines(&copy->ahead, FLOAT_LANES, 16 * FLOAT_LANES);
         UNROLLED for (int i = 0; i < 2; i++)
             unzip_parts(load_parts(at + 2 * i * stride, 4 * stride), load_parts(at + (2 * i + 1) * stride, 4 * stride),
                         &even[i], &odd[i]);
@@ -120,19 +137,14 @@ INLINE void copy_all_words(copying *copy, ptrdiff_t n_words, ptrdiff_t spacing, 
     }
 }
 
-/* Each word at `from` holds a row's next few integers, little-endian. Shifts take them apart, which is cheaper than
- * moving anything between lanes. */
-INLINE void split_words(copying *copy, const char *from, ptrdiff_t first, const int count, sepcore_type type)
+/* Each word at `from` holds a row's next integers, of which `count` are left. */
+INLINE void split_words(copying *copy, const char *from, ptrdiff_t first, ptrdiff_t count, sepcore_type type)
 {
-    const int width = 8 * (int)sepcore_element_size(type), is_signed = type == SEPCORE_INT8 || type == SEPCORE_INT16;
     for (ptrdiff_t row = 0; row < copy->n_rows; row += FLOAT_LANES) {
         const unsigned_words word = (unsigned_words)load(from + 4 * row);
-        UNROLLED for (int i = 0; i < 32 / width; i++) {
-            const unsigned_words top = word << (32 - (i + 1) * width);
-            const words value = is_signed ? (words)top >> (32 - width) : (words)(top >> (32 - width));
+        UNROLLED for (int i = 0; i < 4 / sepcore_element_size(type); i++)
             if (i < count)
-                put_column(copy, first + i, row, __builtin_convertvector(value, floats), type);
-        }
+                put_column(copy, first + i, row, integer_in(word, i, type), type);
     }
 }
 
@@ -144,7 +156,7 @@ INLINE void copy_doubles(copying *copy, ptrdiff_t d)
         for (ptrdiff_t row = 0; row < copy->n_rows; row += FLOAT_LANES) {
             const char *at[FLOAT_LANES];
             vec first[2], second[2];
-            prefetch_lines(&copy->ahead, 16 * FLOAT_LANES);
+            prefetch_lines(&copy->ahead, FLOAT_LANES, 16 * FLOAT_LANES);
             UNROLLED for (int lane = 0; lane < FLOAT_LANES; lane++)
                 at[lane] = copy->data + (row + lane) * copy->row_stride + 8 * feature;
             load_pairs(at, &first[0], &second[0]);
@@ -167,7 +179,7 @@ INLINE void spread_words(copying *copy, ptrdiff_t spacing, const int n_words)
     for (ptrdiff_t row = 0; row < copy->n_rows; row += FLOAT_LANES) {
         const char *at = copy->data + row * stride;
         floats word[2];
-        prefetch_lines(&copy->ahead, 4 * n_words * FLOAT_LANES);
+        prefetch_lines(&copy->ahead, FLOAT_LANES, 4 * n_words * FLOAT_LANES);
         UNROLLED for (int i = 0; i < n_words; i++)
             word[i] = (floats)shuffle_parts((chars)load_parts(at + 2 * i * stride, 4 * stride), places);
         if (n_words == 2)
@@ -204,14 +216,11 @@ INLINE float to_columns_typed(const sepcore_block *given, ptrdiff_t n_following,
     const int has_words = item == 4 || (item < 4 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
     if (stride == item)
         copy_columns(&copy, d, block.feature_stride, type);
-    else if (adjacent && is_packed && d == 2 && item >= 4)
+    else if (adjacent && is_packed && d == 2)
         copy_pairs(&copy, type);
     else if (adjacent && item == 8 && d > 1)
         copy_doubles(&copy, d);
-    else if (adjacent && has_words && item < 4 && is_packed && stride == 4) {
-        sepcore_prefetch(&copy.ahead, copy.n_rows);
-        split_words(&copy, block.data, 0, (int)d, type);
-    } else if (adjacent && has_words && stride > 0) {
+    else if (adjacent && has_words && stride > 0) {
         /* A load may reach 15 bytes past its row, so the last rows of all are left to the plain loop. */
         while (copy.n_rows && (block.n_rows + n_following - copy.n_rows) * stride < (-d * item & 15))
             copy.n_rows -= FLOAT_LANES;
@@ -220,7 +229,7 @@ INLINE float to_columns_typed(const sepcore_block *given, ptrdiff_t n_following,
         else {
             transpose_integers(copy, (d * item + 3) / 4, 4 / item);
             for (ptrdiff_t first = 0; first < d; first += 4 / item)
-                split_words(&copy, (const char *)(columns + first * pitch), first, (int)(d - first), type);
+                split_words(&copy, (const char *)(columns + first * pitch), first, d - first, type);
         }
     } else
         copy.n_rows = 0;
@@ -228,7 +237,6 @@ INLINE float to_columns_typed(const sepcore_block *given, ptrdiff_t n_following,
     for (ptrdiff_t feature = 0; feature < d && copy.n_rows < block.n_rows; feature++) {
         const char *from = block.data + feature * block.feature_stride;
         uint32_t largest = 0;
-#pragma GCC unroll 2
         for (ptrdiff_t row = copy.n_rows; row < block.n_rows; row++) {
             const float x = columns[feature * pitch + row] = (float)sepcore_value(from + row * stride, type);
             uint32_t size;

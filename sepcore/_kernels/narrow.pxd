@@ -11,8 +11,8 @@ cdef class NarrowFilter:
     cdef list kept
 
     cdef const void* address(self, array) except? NULL
-    cdef void take_windows(self, Job job, Py_ssize_t n_series) except *
-    cdef void take_axis(self, Job job, FilterAxis* axis, Py_ssize_t position, given, locator) except *
+    cdef void take_columns(self, Job job, Py_ssize_t n_columns) except *
+    cdef void take_axis(self, Job job, FilterAxis* axis, given, locator) except *
 
 
 cdef tuple narrow_axes(list edges, bint reads_integers, str backend)

@@ -8,8 +8,8 @@ from libc.string cimport memcpy
 from .axis cimport Locator, primitives_named
 from .blocks cimport Job
 from .primitives cimport (
-    ALONG_ROWS, BUCKETS, BYTE_RANKS, FEATURES, LEAST_TILE, LONG_ROW, MOST_TILE, TREE, WINDOWS, ExactEdges,
-    FilterAxis, element_size,
+    ALONG_ROWS, BUCKETS, BYTE_RANKS, FEATURES, LEAST_TILE, LONG_ROW, MOST_TILE, PAIRS, TREE, WINDOWS,
+    ExactEdges, FilterAxis, element_size,
 )
 from .source cimport view_of
 
@@ -27,6 +27,8 @@ cdef Py_ssize_t SHORTEST_WINDOW = 8
 cdef Py_ssize_t MOST_COLUMNS = 1024
 # The error of a longer sum in float32 leaves most rows in doubt.
 cdef Py_ssize_t MOST_FEATURES = 1 << 16
+# The weight of a column that already holds an axis's sum.
+cdef double ONE = 1
 
 
 cdef tuple narrow_axes(list edges, bint reads_integers, str backend):
@@ -54,33 +56,33 @@ cdef NarrowFilter narrow_filter(Job job, tuple axes, planes):
     cdef NarrowFilter self = NarrowFilter.__new__(NarrowFilter)
     cdef float* aligned
     cdef FilterAxis* axis
-    if adjacent and 0 < step < LONG_ROW and d >= max(2 * step, SHORTEST_WINDOW):
+    self.kept, (narrow, locators, weights) = [axes, planes], axes
+    if adjacent and d == step == 2 and not any(locators):
+        self.state.reading = PAIRS
+    elif adjacent and 0 < step < LONG_ROW and d >= max(2 * step, SHORTEST_WINDOW):
         self.state.reading = WINDOWS
     else:
         self.state.reading = ALONG_ROWS if adjacent and d >= FEWEST_ALONG_ROWS else FEATURES
     if d > (MOST_COLUMNS if self.state.reading == FEATURES else MOST_FEATURES):
         return None
-    self.kept, (narrow, locators, weights) = [axes, planes], axes
-    self.state.n_axes, self.state.limit = len(narrow), -1
+    self.state.n_axes, self.state.n_terms, self.state.limit = len(narrow), d, -1
     self.state.axes = <FilterAxis*>job.allocate(self.state.n_axes * sizeof(FilterAxis))
-    cdef Py_ssize_t n_columns = d if self.state.reading == FEATURES else self.state.n_axes
-    cdef Py_ssize_t copied = step if self.state.reading == WINDOWS else d
-    self.state.tile_rows = min(max(TILE_NUMBERS // copied // LEAST_TILE, 1) * LEAST_TILE, MOST_TILE)
-    # One cache line more, so that the columns do not compete for the same places in the cache.
-    self.state.pitch = self.state.tile_rows + LONG_ROW
-    self.state.columns = <float*>job.allocate(n_columns * self.state.pitch * sizeof(float))
-    if self.state.reading != FEATURES:
+    if self.state.reading == ALONG_ROWS:
         # The copy starts on a cache line, as most of the vectors that are loaded from it then do.
         self.state.weights = aligned = <float*>job.allocate(weights.nbytes)
         memcpy(aligned, self.address(weights), weights.nbytes)
-    if self.state.reading == WINDOWS:
-        self.take_windows(job, step)
+        self.state.n_terms = 1
+        self.take_columns(job, self.state.n_axes)
+    else:
+        self.take_columns(job, step if self.state.reading == WINDOWS else d)
     if planes is not None:
         self.state.n_planes, self.state.n_entries = planes.n_planes, planes.n_entries
-        self.state.table = <const uint8_t*>self.address(planes.table)
+        self.state.table, self.state.n_numbers = <const uint8_t*>self.address(planes.table), planes.n_numbers
     for position in range(self.state.n_axes):
         axis = self.state.axes + position
-        self.take_axis(job, axis, position, narrow[position], locators[position])
+        self.take_axis(job, axis, narrow[position], locators[position])
+        if self.state.reading == ALONG_ROWS:
+            axis.weights, axis.first_column = &ONE, position * self.state.pitch
         if planes is not None:
             axis.addends = <const uint8_t*>self.address(planes.addends) + 2 * BYTE_RANKS * position
     return self
@@ -91,33 +93,28 @@ cdef class NarrowFilter:
     cdef const void* address(self, array) except? NULL:
         return NULL if array is None else view_of(array).buf
 
-    cdef void take_windows(self, Job job, Py_ssize_t n_series) except *:
-        cdef Py_ssize_t feature, d = job.rows.n_features
-        cdef Py_ssize_t pitch = self.state.tile_rows + (d // n_series // LONG_ROW + 1) * LONG_ROW
-        cdef int32_t* starts = <int32_t*>job.allocate(d * sizeof(int32_t))
-        for feature in range(d):
-            starts[feature] = feature % n_series * pitch + feature // n_series
-        self.state.n_series, self.state.series_pitch, self.state.series_starts = n_series, pitch, starts
-        self.state.series = <float*>job.allocate(n_series * pitch * sizeof(float))
+    cdef void take_columns(self, Job job, Py_ssize_t n_columns) except *:
+        """With more terms than columns, as in a window, the later terms come from the later rows."""
+        cdef Py_ssize_t term, n_terms = self.state.n_terms
+        cdef int32_t* starts = <int32_t*>job.allocate(n_terms * sizeof(int32_t))
+        self.state.tile_rows = min(max(TILE_NUMBERS // n_columns // LEAST_TILE, 1) * LEAST_TILE, MOST_TILE)
+        # At least a cache line more, so that the columns do not compete for the same places in the cache.
+        self.state.pitch = self.state.tile_rows + (n_terms // n_columns // LONG_ROW + 1) * LONG_ROW
+        self.state.columns = <float*>job.allocate(n_columns * self.state.pitch * sizeof(float))
+        self.state.n_series, self.state.starts = n_columns, starts
+        for term in range(n_terms):
+            starts[term] = term % n_columns * self.state.pitch + term // n_columns
 
-    cdef void take_axis(self, Job job, FilterAxis* axis, Py_ssize_t position, given, locator) except *:
-        cdef Py_ssize_t feature, d = job.rows.n_features, most = d if self.state.reading == FEATURES else 1
-        cdef const double* dense = <const double*>self.address(given.weights)
-        cdef double* weights = <double*>job.allocate(most * sizeof(double))
-        cdef int32_t* starts = <int32_t*>job.allocate(most * sizeof(int32_t))
+    cdef void take_axis(self, Job job, FilterAxis* axis, given, locator) except *:
+        cdef Py_ssize_t d = job.rows.n_features
         edges = given.edges
         # The float64 bound is a `Projection`'s.
         axis.edges = ExactEdges(
             <const double*>self.address(edges.weights), <const double*>self.address(edges.ends),
             <const double*>self.address(edges.margins), len(edges.ends), (d + 2) * DBL_EPSILON, DBL_MIN,
         )
-        axis.weights, axis.starts, axis.scaled = weights, starts, <float*>job.allocate(most * sizeof(float))
-        if self.state.reading != FEATURES:
-            axis.n_terms, weights[0], starts[0] = 1, 1, position * self.state.pitch
-        for feature in range(d if self.state.reading == FEATURES else 0):
-            if dense[feature]:
-                weights[axis.n_terms], starts[axis.n_terms] = dense[feature], feature * self.state.pitch
-                axis.n_terms += 1
+        axis.weights = <const double*>self.address(given.weights)
+        axis.scaled = <float*>job.allocate(self.state.n_terms * sizeof(float))
         axis.weight_sum, axis.places = given.weight_sum, <const double*>self.address(given.places)
         axis.origin, axis.gap, axis.unevenness = given.origin, given.gap, given.unevenness
         axis.ranking = TREE if locator is None else BUCKETS
@@ -131,4 +128,4 @@ cdef class NarrowFilter:
         """The names of the ways in which it reads rows, last ranked them on each axis, and combines ranks."""
         rankings = [("even", "tree", "buckets")[self.state.axes[i].ranking] for i in range(self.state.n_axes)]
         combining = "picks" if not self.state.n_planes else "table" if self.state.table != NULL else "sums"
-        return {("features", "windows", "along rows")[self.state.reading], *rankings, combining}
+        return {("features", "windows", "along rows", "pairs")[self.state.reading], *rankings, combining}

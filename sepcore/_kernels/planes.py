@@ -24,6 +24,7 @@ class Planes(NamedTuple):
     n_planes: int
     table: NDArray[np.uint8] | None
     n_entries: int
+    n_numbers: int
     # Otherwise the planes hold the pick.
     hold_label: bool
 
@@ -42,14 +43,14 @@ def plan_planes(axes: list[Edges], labels: NDArray[Any] | None) -> Planes | None
         # As with one axis, or with Gray labels, whose bits each belong to one axis.
         grid = _bytes_of(values[functools.reduce(np.add.outer, terms)])
         if (addends := _separated(grid)) is not None:
-            return Planes(_padded(addends), len(grid), None, 0, True)
+            return Planes(_padded(addends), len(grid), None, 0, int(values.max()) + 1, True)
     if n_picks > BYTE_RANKS:
         return None
     addends = [_bytes_of(term) for term in terms]
     if values is None:
-        return Planes(_padded(addends), 1, None, 0, False)
+        return Planes(_padded(addends), 1, None, 0, n_picks, False)
     table = _bytes_of(values)
-    return Planes(_padded(addends), len(table), _padded([table]), n_picks, True)
+    return Planes(_padded(addends), len(table), _padded([table]), n_picks, int(values.max()) + 1, True)
 
 
 def _small_numbers(labels: NDArray[Any]) -> NDArray[Any] | None:

@@ -54,8 +54,7 @@ cdef extern from "decide/primitives.h" nogil:
 
     ctypedef struct FilterAxis "sepcore_filter_axis":
         ExactEdges edges
-        Py_ssize_t n_terms
-        const int32_t* starts
+        Py_ssize_t first_column
         const double* weights
         const double* places
         double weight_sum, origin, gap, unevenness
@@ -69,6 +68,7 @@ cdef extern from "decide/primitives.h" nogil:
         FEATURES "SEPCORE_FEATURES"
         WINDOWS "SEPCORE_WINDOWS"
         ALONG_ROWS "SEPCORE_ALONG_ROWS"
+        PAIRS "SEPCORE_PAIRS"
 
     ctypedef struct Output "sepcore_output":
         const char* labels
@@ -77,14 +77,14 @@ cdef extern from "decide/primitives.h" nogil:
         bint counts
 
     ctypedef struct Filter "sepcore_filter":
-        Py_ssize_t n_axes, tile_rows, pitch, n_series, series_pitch
+        Py_ssize_t n_axes, tile_rows, pitch, n_series, n_terms
         FilterAxis* axes
         Reading reading
         float* columns
         const float* weights
-        float* series
-        const int32_t* series_starts
+        const int32_t* starts
         int n_planes, n_entries
+        int32_t n_numbers
         const uint8_t* table
         Output output
         float limit

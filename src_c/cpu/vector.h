@@ -54,6 +54,14 @@ INLINE vec load(const void *at)
 
 INLINE void store(void *at, vec v) { memcpy(at, &v, sizeof v); }
 
+/* The same address, of which the compiler then knows nothing. GCC would otherwise keep a register for every
+ * constant offset from it in a loop, and run out of them. */
+INLINE void *hidden(const void *at)
+{
+    __asm__("" : "+r"(at));
+    return (void *)at;
+}
+
 INLINE void store_ints(int32_t *at, ints v) { memcpy(at, &v, sizeof v); }
 
 #if LANES == 2

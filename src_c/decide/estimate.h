@@ -4,49 +4,6 @@
 /* Four vectors on each of two axes are eight independent sums, enough to hide the latency of an addition. */
 enum { SIDE_BY_SIDE = 4, AXES_AT_ONCE = 2 };
 
-/* Each lane is a row. Windows are not aligned, so their loads are dear, and two axes share each. */
-INLINE void add_windows(const sepcore_filter *filter, ptrdiff_t first, ptrdiff_t n_rows, ptrdiff_t d, const int n_axes)
-{
-    const float *weights = filter->weights + first * d;
-    for (ptrdiff_t row = 0; row < n_rows; row += SIDE_BY_SIDE * FLOAT_LANES) {
-        const float *series = filter->series + row;
-        floats sums[AXES_AT_ONCE][SIDE_BY_SIDE] = {{{0}}};
-        for (ptrdiff_t feature = 0; feature < d; feature++)
-            for (int i = 0; i < SIDE_BY_SIDE; i++) {
-                floats x = (floats)load(series + filter->series_starts[feature] + i * FLOAT_LANES);
-                for (int axis = 0; axis < n_axes; axis++)
-                    sums[axis][i] = multiply_add_floats(splat_float(weights[axis * d + feature]), x, sums[axis][i]);
-            }
-        for (int axis = 0; axis < n_axes; axis++)
-            for (int i = 0; i < SIDE_BY_SIDE; i++)
-                store(filter->columns + (first + axis) * filter->pitch + row + i * FLOAT_LANES, (vec)sums[axis][i]);
-    }
-}
-
-/* Overlapping windows are copied once, as rows that do not overlap. Returns what `to_columns` does. */
-APART float estimate_windows(const sepcore_filter *filter, const sepcore_block *tile, sepcore_stream ahead)
-{
-    const ptrdiff_t d = tile->n_features;
-    sepcore_block series = *tile;
-    series.n_features = filter->n_series;
-    series.n_rows += d / filter->n_series - 1;
-    float largest = to_columns(&series, 0, filter->series, filter->series_pitch, ahead);
-    if (d % filter->n_series) {
-        /* The last window ends partway through a row. */
-        float *rest = filter->series + series.n_rows;
-        series.data += series.n_rows * series.row_stride;
-        series.n_rows = 1, series.n_features = d % filter->n_series;
-        const float more = to_columns(&series, 0, rest, filter->series_pitch, ahead);
-        largest = more <= largest ? largest : largest + more;
-    }
-    ptrdiff_t axis = 0;
-    for (; axis + AXES_AT_ONCE <= filter->n_axes; axis += AXES_AT_ONCE)
-        add_windows(filter, axis, tile->n_rows, d, AXES_AT_ONCE);
-    if (axis < filter->n_axes)
-        add_windows(filter, axis, tile->n_rows, d, 1);
-    return largest;
-}
-
 /* The sums of neighbouring lanes: those of u, then those of v. */
 INLINE floats add_neighbours(floats u, floats v)
 {

@@ -62,12 +62,11 @@ int32_t sepcore_exact_rank(const sepcore_edges *edges, const sepcore_block *bloc
 /* How the filter ranks the estimates along an axis: see rank.h. */
 typedef enum { SEPCORE_EVEN, SEPCORE_TREE, SEPCORE_BUCKETS } sepcore_ranking;
 
-/* One axis of the filter. Its estimate is Σ weights[i] * columns[starts[i]], which stands for u·x: the projection
- * in units of the caller's choice, with Σ|u_j| = weight_sum, at least 1/2. */
+/* One axis of the filter. Its estimate is Σ weights[i] * columns[first_column + starts[i]], which stands for u·x:
+ * the projection in units of the caller's choice, with Σ|u_j| = weight_sum, at least 1/2. */
 typedef struct {
     sepcore_edges edges;
-    ptrdiff_t n_terms;
-    const int32_t *starts;
+    ptrdiff_t first_column;
     const double *weights;
     double weight_sum;
     /* SEPCORE_BUCKETS stays. Otherwise scale.c chooses, and takes SEPCORE_EVEN where it can. */
@@ -92,30 +91,36 @@ typedef struct {
     uint8_t tree[2][SEPCORE_BYTE_RANKS];
 } sepcore_filter_axis;
 
-/* How a tile's rows become columns of floats. With the first they are its features. With the others they are the
- * estimates of u·x, one for each axis: see estimate.h. */
-typedef enum { SEPCORE_FEATURES, SEPCORE_WINDOWS, SEPCORE_ALONG_ROWS } sepcore_reading;
+/* How a tile's rows are read. */
+typedef enum {
+    /* Each feature is copied to a column. */
+    SEPCORE_FEATURES,
+    /* Feature j + n_series of a row is feature j of the next, so the first `n_series` columns hold them all. */
+    SEPCORE_WINDOWS,
+    /* Each axis's u·x is summed along the row, into a column of its own. */
+    SEPCORE_ALONG_ROWS,
+    /* Two packed features go straight to the estimates. No axis may have SEPCORE_BUCKETS. */
+    SEPCORE_PAIRS,
+} sepcore_reading;
 
 /* The narrow filter for rows of one type and layout, with its working memory. */
 typedef struct {
     ptrdiff_t n_axes;
     sepcore_filter_axis *axes;
     sepcore_reading reading;
-    /* The columns lie `pitch` apart, and have room for `tile_rows`. */
-    ptrdiff_t tile_rows, pitch;
+    /* The columns lie `pitch` apart, and have room for `tile_rows` and the rest of the last window. */
+    ptrdiff_t tile_rows, pitch, n_series, n_terms;
     float *columns;
-    /* Unless it reads features: each axis's u, as floats. */
+    const int32_t *starts;
+    /* For SEPCORE_ALONG_ROWS: each axis's u, as floats. */
     const float *weights;
-    /* For windows: feature j + n_series of a row is feature j of the next. Each series has room for `series_pitch`,
-     * and a tile's feature j starts at series[series_starts[j]]. */
-    ptrdiff_t n_series, series_pitch;
-    float *series;
-    const int32_t *series_starts;
 
     /* A row's ranks make up a number. Either each axis adds a byte to each of `n_planes`, one or two, which are the
      * number's bytes; or with no planes it is a pick of 32 bits. If there is a `table`, the axes add to one byte,
      * under `n_entries`, which is looked up in a table of SEPCORE_BYTE_RANKS for each plane. */
     int n_planes, n_entries;
+    /* With planes, the number is less than this. */
+    int32_t n_numbers;
     const uint8_t *table;
     /* If the output has no labels, the number is the result. */
     sepcore_output output;

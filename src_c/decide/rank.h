@@ -1,65 +1,14 @@
 /* The rank of each row of a tile along one axis. An estimate q is less than 1 from the exact value, in the units of
  * scale.c. The few rows that this leaves in doubt are listed, to be settled one by one. */
 
-/* So many vectors go through each step side by side, to hide its latency: of floats in a sum, and of chars in a
- * search. */
-enum { N_SUMS = 8, N_CHAINS = 4, SUM_ROWS = N_SUMS * FLOAT_LANES, CHAIN_ROWS = N_CHAINS * CHAR_LANES };
+/* Each level of a search waits for the one before, so several vectors go through side by side. */
+enum { N_CHAINS = 4, CHAIN_ROWS = N_CHAINS * CHAR_LANES };
 
-/* Rows in doubt. The tile's junk places may be among them. */
+/* Those of a tile's `n_rows` that are in doubt. */
 typedef struct {
-    ptrdiff_t count;
+    ptrdiff_t n_rows, count;
     uint16_t rows[SEPCORE_MOST_TILE];
 } row_list;
-
-INLINE void add_terms(const sepcore_filter_axis *axis, const float *columns, floats z[N_SUMS], ptrdiff_t n_terms)
-{
-    const float *column = columns + axis->starts[0];
-    const floats first = splat_float(axis->scaled[0]), bias = splat_float(axis->bias);
-    UNROLLED for (int i = 0; i < N_SUMS; i++)
-        z[i] = multiply_add_floats(first, (floats)load(column + i * FLOAT_LANES), bias);
-    for (ptrdiff_t term = 1; term < n_terms; term++) {
-        const floats weight = splat_float(axis->scaled[term]);
-        column = columns + axis->starts[term];
-        UNROLLED for (int i = 0; i < N_SUMS; i++)
-            z[i] = multiply_add_floats(weight, (floats)load(column + i * FLOAT_LANES), z[i]);
-    }
-}
-
-INLINE void quantise_terms(const sepcore_filter_axis *axis, const float *columns, ptrdiff_t n_rows, int16_t *q,
-                           sepcore_stream ahead, ptrdiff_t n_terms)
-{
-    for (ptrdiff_t start = 0; start < n_rows; start += SUM_ROWS) {
-        floats z[N_SUMS];
-        sepcore_prefetch(&ahead, SUM_ROWS);
-        add_terms(axis, columns + start, z, n_terms);
-        UNROLLED for (int i = 0; i < N_SUMS / 2; i++)
-            store(q + start + i * SHORT_LANES, (vec)narrow_floats(z[2 * i], z[2 * i + 1]));
-    }
-}
-
-/* A few terms get a loop of their own, which keeps them in registers. */
-INLINE void quantise_few(const sepcore_filter_axis *axis, const float *columns, ptrdiff_t n_rows, int16_t *q,
-                         sepcore_stream ahead, const int n_terms)
-{
-    int32_t starts[4];
-    float scaled[4];
-    UNROLLED for (int term = 0; term < n_terms; term++)
-        starts[term] = axis->starts[term], scaled[term] = axis->scaled[term];
-    const sepcore_filter_axis copy = {.starts = starts, .scaled = scaled, .bias = axis->bias};
-    quantise_terms(&copy, columns, n_rows, q, ahead, n_terms);
-}
-
-APART void quantise(const sepcore_filter_axis *axis, const float *columns, ptrdiff_t n_rows, int16_t *q,
-                    sepcore_stream ahead)
-{
-    switch (axis->n_terms) {
-    case 1: quantise_few(axis, columns, n_rows, q, ahead, 1); break;
-    case 2: quantise_few(axis, columns, n_rows, q, ahead, 2); break;
-    case 3: quantise_few(axis, columns, n_rows, q, ahead, 3); break;
-    case 4: quantise_few(axis, columns, n_rows, q, ahead, 4); break;
-    default: quantise_terms(axis, columns, n_rows, q, ahead, axis->n_terms);
-    }
-}
 
 INLINE shorts splat_short(int16_t value) { return value + (shorts){0}; }
 
@@ -80,14 +29,15 @@ INLINE void store_ranks(const unsigned_chars rank[N_CHAINS], const chars doubt[N
     UNROLLED for (int i = 0; i < N_CHAINS; i++)
         lanes[i * CHAR_LANES / 64] |= lanes_in_doubt(chars_in_order(doubt[i])) << i * CHAR_LANES % 64;
     for (int i = 0; i < CHAIN_ROWS / 64; i++)
-        for (; lanes[i]; lanes[i] &= lanes[i] - 1)
+        for (; lanes[i] && start + 64 * i + __builtin_ctzll(lanes[i]) < unsure->n_rows; lanes[i] &= lanes[i] - 1)
             unsure->rows[unsure->count++] = (uint16_t)(start + 64 * i + __builtin_ctzll(lanes[i]));
 }
 
 /* Even edges lie on the multiples of a power of two. Only a q on one of them is in doubt. */
-APART void rank_evenly(const sepcore_filter_axis *axis, ptrdiff_t n_rows, const int16_t *q, uint8_t *ranks,
+APART void rank_evenly(const sepcore_filter_axis *axis, const int16_t *q, uint8_t *ranks,
                        row_list *unsure, sepcore_stream ahead, sepcore_stream output)
 {
+    const ptrdiff_t n_rows = unsure->n_rows;
     const int n_bits = axis->fraction_bits;
     const shorts low = splat_short(axis->low), high = splat_short(axis->high);
     const shorts fraction = splat_short((int16_t)((1 << n_bits) - 1));
@@ -139,10 +89,11 @@ INLINE void descend(const sepcore_filter_axis *axis, int level, const int16_t *q
 
 /* A binary search with the nodes in registers. It probes the last edge that may be passed, so if that one is sure
  * the rank is. */
-APART void rank_in_tree(const sepcore_filter_axis *axis, ptrdiff_t n_rows, const int16_t *q, uint8_t *ranks,
+APART void rank_in_tree(const sepcore_filter_axis *axis, const int16_t *q, uint8_t *ranks,
                         row_list *unsure, sepcore_stream ahead, sepcore_stream output)
 {
     const shorts root = splat_short(axis->nodes[1]);
+    const ptrdiff_t n_rows = unsure->n_rows;
     const int n_levels = axis->n_levels;
     for (ptrdiff_t start = 0; start < n_rows; start += CHAIN_ROWS, q += CHAIN_ROWS) {
         unsigned_chars path[N_CHAINS];
@@ -172,19 +123,22 @@ APART void rank_in_tree(const sepcore_filter_axis *axis, ptrdiff_t n_rows, const
 }
 
 /* More edges than a byte can count go to float64's tables, with no rounding to 16 bits. */
-APART void rank_in_buckets(const sepcore_filter_axis *axis, const float *columns, ptrdiff_t n_rows, int32_t *ranks,
+APART void rank_in_buckets(const sepcore_filter *filter, const sepcore_filter_axis *axis, int32_t *ranks,
                            row_list *unsure, sepcore_stream ahead)
 {
-    for (ptrdiff_t start = 0; start < n_rows; start += SUM_ROWS) {
+    enum { N_ROWS = N_SUMS * FLOAT_LANES };
+    for (ptrdiff_t start = 0; start < unsure->n_rows; start += N_ROWS) {
         floats z[N_SUMS];
-        double wide[SUM_ROWS];
-        sepcore_prefetch(&ahead, SUM_ROWS);
-        add_terms(axis, columns + start, z, axis->n_terms);
-        for (int row = 0; row < SUM_ROWS; row += LANES)
+        double wide[N_ROWS];
+        sepcore_prefetch(&ahead, N_ROWS);
+        add_terms(filter, axis, start, z, 1);
+        for (int row = 0; row < N_ROWS; row += LANES)
             store(wide + row, load_floats((const char *)z + row * sizeof(float)));
-        if (locate(axis->locator, SUM_ROWS, wide, wide, 0, axis->error, ranks + start))
-            for (ptrdiff_t row = start; row < start + SUM_ROWS; row++)
-                if (ranks[row] < 0)
-                    ranks[row] = ~ranks[row], unsure->rows[unsure->count++] = (uint16_t)row;
+        if (locate(axis->locator, N_ROWS, wide, wide, 0, axis->error, ranks + start))
+            for (ptrdiff_t row = start; row < start + N_ROWS; row++)
+                if (ranks[row] < 0) {
+                    ranks[row] = ~ranks[row], unsure->rows[unsure->count] = (uint16_t)row;
+                    unsure->count += row < unsure->n_rows;
+                }
     }
 }

@@ -24,25 +24,23 @@ static const double EDGE_RANGE = 32000;
 enum { FEWEST_FRACTION_BITS = 4 };
 
 /* γ(n). Beside those of its sum, a term has one rounding for its weight and one for a float64 element. */
-static double relative_error(const sepcore_filter *filter, ptrdiff_t d, ptrdiff_t n_terms)
+static double relative_error(const sepcore_filter *filter, ptrdiff_t n_features)
 {
-    const ptrdiff_t in_column = filter->reading == SEPCORE_WINDOWS      ? d + 2
-                                : filter->reading == SEPCORE_ALONG_ROWS ? d / 16 + 13
-                                                                        : 0;
-    const double share = (double)(in_column + n_terms + 3) * 0x1p-24;
+    const ptrdiff_t in_column = filter->reading == SEPCORE_ALONG_ROWS ? n_features / 16 + 13 : 0;
+    const double share = (double)(in_column + filter->n_terms + 3) * 0x1p-24;
     return share / (0.999 - share);
 }
 
-static void scale_weights(sepcore_filter_axis *axis, double scale, double shift)
+static void scale_weights(sepcore_filter_axis *axis, ptrdiff_t n_terms, double scale, double shift)
 {
     axis->bias = (float)(shift - scale * axis->origin);
-    for (ptrdiff_t term = 0; term < axis->n_terms; term++)
+    for (ptrdiff_t term = 0; term < n_terms; term++)
         axis->scaled[term] = (float)(scale * axis->weights[term]);
 }
 
 /* Edge i goes to (first_rank + 1 + i) << fraction_bits, with as many bits as fit in q and as the error allows. The
  * ranks start low enough to fill q's range, but no lower than a char can hold. */
-static int scale_even(sepcore_filter_axis *axis, double relative)
+static int scale_even(sepcore_filter_axis *axis, ptrdiff_t n_terms, double relative)
 {
     for (int n_bits = 16 - axis->n_levels; n_bits >= FEWEST_FRACTION_BITS; n_bits--) {
         const int unit = 1 << n_bits, first = n_bits > 8 ? -(0x8000 >> n_bits) : -128;
@@ -50,7 +48,7 @@ static int scale_even(sepcore_filter_axis *axis, double relative)
         if (scale * (axis->error + axis->unevenness) + relative * fabs(shift) <= ERROR_SHARE) {
             axis->ranking = SEPCORE_EVEN, axis->fraction_bits = n_bits, axis->first_rank = (int16_t)first;
             axis->low = (int16_t)(first * unit + 1), axis->high = (int16_t)((first + axis->edges.n_edges) * unit + 1);
-            scale_weights(axis, scale, shift);
+            scale_weights(axis, n_terms, scale, shift);
             return 1;
         }
     }
@@ -59,7 +57,7 @@ static int scale_even(sepcore_filter_axis *axis, double relative)
 
 /* Node j of a level is the edge in the middle of the j-th of its equal parts of the padded list. It holds one less
  * than the whole part of the scaled edge, and the padding holds what no q exceeds. */
-static void scale_tree(sepcore_filter_axis *axis)
+static void scale_tree(sepcore_filter_axis *axis, ptrdiff_t n_terms)
 {
     const int n_edges = axis->edges.n_edges;
     const double reach = fmax(-axis->places[0], axis->places[n_edges - 1]);
@@ -67,7 +65,7 @@ static void scale_tree(sepcore_filter_axis *axis)
     if (axis->ranking == SEPCORE_TREE && scale == axis->tree_scale)
         return;
     axis->ranking = SEPCORE_TREE, axis->tree_scale = scale;
-    scale_weights(axis, scale, 0);
+    scale_weights(axis, n_terms, scale, 0);
     for (int level = 0, node = 1; level < axis->n_levels; level++)
         for (int part = 0; part < 1 << level; part++, node++) {
             const int edge = ((2 * part + 1) << (axis->n_levels - 1 - level)) - 1;
@@ -79,10 +77,11 @@ static void scale_tree(sepcore_filter_axis *axis)
 
 int sepcore_rescale(sepcore_filter *filter, ptrdiff_t n_features, float limit)
 {
+    const double relative = relative_error(filter, n_features);
+    const ptrdiff_t n_terms = filter->n_terms;
     filter->limit = -1;
     for (sepcore_filter_axis *axis = filter->axes; axis < filter->axes + filter->n_axes; axis++) {
         const double size = axis->weight_sum * limit + fabs(axis->origin);
-        const double relative = relative_error(filter, n_features, axis->n_terms);
         if (!(size < LARGEST_SUM))
             return 0;
         axis->error = size * relative + UNDERFLOW;
@@ -90,9 +89,9 @@ int sepcore_rescale(sepcore_filter *filter, ptrdiff_t n_features, float limit)
         if (axis->ranking == SEPCORE_BUCKETS) {
             /* Nothing is rounded to 16 bits. The places' own roundings in float64 are far less than this. */
             axis->error += 0x1p-48 * fmax(-axis->places[0], axis->places[axis->edges.n_edges - 1]);
-            scale_weights(axis, 1, 0);
-        } else if (!axis->gap || !scale_even(axis, relative))
-            scale_tree(axis);
+            scale_weights(axis, n_terms, 1, 0);
+        } else if (!axis->gap || !scale_even(axis, n_terms, relative))
+            scale_tree(axis, n_terms);
     }
     filter->limit = limit;
     return 1;

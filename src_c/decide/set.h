@@ -7,6 +7,7 @@
 #include "../columns.h"
 #include "clearance.h"
 #include "estimate.h"
+#include "quantise.h"
 #include "rank.h"
 #include "step.h"
 

@@ -1,6 +1,7 @@
 /* The narrow filter's primitives, against exact arithmetic and plain loops. Part of selftest.c. */
 
-enum { TILE = SEPCORE_LEAST_TILE, FILTERED = TILE + 77, WIDEST = 150, N_AXES = 3, N_TYPES = 6, MOST_EDGES = 300 };
+enum { TILE = SEPCORE_LEAST_TILE, FILTERED = TILE + 77, WIDEST = 150, PITCH = TILE + WIDEST };
+enum { N_AXES = 3, N_TYPES = 6, MOST_EDGES = 300 };
 
 static void put(char *at, sepcore_type type, double value)
 {
@@ -69,19 +70,21 @@ static int rank_by_definition(const sepcore_edges *edges, const sepcore_block *b
 static void check_filter(const sepcore_set *set, int d, sepcore_type type, int n_edges, int is_even, int n_planes)
 {
     static double a[N_AXES][WIDEST], ends[N_AXES][MOST_EDGES], places[N_AXES][MOST_EDGES];
-    static float weights[N_AXES * WIDEST], scaled[N_AXES][WIDEST], columns[WIDEST * TILE], series[2 * (TILE + WIDEST)];
-    static int32_t starts[WIDEST], series_starts[WIDEST];
+    static float weights[N_AXES * WIDEST], scaled[N_AXES][WIDEST], columns[WIDEST * PITCH];
+    static int32_t starts[WIDEST];
     static uint8_t addends[N_AXES][2][SEPCORE_BYTE_RANKS], table[2][SEPCORE_BYTE_RANKS];
     static sepcore_bucket buckets[N_AXES][MOST_EDGES];
     static const double one = 1;
     sepcore_locator locators[N_AXES];
     sepcore_filter_axis axes[N_AXES] = {0};
-    const sepcore_reading reading = (sepcore_reading)(rand() % (d >= SEPCORE_LONG_ROW ? 3 : d >= 4 ? 2 : 1));
-    const sepcore_block block = spaced_block(FILTERED, d, type, reading == SEPCORE_WINDOWS ? 2 : d, 1);
     const int in_buckets = n_edges >= SEPCORE_BYTE_RANKS, has_table = n_planes && rand() % 2;
+    const int n_readings = d >= SEPCORE_LONG_ROW ? 3 : d >= 4 ? 2 : 1;
+    const sepcore_reading reading = d == 2 && !in_buckets ? SEPCORE_PAIRS : (sepcore_reading)(rand() % n_readings);
+    const int by_terms = reading != SEPCORE_ALONG_ROWS;
+    const sepcore_block block = spaced_block(FILTERED, d, type, reading == SEPCORE_WINDOWS ? 2 : d, 1);
     const double gap = (sepcore_element_size(type) == 1 ? 300 : 90000) * sqrt(d) / n_edges;
     for (int j = 0; j < d; j++)
-        starts[j] = j * TILE, series_starts[j] = j % 2 * (TILE + WIDEST) + j / 2;
+        starts[j] = reading == SEPCORE_WINDOWS ? j % 2 * PITCH + j / 2 : j * PITCH;
     for (int i = 0; i < N_AXES; i++) {
         double z = 0, weight_sum = 0;
         const int on_edge = rand() % FILTERED;
@@ -96,19 +99,18 @@ static void check_filter(const sepcore_set *set, int d, sepcore_type type, int n
         for (int rank = 0; rank < 2 * SEPCORE_BYTE_RANKS; rank++)
             addends[i][rank % 2][rank / 2] = (uint8_t)rand(), table[rank % 2][rank / 2] = (uint8_t)rand();
         locators[i] = (sepcore_locator){places[i][0] - gap / 2, 1 / gap, n_edges - 1, buckets[i], 0.4 * gap, NULL, NULL, 0};
-        const int by_terms = reading == SEPCORE_FEATURES;
         axes[i] = (sepcore_filter_axis){
             .edges = {a[i], ends[i], NULL, n_edges, (d + 2) * DBL_EPSILON, DBL_MIN},
-            .n_terms = by_terms ? d : 1, .starts = by_terms ? starts : starts + i, .weights = by_terms ? a[i] : &one,
+            .first_column = by_terms ? 0 : i * PITCH, .weights = by_terms ? a[i] : &one,
             .weight_sum = weight_sum, .ranking = in_buckets ? SEPCORE_BUCKETS : SEPCORE_TREE, .places = places[i],
             .origin = z, .gap = is_even ? gap : 0, .locator = &locators[i], .addends = addends[i][0],
             .multiplier = n_edges + 1, .mask = -1, .scaled = scaled[i],
         };
     }
     sepcore_filter filter = {
-        .n_axes = N_AXES, .axes = axes, .reading = reading, .tile_rows = TILE, .pitch = TILE, .columns = columns,
-        .weights = weights, .n_series = 2, .series_pitch = TILE + WIDEST, .series = series,
-        .series_starts = series_starts, .n_planes = n_planes, .n_entries = SEPCORE_BYTE_RANKS,
+        .n_axes = N_AXES, .axes = axes, .reading = reading, .tile_rows = TILE, .pitch = PITCH, .columns = columns,
+        .weights = weights, .n_series = 2, .n_terms = by_terms ? d : 1, .starts = starts,
+        .n_planes = n_planes, .n_entries = SEPCORE_BYTE_RANKS,
         .table = has_table ? table[0] : NULL, .output = {.item_size = n_planes ? n_planes : 4}, .limit = -1,
     };
     char *out = malloc((size_t)(FILTERED * filter.output.item_size));

@@ -120,7 +120,8 @@ def test_rows_on_and_beside_cuts_in_every_layout(dtype, d, n_axes, n_cuts):
     for layout in (X, np.asfortranarray(X), spaced, sliced, X[::-1].copy()[::-1]):
         paths = check(p, layout, *answers)
         is_long = d >= 40 and layout.strides[1] == layout.itemsize
-        assert paths["along rows" if is_long else "features"] == N_ROWS
+        is_pairs = d == 2 and layout.flags.c_contiguous and paths["tree"]
+        assert paths["along rows" if is_long else "pairs" if is_pairs else "features"] == N_ROWS
         # Half the cuts miss their row by a margin, so a few may leave none in doubt.
         assert paths["settled"] or n_cuts < 7 or (d == 1 and dtype in INTEGERS)
 
@@ -211,7 +212,7 @@ def test_integers_on_cuts_and_margins_are_never_in_doubt(dtype, weights):
     for call, expected in zip(("assign", "contains"), in_fractions(p, distinct), strict=True):
         found, paths = traced(p, call, X)
         assert np.array_equal(found, np.array(expected)[index.ravel()])
-        assert paths["features"] == N_ROWS and not paths["settled"]
+        assert paths["pairs"] == N_ROWS and not paths["settled"]
 
 
 def test_the_scale_follows_data_that_swells_and_fades():
@@ -328,7 +329,7 @@ def test_an_offset_that_wears_the_filter_down_and_then_ends(offset):
     for rows in (X, X.astype(np.float32)):
         found, paths = traced(p, "assign", rows)
         assert np.array_equal(found, reference.assign(p, rows))
-        assert paths["features"] > 20_000 and (offset < 1e6 or paths["float64"] > 10_000)
+        assert paths["pairs"] > 20_000 and (offset < 1e6 or paths["float64"] > 10_000)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)

@@ -1,0 +1,135 @@
+/* q = scale * (u·x - origin) + shift, rounded to 16 bits, for one axis or two. Loads cost more than products, so two
+ * axes share each. A term is rounded at most n_terms + 1 times; scale.c has the bound. */
+
+/* So many independent sums hide the latency of an addition. */
+enum { N_SUMS = 8 };
+
+typedef int16_t estimates[SEPCORE_MOST_TILE];
+
+/* For N_SUMS / n_axes vectors of rows from `start` on. `z` has the first axis's, and then the second's. */
+INLINE void add_terms(const sepcore_filter *filter, const sepcore_filter_axis *axes, ptrdiff_t start, floats z[N_SUMS],
+                      const int n_axes)
+{
+    const int each = N_SUMS / n_axes;
+    const float *columns = filter->columns + axes->first_column + start;
+    UNROLLED for (int i = 0; i < N_SUMS; i++)
+        z[i] = splat_float(axes[i / each].bias);
+    for (ptrdiff_t term = 0; term < filter->n_terms; term++) {
+        const float *column = hidden(columns + filter->starts[term]);
+        UNROLLED for (int i = 0; i < each; i++) {
+            const floats x = (floats)load(column + i * FLOAT_LANES);
+            UNROLLED for (int axis = 0; axis < n_axes; axis++)
+                z[axis * each + i] = multiply_add_floats(splat_float(axes[axis].scaled[term]), x, z[axis * each + i]);
+        }
+    }
+}
+
+INLINE void quantise_many(const sepcore_filter *filter, const sepcore_filter_axis *axes, ptrdiff_t n_rows,
+                          estimates *restrict q, sepcore_stream ahead, const int n_axes)
+{
+    const int each = N_SUMS / n_axes;
+    for (ptrdiff_t start = 0; start < n_rows; start += each * FLOAT_LANES) {
+        floats z[N_SUMS];
+        sepcore_prefetch(&ahead, each * FLOAT_LANES);
+        add_terms(filter, axes, start, z, n_axes);
+        UNROLLED for (int i = 0; i < N_SUMS; i += 2)
+            store(q[i / each] + start + i % each * FLOAT_LANES, (vec)narrow_floats(z[i], z[i + 1]));
+    }
+}
+
+/* Up to so many terms, the weights of two axes stay in registers. */
+enum { FEW_TERMS = 4 };
+
+typedef struct {
+    floats bias, weights[FEW_TERMS];
+} few_terms;
+
+INLINE few_terms few_terms_of(const sepcore_filter_axis *axis, const int n_terms)
+{
+    few_terms terms = {.bias = splat_float(axis->bias)};
+    UNROLLED for (int term = 0; term < n_terms; term++)
+        terms.weights[term] = splat_float(axis->scaled[term]);
+    return terms;
+}
+
+/* For two vectors of rows. */
+INLINE void store_estimates(const few_terms *terms, floats x[2][FEW_TERMS], int16_t *q, const int n_terms)
+{
+    floats z[2] = {terms->bias, terms->bias};
+    UNROLLED for (int term = 0; term < n_terms; term++)
+        UNROLLED for (int i = 0; i < 2; i++)
+            z[i] = multiply_add_floats(terms->weights[term], x[i][term], z[i]);
+    store(q, (vec)narrow_floats(z[0], z[1]));
+}
+
+INLINE void quantise_few(const sepcore_filter *filter, const sepcore_filter_axis *axes, ptrdiff_t n_rows,
+                         estimates *restrict q, sepcore_stream ahead, const int n_axes, const int n_terms)
+{
+    const few_terms terms[2] = {few_terms_of(axes, n_terms), few_terms_of(axes + n_axes - 1, n_terms)};
+    const float *columns[FEW_TERMS];
+    UNROLLED for (int term = 0; term < n_terms; term++)
+        columns[term] = filter->columns + axes->first_column + filter->starts[term];
+    for (ptrdiff_t row = 0; row < n_rows; row += SHORT_LANES) {
+        floats x[2][FEW_TERMS];
+        prefetch_lines(&ahead, SHORT_LANES, 4 * SHORT_LANES);
+        UNROLLED for (int i = 0; i < 2 * n_terms; i++)
+            x[i % 2][i / 2] = (floats)load(columns[i / 2] + row + i % 2 * FLOAT_LANES);
+        UNROLLED for (int axis = 0; axis < n_axes; axis++)
+            store_estimates(&terms[axis], x, q[axis] + row, n_terms);
+    }
+}
+
+INLINE void quantise_axes(const sepcore_filter *filter, const sepcore_filter_axis *axes, ptrdiff_t n_rows, estimates *q,
+                          sepcore_stream ahead, const int n_axes)
+{
+    switch (filter->n_terms) {
+    case 1: quantise_few(filter, axes, n_rows, q, ahead, n_axes, 1); break;
+    case 2: quantise_few(filter, axes, n_rows, q, ahead, n_axes, 2); break;
+    case 3: quantise_few(filter, axes, n_rows, q, ahead, n_axes, 3); break;
+    case 4: quantise_few(filter, axes, n_rows, q, ahead, n_axes, 4); break;
+    default: quantise_many(filter, axes, n_rows, q, ahead, n_axes);
+    }
+}
+
+/* From the filter's columns, which two axes must have in common. */
+APART void quantise(const sepcore_filter *filter, const sepcore_filter_axis *axes, int n_axes, ptrdiff_t n_rows,
+                    estimates *q, sepcore_stream ahead)
+{
+    if (n_axes == 2)
+        quantise_axes(filter, axes, n_rows, q, ahead, 2);
+    else
+        quantise_axes(filter, axes, n_rows, q, ahead, 1);
+}
+
+INLINE float quantise_pairs_typed(const sepcore_filter_axis *axes, int n_axes, const sepcore_block *tile,
+                                  estimates *restrict q, sepcore_stream ahead, sepcore_type type)
+{
+    const ptrdiff_t row_bytes = 2 * sepcore_element_size(type), n_rows = tile->n_rows;
+    const few_terms terms[2] = {few_terms_of(axes, 2), few_terms_of(axes + n_axes - 1, 2)};
+    unsigned_shorts largest = {0};
+    double last_rows[2 * SHORT_LANES];
+    const char *at = tile->data;
+    for (ptrdiff_t row = 0, stop = n_rows & -SHORT_LANES;; stop = n_rows) {
+        for (; row < stop; row += SHORT_LANES, at += SHORT_LANES * row_bytes) {
+            floats x[2][FEW_TERMS];
+            prefetch_lines(&ahead, SHORT_LANES, SHORT_LANES * row_bytes);
+            UNROLLED for (int i = 0; i < 2; i++) {
+                load_pairs_as_floats(at + i * FLOAT_LANES * row_bytes, &x[i][0], &x[i][1], type);
+                largest = track_largest(track_largest(largest, x[i][0], type), x[i][1], type);
+            }
+            store_estimates(&terms[0], x, q[0] + row, 2);
+            if (n_axes == 2)
+                store_estimates(&terms[1], x, q[1] + row, 2);
+        }
+        if (row >= n_rows)
+            return bound_on_sizes(largest, type);
+        at = memcpy(memset(last_rows, 0, sizeof last_rows), at, (size_t)((n_rows - row) * row_bytes));
+    }
+}
+
+/* Packed rows of two features, such as I and Q, need no columns. Returns what `to_columns` would. */
+APART float quantise_pairs(const sepcore_filter_axis *axes, int n_axes, const sepcore_block *tile, estimates *q,
+                           sepcore_stream ahead)
+{
+    return FOR_TYPE(tile->type, quantise_pairs_typed, axes, n_axes, tile, q, ahead);
+}
