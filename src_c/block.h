@@ -33,6 +33,15 @@ static inline ptrdiff_t sepcore_element_size(sepcore_type type)
     return type == SEPCORE_FLOAT32 ? 4 : type == SEPCORE_FLOAT64 ? 8 : type <= SEPCORE_UINT8 ? 1 : 2;
 }
 
+/* Calls `function(arguments, type)` with a constant type, which gives each type a loop of its own. */
+#define FOR_TYPE(type, function, ...) \
+    ((type) == SEPCORE_FLOAT32   ? function(__VA_ARGS__, SEPCORE_FLOAT32) \
+     : (type) == SEPCORE_FLOAT64 ? function(__VA_ARGS__, SEPCORE_FLOAT64) \
+     : (type) == SEPCORE_INT8    ? function(__VA_ARGS__, SEPCORE_INT8) \
+     : (type) == SEPCORE_UINT8   ? function(__VA_ARGS__, SEPCORE_UINT8) \
+     : (type) == SEPCORE_INT16   ? function(__VA_ARGS__, SEPCORE_INT16) \
+                                 : function(__VA_ARGS__, SEPCORE_UINT16))
+
 /* Rows of elements, with strides in bytes. */
 typedef struct {
     const char *data;

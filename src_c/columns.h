@@ -32,6 +32,9 @@ INLINE float bound_on_sizes(unsigned_shorts largest, sepcore_type type)
     return ((floats)((words)v | 0xffff))[0];
 }
 
+/* No less than either bound; NaN if one is. */
+INLINE float greater_bound(float first, float second) { return second <= first ? first : first + second; }
+
 /* Prefetches the share of a stream that belongs to `n_rows`, or its first `most` bytes. */
 INLINE void prefetch_lines(sepcore_stream *stream, const ptrdiff_t n_rows, const ptrdiff_t most)
 {

@@ -89,12 +89,3 @@ INLINE int any_set(bits mask)
 
 /* Prefetches one vector's share of a stream. */
 INLINE void advance(sepcore_stream *stream) { sepcore_prefetch(stream, LANES); }
-
-/* Calls `function(arguments, type)` with a constant type, which gives each type a loop of its own. */
-#define FOR_TYPE(type, function, ...) \
-    ((type) == SEPCORE_FLOAT32   ? function(__VA_ARGS__, SEPCORE_FLOAT32) \
-     : (type) == SEPCORE_FLOAT64 ? function(__VA_ARGS__, SEPCORE_FLOAT64) \
-     : (type) == SEPCORE_INT8    ? function(__VA_ARGS__, SEPCORE_INT8) \
-     : (type) == SEPCORE_UINT8   ? function(__VA_ARGS__, SEPCORE_UINT8) \
-     : (type) == SEPCORE_INT16   ? function(__VA_ARGS__, SEPCORE_INT16) \
-                                 : function(__VA_ARGS__, SEPCORE_UINT16))

@@ -154,8 +154,7 @@ INLINE float windows_to_columns(const sepcore_filter *filter, const sepcore_bloc
     float *rest = filter->columns + series.n_rows;
     series.data = (const char *)((uintptr_t)series.data + (uintptr_t)(series.n_rows * series.row_stride));
     series.n_rows = 1, series.n_features = tile->n_features % filter->n_series;
-    const float more = series.n_features ? to_columns(&series, 0, rest, filter->pitch, ahead) : 0;
-    return more <= largest ? largest : largest + more;
+    return series.n_features ? greater_bound(largest, to_columns(&series, 0, rest, filter->pitch, ahead)) : largest;
 }
 
 /* Fills the columns, or for pairs the first two axes' estimates, under scales that hold for the tile. Returns 0 if

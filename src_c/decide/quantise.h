@@ -6,6 +6,13 @@ enum { N_SUMS = 8 };
 
 typedef int16_t estimates[SEPCORE_MOST_TILE];
 
+/* GCC would otherwise load the vector again for each product. */
+INLINE floats load_once(const float *at)
+{
+    typedef float unaligned __attribute__((vector_size(sizeof(floats)), aligned(4), may_alias));
+    return *(const volatile unaligned *)at;
+}
+
 /* For N_SUMS / n_axes vectors of rows from `start` on. `z` has the first axis's, and then the second's. */
 INLINE void add_terms(const sepcore_filter *filter, const sepcore_filter_axis *axes, ptrdiff_t start, floats z[N_SUMS],
                       const int n_axes)
@@ -17,7 +24,7 @@ INLINE void add_terms(const sepcore_filter *filter, const sepcore_filter_axis *a
     for (ptrdiff_t term = 0; term < filter->n_terms; term++) {
         const float *column = hidden(columns + filter->starts[term]);
         UNROLLED for (int i = 0; i < each; i++) {
-            const floats x = (floats)load(column + i * FLOAT_LANES);
+            const floats x = n_axes > 1 ? load_once(column + i * FLOAT_LANES) : (floats)load(column + i * FLOAT_LANES);
             UNROLLED for (int axis = 0; axis < n_axes; axis++)
                 z[axis * each + i] = multiply_add_floats(splat_float(axes[axis].scaled[term]), x, z[axis * each + i]);
         }
@@ -73,7 +80,7 @@ INLINE void quantise_few(const sepcore_filter *filter, const sepcore_filter_axis
         floats x[2][FEW_TERMS];
         prefetch_lines(&ahead, SHORT_LANES, 4 * SHORT_LANES);
         UNROLLED for (int i = 0; i < 2 * n_terms; i++)
-            x[i % 2][i / 2] = (floats)load(columns[i / 2] + row + i % 2 * FLOAT_LANES);
+            x[i % 2][i / 2] = load_once(columns[i / 2] + row + i % 2 * FLOAT_LANES);
         UNROLLED for (int axis = 0; axis < n_axes; axis++)
             store_estimates(&terms[axis], x, q[axis] + row, n_terms);
     }
@@ -101,35 +108,44 @@ APART void quantise(const sepcore_filter *filter, const sepcore_filter_axis *axe
         quantise_axes(filter, axes, n_rows, q, ahead, 1);
 }
 
-INLINE float quantise_pairs_typed(const sepcore_filter_axis *axes, int n_axes, const sepcore_block *tile,
-                                  estimates *restrict q, sepcore_stream ahead, sepcore_type type)
+INLINE unsigned_shorts quantise_pairs_typed(const sepcore_filter_axis *axes, int n_axes, const char *at, ptrdiff_t start,
+                                            ptrdiff_t stop, estimates *restrict q, sepcore_stream ahead,
+                                            sepcore_type type)
 {
-    const ptrdiff_t row_bytes = 2 * sepcore_element_size(type), n_rows = tile->n_rows;
+    const ptrdiff_t row_bytes = 2 * sepcore_element_size(type);
     const few_terms terms[2] = {few_terms_of(axes, 2), few_terms_of(axes + n_axes - 1, 2)};
-    unsigned_shorts largest = {0};
-    double last_rows[2 * SHORT_LANES];
-    const char *at = tile->data;
-    for (ptrdiff_t row = 0, stop = n_rows & -SHORT_LANES;; stop = n_rows) {
-        for (; row < stop; row += SHORT_LANES, at += SHORT_LANES * row_bytes) {
-            floats x[2][FEW_TERMS];
-            prefetch_lines(&ahead, SHORT_LANES, SHORT_LANES * row_bytes);
-            UNROLLED for (int i = 0; i < 2; i++) {
-                load_pairs_as_floats(at + i * FLOAT_LANES * row_bytes, &x[i][0], &x[i][1], type);
-                largest = track_largest(track_largest(largest, x[i][0], type), x[i][1], type);
-            }
-            store_estimates(&terms[0], x, q[0] + row, 2);
-            if (n_axes == 2)
-                store_estimates(&terms[1], x, q[1] + row, 2);
+    unsigned_shorts largest[2] = {{0}, {0}};
+    for (ptrdiff_t row = start; row < stop; row += SHORT_LANES, at += SHORT_LANES * row_bytes) {
+        floats x[2][FEW_TERMS];
+        /* The stream's share is at most half. */
+        prefetch_lines(&ahead, SHORT_LANES, SHORT_LANES * row_bytes / 2);
+        UNROLLED for (int i = 0; i < 2; i++) {
+            load_pairs_as_floats(at + i * FLOAT_LANES * row_bytes, &x[i][0], &x[i][1], type);
+            largest[i] = track_largest(track_largest(largest[i], x[i][0], type), x[i][1], type);
         }
-        if (row >= n_rows)
-            return bound_on_sizes(largest, type);
-        at = memcpy(memset(last_rows, 0, sizeof last_rows), at, (size_t)((n_rows - row) * row_bytes));
+        store_estimates(&terms[0], x, q[0] + row, 2);
+        if (__builtin_expect(n_axes == 2, 1))
+            store_estimates(&terms[1], x, q[1] + row, 2);
     }
+    return greater_shorts(largest[0], largest[1]);
+}
+
+APART float quantise_whole_pairs(const sepcore_filter_axis *axes, int n_axes, const char *at, sepcore_type type,
+                                 ptrdiff_t start, ptrdiff_t stop, estimates *q, sepcore_stream ahead)
+{
+    return bound_on_sizes(FOR_TYPE(type, quantise_pairs_typed, axes, n_axes, at, start, stop, q, ahead), type);
 }
 
 /* Packed rows of two features, such as I and Q, need no columns. Returns what `to_columns` would. */
 APART float quantise_pairs(const sepcore_filter_axis *axes, int n_axes, const sepcore_block *tile, estimates *q,
                            sepcore_stream ahead)
 {
-    return FOR_TYPE(tile->type, quantise_pairs_typed, axes, n_axes, tile, q, ahead);
+    const ptrdiff_t whole = tile->n_rows & -SHORT_LANES;
+    const float largest = quantise_whole_pairs(axes, n_axes, tile->data, tile->type, 0, whole, q, ahead);
+    if (whole == tile->n_rows)
+        return largest;
+    double rest[2 * SHORT_LANES] = {0};
+    memcpy(rest, tile->data + whole * tile->row_stride, (size_t)((tile->n_rows - whole) * tile->row_stride));
+    const float more = quantise_whole_pairs(axes, n_axes, (const char *)rest, tile->type, whole, tile->n_rows, q, ahead);
+    return greater_bound(largest, more);
 }

@@ -35,12 +35,21 @@ int32_t sepcore_exact_rank(const sepcore_edges *edges, const sepcore_block *bloc
     return low;
 }
 
+/* Two sums, so that an addition need not wait for the one before. */
+static inline __attribute__((always_inline)) int32_t settle_typed(const sepcore_edges *edges, const sepcore_block *block,
+                                                                  ptrdiff_t row, int32_t guess, sepcore_type type)
+{
+    const char *x = block->data + row * block->row_stride;
+    double z = 0, size = 0, other_z = 0, other_size = 0;
+    for (ptrdiff_t feature = 0; feature < block->n_features; feature++) {
+        const double term = edges->a[feature] * sepcore_value(x + feature * block->feature_stride, type);
+        const double next_z = other_z + term, next_size = other_size + fabs(term);
+        other_z = z, other_size = size, z = next_z, size = next_size;
+    }
+    return sepcore_exact_rank(edges, block, row, z + other_z, size + other_size, guess);
+}
+
 int32_t sepcore_settle_row(const sepcore_edges *edges, const sepcore_block *block, ptrdiff_t row, int32_t guess)
 {
-    double z = 0, size = 0;
-    for (ptrdiff_t feature = 0; feature < block->n_features; feature++) {
-        const double term = edges->a[feature] * sepcore_element(block, row, feature);
-        z += term, size += fabs(term);
-    }
-    return sepcore_exact_rank(edges, block, row, z, size, guess);
+    return FOR_TYPE(block->type, settle_typed, edges, block, row, guess);
 }
