@@ -80,16 +80,15 @@ INLINE void put_column(copying *copy, ptrdiff_t feature, ptrdiff_t row, floats x
     store(copy->columns + feature * copy->pitch + row, (vec)x);
 }
 
-/* Fortran order. Each column is a stream of its own. */
+/* Fortran order. Of several columns, each is a stream of its own. */
 INLINE void copy_columns(copying *copy, ptrdiff_t d, ptrdiff_t feature_stride, sepcore_type type)
 {
-    const ptrdiff_t item = sepcore_element_size(type), distance = d < 8 ? PREFETCH_BYTES / 2 : PREFETCH_BYTES / 4;
+    const ptrdiff_t item = sepcore_element_size(type), distance = (copy->n_rows + CACHE_LINE) * item;
     for (ptrdiff_t feature = 0; feature < d; feature++) {
         const char *from = copy->data + feature * feature_stride;
-#pragma GCC unroll 2
+        sepcore_stream ahead = d > 1 ? (sepcore_stream){(uintptr_t)from + (uintptr_t)distance, item} : copy->ahead;
         for (ptrdiff_t row = 0; row < copy->n_rows; row += FLOAT_LANES) {
-            for (ptrdiff_t at = 0; at < FLOAT_LANES * item; at += CACHE_LINE)
-                __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)(row * item + at + distance)));
+            prefetch_lines(&ahead, FLOAT_LANES, FLOAT_LANES * item);
             put_column(copy, feature, row, load_as_floats(from + row * item, type), type);
         }
     }

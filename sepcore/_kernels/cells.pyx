@@ -14,7 +14,8 @@ from .blocks cimport Job, tuple_items
 from .intervals cimport Axis, Located
 from .narrow cimport NarrowFilter, narrow_axes, narrow_filter
 from .primitives cimport (
-    MAX_LANES, MAX_STEPS, MOST_TILE, Block, Output, Primitives, Steps, Stream, element_size, is_integer,
+    FLOAT64, MAX_LANES, MAX_STEPS, MOST_TILE, Block, Output, Primitives, Steps, Stream, element_size,
+    is_integer,
 )
 
 from .edges import Edges, steps_in
@@ -50,10 +51,10 @@ cdef class Cells:
     def classify(self, X):
         return Classify(self, X)
 
-    def count(self, Py_ssize_t n_classes, X):
-        """Adds each row to the count at its label, or its cell, plus `n_classes` times its side input."""
+    def count(self, X):
+        """Adds each row to the count at its label, or else its cell, plus any side input of int32."""
         cdef Classify job = Classify(self, X)
-        job.output.counts, job.output.n_classes = True, n_classes
+        job.output.counts = True
         return job
 
     def contains(self, X):
@@ -102,7 +103,7 @@ cdef class Classify(CellJob):
     cdef Output output
     cdef int32_t* picks
     cdef Py_ssize_t float64_block_rows
-    # One integer feature with few edges needs no filter: comparing it in its own type is exact.
+    # One narrow feature with few edges needs no filter: comparing it in its own type is exact.
     cdef bint has_steps
     cdef Steps steps
     cdef NarrowFilter narrow
@@ -125,12 +126,15 @@ cdef class Classify(CellJob):
         cdef Py_ssize_t item = element_size(self.rows.type)
         cdef bint is_series = self.rows.n_features == 1 and self.rows.row_stride == item
         is_short = len(edges) == 1 and len(edges[0].ends) <= MAX_STEPS
-        if is_series and is_short and is_integer(self.rows.type) and row_bytes == 1:
+        if is_series and is_short and self.rows.type != FLOAT64 and row_bytes == 1:
             self.take_steps(edges[0])
         elif edges:
             self.take_filter(edges, labels)
         if self.has_steps or self.narrow is not None:
             self.block_rows = LONG_BLOCK_ROWS
+        if self.has_steps and not is_integer(self.rows.type):
+            # A bad row has its whole block searched.
+            self.block_rows = 4 * MOST_TILE
 
     cdef void take_steps(self, edges) except *:
         cdef Py_ssize_t i
@@ -165,9 +169,8 @@ cdef class Classify(CellJob):
 
     cdef bint compute(self, const Block* block, char* out) noexcept nogil:
         if self.has_steps:
-            self.primitives.decide.step(&self.steps, block, <uint8_t*>out)
             self.rows_by_steps += block.n_rows
-            return False
+            return not self.primitives.decide.step(&self.steps, block, <uint8_t*>out)
         if self.narrow is not None and not self.rest:
             self.by_filter(block, out)
             return False
@@ -177,7 +180,7 @@ cdef class Classify(CellJob):
         return self.by_float64(self.as_floats(block), out)
 
     cdef void by_filter(self, const Block* block, char* out) noexcept nogil:
-        self.narrow.state.output.truth, self.narrow.state.output.truth_size = self.side, self.side_item_size
+        self.narrow.state.output.starts = <const int32_t*>self.side
         self.rows_done = self.primitives.decide.filter(&self.narrow.state, block, out)
         self.rows_by_filter += self.rows_done
         self.run_length = min(self.run_length + self.rows_done, SHORT_RUN)
@@ -206,7 +209,7 @@ cdef class Classify(CellJob):
             n_intervals = (<Axis>self.cells.axes[axis]).n_intervals
             for row in range(n_rows):
                 picks[row] = picks[row] * n_intervals + intervals[row]
-        self.output.truth, self.output.truth_size = self.side, self.side_item_size
+        self.output.starts = <const int32_t*>self.side
         self.primitives.decide.emit(&self.output, picks, 0, n_rows, out, Stream(0, 0))
         self.rows_by_float64 += n_rows
         return has_bad_row

@@ -47,11 +47,10 @@ class Edges(NamedTuple):
         finite = np.isfinite(ends)
         return cls(weights, ends[finite], margins[finite], int(finite[0]))
 
-    def least_multiples(self, unit: float) -> list[int]:
-        """For each edge, the least m such that ``m * unit`` has passed it."""
+    def over(self, unit: float) -> list[tuple[Fraction, bool]]:
+        """Each edge divided by `unit`, and whether a row on it has yet to pass it."""
         pairs = zip(self.ends.tolist(), self.margins.tolist(), strict=True)
-        ratios = [((Fraction(end) + Fraction(margin)) / Fraction(unit), margin) for end, margin in pairs]
-        return [math.floor(ratio) + 1 if margin > 0 else math.ceil(ratio) for ratio, margin in ratios]
+        return [((Fraction(end) + Fraction(margin)) / Fraction(unit), margin > 0) for end, margin in pairs]
 
 
 def pick_terms(axes: list[Edges]) -> list[NDArray[np.intp]]:
@@ -64,13 +63,24 @@ def pick_terms(axes: list[Edges]) -> list[NDArray[np.intp]]:
     return terms[::-1]
 
 
-def steps_in(dtype: np.dtype[Any], edges: Edges) -> tuple[list[int], list[int]]:
-    """One integer feature's picks as a step function: the last value before each step, and each pick."""
-    weight, picks, limits = float(edges.weights[0]), pick_terms([edges])[0].tolist(), np.iinfo(dtype)
-    least = edges.least_multiples(abs(weight))
-    after, picks = ([m - 1 for m in least], picks) if weight > 0 else ([-m for m in least[::-1]], picks[::-1])
-    first, last = (sum(value < limit for value in after) for limit in (limits.min, limits.max))
+def steps_in(dtype: np.dtype[Any], edges: Edges) -> tuple[list[float], list[int]]:
+    """One narrow feature's picks as a step function: the last value before each step, and each pick."""
+    weight, picks = float(edges.weights[0]), pick_terms([edges])[0].tolist()
+    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    after = [_last_value(ratio, (weight > 0) == is_open, limits) for ratio, is_open in edges.over(weight)]
+    after, picks = (after, picks) if weight > 0 else (after[::-1], picks[::-1])
+    first, last = (sum(value < float(limit) for value in after) for limit in (limits.min, limits.max))
     return after[first:last], picks[first : last + 1]
+
+
+def _last_value(bound: Fraction, may_equal: bool, limits: Any) -> float:
+    """The greatest value of a type that is under `bound`, or beyond the type's limits if that is."""
+    if limits.dtype.kind != "f":
+        return math.floor(bound) if may_equal else math.ceil(bound) - 1
+    with np.errstate(all="ignore"):
+        nearest = limits.dtype.type(float(min(max(bound, float(limits.min)), float(limits.max))))
+        is_under = float(nearest) <= bound if may_equal else float(nearest) < bound
+        return float(nearest if is_under else np.nextafter(nearest, limits.dtype.type(-np.inf)))
 
 
 class NarrowAxis(NamedTuple):
@@ -95,7 +105,8 @@ def narrow_axis(edges: Edges, reads_integers: bool) -> NarrowAxis | None:
     fits_a_byte = len(places) < BYTE_RANKS
     if reads_integers and fits_a_byte and (unit := _common_divisor(edges.weights)):
         # Every a·x is a multiple of the unit. Halfway between two, an edge leaves none in doubt.
-        places = (np.array(edges.least_multiples(unit), float) - 0.5) * math.ldexp(unit, shift)
+        before = [_last_value(*edge, np.iinfo(np.int64)) for edge in edges.over(unit)]
+        places = (np.array(before, float) + 0.5) * math.ldexp(unit, shift)
     span = places[-1] - places[0]
     gap = span / max(len(places) - 1, 1)
     unevenness = np.abs(places - places[0] - gap * np.arange(len(places))).max()

@@ -8,8 +8,8 @@ from libc.string cimport memcpy
 from .axis cimport Locator, primitives_named
 from .blocks cimport Job
 from .primitives cimport (
-    ALONG_ROWS, BUCKETS, BYTE_RANKS, FEATURES, LEAST_TILE, LONG_ROW, MOST_TILE, PAIRS, TREE, WINDOWS,
-    ExactEdges, FilterAxis, element_size,
+    ALONG_ROWS, BUCKETS, BYTE_RANKS, FEATURES, FLOAT64, LEAST_TILE, LONG_ROW, MOST_TILE, PAIRS, TREE,
+    WINDOWS, ExactEdges, FilterAxis, element_size,
 )
 from .source cimport view_of
 
@@ -19,8 +19,9 @@ from .edges import narrow_axis
 
 # A tile's columns stay in the first-level cache, beside the rows to come.
 cdef Py_ssize_t TILE_NUMBERS = 2048
-# From so many adjacent features on, summing along a row is faster than taking it apart.
-cdef Py_ssize_t FEWEST_ALONG_ROWS = 40
+# Summing along a row is faster than taking it apart from so many adjacent features on. With fewer, it still
+# is if the row has so many bytes for each axis and as many again: waiting for memory then hides the work.
+cdef Py_ssize_t FEWEST_ALONG_ROWS = 40, BYTES_PER_AXIS = 32
 # Shorter windows are read as rows of their own.
 cdef Py_ssize_t SHORTEST_WINDOW = 8
 # Rows are not copied to more columns than this: a tile of them would leave the second-level cache.
@@ -49,7 +50,7 @@ cdef tuple narrow_axes(list edges, bint reads_integers, str backend):
 
 
 cdef NarrowFilter narrow_filter(Job job, tuple axes, planes):
-    """The filter for a job's rows, in that job's memory, or None if they have too many features."""
+    """The filter for a job's rows, in that job's memory, or None where it would not pay."""
     cdef Py_ssize_t position, d = job.rows.n_features, item = element_size(job.rows.type)
     cdef Py_ssize_t step = job.rows.row_stride // item
     cdef bint adjacent = job.rows.feature_stride == item
@@ -61,8 +62,13 @@ cdef NarrowFilter narrow_filter(Job job, tuple axes, planes):
         self.state.reading = PAIRS
     elif adjacent and 0 < step < LONG_ROW and d >= max(2 * step, SHORTEST_WINDOW):
         self.state.reading = WINDOWS
+    elif adjacent and d >= LONG_ROW and (d >= FEWEST_ALONG_ROWS or d * item // BYTES_PER_AXIS > len(narrow)):
+        self.state.reading = ALONG_ROWS
+    elif job.rows.type == FLOAT64 and all(locators):
+        # The search is float64's own, and so is the faster way to read these rows.
+        return None
     else:
-        self.state.reading = ALONG_ROWS if adjacent and d >= FEWEST_ALONG_ROWS else FEATURES
+        self.state.reading = FEATURES
     if d > (MOST_COLUMNS if self.state.reading == FEATURES else MOST_FEATURES):
         return None
     self.state.n_axes, self.state.n_terms, self.state.limit = len(narrow), d, -1

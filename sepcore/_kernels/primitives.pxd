@@ -72,8 +72,8 @@ cdef extern from "decide/primitives.h" nogil:
 
     ctypedef struct Output "sepcore_output":
         const char* labels
-        const char* truth
-        Py_ssize_t item_size, truth_size, n_classes
+        const int32_t* starts
+        Py_ssize_t item_size
         bint counts
 
     ctypedef struct Filter "sepcore_filter":
@@ -93,7 +93,7 @@ cdef extern from "decide/primitives.h" nogil:
 
     ctypedef struct Steps "sepcore_steps":
         int n_steps
-        int32_t* after
+        float* after
         uint8_t* values
 
     ctypedef struct Stream "sepcore_stream":
@@ -112,7 +112,7 @@ cdef extern from "decide/primitives.h" nogil:
         float to_columns(const Block*, float*, Py_ssize_t) noexcept nogil
         Py_ssize_t filter(Filter*, const Block*, char*) noexcept nogil
         int most_tree_edges
-        void step(const Steps*, const Block*, uint8_t*) noexcept nogil
+        bint step(const Steps*, const Block*, uint8_t*) noexcept nogil
         void emit(const Output*, int32_t*, Py_ssize_t, Py_ssize_t, char*, Stream) noexcept nogil
         int32_t exact_rank(
             const ExactEdges*, const Block*, Py_ssize_t, double, double, int32_t

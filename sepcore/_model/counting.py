@@ -32,11 +32,20 @@ class TrueLabels:
         self.row_bytes = 2 * labels.itemsize + 24
         # Python's numbers compare exactly whatever their types, which NumPy's do not.
         self._position_of = {label: at for at, label in enumerate(classes.tolist())}
+        self._are_positions = (
+            classes.dtype.kind in "iu" and classes[0] == 0 and classes[-1] == len(classes) - 1
+        )
 
     def positions(self, start: int, stop: int) -> NDArray[np.int32]:
         labels = as_labels(self._labels.read(start, stop), f"y[{start}:]" if start else "y")
         if (found := family(labels)) != family(self._classes):
             raise TypeError(f"y holds {found}, but the model's classes are {family(self._classes)}")
+        if self._are_positions and labels.dtype.kind in "iu" and labels.dtype.isnative:
+            # Without its sign a negative label is too large. Narrowing 64 bits could hide a large one.
+            narrowed = labels.astype(np.int32)
+            checked = narrowed if labels.itemsize <= 4 else labels
+            if checked.view(f"u{checked.itemsize}").max() < len(self._classes):
+                return narrowed
         candidates, index = _indexed(labels)
         positions = np.array([self._position_of.get(label, -1) for label in candidates], np.int32).take(index)
         if positions.min() < 0:

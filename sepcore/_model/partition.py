@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -255,11 +254,10 @@ class Partition(Model):
         return Kernel(self._cells.clearance, FLOAT64, (), self._float64_work, np.float64(np.nan).tobytes())
 
     def _cell_counting(self, dtype: np.dtype[Any]) -> Kernel:
-        return Kernel(partial(self._cells.count, 0), INT64, self.shape, self._row_work, b"", totals=True)
+        return Kernel(self._cells.count, INT64, self.shape, self._row_work, b"", totals=True)
 
     def _counting(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Kernel:
-        make_job = partial(self._cells.count, 1)
-        return Kernel(make_job, INT64, shape, self._row_work, b"", self._cell_classes, totals=True)
+        return Kernel(self._cells.count, INT64, shape, self._row_work, b"", self._cell_classes, totals=True)
 
     @cached_property
     def _cells(self) -> Cells:

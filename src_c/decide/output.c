@@ -1,25 +1,16 @@
 /* Loads and stores at scattered places gain nothing from vectors, so every set shares these loops. */
 #include "output.h"
 
-#define ADD_TRUTH(type) \
-    for (ptrdiff_t row = 0; row < n_rows; row++) \
-        picks[row] += (int32_t)((const type *)output->truth)[first + row] * n_classes
-
 static inline void emit_some(const sepcore_output *output, int32_t *picks, ptrdiff_t first, ptrdiff_t n_rows, char *out)
 {
     if (!output->counts) {
         sepcore_write_labels(output->labels, output->item_size, picks, n_rows, out + first * output->item_size);
         return;
     }
-    const int32_t n_classes = (int32_t)output->n_classes;
     if (output->labels)
         sepcore_copy_items(output->labels, sizeof *picks, picks, n_rows, (char *)picks);
-    switch (output->truth ? output->truth_size : 0) {
-    case 1: ADD_TRUTH(uint8_t); break;
-    case 2: ADD_TRUTH(uint16_t); break;
-    case 4: ADD_TRUTH(uint32_t); break;
-    case 8: ADD_TRUTH(uint64_t);
-    }
+    for (ptrdiff_t row = 0; output->starts && row < n_rows; row++)
+        picks[row] += output->starts[first + row];
 #pragma GCC unroll 8
     for (ptrdiff_t row = 0; row < n_rows; row++)
         ((int64_t *)out)[picks[row]]++;

@@ -10,11 +10,10 @@ typedef struct {
     /* Items of `item_size` bytes. Without labels a pick stands for itself. */
     const char *labels;
     ptrdiff_t item_size;
-    /* If `counts` is set, the labels are int32, and the output is an array of int64 counts at those places. With
-     * `truth`, an integer of `truth_size` bytes for each row, the place is truth * n_classes + label. */
+    /* If `counts` is set, the labels are int32, and the output is an array of int64 counts at those places. Each row
+     * may have a start to add to its place, as in a confusion matrix. */
     int counts;
-    const char *truth;
-    ptrdiff_t truth_size, n_classes;
+    const int32_t *starts;
 } sepcore_output;
 
 static inline __attribute__((always_inline)) void sepcore_copy_items(const char *labels, size_t size,

@@ -139,11 +139,11 @@ int sepcore_rescale(sepcore_filter *filter, ptrdiff_t n_features, float limit);
 /* `sepcore_exact_rank` for a row that has no float64 estimate yet. */
 int32_t sepcore_settle_row(const sepcore_edges *edges, const sepcore_block *block, ptrdiff_t row, int32_t guess);
 
-/* The function that is values[i] where an integer exceeds i of the increasing `after`, which its type holds. The
+/* The function that is values[i] where x exceeds i of the increasing `after`, which its type holds exactly. The
  * places past `n_steps` repeat the last value. */
 typedef struct {
     int n_steps;
-    int32_t after[SEPCORE_MAX_STEPS];
+    float after[SEPCORE_MAX_STEPS];
     uint8_t values[SEPCORE_MAX_STEPS + 1];
 } sepcore_steps;
 
@@ -174,8 +174,8 @@ typedef struct sepcore_decide_primitives {
     /* The most edges for SEPCORE_TREE. */
     int most_tree_edges;
 
-    /* For one feature of adjacent integers. */
-    void (*step)(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out);
+    /* For one feature of adjacent elements, other than doubles. Returns whether all are finite. */
+    int (*step)(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out);
 
     /* The same in every set. The modules that are not linked to them call them from here. */
     void (*emit)(const sepcore_output *, int32_t *, ptrdiff_t, ptrdiff_t, char *, sepcore_stream);

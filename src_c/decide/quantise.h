@@ -108,9 +108,9 @@ APART void quantise(const sepcore_filter *filter, const sepcore_filter_axis *axe
         quantise_axes(filter, axes, n_rows, q, ahead, 1);
 }
 
-INLINE unsigned_shorts quantise_pairs_typed(const sepcore_filter_axis *axes, int n_axes, const char *at, ptrdiff_t start,
-                                            ptrdiff_t stop, estimates *restrict q, sepcore_stream ahead,
-                                            sepcore_type type)
+INLINE unsigned_shorts quantise_pairs_typed(const sepcore_filter_axis *axes, int n_axes, const char *at,
+                                            ptrdiff_t start, ptrdiff_t stop, estimates *restrict q,
+                                            sepcore_stream ahead, sepcore_type type)
 {
     const ptrdiff_t row_bytes = 2 * sepcore_element_size(type);
     const few_terms terms[2] = {few_terms_of(axes, 2), few_terms_of(axes + n_axes - 1, 2)};
@@ -146,6 +146,6 @@ APART float quantise_pairs(const sepcore_filter_axis *axes, int n_axes, const se
         return largest;
     double rest[2 * SHORT_LANES] = {0};
     memcpy(rest, tile->data + whole * tile->row_stride, (size_t)((tile->n_rows - whole) * tile->row_stride));
-    const float more = quantise_whole_pairs(axes, n_axes, (const char *)rest, tile->type, whole, tile->n_rows, q, ahead);
-    return greater_bound(largest, more);
+    return greater_bound(largest,
+                         quantise_whole_pairs(axes, n_axes, (char *)rest, tile->type, whole, tile->n_rows, q, ahead));
 }

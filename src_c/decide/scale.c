@@ -61,7 +61,8 @@ static void scale_tree(sepcore_filter_axis *axis, ptrdiff_t n_terms)
 {
     const int n_edges = axis->edges.n_edges;
     const double reach = fmax(-axis->places[0], axis->places[n_edges - 1]);
-    const double scale = EDGE_RANGE * axis->error < ERROR_SHARE * reach ? EDGE_RANGE / reach : ERROR_SHARE / axis->error;
+    const int fills_the_range = EDGE_RANGE * axis->error < ERROR_SHARE * reach;
+    const double scale = fills_the_range ? EDGE_RANGE / reach : ERROR_SHARE / axis->error;
     if (axis->ranking == SEPCORE_TREE && scale == axis->tree_scale)
         return;
     axis->ranking = SEPCORE_TREE, axis->tree_scale = scale;

@@ -6,9 +6,11 @@
 
 #include "../columns.h"
 #include "clearance.h"
+#include "combine.h"
 #include "estimate.h"
 #include "quantise.h"
 #include "rank.h"
+#include "shares.h"
 #include "step.h"
 
 #include "filter.h"

@@ -36,8 +36,8 @@ int32_t sepcore_exact_rank(const sepcore_edges *edges, const sepcore_block *bloc
 }
 
 /* Two sums, so that an addition need not wait for the one before. */
-static inline __attribute__((always_inline)) int32_t settle_typed(const sepcore_edges *edges, const sepcore_block *block,
-                                                                  ptrdiff_t row, int32_t guess, sepcore_type type)
+static inline __attribute__((always_inline)) int32_t
+settle_typed(const sepcore_edges *edges, const sepcore_block *block, ptrdiff_t row, int32_t guess, sepcore_type type)
 {
     const char *x = block->data + row * block->row_stride;
     double z = 0, size = 0, other_z = 0, other_size = 0;

@@ -98,7 +98,8 @@ static void check_filter(const sepcore_set *set, int d, sepcore_type type, int n
         }
         for (int rank = 0; rank < 2 * SEPCORE_BYTE_RANKS; rank++)
             addends[i][rank % 2][rank / 2] = (uint8_t)rand(), table[rank % 2][rank / 2] = (uint8_t)rand();
-        locators[i] = (sepcore_locator){places[i][0] - gap / 2, 1 / gap, n_edges - 1, buckets[i], 0.4 * gap, NULL, NULL, 0};
+        locators[i] = (sepcore_locator){.origin = places[i][0] - gap / 2, .density = 1 / gap, .slack = 0.4 * gap,
+                                        .last_bucket = n_edges - 1, .buckets = buckets[i]};
         axes[i] = (sepcore_filter_axis){
             .edges = {a[i], ends[i], NULL, n_edges, (d + 2) * DBL_EPSILON, DBL_MIN},
             .first_column = by_terms ? 0 : i * PITCH, .weights = by_terms ? a[i] : &one,
@@ -145,17 +146,21 @@ static void check_step(const sepcore_set *set, int n_steps, sepcore_type type)
         steps.values[i] = i <= n_steps ? (uint8_t)rand() : steps.values[n_steps];
     for (int i = 0; i < n_steps; i++) {
         int at = i;
-        const int32_t value = (int32_t)sepcore_element(&block, rand() % 301, 0);
+        const float value = (float)sepcore_element(&block, rand() % 301, 0);
         for (; at && steps.after[at - 1] > value; at--)
             steps.after[at] = steps.after[at - 1];
         steps.after[at] = value;
     }
-    set->decide->step(&steps, &block, out);
+    CHECK(set->decide->step(&steps, &block, out));
     for (int row = 0; row < 301; row++) {
         int passed_steps = 0;
         for (int i = 0; i < n_steps; i++)
             passed_steps += sepcore_element(&block, row, 0) > steps.after[i];
         CHECK(out[row] == steps.values[passed_steps]);
+    }
+    if (type == SEPCORE_FLOAT32) {
+        spoil(&block, rand() % 301);
+        CHECK(!set->decide->step(&steps, &block, out));
     }
     free((void *)block.data);
 }
@@ -191,7 +196,7 @@ static void check_narrow(const sepcore_set *set)
         check_columns(set, widths[round % 13], type);
         check_filter(set, widths[round % 13], type, n_edges, n_edges > 1 && rand() % 2, n_planes);
         check_clearance(set);
-        if (sepcore_is_integer(type))
+        if (type != SEPCORE_FLOAT64)
             check_step(set, rand() % (SEPCORE_MAX_STEPS + 1), type);
     }
 }

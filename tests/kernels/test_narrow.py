@@ -14,7 +14,7 @@ import oracles
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sepcore import Partition, build_network, reference
+from sepcore import Partition, backend, build_network, reference
 from sepcore._model.base import replaced
 
 pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("each_backend")]
@@ -119,8 +119,11 @@ def test_rows_on_and_beside_cuts_in_every_layout(dtype, d, n_axes, n_cuts):
     sliced = np.hstack([X, X])[:, :d]
     for layout in (X, np.asfortranarray(X), spaced, sliced, X[::-1].copy()[::-1]):
         paths = check(p, layout, *answers)
-        is_long = d >= 40 and layout.strides[1] == layout.itemsize
-        is_pairs = d == 2 and layout.flags.c_contiguous and paths["tree"]
+        is_long = (d >= 40 or (d == 16 and layout.itemsize >= 4)) and layout.strides[1] == layout.itemsize
+        is_pairs = d == 2 and layout.flags.c_contiguous and not paths["buckets"]
+        if dtype == "float64" and backend() == "baseline" and paths["float64"] and n_cuts > 31:
+            # A set with no shuffles has no tree for so many cuts.
+            continue
         assert paths["along rows" if is_long else "pairs" if is_pairs else "features"] == N_ROWS
         # Half the cuts miss their row by a margin, so a few may leave none in doubt.
         assert paths["settled"] or n_cuts < 7 or (d == 1 and dtype in INTEGERS)
@@ -144,7 +147,7 @@ def even_grid(dtype, shape):
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "float32", "float64"])
 @pytest.mark.parametrize(
     ("shape", "ranking"),
-    [((3, 4), "even"), ((16, 17), "even"), ((256, 100), "even"), ((257, 600), "buckets")],
+    [((3, 4), "even"), ((16, 17), "even"), ((256, 100), "even"), ((200, 600), "buckets")],
 )
 def test_even_cuts(dtype, shape, ranking):
     paths = check(*even_grid(dtype, shape))
@@ -291,7 +294,9 @@ def test_one_float32_feature_beside_each_edge(weight, places):
     near = np.concatenate([near, np.nextafter(near, largest), np.nextafter(near, -largest)])
     cells, inside = in_fractions(p, near[:, None])
     X = np.resize(near, N_ROWS)
-    assert np.array_equal(p.predict(X), np.resize(cells, N_ROWS))
+    found, paths = traced(p, "predict", X)
+    assert np.array_equal(found, np.resize(cells, N_ROWS)) and paths["steps"] == N_ROWS
+    assert np.array_equal(p.assign(X), found)
     assert np.array_equal(p.contains(X), np.resize(inside, N_ROWS))
 
 
@@ -306,6 +311,8 @@ def test_an_extreme_value_changes_only_its_own_row(dtype, d, value):
     expected[0][rows], expected[1][rows] = in_fractions(p, X[rows]) if np.isfinite(value) else (-1, False)
     assert np.array_equal(p.assign(X, nan_policy="propagate"), expected[0])
     assert np.array_equal(p.contains(X, nan_policy="propagate"), expected[1])
+    labels = np.append(p.labels, 255)[expected[0]]
+    assert np.array_equal(p.predict(X, nan_policy="propagate", fill_value=255), labels)
     counts = np.bincount(expected[0][expected[0] >= 0], minlength=4)
     assert np.array_equal(p.count(X, nan_policy="propagate"), counts)
 

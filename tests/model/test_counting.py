@@ -61,6 +61,15 @@ def test_bad_rows_are_refused_or_left_out(abc):
     assert abc.confusion(X, y, nan_policy="propagate").tolist() == [[1, 0, 0], [0, 0, 1], [0, 0, 0]]
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u2", ">i4", "u4", "i8"])
+def test_true_labels_that_are_already_positions(dtype):
+    p, X = Partition([1.0], [0, 1, 2, 3], [0, 1, 2], 0.1), [0.5, 2.5, 2.5]
+    assert p.confusion(X, np.array([0, 1, 2], dtype)).tolist() == [[1, 0, 0], [0, 0, 1], [0, 0, 1]]
+    for stranger in (3, np.iinfo(dtype).min or 4, np.iinfo(dtype).max // 2 + 1):
+        with pytest.raises(ValueError, match=rf"y\[1\] is {stranger}, which is not among"):
+            p.confusion(X, np.array([0, stranger, 2], dtype))
+
+
 def test_out_is_overwritten(abc):
     out = np.full(6, 7)[::2]
     assert abc.count([0.5], out=out) is out and out.tolist() == [1, 0, 0]

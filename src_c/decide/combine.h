@@ -1,0 +1,93 @@
+/* From the ranks of a tile to its results: as *planes*, which each hold one byte of every row's number, or as picks. */
+
+INLINE void add_entries_of(const uint8_t *restrict table, ptrdiff_t n_rows, const uint8_t *index,
+                           const uint8_t *before, uint8_t *after, const int n_entries)
+{
+#ifdef NO_LOOK_UP
+    (void)n_entries;
+#pragma GCC unroll 4
+    for (ptrdiff_t row = 0; row < n_rows; row++)
+        after[row] = (uint8_t)(before[row] + table[index[row]]);
+#else
+    for (ptrdiff_t row = 0; row < n_rows; row += CHAR_LANES) {
+        const chars entry = look_up_chars(table, n_entries, (chars)load(index + row));
+        store(after + row, (vec)((unsigned_chars)load(before + row) + (unsigned_chars)entry));
+    }
+#endif
+}
+
+/* after = before + table[index], modulo 256. */
+APART void add_entries(const uint8_t *table, int n_entries, ptrdiff_t n_rows, const uint8_t *index,
+                       const uint8_t *before, uint8_t *after)
+{
+    if (n_entries <= 16)
+        add_entries_of(table, n_rows, index, before, after, 16);
+    else if (n_entries <= 32)
+        add_entries_of(table, n_rows, index, before, after, 32);
+    else if (n_entries <= 64)
+        add_entries_of(table, n_rows, index, before, after, 64);
+    else
+        add_entries_of(table, n_rows, index, before, after, 256);
+}
+
+/* Adds an axis to the picks, from `ranks` or, for buckets, from `wide_ranks`. */
+APART void add_to_picks(const sepcore_filter_axis *axis, int is_first, ptrdiff_t n_rows, const uint8_t *ranks,
+                        const int32_t *wide_ranks, int32_t *picks)
+{
+    const int32_t multiplier = axis->multiplier, lowest = axis->lowest_rank, mask = axis->mask;
+    const int in_bytes = axis->ranking != SEPCORE_BUCKETS;
+    for (ptrdiff_t row = 0; row < n_rows; row += FLOAT_LANES) {
+        const words rank = in_bytes ? load_integers((const char *)ranks + row, SEPCORE_UINT8)
+                                    : (words)load(wide_ranks + row);
+        const words term = (rank + lowest) & mask;
+        store(picks + row, (vec)(is_first ? term : (words)load(picks + row) * multiplier + term));
+    }
+}
+
+#define JOIN_PLANES(type) \
+    for (ptrdiff_t row = 0; row < n_rows; row++) { \
+        const type item = (type)(uint16_t)(low[row] | high[row] << 8); \
+        memcpy(out + row * (ptrdiff_t)sizeof item, &item, sizeof item); \
+    }
+
+/* Writes the numbers as items of 1, 2, 4 or 8 bytes. */
+APART void join_planes(const uint8_t *restrict low, const uint8_t *restrict high, ptrdiff_t n_rows,
+                       ptrdiff_t item_size, char *restrict out)
+{
+    switch (item_size) {
+    case 1: memcpy(out, low, (size_t)n_rows); break;
+    case 2: JOIN_PLANES(uint16_t); break;
+    case 4: JOIN_PLANES(uint32_t); break;
+    default: JOIN_PLANES(uint64_t);
+    }
+}
+
+/* Adds up a plane whose numbers are under `n_numbers`. An increment waits for the last one at the same place, so a
+ * few numbers are counted by a pass of comparisons each. */
+APART void count_plane(const uint8_t *plane, ptrdiff_t n_rows, int32_t n_numbers, int64_t *counts, sepcore_stream ahead)
+{
+    enum { FEW_NUMBERS = 16 };
+    const ptrdiff_t whole = n_rows & -CHAR_LANES;
+    for (int number = 0; number < n_numbers && n_numbers <= FEW_NUMBERS; number++) {
+        unsigned_chars found = {0};
+        int total = 0;
+        sepcore_prefetch(&ahead, n_rows / n_numbers);
+        for (ptrdiff_t row = 0; row < whole; row += CHAR_LANES)
+            found -= (unsigned_chars)((unsigned_chars)load(plane + row) == (uint8_t)number);
+        /* The product adds up each four shorts in its top one. */
+        const unsigned_bits pairs = (unsigned_bits)(((unsigned_shorts)found & 255) + ((unsigned_shorts)found >> 8));
+        for (int lane = 0; lane < LANES; lane++)
+            total += (int)(pairs[lane] * 0x0001000100010001 >> 48);
+        counts[number] += total;
+    }
+    for (ptrdiff_t row = 0; row < whole && n_numbers > FEW_NUMBERS; row += 16) {
+        prefetch_lines(&ahead, 16, CACHE_LINE);
+        UNROLLED for (int i = 0; i < 16; i += 4) {
+            uint32_t four;
+            memcpy(&four, plane + row + i, sizeof four);
+            counts[four & 255]++, counts[four >> 8 & 255]++, counts[four >> 16 & 255]++, counts[four >> 24]++;
+        }
+    }
+    for (ptrdiff_t row = whole; row < n_rows; row++)
+        counts[plane[row]]++;
+}
