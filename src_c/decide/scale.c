@@ -17,7 +17,7 @@ static const double ERROR_SHARE = 0.49;
 /* Sums below this cannot overflow a float. */
 static const double LARGEST_SUM = 0x1p100;
 /* More than underflow can lose in an unscaled sum. It also keeps the scaled weights finite. */
-static const double UNDERFLOW = 0x1p-100;
+static const double LEAST_ERROR = 0x1p-100;
 /* Estimates further out saturate at ±32767, which is still well beyond every edge. */
 static const double EDGE_RANGE = 32000;
 /* With fewer bits between even edges, too many rows would be in doubt. */
@@ -85,7 +85,7 @@ int sepcore_rescale(sepcore_filter *filter, ptrdiff_t n_features, float limit)
         const double size = axis->weight_sum * limit + fabs(axis->origin);
         if (!(size < LARGEST_SUM))
             return 0;
-        axis->error = size * relative + UNDERFLOW;
+        axis->error = size * relative + LEAST_ERROR;
         axis->n_levels = 32 - __builtin_clz((unsigned)axis->edges.n_edges);
         if (axis->ranking == SEPCORE_BUCKETS) {
             /* Nothing is rounded to 16 bits. The places' own roundings in float64 are far less than this. */
