@@ -58,7 +58,7 @@ _NARROWER_WIDTHS = (2, 4, 8, 16, *(4**i for i in range(3, 12)))
 _UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.6}
 _EXPONENTIAL_COST, _SHARING_UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.7}, {FLOAT64: 1.5, FLOAT32: 0.7}
 # Of loading a unit's ratio for each row, where the table is too long for a shuffle.
-_GATHERING_COST = 0.7
+_GATHERING_COST = {FLOAT64: 0.4, FLOAT32: 0.7}
 _BUMP_COST = {FLOAT64: 1.4, FLOAT32: 0.6}
 _SCATTER_COST, _SERIES_COST = 2.3, 5.0
 # Of multiplying a row of outputs by a number: a fixed part, and one for each byte.
@@ -264,7 +264,7 @@ class _OutputPlanner(_Planner):
         apart = width * _UNIT_COST[dtype]
         together = _EXPONENTIAL_COST[dtype] + width * _SHARING_UNIT_COST[dtype]
         if not self.is_flat_index and len(self.knots) - width > _MOST_COMPARISONS:
-            together += width * _GATHERING_COST
+            together += width * _GATHERING_COST[dtype]
         shares = together < apart and self._can_share(width, dtype)
         term = _TERM_COST + _BYTE_COST * self.n_outputs * dtype.itemsize
         scatters = self.codes is None and term > _SCATTER_COST

@@ -30,11 +30,10 @@ INLINE ptrdiff_t chunk_start(ptrdiff_t chunk, ptrdiff_t lanes, ptrdiff_t n_outpu
 /* Defines `name`, which writes `n_chunks` of each row, from the chunk `first` on. A chunk is `lanes` of `real`. */
 #define DEFINE_MIX(name, real, lanes, multiply_add) \
     INLINE void name(const sepcore_mixer *mixer, const sepcore_units *units, char *out, sepcore_stream ahead, \
-                     ptrdiff_t first, int has_series, int n_chunks) \
+                     ptrdiff_t first, int has_series, int has_codes, int n_chunks) \
     { \
         typedef real chunk __attribute__((vector_size(lanes * sizeof(real)), aligned(4))); \
         const ptrdiff_t m = mixer->n_outputs, item = sizeof(real), size = m * item; \
-        const int has_codes = !has_series || mixer->codes; \
         const ptrdiff_t column = chunk_start(first, lanes, m); \
         const ptrdiff_t last = (chunk_start(first + n_chunks - 1, lanes, m) - column) * item; \
         const ptrdiff_t per_power = 2 * ((m + lanes - 1) / lanes), per_start = mixer->order * per_power; \
@@ -110,9 +109,13 @@ DEFINE_MIX(mix_4_floats, float, 4, UNFUSED)
 DEFINE_MIX(mix_2_floats, float, 2, UNFUSED)
 DEFINE_MIX(mix_1_float, float, 1, UNFUSED)
 
-/* Constant arguments keep the sums in registers. A row narrower than a whole vector has two chunks at most. */
+/* Constant arguments keep the sums in registers. A row narrower than a whole vector has two chunks at most. A series
+ * with no codes gets loops of its own only where it is common, for the sake of the build. */
 #define WITH(function, n) \
-    (mixer->order ? function(mixer, units, out, ahead, first, 1, n) : function(mixer, units, out, ahead, first, 0, n))
+    (!mixer->order                           ? function(mixer, units, out, ahead, first, 0, 1, n) \
+     : LANES > 2 && n > 1 && !mixer->codes   ? function(mixer, units, out, ahead, first, 1, 0, n) \
+                                             : function(mixer, units, out, ahead, first, 1, \
+                                                        (LANES > 2 && n > 1) || mixer->codes, n))
 #define PART(function) (n_chunks == 1 ? WITH(function, 1) : WITH(function, 2))
 #define WHOLE(function) \
     (n_chunks <= 2 ? PART(function) : n_chunks == 3 ? WITH(function, 3) : n_chunks == 4 ? WITH(function, 4) \
