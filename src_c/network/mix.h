@@ -8,13 +8,6 @@
  * tests/kernels/selftest_network.h checks it.
  */
 
-/* The doubles in the widest chunk. A processor's file may name fewer, with the operations on them. */
-#ifndef CHUNK_LANES
-#define CHUNK_LANES LANES
-#define multiply_add_chunks multiply_add
-#define multiply_add_float_chunks multiply_add_floats
-#endif
-
 /* Chunks that are summed side by side. The two series keep twice as many in registers, of which there may be 16. */
 enum { MOST_CHUNKS = 5 };
 
@@ -98,13 +91,13 @@ INLINE ptrdiff_t chunk_start(ptrdiff_t chunk, ptrdiff_t lanes, ptrdiff_t n_outpu
         } \
     }
 
-DEFINE_BUMPS(double_bumps, double, CHUNK_LANES, multiply_add_chunks, 0x1p-56)
-DEFINE_BUMPS(float_bumps, float, (2 * CHUNK_LANES), multiply_add_float_chunks, 0x1p-27)
+DEFINE_BUMPS(double_bumps, double, LANES, multiply_add, 0x1p-56)
+DEFINE_BUMPS(float_bumps, float, FLOAT_LANES, multiply_add_floats, 0x1p-27)
 
-DEFINE_MIX(mix_doubles, double, CHUNK_LANES, multiply_add_chunks)
+DEFINE_MIX(mix_doubles, double, LANES, multiply_add)
 DEFINE_MIX(mix_2_doubles, double, 2, UNFUSED)
 DEFINE_MIX(mix_1_double, double, 1, UNFUSED)
-DEFINE_MIX(mix_floats, float, (2 * CHUNK_LANES), multiply_add_float_chunks)
+DEFINE_MIX(mix_floats, float, FLOAT_LANES, multiply_add_floats)
 DEFINE_MIX(mix_4_floats, float, 4, UNFUSED)
 DEFINE_MIX(mix_2_floats, float, 2, UNFUSED)
 DEFINE_MIX(mix_1_float, float, 1, UNFUSED)
@@ -123,7 +116,7 @@ DEFINE_MIX(mix_1_float, float, 1, UNFUSED)
 
 TARGET static ptrdiff_t chunk_lanes(ptrdiff_t n_outputs, sepcore_type type)
 {
-    ptrdiff_t lanes = type == SEPCORE_FLOAT32 ? 2 * CHUNK_LANES : CHUNK_LANES;
+    ptrdiff_t lanes = type == SEPCORE_FLOAT32 ? FLOAT_LANES : LANES;
     while (lanes > n_outputs)
         lanes /= 2;
     return lanes;
@@ -135,14 +128,12 @@ TARGET __attribute__((noinline)) static void mix_chunks(const sepcore_mixer *mix
 {
     const ptrdiff_t m = mixer->n_outputs;
     if (mixer->type == SEPCORE_FLOAT32)
-        m >= 2 * CHUNK_LANES        ? WHOLE(mix_floats)
-        : CHUNK_LANES > 2 && m >= 4 ? PART(mix_4_floats)
-        : m >= 2                    ? PART(mix_2_floats)
-                                    : WITH(mix_1_float, 1);
+        m >= FLOAT_LANES      ? WHOLE(mix_floats)
+        : LANES > 2 && m >= 4 ? PART(mix_4_floats)
+        : m >= 2              ? PART(mix_2_floats)
+                              : WITH(mix_1_float, 1);
     else
-        m >= CHUNK_LANES            ? WHOLE(mix_doubles)
-        : CHUNK_LANES > 2 && m >= 2 ? PART(mix_2_doubles)
-                                    : WITH(mix_1_double, 1);
+        m >= LANES ? WHOLE(mix_doubles) : LANES > 2 && m >= 2 ? PART(mix_2_doubles) : WITH(mix_1_double, 1);
 }
 
 TARGET static void mix(const sepcore_mixer *mixer, const sepcore_units *units, char *out, sepcore_stream ahead)

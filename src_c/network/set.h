@@ -5,10 +5,26 @@
 #include "pick.h"
 
 #include "arguments.h"
-#include "mix.h"
 #include "mix_columns.h"
 #include "sigmoid.h"
 #include "units.h"
+
+#if LANES <= 4
+#include "mix.h"
+#else
+/* Rows of outputs are short and seldom aligned, so AVX2's vectors waste less and straddle fewer cache lines. */
+extern const sepcore_network_primitives sepcore_network_avx2;
+
+static ptrdiff_t chunk_lanes(ptrdiff_t n_outputs, sepcore_type type)
+{
+    return sepcore_network_avx2.chunk_lanes(n_outputs, type);
+}
+
+static void mix(const sepcore_mixer *mixer, const sepcore_units *units, char *out, sepcore_stream ahead)
+{
+    sepcore_network_avx2.mix(mixer, units, out, ahead);
+}
+#endif
 
 TARGET static int all_between(const double *z, ptrdiff_t n_rows, double low, double high)
 {

@@ -26,7 +26,7 @@ def line(gaps, labels, scale, codes=None, open_below=False):
 def random_line(seed):
     """Boundaries are multiples of 2**-20 and scales are powers of two, so that every argument is exact."""
     rng = np.random.default_rng(seed)
-    k = rng.choice([2, 4, 9, 20, 60, 300])
+    k = rng.choice([2, 4, 9, 28, 60, 300])
     gaps = rng.uniform(0.7, 1.3, k)
     if seed % 3 == 0:
         gaps[k // 3 :] *= rng.choice([2**-4, 2**-12])
