@@ -1,10 +1,10 @@
-"""`find_levels` and `refit`, beside ckwrap and scikit-learn's GaussianMixture and HDBSCAN, on one thread.
+"""`find_levels`, beside ckwrap and scikit-learn's GaussianMixture and HDBSCAN, on one thread.
 
     python bench/levels.py [--data FOLDER] [--seed 1000] [--repeats 1] [--only PART ...]
 
-FOLDER may hold tes_pca.csv, rram_4level.csv, rram_8level.csv, rram_relaxation.csv, cytometry_beads.csv,
-dpcr_triplex.csv and qam64_pa.csv; docs/levels.md says where each is from. The exit status is 1 if a target
-is missed.
+FOLDER may hold tes_pca.csv, rram_4level.csv, rram_8level.csv, cytometry_beads.csv, dpcr_triplex.csv,
+sipm_spectra.csv and qam64_pa.csv; docs/levels.md says where each is from. The exit status is 1 if a target is
+missed. The survey (`make survey ONLY=levels`) has the families of random problems.
 """
 
 import argparse
@@ -14,35 +14,29 @@ import warnings
 from pathlib import Path
 
 import ckwrap
+import diptest
 import numpy as np
-from fit_report import MISSES, heading, row, verdict
+from fit_report import MISSES, heading, row, timed, verdict
 from planted import Planted, Problem
-from scipy.optimize import linear_sum_assignment
+from scipy.signal import find_peaks
+from scipy.stats import binom
 from sklearn.cluster import HDBSCAN
-from sklearn.metrics.cluster import contingency_matrix
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier
+from survey.levels import share_right as right
 from threadpoolctl import threadpool_limits
 from turns import in_turns
 
 import sepcore
+from sepcore._fit.common.valleys.search import find_valleys
 
 PEERS = ("ckwrap", "GaussianMixture", "HDBSCAN")
 # scikit-learn's two are slow, and invent more levels the more rows they see. They get this many.
 PEER_ROWS = 5000
 COMPONENTS = (1, 2, 3, 4, 6, 8, 12, 16, 20, 25, 30)
-LUMPS = {
-    "normal": lambda rng, size: rng.standard_normal(size),
-    "uniform": lambda rng, size: rng.random(size),
-    "log-normal": lambda rng, size: rng.lognormal(size=size),
-    "Student's t(2)": lambda rng, size: rng.standard_t(2, size),
-    "rounded normal": lambda rng, size: rng.normal(0, rng.choice([0.5, 3, 30]), size).round(),
-    "uniform whole numbers": lambda rng, size: rng.integers(rng.choice([4, 20, 300]), size=size),
-    "clipped, in steps of 0.37": lambda rng, size: 0.37 * rng.normal(0, 9, size).round().clip(-20, 12),
-}
-# Rows, features and the number of samples. Small samples are both the cheapest and the hardest.
-ONE_FEATURE = [(100, 1, 300), (1000, 1, 150), (10_000, 1, 45), (100_000, 1, 4), (1_000_000, 1, 1)]
-MORE_FEATURES = [(100, 2, 6), (100, 5, 6), (100, 10, 6), (2000, 2, 2), (2000, 10, 2), (30_000, 3, 1)]
+RATES = (0.05, 0.01)
+# Rows, and the number of samples.
+FLAT = [(30, 4000), (100, 4000), (1000, 4000), (10_000, 1000), (300_000, 100)]
 PLANTED = [
     Problem((20,), 2, "own"),
     Problem((20,), 20, "own"),
@@ -54,8 +48,6 @@ PLANTED = [
 ]
 BEAD_PEAKS = [190, 424, 523, 648, 758, 870, 998, 1023]
 DROPLETS = [1234, 1228, 3209, 3179, 6164, 7362, 5924, 6990], [1165, 2978, 2366, 4394, 1058, 2282, 3072, 4333]
-QAM_CUTS = np.r_[-np.inf, -6:7:2, np.inf]
-QAM = sepcore.Partition(np.eye(2), [QAM_CUTS] * 2, np.arange(64).reshape(8, 8), margin=0.1)
 
 
 def peer_labels(X, k=None):
@@ -81,46 +73,26 @@ def beside_peers(score, X, k=None):
     return [score(peer) if peer else "" for peer in peer_labels(X, k)]
 
 
-def right(found, labels):
-    """The share of rows that are right under the best renaming, one to one."""
-    table = contingency_matrix(labels, found)
-    return table[linear_sum_assignment(table, maximize=True)].sum() / len(labels)
-
-
 def n_levels(decide, X):
     return len(np.unique(decide(X)))
 
 
 def lumps(options, rng):
-    heading(
-        "one lump", "cut, in 1 feature", "cut, in 2 to 10", *(f"{peer}, levels" for peer in PEERS), "target"
-    )
-    in_more_features = []
-    for name, draw in LUMPS.items():
-        results = [
-            [
-                sepcore.find_levels(draw(rng, (n, d))).labels.size > 1
-                for n, d, count in sizes
-                for _ in range(count * options.repeats)
-            ]
-            for sizes in (ONE_FEATURE, MORE_FEATURES)
-        ]
-        in_more_features += results[1]
-        x = draw(rng, 2000)
-        theirs = beside_peers(lambda peer, x=x: n_levels(peer, x), x)
-        ours = [f"{sum(cut)}/{len(cut)}" for cut in results]
-        row(name, *ours, *theirs, verdict(np.mean(results[0] + results[1]) <= 0.01, name))
-    verdict(np.mean(in_more_features) <= 0.01, "lumps in more than one feature")
-    size = sepcore.find_levels(rng.random((1_000_000, 10))).labels.size
-    row(
-        "uniform, a million rows of 10 features",
-        "",
-        f"{size - 1}/1",
-        "",
-        "",
-        "",
-        verdict(size == 1, "million"),
-    )
+    """Flat lumps are the most prone to chance valleys, so the test's constants are fitted to them."""
+    heading("flat lump, rows", "samples", *(f"cut at {rate}" for rate in RATES), "target")
+    for n_rows, count in FLAT:
+        count *= options.repeats
+        evidence = [find_valleys(rng.random(n_rows), false_alarm=RATES[0]).evidence for _ in range(count)]
+        cut = np.array([sum((each > -np.log(rate)).any() for each in evidence) for rate in RATES])
+        is_met = (cut <= binom.ppf(0.99, count, RATES)).all()
+        row(n_rows, count, *(f"{share:.2%}" for share in cut / count), verdict(is_met, f"{n_rows} flat rows"))
+    heading("two levels", "found", "by the dip test", "target")
+    for n_rows, apart in ((80, 4.5), (100, 4), (300, 3.5), (1000, 3)):
+        samples = rng.normal(apart * rng.integers(2, size=(1000 * options.repeats, n_rows)))
+        ours = np.mean([sepcore.find_levels(x).shape == (2,) for x in samples])
+        theirs = np.mean([diptest.diptest(x)[1] < 0.01 for x in samples])
+        name = f"{apart}σ apart in {n_rows} rows"
+        row(name, f"{ours:.0%}", f"{theirs:.0%}", verdict(ours >= 0.9 * theirs, name))
 
 
 def planted(options, rng):
@@ -149,7 +121,20 @@ def planted(options, rng):
 
 def table(options, name):
     path = options.data and options.data / f"{name}.csv"
-    return np.genfromtxt(path, delimiter=",", names=True) if path and path.exists() else None
+    if path and path.exists():
+        return np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="utf-8")
+    return None
+
+
+def clear_valleys_cut(spectrum):
+    """For each valley a fifth deep and 10σ clear in sums of 5 bins: is a cut in its lower half?"""
+    sums = np.convolve(spectrum["count"], np.ones(5), "same")
+    floors, found = find_peaks(-sums, prominence=0, width=0)
+    depths, tops = found["prominences"], found["prominences"] + sums[floors]
+    is_clear = (depths >= tops / 5) & (depths >= 10 * np.sqrt(2 * tops - depths))
+    cuts = sepcore.find_levels(spectrum["adc"], sample_weight=spectrum["count"]).boundaries[0]
+    ends = np.interp([found["left_ips"], found["right_ips"]], np.arange(len(sums)), spectrum["adc"])
+    return np.diff(np.searchsorted(cuts, ends), axis=0)[0, is_clear] > 0
 
 
 def real(options, rng):
@@ -179,6 +164,10 @@ def real(options, rng):
     if (data := table(options, "dpcr_triplex")) is not None:
         X = np.c_[data["ch1"], data["ch2"]]
         compare("PCR droplets", X, lambda f: n_levels(f, np.c_[DROPLETS]), apart, lambda k: k == 8)
+    if (data := table(options, "sipm_spectra")) is not None:
+        found = np.concatenate([clear_valleys_cut(data[data["led"] == led]) for led in set(data["led"])])
+        name = "photomultiplier spectra, clear valleys"
+        row(name, f"{found.sum()} of {len(found)}", "", "", "", verdict(found.mean() >= 0.98, name))
     if (data := table(options, "qam64_pa")) is not None:
         y, shares = 8 * data["tx_i"] + data["tx_q"], []
         for angle in rng.uniform(0, 2 * np.pi, 12 * options.repeats):
@@ -187,43 +176,6 @@ def real(options, rng):
         X, name = np.c_[z.real, z.imag], f"64-QAM, told of 8 × 8, worst of {len(shares)} angles"
         theirs = beside_peers(lambda peer: f"{right(peer(X), y):.1%}", X, 64)
         row(name, f"{min(shares):.1%}", *theirs, verdict(min(shares) >= 0.96, name))
-
-
-def symbols(rng, noise, count=4000):
-    sent = rng.integers(64, size=count)
-    points = (2 * (sent // 8) - 7) + 1j * (2 * (sent % 8) - 7)
-    return points + rng.normal(0, noise, (count, 2)) @ [1, 1j], sent
-
-
-def drift(options, rng):
-    heading("drift", "no drift", "fixed", "refit, then decide", "decide, then refit", "target")
-    for noise in (0.28, 0.36, 0.45):
-        p, errors, time = QAM, np.zeros(4, int), np.linspace(0, 1, 4000)
-        for chunk in range(100 * options.repeats):
-            clean, sent = symbols(rng, noise)
-            t = chunk + time
-            z = clean * (1 + 0.2 * np.sin(t / 50)) * np.exp(0.005j * t) + np.sin(t / 40) * (0.8 + 0.4j)
-            earlier, p = p, sepcore.refit(p, z)
-            errors += [
-                np.sum(q.predict(x) != sent) for q, x in ((QAM, clean), (QAM, z), (p, z), (earlier, z))
-            ]
-        name, ratios = f"64-QAM, noise {noise}", (f"{count / errors[0]:.2f}×" for count in errors[1:])
-        row(name, f"{errors[0]:,} errors", *ratios, verdict(errors[2] <= 1.3 * errors[0], name))
-    if (data := table(options, "rram_relaxation")) is not None:
-        data = data[np.isin(data["level"], [0, 10, 20, 30])]
-        reads = [data[name] for name in data.dtype.names if name.startswith("g_")]
-        models = [sepcore.fit(reads[0], data["level"]).partition]
-        for read in reads[1:]:
-            models.append(sepcore.refit(models[-1], read))
-        wrong = [np.mean(models[at].predict(reads[-1]) != data["level"]) for at in (0, -1, -2)]
-        name = "memory cells after 28 hours"
-        row(name, "", *(f"{share:.1%}" for share in wrong), verdict(wrong[1] <= 0.075, name))
-
-
-def numpy_step(z):
-    """One step of a decision-directed receiver: slice, then fit a gain and an offset to the decisions."""
-    i, q = (np.clip(2 * np.floor(part / 2) + 1, -7, 7) for part in (z.real, z.imag))
-    return np.linalg.lstsq(np.column_stack([z, np.ones(len(z))]), i + 1j * q, rcond=None)[0]
 
 
 def speed(options, rng):
@@ -235,12 +187,21 @@ def speed(options, rng):
     seconds = (f"{times.nanoseconds(who) / 1e9:.2f} s" for who in calls)
     row(name, *seconds, f"{ratio:.0f}× faster", verdict(ratio >= 10, name))
 
-    chunks = [symbols(rng, 0.36)[0] * 1.01 * np.exp(0.01j) for _ in range(10)]
-    calls = {"ours": lambda z: sepcore.refit(QAM, z), "rival": numpy_step}
-    times = in_turns({who: (lambda f=f: list(map(f, chunks)), 10) for who, f in calls.items()}, rounds=40)
-    name, ratio = "`refit`, 4,000 symbols; a NumPy step of slicing and `lstsq`", 1 / times.ratio("rival")
-    micro = (f"{times.nanoseconds(who) / 1e3:.0f} µs" for who in calls)
-    row(name, *micro, f"{ratio:.1f}× as long", verdict(ratio <= 5, name))
+    heading("input", "levels found", "seconds", "target")
+    turn = np.exp(0.4j) * np.array([1, 1j])
+    line, grid = rng.integers(400, size=(40_000, 2)) * [1, 0], rng.integers(64, size=(120_000, 2))
+    for name, X, shape in (
+        ("10 million values", rng.normal(rng.integers(20, size=10**7), 0.15), (20,)),
+        ("400 levels, 40,000 rows of 2 features", rng.normal(line, 0.1) @ turn, (400,)),
+        ("64 × 64 grid, 120,000 rows", rng.normal(grid, 0.1) @ turn, (64, 64)),
+        (
+            "16-QAM, 2 million rows",
+            rng.normal(rng.integers(4, size=(2 * 10**6, 2)), 0.15) @ turn,
+            (4, 4),
+        ),
+    ):
+        p, seconds = timed(sepcore.find_levels, X)
+        row(name, p.shape, f"{seconds:.1f}", verdict(p.shape == shape and seconds < 6, name))
 
     heading("input", "peak memory of `find_levels`, MB")
     for name, X in (("1 million float64", x), ("20 million int16", np.tile((100 * x).astype("i2"), 20))):
@@ -251,7 +212,7 @@ def speed(options, rng):
 
 
 def main():
-    parts = {part.__name__: part for part in (lumps, planted, real, drift, speed)}
+    parts = {part.__name__: part for part in (lumps, planted, real, speed)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

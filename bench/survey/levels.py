@@ -77,6 +77,8 @@ def rotation(rng, size):
 def lump(rng):
     (shape, draw), (recording, record) = one_of(rng, SHAPES), one_of(rng, RECORDINGS)
     n, width = int(log_uniform(rng, 100, 300_000)), log_uniform(rng, 1, 100)
+    # Eight equally common values or fewer cannot be told from levels with no noise.
+    width = max(width, 2.5) if shape == "uniform" else width
     p = sepcore.find_levels(record(rng, width * draw(rng, n)))
     return Verdict(p.shape == (1,), f"{n} rows, {shape}, {width:.1f} codes wide, {recording}: {p.shape}")
 
@@ -185,10 +187,10 @@ def histogram(rng):
             "density": counts / n * per_width,
             "nearly whole": counts + rng.normal(0, 1e-14, len(counts)),
             "printed rate": np.round(counts / rng.uniform(3, 30), 2),
-            "rate on a background": (less + background) / 7.3,
+            "rate on a background": (counts + rng.poisson(background[0], len(counts))) / 7.3,
             "less a background": less,
             "less a background, clipped": less.clip(0),
-            "less most of a background": less + 0.2 * background,
+            "less most of a background": less + 0.2 * background[0],
         },
     )
     p = sepcore.find_levels(edges[1:], sample_weight=weights)

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.margins.placing import project
-from sepcore._fit.common.valleys.density import copies
+from sepcore._fit.common.valleys.density import ATOM, copies
 from sepcore._fit.common.valleys.search import Profile, Valleys
 from sepcore._fit.levels.faint import with_faint_levels
 from sepcore._fit.levels.tally import unlabelled
@@ -81,11 +81,14 @@ class Scatter:
     """
 
     def __init__(self, rows: Sample, least: float, rng: np.random.Generator) -> None:
+        if (rows.weights == 1).all() and (spacing := _lattice_spacing(rows.points)):
+            rows = rows.at(rng.normal(rows.points, spacing / 2))
         self.rows, self.least = rows, least
         columns = [Profile(column, rows.weights) for column in rows.points.T]
         is_continuum = any(column.density.counts.sum() <= len(column.density.counts) for column in columns)
         weight = max(copies(rows.weights) if is_continuum else 1, rows.total / MOST_ROWS)
         repeats = np.diff(np.rint(np.r_[0, np.cumsum(rows.weights)] / min(weight, rows.total))).astype(int)
+        repeats[is_continuum & (repeats > 1) & (repeats <= ATOM)] = 1
         self.points = rows.points[rng.permutation(np.repeat(np.arange(len(rows)), repeats))]
         self.steps = np.zeros(rows.n_features)
         for at, column in enumerate(columns):
@@ -95,8 +98,6 @@ class Scatter:
                 places = np.searchsorted(between * unit, self.points[:, at])
                 self.points[:, at] = rng.uniform(cells.lower[places], cells.upper[places]) * unit
                 self.steps[at] = 0 if cells.steps is None else np.median(cells.steps) * unit
-        if not self.steps.any() and (spacing := _lattice_spacing(self.points)):
-            self.points += rng.normal(0, spacing / 2, self.points.shape)
 
     def along(self, direction: np.ndarray, most_rows: int | None = None) -> Axis:
         """A feature is read from the rows themselves, since one feature's steps need no dither."""
@@ -110,7 +111,7 @@ class Scatter:
 
 
 def _lattice_spacing(points: np.ndarray) -> float:
-    """The spacing of rows that fill a turned lattice, or zero. Some random rows lie far closer."""
+    """The spacing of rows that fill a lattice, or zero. Some random rows lie far closer."""
     if points.shape[1] > 3 or len(points) < 16 or np.abs(points).max() > 1e150:
         return 0.0
     distances = KDTree(points, balanced_tree=False).query(points[:256], [2, 5])[0]

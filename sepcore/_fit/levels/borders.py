@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass, field
+from operator import itemgetter
 
 import numpy as np
 
@@ -17,88 +17,90 @@ from sepcore._fit.levels.clusters import Cluster, Clusters, separations
 AMPLE, NEARLY = 4.0, 0.95
 
 
-@dataclass(eq=False)
 class Border:
-    """An axis, with each cluster's centre and width along it."""
+    """An axis with its cuts; and along it each cluster's centre and width, and the cuts that bound it."""
 
-    direction: np.ndarray
-    centres: np.ndarray
-    widths: np.ndarray
-    cuts: list[float] = field(default_factory=list)
+    def __init__(self, direction: np.ndarray, clusters: list[Cluster]) -> None:
+        self.direction, self.cuts = direction, np.empty(0)
+        self.centres = np.array([each.mean @ direction for each in clusters])
+        self.widths = np.sqrt([direction @ each.covariance @ direction for each in clusters])
+        self.lows, self.highs = np.full(len(clusters), -np.inf), np.full(len(clusters), np.inf)
 
-    @classmethod
-    def along(cls, direction: np.ndarray, clusters: list[Cluster]) -> Border:
-        widths = np.sqrt([direction @ each.covariance @ direction for each in clusters])
-        return cls(direction, np.array([each.mean @ direction for each in clusters]), widths)
+    def best_of(self, cuts: np.ndarray, pair: tuple[int, int]) -> tuple[float, float, Border]:
+        """The cut that is most standard deviations from the nearer cluster, after that number.
 
-    def clearance(self, pair: list[int], cut: float) -> float:
-        """In standard deviations, of the nearer cluster. Negative if both lie on one side."""
-        one, other = (self.centres[pair] - cut) / self.widths[pair]
-        return min(abs(one), abs(other)) * (1 if one * other < 0 else -1)
+        A cut costs a cluster nothing where another already bounds it.
+        """
+        lower, upper = sorted(pair, key=self.centres.__getitem__)
+        below = np.where(cuts < self.highs[lower], (cuts - self.centres[lower]) / self.widths[lower], np.inf)
+        above = np.where(cuts > self.lows[upper], (self.centres[upper] - cuts) / self.widths[upper], np.inf)
+        clearances = np.r_[np.minimum(below, above), -np.inf]
+        return clearances.max(), np.r_[cuts, 0][clearances.argmax()], self
 
-    def middle(self, pair: list[int]) -> float:
-        return self.centres[pair] @ self.widths[pair[::-1]] / self.widths[pair].sum()
+    def middle(self, pair: tuple[int, int]) -> np.ndarray:
+        return np.array([np.average(self.centres[list(pair)], weights=1 / self.widths[list(pair)])])
+
+    def part(self, pair: tuple[int, int], cut: float) -> None:
+        lower, upper = sorted(pair, key=self.centres.__getitem__)
+        self.cuts = np.union1d(self.cuts, cut)
+        self.highs[lower], self.lows[upper] = min(self.highs[lower], cut), max(self.lows[upper], cut)
 
 
 def parted(found: Clusters, clusters: list[Cluster], start: Grid, limits: Limits) -> tuple[Grid, np.ndarray]:
     """The grid, labelled by cluster, and for each axis that of `start` which it is, or a later number.
 
-    The closest pairs choose first. Each takes a cut that is in use if that will do, else a new cut on an axis
-    that is, else an axis of its own.
+    The closest pairs choose first. Each takes a cut that is in use if that will do, else one of `start`, else
+    a new cut on an axis that is in use, else an axis of its own.
     """
-    offered = [Border.along(direction, clusters) for direction in start.directions]
-    borders = list(offered)
+    borders = [Border(direction, clusters) for direction in start.directions]
+    given = dict(zip(borders, start.cuts, strict=True))
     pairs: list[tuple[float, int, int, np.ndarray]] = []
     for at, cluster in enumerate(clusters[:-1]):
         directions, distances = separations(cluster, clusters[at + 1 :])
         pairs += zip(distances, itertools.repeat(at), itertools.count(at + 1), unit(directions))
-    # Each cluster lies between its borders with all the others.
-    bounds: dict[Border, np.ndarray] = {}
-    given = [(border, cut) for border, cuts in zip(offered, start.cuts, strict=True) for cut in cuts]
-    for best, first, second, direction in sorted(pairs, key=lambda each: each[0]):
-        pair, one, other = [first, second], clusters[first], clusters[second]
-        enough = min(AMPLE, NEARLY * best)
-        if one.is_cell and other.is_cell and given:
-            # The grid's own cut will do for two of its cells, unless they lie much further apart.
-            own = max(border.clearance(pair, cut) for border, cut in given)
-            enough = min(enough, max(own, best - AMPLE / 2))
-        n_cells = math.prod(len(border.cuts) + 1 for border in borders)
-        may_add = sum(bool(border.cuts) for border in borders) < limits.axes
+    for best, one, other, direction in sorted(pairs, key=itemgetter(0)):
+        if any(b.highs[one] <= b.lows[other] or b.highs[other] <= b.lows[one] for b in borders):
+            continue
+        pair, used = (one, other), [border for border in borders if len(border.cuts)]
+        n_cells = math.prod(len(border.cuts) + 1 for border in used)
         growing = [
             border
-            for border in borders
-            if (border.cuts or may_add) and n_cells + n_cells // (len(border.cuts) + 1) <= limits.cells
+            for border in (borders if len(used) < limits.axes else used)
+            if n_cells + n_cells // (len(border.cuts) + 1) <= limits.cells
         ]
         kinds = [
-            [(border, cut) for border in borders for cut in border.cuts],
-            [(border, cut) for border, cut in given if border in growing or cut in border.cuts],
-            [(border, border.middle(pair)) for border in growing if border.cuts],
+            [border.best_of(border.cuts, pair) for border in used],
+            [border.best_of(given[border], pair) for border in growing if border in given],
+            [border.best_of(border.middle(pair), pair) for border in growing if border in used],
         ]
-        tried = [max(kind, key=lambda each: each[0].clearance(pair, each[1])) for kind in kinds if kind]
-        chosen = next((each for each in tried if each[0].clearance(pair, each[1]) >= enough), None)
-        if chosen is None and may_add and 2 * n_cells <= limits.cells:
-            borders.append(Border.along(direction, clusters))
-            cuts = found.cuts_between(one, other, direction)
-            chosen = borders[-1], cuts[0] if len(cuts) == 1 else borders[-1].middle(pair)
-        if chosen or tried:
-            border, cut = chosen or max(tried, key=lambda each: each[0].clearance(pair, each[1]))
-            border.cuts = sorted({*border.cuts, cut})
-            low, high = bounds.setdefault(border, np.repeat([[-np.inf], [np.inf]], len(clusters), axis=1))
-            lower, upper = sorted(pair, key=border.centres.__getitem__)
-            if border.clearance(pair, cut) > 0:
-                high[lower], low[upper] = min(high[lower], cut), max(low[upper], cut)
-    used = [border for border in borders if border.cuts]
-    grid = Grid(
-        np.array([border.direction for border in used]), tuple(np.array(border.cuts) for border in used)
-    )
-    least, labels = np.full(grid.shape, np.inf), np.zeros(grid.shape, np.intp)
-    # A cell goes to the cluster within whose borders it lies; between them all, to the nearest.
-    for at in range(len(clusters)):
-        cost = np.zeros(())
-        for border in used:
+        tried = [max(kind, key=itemgetter(0), default=(-np.inf, 0.0, None)) for kind in kinds]
+        enough = min(AMPLE, NEARLY * best)
+        if clusters[one].is_cell and clusters[other].is_cell:
+            # The grid's own cut will do for two of its cells, unless they lie much further apart.
+            enough = min(enough, max(tried[0][0], tried[1][0], best - AMPLE / 2))
+        clearance, cut, border = next((c for c in tried if c[0] >= enough), max(tried, key=itemgetter(0)))
+        if clearance < enough and len(used) < limits.axes and 2 * n_cells <= limits.cells:
+            borders.append(Border(direction, clusters))
+            cuts = found.cuts_between(clusters[one], clusters[other], direction)
+            borders[-1].part(pair, cuts[0] if len(cuts) == 1 else borders[-1].middle(pair)[0])
+        elif border and clearance >= enough / 2:
+            border.part(pair, cut)
+    used = [border for border in borders if len(border.cuts)]
+    grid = Grid(np.array([b.direction for b in used]), tuple(b.cuts for b in used), _owners(used))
+    return grid, np.array([borders.index(border) for border in used])
+
+
+def _owners(borders: list[Border]) -> np.ndarray:
+    """Each cell's nearest cluster, in that cluster's widths. Beyond its bounds, distances count double."""
+    least = np.full([len(border.cuts) + 1 for border in borders], np.inf)
+    owners = np.zeros(least.shape, np.intp)
+    for at in range(len(borders[0].centres)):
+        distance, outside = np.zeros(()), np.zeros((), bool)
+        for border in borders:
             lows, highs = np.r_[-np.inf, border.cuts], np.r_[border.cuts, np.inf]
-            away = (border.centres[at] - border.centres[at].clip(lows, highs)) / border.widths[at]
-            outside = (lows < bounds[border][0, at]) | (highs > bounds[border][1, at])
-            cost = cost[..., None] + away**2 * np.where(outside, 1, 1e-6)
-        labels[cost < least], least = at, np.minimum(cost, least)
-    return Grid(grid.directions, grid.cuts, labels), np.array([borders.index(border) for border in used])
+            away = np.abs(border.centres[at] - border.centres[at].clip(lows, highs)) / border.widths[at]
+            distance = np.maximum(distance[..., None], away)
+            outside = outside[..., None] | (lows < border.lows[at]) | (highs > border.highs[at])
+        distance *= 1 + outside
+        owners[distance < least], least = at, np.minimum(distance, least)
+    return owners

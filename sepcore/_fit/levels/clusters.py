@@ -25,6 +25,8 @@ MOST_PIECES, PIECE_ROWS = 24, 10
 # Two pieces of one lump may form a V, whose notch shows as a shallow valley. So a valley between pieces
 # needs this many more nats for each row of the lighter one, which makes it about half as high as its peaks.
 DEPTH = 0.03
+# A piece is compared with this many of the nearest others.
+NEIGHBOURS = 6
 # The search for cells that hold several clusters ends after so many in a row, widest first, held one.
 PATIENCE = 8
 # The cells of a grid that is so full share the evidence of its valleys, and need none of their own.
@@ -48,18 +50,18 @@ class Cluster:
     @classmethod
     def of(cls, points: np.ndarray, rows: np.ndarray, is_cell: bool = False) -> Cluster:
         """With the moments of its core, so that outliers do not turn its borders."""
-        some = core = points[rows[: 64 * max(points.shape[1], 16)]]
+        core = points[rows[: 64 * max(points.shape[1], 16)]]
         n_features = points.shape[1]
-        for _ in range(4):
+        for _ in range(6):
             mean = core.sum(axis=0) / len(core)
             covariance = (core - mean).T @ (core - mean) / len(core)
             # Few rows have too flat a shape.
             covariance += np.eye(n_features) * (covariance.trace() / len(core) ** 2 + 1e-14)
             found = cls(rows, mean, covariance, is_cell)
-            inside = found.distances(some) < chdtri(n_features, OUTSIDE)
-            if inside.sum() > (1 - 4 * OUTSIDE) * len(core):
+            distances = found.distances(core) / chdtri(n_features, OUTSIDE)
+            if distances.max() < 2:
                 break
-            core = some[inside]
+            core = core[distances < 1]
         return found
 
     def whitened(self, points: np.ndarray) -> np.ndarray:
@@ -178,8 +180,9 @@ class Clusters:
         while clusters or pairs:
             for new in clusters:
                 if others := [other for other in kept if not (new.is_cell and other.is_cell)]:
-                    for other, direction, distance in zip(others, *separations(new, others), strict=True):
-                        pairs[new, other] = distance, direction
+                    directions, distances = separations(new, others)
+                    for at in np.argsort(distances)[:NEIGHBOURS]:
+                        pairs[new, others[at]] = distances[at], directions[at]
                 kept.append(new)
             clusters = []
             for one, other in sorted(pairs, key=lambda pair: pairs[pair][0]):

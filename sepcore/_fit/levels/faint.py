@@ -9,11 +9,12 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import ndtr
 
-# A level is often as wide as its neighbour, to within this share. Outliers seldom form a shelf of just that
-# length, so such a bell starts with this many nats in its favour.
-SAME_SPREAD, TWIN_ODDS = 0.2, 4.0
+# A level is often as wide as its neighbour, to within this share. If it starts within this many of their
+# spreads, it has no room for a clear valley. Outliers seldom form a shelf of just that place and length, so
+# such a bell starts with this many nats in its favour.
+SAME_SPREAD, CLOSE, TWIN_ODDS = 0.2, 4.7, 4.0
 # The nats that pay for choosing where the bell starts, and its centre and width.
-BELL_PRICE = 2.4
+BELL_PRICE = 4.4
 # Fewer rows, or fewer of a converter's codes, have no shape to speak of.
 LEAST_BELL, LEAST_KNOTS = 25, 10
 # A faint level lies among this many of the outermost rows. A heavier one shows a valley.
@@ -29,13 +30,13 @@ def with_faint_levels(x: np.ndarray, below: np.ndarray, found: np.ndarray, least
         peak = np.interp(end + (inner - end) * ndtr([-1, 1]), below, x)
         start = end - side * min(FAINT_ROWS, abs(inner - end) / 20)
         knots = slice(*np.searchsorted(below, np.sort([start, end + side])))
-        evidence, *edges = _bell(side * x[knots][::side], side * below[knots][::side], np.ptp(peak) / 2)
+        evidence, *edges = _bell(side * x[knots][::side], side * below[knots][::side], side * peak)
         if evidence - BELL_PRICE > least:
             found = np.vstack([found, [evidence - BELL_PRICE, *np.sort(np.r_[peak, side * np.array(edges)])]])
     return found
 
 
-def _bell(x: np.ndarray, below: np.ndarray, lump_spread: float) -> tuple[float, ...]:
+def _bell(x: np.ndarray, below: np.ndarray, lump: np.ndarray) -> tuple[float, ...]:
     """The log likelihood ratio of a bell that ends the knots over any tail; its valley's and peak's ends."""
     if len(x) <= LEAST_KNOTS or below[-1] - below[0] < LEAST_BELL:
         return (-np.inf,)
@@ -45,7 +46,8 @@ def _bell(x: np.ndarray, below: np.ndarray, lump_spread: float) -> tuple[float, 
     with np.errstate(all="ignore"):
         mean, width = first / count, x[-1] - x[:-1]
         spread, rise = np.sqrt(second / count - mean**2), width - mean
-        odds = TWIN_ODDS * (np.abs(spread / lump_spread - 1) < SAME_SPREAD)
+        is_close = x[:-1] - lump.mean() < CLOSE * np.ptp(lump) / 2
+        odds = TWIN_ODDS * (is_close & (np.abs(2 * spread / np.ptp(lump) - 1) < SAME_SPREAD))
         # How much better they fit a bell than a shelf or an exponential: a cheap guide to where it starts.
         gain = count * np.log(np.minimum(width, np.e * rise) / (np.sqrt(2 * np.pi * np.e) * spread)) + odds
         gain = np.where((count >= LEAST_BELL) & (rise > RISES.min() * spread), gain, 0)

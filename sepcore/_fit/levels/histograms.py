@@ -13,10 +13,14 @@ from sepcore._fit.common.quantisers import ROUNDING, steps_between
 from sepcore._fit.common.weights import MOST_COUNTED, unit_weight
 from sepcore._runner.rows import Rows
 
+# However heavy a row is, it counts for no more than this: alone it must not make a peak.
+HEAVIEST_ROW = 2.0
 # Fewer bins have no scatter to speak of.
 LEAST_BINS = 12
 # The fourth difference leaves little of a smooth curve, and at this scale all the variance of white noise.
 DIFFERENCE = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
+# The relative standard error of the median of n such squared differences is about this over √n.
+MEDIAN_ERROR = 3.0
 
 
 def weights_and_bins(sample_weight: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray | None]:
@@ -44,7 +48,7 @@ def as_rows_seen(weights: np.ndarray, order: np.ndarray | None) -> np.ndarray:
     weights /= weights.max()
     if order is None:
         # They only compare rows, and uneven ones are worth fewer (Kish's effective sample size).
-        return weights * (weights.sum() / (weights @ weights))
+        return np.minimum(weights * (weights.sum() / (weights @ weights)), HEAVIEST_ROW)
     bins = weights[order]
     squares = np.convolve(bins, DIFFERENCE, "valid") ** 2 / ndtri(0.75) ** 2
     heights = np.convolve(bins.clip(0), DIFFERENCE**2, "valid")
@@ -57,4 +61,5 @@ def as_rows_seen(weights: np.ndarray, order: np.ndarray | None) -> np.ndarray:
     background = max((np.quantile(beside, 0.9) / ndtri(0.9)) ** 2 / unit, -bins.min())
     lowest = ranked[: len(ranked) // 2 + 1]
     unit = max(unit, np.median(squares[lowest] / (heights[lowest] + background)))
-    return (weights + background) / unit
+    # A median of so few squares is itself uncertain, and too small a unit would make levels of noise.
+    return (weights + background) / (unit * np.exp(2 * MEDIAN_ERROR / np.sqrt(len(lowest))))

@@ -27,6 +27,10 @@ def tally(rows: Rows, weights: np.ndarray | None, seed: int) -> Sample:
         points = np.ascontiguousarray(rows.read(start, stop), np.float64)
         check_finite(points, "X", start)
         counts = np.ones(len(points)) if weights is None else weights[start:stop]
+        if n_features == 1 and weights is None and 0 < held < size / 2:
+            # Readings repeat, and a block sorts faster before it has weights.
+            values, counts = distinct_values(points[:, 0])
+            points = values[:, None]
         parts.append((points, counts) if counts.all() else (points[counts != 0], counts[counts != 0]))
         waiting += len(parts[-1][1])
         # Waiting for several times the rows that are held keeps both the work and the memory linear.

@@ -21,18 +21,23 @@ cdef enum:
     LEAST_PEAK = 4
     # A lump's excess mass is measured between about this many of its knots.
     MASS_KNOTS = 128
-    # The bins from which a histogram starts hold at most this many rows.
-    MOST_FIRST_ROWS = 64
+    # The bins from which a histogram starts hold at most this many rows, and no gap that is as wide as this
+    # many on one side of it.
+    MOST_FIRST_ROWS = 16
+    BESIDE = 6
 
 # Evidence is no lower than this where dips are ranked.
 cdef double FAILED = -20
 # Added to a width, so that no density is infinite.
 cdef double TINY = 1e-200
-# Bins are joined unless their contrast exceeds this, and half the log of the number of places for their like.
-cdef double EDGE_PRICE = 1.5
+# Bins are joined unless their contrast exceeds this, and a quarter of the log of the number of their like.
+cdef double EDGE_PRICE = 1.2
+# Benjamini and Hochberg (1995) ease a threshold by the log of the number of discoveries. With this share of
+# that, hundreds of levels still seldom gain a false one.
+cdef double EASING = 0.75
 # What turns each score into evidence. They are fitted to flat lumps, so that the two scores together stay
 # within the false-alarm rate; bench/levels.py measures that.
-cdef double RATIO_OFFSET = 1.6, MASS_SLOPE = 4.5, MASS_OFFSET = 2.05, MASS_ROWS = 1.1
+cdef double RATIO_OFFSET = 1.6, MASS_SLOPE = 4.5, MASS_OFFSET = 1.92, MASS_ROWS = 1.0
 
 
 cpdef double contrast(double peak_rows, double peak_width, double rows, double width) noexcept nogil:
@@ -69,19 +74,14 @@ cdef class Histogram:
         self.x, self.below = self.x[:size], self.below[:size]
 
     cdef Py_ssize_t first_bins(self, Knots x, Knots below, Gaps rough, Gaps reach) noexcept nogil:
-        """Of many knots, take those a few rows apart, and both ends of any gap that is wide among them."""
-        cdef Py_ssize_t knot, end = 0, size = 0, last = x.shape[0] - 1
-        cdef double wide, rows = min(last // 512, MOST_FIRST_ROWS), widest_of = log(rows + 1) + 1.5
-        cdef bint keep, is_wide = True
+        """Of many knots, take those a few rows apart, and both ends of any gap that is wide for its place."""
+        cdef Py_ssize_t knot, size = 0, last = x.shape[0] - 1
+        cdef double beside, rows = min(last // 512, MOST_FIRST_ROWS)
+        cdef bint was_wide, is_wide = True
         for knot in range(last):
-            keep = is_wide or knot == end
-            if knot == end:
-                end += 1
-                while end < last and below[end + 1] - below[knot] <= rows:
-                    end += 1
-                wide = widest_of * (x[end] - x[knot]) / (end - knot)
-            is_wide = x[knot + 1] - x[knot] > wide
-            if keep or is_wide:
+            beside = min(x[knot] - x[max(knot - BESIDE, 0)], x[min(knot + 1 + BESIDE, last)] - x[knot + 1])
+            was_wide, is_wide = is_wide, x[knot + 1] - x[knot] > beside
+            if was_wide or is_wide or below[knot + 1] - self.below[size - 1] > rows:
                 self.x[size], self.below[size] = x[knot], below[knot]
                 self.rough[size] = self.reach[size] = 0
                 size += 1
@@ -117,7 +117,7 @@ cdef class Histogram:
                     worth[edge] = self.edge_worth(edge)
                     rows = self.below[edge + 1] - self.below[edge - 1]
                     if worth[edge] > EDGE_PRICE:
-                        if worth[edge] > EDGE_PRICE + log(self.total / (rows + 1)) / 2:
+                        if worth[edge] > EDGE_PRICE + log(self.total / (rows + 1)) / 4:
                             worth[edge] = INFINITY
             worth[size - 1], before, kept, joined = INFINITY, INFINITY, 1, False
             for edge in range(1, size):
@@ -309,10 +309,9 @@ def clear_valleys(x, below, rough, reach, double least, Py_ssize_t most):
     """
     cdef Histogram histogram = Histogram(x, below, rough, reach)
     found = histogram.valleys(least, most)
-    # Many clear valleys show that this is no single lump, so the price of looking everywhere is eased, much
-    # as Benjamini and Hochberg (1995) ease it.
-    if len(found) > 1 and histogram.best_filled > least - log(len(found)):
-        found = histogram.valleys(least - log(len(found)), most)
+    # Many clear valleys show that this is no single lump, so the price of looking everywhere is eased.
+    if len(found) > 1 and histogram.best_filled > least - EASING * log(len(found)):
+        found = histogram.valleys(least - EASING * log(len(found)), most)
     ends = [x[0], *[end for valley in found for end in valley[3:5]], x[len(x) - 1]]
     lumps = np.searchsorted(x, ends).reshape(-1, 2).tolist()
     cdef Knots places = x, counts = below

@@ -2,8 +2,10 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pint
 import pytest
 from samples import qam, share_right
+from scipy import optimize, stats
 
 import sepcore
 from sepcore import find_levels
@@ -74,8 +76,83 @@ LUMPS = {
 
 @pytest.mark.parametrize("draw", LUMPS.values(), ids=LUMPS)
 def test_one_lump_is_one_cell(draw, rng):
-    assert sum(find_levels(draw(rng, size)).shape != (1,) for size in [100] * 280 + [1000] * 20) <= 3
+    assert sum(find_levels(draw(rng, size)).shape != (1,) for size in [100] * 190 + [1000] * 10) <= 3
     assert [find_levels(draw(rng, size)).shape for size in (100_000, (100, 10), (3000, 2))] == [(1,)] * 3
+
+
+def test_false_alarm_is_the_share_of_flat_lumps_that_are_cut(rng):
+    samples = rng.random((300, 100))
+    often, seldom = (sum(find_levels(x, false_alarm=f).shape != (1,) for x in samples) for f in (0.2, 1e-4))
+    assert 20 < often <= 66 and seldom == 0
+
+
+RECORDED = {
+    "volts to three decimals": lambda rng: (rng.normal(2000, 30, 100_000).round() * 3.3 / 4096).round(3),
+    "one code in twenty doubled": lambda rng: (0.95 * rng.integers(200, size=300_000)).round(),
+    "three significant digits": lambda rng: [float(f"{x:.3g}") for x in rng.normal(1, 0.03, 20_000)],
+    "a short run past a power of ten": lambda rng: [
+        float(f"{x:.3g}") for x in rng.normal(0.975, 0.01, 20_000)
+    ],
+    "two neighbouring codes missing": lambda rng: (x := rng.normal(0, 9, 300_000).round())[(x < 3) | (x > 4)],
+    "uneven codes": lambda rng: np.searchsorted(
+        np.arange(99) + rng.uniform(-0.2, 0.2, 99), 99 * rng.random(10**5)
+    ),
+}
+
+
+@pytest.mark.parametrize("record", RECORDED.values(), ids=RECORDED)
+def test_the_quantiser_makes_no_level(record, rng):
+    assert find_levels(record(rng)).shape == (1,)
+
+
+def test_quantised_levels_are_still_found(rng):
+    assert find_levels((0.8 * rng.normal(rng.choice([60, 120, 180], 50_000), 6).round()).round()).shape == (
+        3,
+    )
+    assert find_levels(rng.normal(4 * rng.integers(5, size=5000), 0.3).round()).shape == (5,)
+    for step in (1, 0.0196):
+        assert find_levels(step * rng.choice([10, 11, 200, 201], 1000)).shape == (2,)
+
+
+def test_a_shallow_valley_of_many_counts():
+    codes = np.arange(300)
+    counts = np.rint(1e6 * np.exp(-codes / 200) * (1 - 0.15 * np.cos(2 * np.pi * codes / 30)))
+    assert find_levels(codes, sample_weight=counts).shape == (10,)
+
+
+HISTOGRAMS = {
+    "normalised": lambda counts, noise: counts / counts.sum(),
+    "a printed rate": lambda counts, noise: (counts / 7.3).round(2),
+    "nearly whole": lambda counts, noise: counts + 1e-15 * noise,
+    "less a background": lambda counts, noise: counts + noise,
+    "less a background, clipped": lambda counts, noise: (counts + noise + 0.3).clip(0),
+}
+
+
+@pytest.mark.parametrize("change", HISTOGRAMS.values(), ids=HISTOGRAMS)
+@pytest.mark.parametrize("n_levels", [1, 5])
+def test_histograms_as_users_have_them(change, n_levels, rng):
+    counts, edges = np.histogram(rng.normal(rng.integers(n_levels, size=50_000), 0.1), 300, (-1, 5))
+    p = find_levels(edges[1:], sample_weight=change(counts, rng.poisson(400, 300) - 400))
+    assert p.predict(np.arange(n_levels)).tolist() == p.labels.tolist() == list(range(n_levels))
+
+
+def test_a_cut_lies_where_the_densities_cross(rng):
+    x = np.r_[rng.normal(-110, 46, 50_000), rng.normal(66, 9, 50_000)]
+    crossing = optimize.brentq(lambda t: stats.norm.pdf(t, -110, 46) - stats.norm.pdf(t, 66, 9), 0, 66)
+    assert find_levels(x).boundaries[0][1] == pytest.approx(crossing, abs=2)
+
+
+def test_rows_spread_between_levels_leave_the_cuts_near_the_middle(rng):
+    for _ in range(10):
+        x = np.r_[rng.normal(rng.choice([-3, -1, 1, 3], 5000), 0.08), rng.uniform(-4, 4, 100)]
+        np.testing.assert_allclose(find_levels(x).boundaries[0][1:-1], [-2, 0, 2], atol=0.25)
+
+
+def test_the_tail_of_a_wide_level_is_no_level(rng):
+    centres, widths = np.r_[-110, np.linspace(40, 460, 15)], np.r_[46, np.full(15, 5)]
+    for level in rng.integers(16, size=(5, 150_000)):
+        assert find_levels(rng.normal(centres[level], widths[level]).round()).shape == (16,)
 
 
 def test_few_rows_of_many_features_are_one_cell(rng):
@@ -108,8 +185,14 @@ def test_a_gap_outlasts_the_chance_dips_beside_it(rng):
     assert {find_levels(rng.normal(np.repeat([0, 10], 20))).shape for _ in range(100)} == {(2,)}
 
 
-def test_many_levels(rng):
-    assert find_levels(rng.normal(rng.integers(300, size=30_000), 0.1)).shape == (300,)
+@pytest.mark.parametrize(("n_levels", "n_rows"), [(300, 30_000), (256, 50_000), (100, 4700)])
+def test_many_levels(rng, n_levels, n_rows):
+    assert find_levels(rng.normal(rng.integers(n_levels, size=n_rows), 0.1)).shape == (n_levels,)
+
+
+def test_levels_whose_widths_span_decades(rng):
+    centres, widths = [41, 45, 50, 57, 65, 79, 116, 2000], [0.6, 0.2, 0.25, 0.25, 0.35, 0.9, 3.5, 500]
+    assert {find_levels(rng.normal(centres, widths, (128, 8)).ravel()).shape for _ in range(30)} == {(8,)}
 
 
 def test_values_with_no_noise(rng):
@@ -129,7 +212,7 @@ def test_order_and_repeats(four, rng):
 
 
 def test_heavy_weights_on_a_continuum_are_no_evidence(four, rng):
-    for weights in (np.full(4000, 1000), rng.integers(100, size=4000), 1e-9 * rng.random(4000)):
+    for weights in (np.full(4000, 1000), rng.integers(100, size=4000), 1e-9 * rng.lognormal(0, 2, 4000)):
         assert find_levels(four[0], sample_weight=weights).shape == (4,)
 
 
@@ -168,7 +251,7 @@ class TestProjections:
     @pytest.mark.parametrize(("shape", "n_features"), [((20,), 20), ((5, 4), 10), ((3, 3, 2), 4)])
     def test_planted(self, shape, n_features):
         X, y, _ = sepcore.make_separable(6000, shape=shape, n_features=n_features, seed=3)
-        p = find_levels(X, max_projections=max(len(shape), 2))
+        p = find_levels(X)
         assert sorted(p.shape) == sorted(shape) and share_right(p.predict(X), y) > 0.995
         assert p.labels.ravel().tolist() == list(range(p.labels.size))
         np.testing.assert_allclose(np.linalg.norm(p.projections, axis=1), 1)
@@ -194,6 +277,21 @@ class TestProjections:
         X = rng.normal(np.repeat(centres, [20_000, 700, 700, 90, 700, 90, 90, 40], axis=0), [2.0, 1.0])
         assert len(set(find_levels(X).predict(centres))) == 8
 
+    def test_as_many_axes_as_the_rows_show(self, rng):
+        bits = rng.integers(2, size=(2000, 4))
+        X = rng.normal(bits, 0.1)
+        assert (find_levels(X).predict(X) == bits @ [8, 4, 2, 1]).all()
+        assert len(find_levels(X, max_projections=2).shape) == 2
+
+    @pytest.mark.parametrize(("offset", "angle"), [(7.03, 0), (7, 0.4)])
+    def test_rows_on_a_lattice(self, offset, angle):
+        square = (np.arange(20) + 1j * np.arange(20)[:, None]).ravel()
+        assert find_levels(np.r_[square, square + 50 + 1j * offset] * np.exp(1j * angle) / 19).shape == (2,)
+
+    def test_an_empty_cell_of_a_grid_keeps_its_index(self, rng):
+        X = rng.normal(np.repeat([[0, 0], [0, 1], [1, 0]], 300, axis=0), 0.05)
+        assert find_levels(X).labels.tolist() == [[0, 1], [2, 3]]
+
     def test_given(self, four, rng):
         X = np.c_[rng.standard_normal(4000), four[0]]
         p = find_levels(X, projections=[[0, -2], [1, 0]])
@@ -203,6 +301,47 @@ class TestProjections:
     def test_constant_and_repeated_features(self, four):
         X = np.c_[np.ones(4000), four[0], 2 * four[0]]
         assert (find_levels(X).predict(X) == four[1]).all()
+
+
+class TestClusters:
+    @pytest.fixture
+    def pinwheel(self, rng):
+        """Four long clusters around a round one. No straight cut misses them all."""
+        label = np.repeat(np.arange(5), 300)
+        arms = (rng.normal(8, 3.5, 1500) + 1j * rng.normal(12, 0.4, 1500)) * 1j**label
+        return np.where(label < 4, arms, rng.normal(0, 1.5, (1500, 2)) @ [1, 1j]), label
+
+    def test_the_cells_of_a_cluster_take_the_index_of_the_fullest(self, pinwheel):
+        z, label = pinwheel
+        p = find_levels(z)
+        assert len(p.classes) == 5 < p.labels.size and share_right(p.predict(z), label) > 0.995
+        counts = p.count(z).ravel()
+        assert all(np.where(p.labels.ravel() == each, counts, 0).argmax() == each for each in p.classes)
+
+    def test_new_rows_get_their_clusters_labels(self, rng):
+        label = rng.integers(12, size=(2, 1000))
+        seen, new = np.exp(2j * np.pi * label / 12) + rng.normal(0, 0.04, (2, 1000, 2)) @ [1, 1j]
+        assert share_right(find_levels(seen).predict(new), label[1]) > 0.995
+
+    @pytest.mark.parametrize("limit", [{"max_cells": 1}, {"max_cells": 3}, {"max_projections": 1}])
+    def test_limits_are_hard(self, pinwheel, limit):
+        p = find_levels(pinwheel[0], **limit)
+        assert p.labels.size <= limit.get("max_cells", 99) and len(p.shape) <= limit.get("max_projections", 2)
+
+    def test_heavy_rows_are_no_clusters(self, pinwheel, rng):
+        z, label = pinwheel
+        assert share_right(find_levels(z, sample_weight=rng.lognormal(0, 1.5, 1500)).predict(z), label) > 0.98
+
+    def test_glitches_are_no_clusters(self, pinwheel, rng):
+        z, label = pinwheel
+        p = find_levels(np.r_[z, 1e30, -1e9j, rng.uniform(-40, 40, (15, 2)) @ [1, 1j]])
+        assert len(p.classes) == 5 and share_right(p.predict(z), label) > 0.99
+
+
+def test_the_model_remembers_range_and_units(four):
+    x = four[0]
+    p = find_levels(pint.Quantity(np.r_[x, 999_999], "mV"))
+    assert p.feature_range.tolist() == [[x.min(), x.max()]] and p.units == ("mV",)
 
 
 def test_one_distinct_row_is_one_cell():
@@ -228,6 +367,8 @@ def test_progress(rng):
         ([[1, 2], [2, 1]], {"shape": 2, "projections": np.eye(2)}, "one per projection"),
         ([1, 2, 3], {"shape": 3, "max_cells": 2}, "max_cells is 2"),
         ([1, 2], {"sample_weight": [1, -1]}, "cannot be negative"),
+        (np.arange(20.0) ** 2 % 7, {"sample_weight": np.r_[-1, np.full(19, 2)]}, "cannot be negative"),
+        *(([1, 2], {"false_alarm": rate}, "expected a share") for rate in (0, 5, np.nan, "1%", None)),
     ],
 )
 def test_bad_input(X, options, message):

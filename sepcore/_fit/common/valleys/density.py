@@ -13,6 +13,8 @@ from sepcore._fit.common.quantisers import MISSING_CODES, steps_between, without
 FEW_VALUES = 32
 # Where fewer of the values are tied, any step is too fine to matter.
 FEW_TIES = 0.05
+# In a continuum, a value that more rows than this share is a level with no noise, a rail or a no-data code.
+ATOM = 4
 # Noise reaches a quantiser's outer codes rarely. Up to this many values with no rare one are exact levels.
 MOST_EXACT_LEVELS = 8
 
@@ -42,7 +44,7 @@ class Density:
         if steps is None:
             counts = counts / copies(counts)
             # Only a value that many rows share needs a width, and it takes up no more than is free.
-            reach = np.where(counts > 4, np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]) / 4, 0)
+            reach = np.where(counts > ATOM, np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]) / 4, 0)
             if not reach.any():
                 return cls(values, counts, values, values)
             return cls(values, counts, *_beyond_rails(values, counts, values - reach, values + reach))
@@ -105,7 +107,7 @@ def copies(weights: np.ndarray) -> float:
     """
     count = len(weights) - min(len(weights) // 8, FEW_VALUES)
     usual = np.partition(weights, count - 1)[:count]
-    return float(usual @ usual / usual.sum())
+    return max(float(usual @ usual / usual.sum()), 1.0)
 
 
 def _beyond_rails(

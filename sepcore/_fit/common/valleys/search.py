@@ -62,11 +62,14 @@ class Profile:
             # Rows that were spread beyond a rail say nothing of their level's width.
             return np.interp(rows, below, x).clip(values[0], values[-1])
 
+        # Levels need not be Gaussian, so a cut keeps to its window, give or take a tenth of the rows in it.
+        ends = np.interp(windows, x, below)
+        bounds = quantiles(ends + np.diff(ends) * [-0.1, 0.1])
         centres, cuts = quantiles(middles), windows.mean(axis=1)
         for _ in range(2):
             rows = np.interp(cuts, x, below)[:, None] - middles
             widths = np.abs(quantiles(middles + rows * (2 * ndtr(1) - 1)) - centres)
-            cuts = _crossings(centres, widths, np.abs(rows)).clip(*windows.T)
+            cuts = _crossings(centres, widths, np.abs(rows)).clip(*bounds.T)
         cuts = self.clear_of_values(cuts)
         cuts, kept = np.unique(cuts, return_index=True)
         with np.errstate(over="ignore"):
