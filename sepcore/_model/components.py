@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,14 +65,19 @@ def _as_means(values: ArrayLike) -> FloatArray:
     check_limit(len(given) * width**2, MAX_COVARIANCE_ENTRIES, "numbers in covariances")
     if given.dtype.kind == "c":
         check_finite(given, "means")
-        given = np.stack([given.real, given.imag], axis=-1)
-    means = exact_float64(given, "means")
-    check_finite(means, "means")
+        means = exact_float64(np.ascontiguousarray(given)[..., None].view(given.real.dtype), "means")
+    else:
+        means = exact_float64(given, "means")
+        check_finite(means, "means")
     return means.reshape(len(means), -1)
 
 
 def _as_covariances(values: ArrayLike, count: int, width: int) -> FloatArray:
-    given, shape = as_array(values, "covariances"), (count, width, width)
+    shape = count, width, width
+    # The usual case, which a receiver may meet for every frame.
+    if isinstance(values, float) and 0 <= values < math.inf:
+        return _shared(values, shape)
+    given = as_array(values, "covariances")
     if given.ndim and given.shape != shape and (width, given.shape) != (1, (count,)):
         raise ValueError(
             f"covariances has shape {given.shape}; expected {shape}, one for each mean, or one number"
@@ -83,11 +89,17 @@ def _as_covariances(values: ArrayLike, count: int, width: int) -> FloatArray:
     if given.ndim == 0:
         if given < 0:
             raise ValueError(f"covariances is {given}; a variance is positive semi-definite, never negative")
-        return np.broadcast_to(frozen(given * np.eye(width)), shape)
+        return _shared(float(given), shape)
     given = given.reshape(-1, width, width)
     _check_covariances(given)
     mirrored = given.transpose(0, 2, 1)
     return np.broadcast_to(frozen(np.where(given == mirrored, given, given / 2 + mirrored / 2)), shape)
+
+
+def _shared(variance: float, shape: tuple[int, int, int]) -> FloatArray:
+    entries = np.zeros(shape[1] ** 2)
+    entries[:: shape[1] + 1] = variance
+    return np.ndarray(shape, float, entries.tobytes(), strides=(0, 8 * shape[1], 8))
 
 
 def distinct_covariances(covariances: FloatArray) -> FloatArray:

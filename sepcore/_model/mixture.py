@@ -127,13 +127,16 @@ class Mixture(Model):
                     "one row for each coordinate of the means"
                 )
         n_features = width if projections is None else projections.shape[1]
-        classes, positions = (
-            (given.labels, given.labels.astype(np.int32)) if labels is None else number_classes(given.labels)
-        )
+        own = frozen(given.labels.copy())
+        # Rising whole numbers, such as a constellation's, are their own classes.
+        if labels is None or (own.dtype.kind in "iu" and (own[1:] > own[:-1]).all()):
+            classes, positions = own, np.arange(len(own), dtype=np.int32)
+        else:
+            classes, positions = number_classes(own)
         self._set(
             means=frozen(given.means),
             covariances=given.covariances,
-            labels=frozen(given.labels.copy()),
+            labels=own,
             weights=frozen(given.weights),
             projections=projections,
             classes=frozen(classes),
