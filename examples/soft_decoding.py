@@ -30,7 +30,7 @@ def error_rates(snr_db, rng):
     noise_power = np.mean(np.abs(POINTS) ** 2) / 10 ** (snr_db / 10)
     received = POINTS[symbols] + rng.normal(0, np.sqrt(noise_power / 2), (len(symbols), 2)) @ [1, 1j]
 
-    channel = sepcore.Mixture(POINTS, noise_power / 2, labels=np.arange(16))
+    channel = sepcore.Mixture(POINTS, noise_power / 2)
     hard = MESSAGES[channel.predict(received)].reshape(7, -1).T
     soft = channel.llr(received, bits=MESSAGES).reshape(7, -1).T
     return [np.mean(bits != MESSAGES[messages]) for bits in (hard[:, :4], decode(1 - 2 * hard), decode(soft))]

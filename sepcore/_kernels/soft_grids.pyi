@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 _Floats = NDArray[np.float64]
 
-LEBESGUE: float
+NODE_MAGNIFICATION: float
 
 class Lattice:
     n_axes: int

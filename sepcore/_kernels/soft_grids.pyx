@@ -21,8 +21,11 @@ cdef double SIGMAS = 6
 # Shares of a table's tolerance: for interpolation, for the terms that its proof leaves out, and for a corner
 # of max-log that lies just inside a cell.
 cdef double INTERPOLATION_SHARE = 0.45, DROPPED_SHARE = 0.1, SLIVER_SHARE = 1.0 / 256
+# A side that stays near a line may use this much of the first share, and leaves the rest to the other.
+cdef double RISE_SHARE = 0.75
 # Interpolating at up to 8 Chebyshev nodes magnifies an error at most so many times.
-LEBESGUE = 2.3
+cdef double LEBESGUE = 2.3
+NODE_MAGNIFICATION = LEBESGUE
 
 ctypedef struct Level:
     double place, peak
@@ -264,9 +267,10 @@ cdef class Cells:
 
     cdef double examine(self, double centre, double half, double* lines) noexcept:
         """The bound on a cell's error, as a share of what it may be. Raises `sensitivity` and `sliver`."""
-        cdef Py_ssize_t level, bit, side, n_kept, n = self.degree + 1, b = self.n_bits
-        cdef double excess, slope, least, largest_excess, threshold, error, worst = 0
-        cdef double[2] best, leading, lowest, highest
+        cdef Py_ssize_t level, bit, side, n = self.degree + 1, b = self.n_bits
+        cdef double excess, slope, least, threshold, error, allowed, worst = 0
+        cdef double[2] best, leading, lowest, highest, rise
+        cdef Py_ssize_t[2] n_kept
         for level in range(self.n_levels):
             self.scores[level] = LN_2 * (self.levels[2 * level] - (centre - self.levels[2 * level + 1]) ** 2)
         for bit in range(b):
@@ -279,25 +283,34 @@ cdef class Cells:
                 lines[bit], lines[b + bit] = best[0] - best[1], 2 * half * (leading[0] - leading[1])
             least = max(fabs(best[0] - best[1]) - half * fabs(leading[0] - leading[1]), 0)
             threshold = SLIVER_SHARE * self.tolerance * (self.unit + least) if n == 2 else self.negligible
-            lowest, highest, largest_excess, n_kept = leading, leading, 0, 0
+            lowest, highest = leading, leading
+            rise[0] = rise[1] = n_kept[0] = n_kept[1] = 0
             for level in range(self.n_levels):
                 side, slope = self.ones[level * b + bit], 2 * LN_2 * self.levels[2 * level + 1]
                 # The most that this term rises above its side's leader on the cell.
                 excess = self.scores[level] - best[side] + half * fabs(slope - leading[side])
                 if excess > threshold:
                     lowest[side], highest[side] = min(lowest[side], slope), max(highest[side], slope)
-                    largest_excess, n_kept = max(largest_excess, excess), n_kept + 1
+                    rise[side], n_kept[side] = max(rise[side], excess), n_kept[side] + 1
                 elif excess > 0:
                     self.sliver = max(self.sliver, excess / (self.unit + least))
             slope = max(highest[0] - lowest[1], highest[1] - lowest[0])
             if n == 2:
-                least, worst = max(least - largest_excess, 0), worst + n_kept
+                least, worst = max(least - max(rise[0], rise[1]), 0), worst + n_kept[0] + n_kept[1]
             else:
-                least = max(least - largest_excess - (log(n_kept - 1) if n_kept > 2 else 0), 0)
+                for side in range(2):
+                    rise[side] += 0 if n_kept[side] == 1 else LN_2 if n_kept[side] == 2 else log(n_kept[side])
+                least = max(least - max(rise[0], rise[1]), 0)
                 slope += DROPPED_SHARE * self.tolerance * self.span
-                error = power(half * (highest[0] - lowest[0]), n) + power(half * (highest[1] - lowest[1]), n)
-                error *= 1 / (6 * sqrt(3) * 24) if n == 3 else 4 / power(2 * PI, n)
-                worst = max(worst, error / (INTERPOLATION_SHARE * self.tolerance * (1 + least)))
+                error, allowed = 0, INTERPOLATION_SHARE * self.tolerance * (1 + least)
+                for side in range(2):
+                    # A side lies between its leader's line and that plus `rise`, however steep its terms are.
+                    if rise[side] * (1 + LEBESGUE) / 2 < RISE_SHARE * allowed:
+                        allowed -= rise[side] * (1 + LEBESGUE) / 2
+                    else:
+                        excess = half * (highest[side] - lowest[side])
+                        error += power(excess, n) * interpolation_error(n, n_kept[side])
+                worst = max(worst, error / allowed)
             self.sensitivity = max(self.sensitivity, slope / (self.unit + least))
         return worst
 
@@ -321,6 +334,13 @@ cdef class Cells:
             for at in range(n * width if gaps[cell] else 0):
                 put(table, cell * n * width + at, size, NAN)
         return room[start + self.reach * n * width * size :]
+
+
+cdef inline double interpolation_error(Py_ssize_t n, Py_ssize_t n_terms) noexcept:
+    """The error at n nodes, 3 or 8, over (h D)^n. The eighth cumulant of two terms is at most 17/16."""
+    if n == 3:
+        return 1 / (6 * sqrt(3)) / 24
+    return (17.0 / 16 / 40320 if n_terms == 2 else 2 / power(PI, 8)) / 128
 
 
 cdef inline double power(double x, Py_ssize_t n) noexcept:

@@ -1,11 +1,12 @@
 /* From rows to columns of coordinates, sizes and gains, for the type that reals.h names. Each lane is a row, and
  * every layout does the same arithmetic. */
 
-INLINE void NAME(unzip)(const char *at, reals *even, reals *odd)
+INLINE void NAME(unzip)(const char *at, size_t item, reals *even, reals *odd)
 {
 #if PRECISE
-    unzip(load(at), load(at + sizeof(vec)), even, odd);
+    item == sizeof(float) ? unzip_floats(load(at), even, odd) : unzip(load(at), load(at + sizeof(vec)), even, odd);
 #else
+    (void)item;
     unzip_narrow((floats)load(at), (floats)load(at + sizeof(vec)), even, odd);
 #endif
 }
@@ -21,12 +22,13 @@ INLINE void NAME(from_pairs)(const sepcore_stage *stage, const sepcore_block *bl
         a[i] = ALL(i < 4 ? w[i] : stage->origins[i - 4]);
     real *const first = work->z, *const second = first + work->pitch, *const size = work->size;
     const char *const data = block->data;
+    const size_t item = PRECISE ? (size_t)block->feature_stride : sizeof(float);
     for (ptrdiff_t row = 0, n_rows = block->n_rows; row < n_rows; row += REAL_LANES) {
-        const size_t at = 2 * sizeof(real) * (size_t)row;
+        const size_t at = 2 * item * (size_t)row;
         for (size_t line = 0; line < 2 * sizeof(vec); line += CACHE_LINE)
             __builtin_prefetch((const void *)(ahead + at + line));
         reals x, y;
-        NAME(unzip)(data + at, &x, &y);
+        NAME(unzip)(data + at, item, &x, &y);
         AT(first + row) = is_plain ? x : FUSED(a[1], y, FUSED(a[0], x, a[4]));
         AT(second + row) = is_plain ? y : FUSED(a[3], y, FUSED(a[2], x, a[5]));
         AT(size + row) = FUSED(s1, SIZE(y), FUSED(s0, SIZE(x), least));
@@ -123,8 +125,9 @@ INLINE void NAME(gains)(const sepcore_stage *stage, ptrdiff_t n_rows, const sepc
 OUT_OF_LINE void NAME(coordinates)(const sepcore_stage *stage, const sepcore_block *block,
                                    const sepcore_soft_work *work, sepcore_stream ahead)
 {
-    const int is_pairs = block->type == REAL_TYPE && block->n_features == 2 && stage->n_dims == 2 &&
-                         block->feature_stride == sizeof(real) && block->row_stride == 2 * sizeof(real);
+    const ptrdiff_t item = sepcore_element_size(block->type);
+    const int is_pairs = item <= (ptrdiff_t)sizeof(real) && block->n_features == 2 && stage->n_dims == 2 &&
+                         block->feature_stride == item && block->row_stride == 2 * item;
     if (stage->has_long_rows)
         NAME(from_long_rows)(stage, block, work, ahead);
     else if (!is_pairs || block->n_rows % REAL_LANES)

@@ -27,7 +27,7 @@ INLINE void NAME(find_cells)(const sepcore_stage *stage, const sepcore_soft_work
     }
 }
 
-/* Turns each size into the least |ratio| that makes its row sure. Returns whether that is positive for any row. */
+/* Turns each size into the least |ratio| that makes its row sure, or NaN if none does. Returns whether any needs one. */
 INLINE int NAME(least_ratios)(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows)
 {
     real *const size = work.size;
@@ -40,6 +40,38 @@ INLINE int NAME(least_ratios)(const sepcore_stage *stage, const sepcore_soft_wor
         all_sure &= (real_bits)(AT(size + row) <= 0);
     }
     return any_set((bits)~all_sure);
+}
+
+/* Marks the rows whose ratios are all large enough. A ratio from a gap is NaN, and so never is. */
+OUT_OF_LINE int NAME(review)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, const real *ratios)
+{
+    const real *const least = work->size;
+    const ptrdiff_t n_columns = stage->n_columns, count = n_rows * n_columns;
+    reals largest = {0};
+    real_bits all_sure = ~(real_bits){0};
+    for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES) {
+        /* A ratio that overflows would need more than this. */
+        real_bits sure = (real_bits)(AT(least + row) < (real)(PRECISE ? 1e280 : 1e20));
+        for (ptrdiff_t column = 0; stage->piece_width == 1 && column < n_columns; column++)
+            sure &= (real_bits)(SIZE(AT(ratios + column * work->pitch + row)) >= AT(least + row));
+        largest = AT_LEAST((reals)((real_bits)AT(least + row) & sure), largest);
+        all_sure &= NAME(mark)(work->unsure + row, sure);
+    }
+    int any_unsure = any_set((bits)~all_sure);
+    real limit = 0;
+    for (int lane = 0; lane < REAL_LANES; lane++)
+        limit = largest[lane] > limit ? largest[lane] : limit;
+    if (stage->piece_width == 1 || !(limit > 0 || stage->has_gaps))
+        return any_unsure;
+    /* In packed rows, few ratios are under the largest that any row needs. */
+    for (ptrdiff_t start = 0; start < count; start += REAL_LANES) {
+        if (start + REAL_LANES <= count && !sign_bits((chars)~(SIZE(load(ratios + start)) >= limit)))
+            continue;
+        _Pragma("GCC unroll 1") for (ptrdiff_t at = start; at < start + REAL_LANES && at < count; at++)
+            if (!(fabs(ratios[at]) >= limit) && !(fabs(ratios[at]) >= least[at / n_columns]))
+                work->unsure[at / n_columns] = 0, any_unsure = 1;
+    }
+    return any_unsure;
 }
 
 #if !PRECISE
@@ -87,6 +119,10 @@ INLINE void from_registers(const sepcore_stage *stage, const sepcore_soft_work w
             for (ptrdiff_t part = 0; part < n_parts; part++) { \
                 const type *const cell = (const type *)(middles[part] + ((int32_t *)(z[part] + to_offsets))[row]); \
                 const type place = z[part][row] - (type){0}; \
+                /* Exact tables of doubles outgrow the caches. */ \
+                for (int line = 0; PRECISE && degree > 1 && line < 4; line++) \
+                    __builtin_prefetch((const void *)((uintptr_t)middles[part] + (uintptr_t)line * CACHE_LINE + \
+                                                      (uintptr_t)((int32_t *)(z[part] + to_offsets))[row + 8])); \
                 type value = cell[degree]; \
                 for (int power = degree - 1; power >= 0; power--) \
                     value = fuse_##type(value, place, cell[power]); \
@@ -128,12 +164,11 @@ DEFINE_PIECES(eight_floats)
 #define PIECES_FROM(width) (width == 8 ? eight_floats_from : four_floats_from)
 #endif
 
-/* Writes packed rows, and past them if a row is shorter than a piece. A row in a gap gets NaN as its `least`. */
+/* Writes packed rows, and past them if a row is shorter than a piece. */
 INLINE void NAME(from_memory)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, real *out,
                               sepcore_stream output)
 {
     const ptrdiff_t n_columns = stage->n_columns, width = stage->piece_width;
-    real *const least = work->size;
     /* Each pass fetches its share of the next results. */
     const ptrdiff_t n_passes = (n_columns + width - 1) / width;
     output.bytes_per_row = (output.bytes_per_row + n_passes - 1) / n_passes;
@@ -141,11 +176,7 @@ INLINE void NAME(from_memory)(const sepcore_stage *stage, const sepcore_soft_wor
          first = next, output.next += (uintptr_t)(n_rows * output.bytes_per_row)) {
         while (next < stop && next->first_column == first->first_column)
             next++;
-        real *const piece = out + first->first_column;
-        PIECES_FROM(width)(stage, first, next - first, work, n_rows, piece, output);
-        for (ptrdiff_t row = 0; stage->has_gaps && row < n_rows; row++)
-            if (isnan(piece[row * n_columns]))
-                least[row] = NAN;
+        PIECES_FROM(width)(stage, first, next - first, work, n_rows, out + first->first_column, output);
     }
 }
 
@@ -153,9 +184,7 @@ INLINE void NAME(from_memory)(const sepcore_stage *stage, const sepcore_soft_wor
 OUT_OF_LINE int NAME(tables)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, real *out,
                              sepcore_stream output)
 {
-    const ptrdiff_t n_columns = stage->n_columns, width = stage->piece_width;
-    const ptrdiff_t row_step = width == 1 ? 1 : n_columns, column_step = width == 1 ? work->pitch : 1;
-    const real *const least = work->size;
+    const ptrdiff_t width = stage->piece_width;
     if (width > 1)
         NAME(find_cells)(stage, *work, n_rows, (int)(((stage->max_log ? 1 : DEGREE) + 1) * width) * (int)sizeof(real));
     const int any_in_doubt = NAME(least_ratios)(stage, *work, n_rows);
@@ -167,28 +196,7 @@ OUT_OF_LINE int NAME(tables)(const sepcore_stage *stage, const sepcore_soft_work
     else if (REGISTER_CELLS > 0)
         from_registers(stage, *work, n_rows, output, 0);
 #endif
-    if (!any_in_doubt && !stage->has_gaps)
-        return 0;
-    int any_unsure = 0;
-    memset(work->unsure, -1, sizeof(int32_t) * (size_t)n_rows);
-    for (ptrdiff_t start = 0; start < n_rows; start += REAL_LANES) {
-        if (!sign_bits((chars)~(AT(least + start) <= 0)))
-            continue;
-        for (ptrdiff_t row = start; row < start + REAL_LANES && row < n_rows; row++) {
-            if (least[row] <= 0)
-                continue;
-            /* A ratio that overflows needs more than this. */
-            real smallest = PRECISE ? 1e280 : 1e20;
-            _Pragma("GCC unroll 1") for (ptrdiff_t column = 0; column < n_columns; column++) {
-                const real ratio = out[row * row_step + column * column_step];
-                const real size = PRECISE ? (real)fabs(ratio) : fabsf((float)ratio);
-                smallest = size < smallest ? size : smallest;
-            }
-            if (!(smallest > least[row]))
-                work->unsure[row] = 0, any_unsure = 1;
-        }
-    }
-    return any_unsure;
+    return (any_in_doubt || stage->has_gaps) && NAME(review)(stage, work, n_rows, out);
 }
 
 #undef DEFINE_PIECES

@@ -183,7 +183,7 @@ static void check_tables(const sepcore_set *set, int precise, int max_log)
     c.stage.pieces = pieces, c.stage.piece_width = width, c.stage.reaches = reaches, c.stage.has_gaps = 1;
     const char *is_sure = run_soft(set, &c);
     for (int row = 1; row < c.rows.n_rows; row++) {
-        long double expected[MOST_COLUMNS], sizes[MOST_COLUMNS];
+        long double expected[MOST_COLUMNS] = {0}, sizes[MOST_COLUMNS] = {0};
         int has_answer = 1;
         for (const sepcore_piece *piece = pieces; piece < pieces + c.stage.n_pieces; piece++) {
             const double *w = weights + 2 * piece->dim;

@@ -1,14 +1,17 @@
 """predict_proba, predict and llr against the oracle, on mixtures that reach every method."""
 
+import decimal
 import pickle
 from functools import cache
 
 import numpy as np
 import pytest
 import soft_oracle as oracle
+from scipy.special import logsumexp
 from soft_oracle import gray, psk, qam
 
-from sepcore import Mixture
+from sepcore import Mixture, backend
+from sepcore._kernels.soft import register_cells
 from sepcore._model.soft import chain
 
 pytestmark = pytest.mark.kernels
@@ -216,3 +219,177 @@ def test_typical_rows_need_no_exact_arithmetic(stages_of, name, dtype):
     X = typical_rows(m, np.random.default_rng(0), 500).astype(dtype)
     for call in calls(fresh(m), bits):
         assert "exact" not in stages_of(call, X)
+
+
+def interleaved(m, bits):
+    return m, bits[:, np.arange(bits.shape[1]).reshape(2, -1).T.ravel()]
+
+
+def shaped(n_levels, variance):
+    points = qam(n_levels, 1)[0].means
+    return qam(n_levels, variance, 0.4, weights=np.exp(-(points**2).sum(axis=1) / n_levels**2))
+
+
+LINKS = {
+    "QPSK": lambda rng: qam(2, 0.5, 0.2, weights=[1, 2, 3, 6]),
+    "16-QAM": lambda rng: interleaved(*qam(4, 0.5)),
+    "64-QAM": lambda rng: interleaved(*qam(8, 0.5, 1.0)),
+    "256-QAM": lambda rng: interleaved(*qam(16, 0.5, 0.3)),
+    "1024-QAM": lambda rng: qam(32, 0.5),
+    "shaped": lambda rng: shaped(16, 0.5),
+    "uneven": lambda rng: qam(16, 0.5, 0.1, np.cumsum(rng.uniform(1, 3, 16))),
+    "natural bits": lambda rng: (Mixture(2 * np.arange(32), 0.5), np.arange(32)[:, None] >> np.arange(5) & 1),
+    "three axes": shuffled_uneven_grid,
+    "8-PSK": lambda rng: psk(8, 0.05),
+    "scattered": lambda rng: (Mixture(rng.normal(size=(128, 2)) * 9, 0.5), rng.permutation(gray(128))),
+    "general": lambda rng: general(rng, 3),
+}
+
+
+def dense_logs(m, X, noise_scale):
+    """ln(weight × density) in long doubles, up to a term for each row."""
+    roots = np.linalg.cholesky(m.covariances)
+    white = np.einsum("kij,nkj->nki", np.linalg.inv(roots), X[:, None].astype(np.longdouble) - m.means)
+    with np.errstate(divide="ignore"):
+        peaks = np.log(m.weights) - np.log(np.diagonal(roots, 0, 1, 2)).sum(axis=1)
+    return peaks - (white**2).sum(axis=2) / (2 * np.asarray(noise_scale, np.longdouble)[..., None])
+
+
+@cache
+def link(name):
+    """Rows with noise over six decades, and the exact and max-log ratios and the probabilities."""
+    rng = np.random.default_rng(list(name.encode()))
+    m, bits = LINKS[name](rng)
+    noise = (10 ** rng.uniform(-3, 3, 96)).astype("float32")
+    sent = m.means[rng.integers(len(m.means), size=(2, len(noise)))]
+    # Some rows lie halfway between two means, where ratios have their corners.
+    centres = np.where(np.arange(len(noise))[:, None] % 4, sent[0], sent.mean(axis=0))
+    X = (centres + rng.normal(size=centres.shape) * np.sqrt(noise / 2)[:, None]).astype("float32")
+    logs, positions = dense_logs(m, X, noise), np.searchsorted(m.classes, m.labels)
+    ratios = {
+        method: np.column_stack(
+            [add(logs[:, one == 0], 1) - add(logs[:, one == 1], 1) for one in bits[positions].T]
+        )
+        for method, add in (("exact", logsumexp), ("max-log", np.max))
+    }
+    shares = np.exp(logs - logsumexp(logs, 1)[:, None]).astype(float) @ np.eye(len(m.classes))[positions]
+    return m, bits, X, noise, ratios, shares
+
+
+@pytest.mark.parametrize("name", LINKS)
+def test_noise_for_each_row(each_backend, name):
+    m, bits, X, noise, ratios, shares = link(name)
+    m = fresh(m)
+    for dtype in ("float32", "float64"):
+        found = m.predict_proba(X, noise_scale=noise, dtype=dtype)
+        assert found.dtype == dtype and np.abs(found - shares).max() <= PROBABILITY_ERROR[dtype]
+    for method, expected in ratios.items():
+        for dtype, scale in ("float32", 1), ("float64", -3), ("int8", 4), ("int8", 1000):
+            options = {"method": method, "dtype": dtype, "scale": scale}
+            found = m.llr(X, bits, noise_scale=noise, **options)
+            if dtype == "int8":
+                assert (
+                    np.abs(found - np.clip(scale * expected, -127, 127)).max() <= 0.76 and found.min() >= -127
+                )
+            else:
+                assert (np.abs(found / scale - expected) / (1 + np.abs(expected))).max() <= RATIO_ERROR[dtype]
+            # Another batch, in other types and another layout, changes no bit.
+            again = m.llr(
+                np.asfortranarray(X[:40:-1], float), bits, noise_scale=noise[:40:-1].astype(float), **options
+            )
+            assert found.dtype == dtype and again.tobytes() == found[:40:-1].tobytes()
+
+
+@pytest.mark.parametrize("name", ["QPSK", "16-QAM", "shaped", "general"])
+def test_a_null_subcarrier_gives_the_priors_and_is_not_read(name):
+    m, bits, X, noise, _, _ = link(name)
+    X, noise, positions = X.copy(), noise.copy(), np.searchsorted(m.classes, m.labels)
+    X[[3, 4], 0], noise[3:6] = (np.nan, np.inf), np.inf
+    assert np.allclose(m.predict_proba(X, noise_scale=noise)[3:6], np.bincount(positions, m.weights))
+    for method, add in ("exact", np.sum), ("max-log", np.max):
+        expected = [np.log(add(m.weights[one == 0]) / add(m.weights[one == 1])) for one in bits[positions].T]
+        assert np.allclose(m.llr(X, bits, method=method, noise_scale=noise)[3:6], expected, atol=1e-6)
+    X[7] = np.nan
+    with pytest.raises(ValueError, match="row 7 of X holds NaN"):
+        m.llr(X, bits, noise_scale=noise)
+    assert not m.llr(X, bits, noise_scale=noise, dtype="int8", nan_policy="propagate")[7].any()
+
+
+@pytest.mark.parametrize("noise_scale", [1e-300, 1e-30, 1e30, 1e300])
+def test_a_noise_scale_is_a_wider_covariance_however_extreme(noise_scale):
+    for m, bits in qam(2, 1), qam(4, 1, 0.2), psk(8, 1):
+        X, wider = typical_rows(m, np.random.default_rng(0), 5), Mixture(m.means, noise_scale)
+        for method in ("exact", "max-log"):
+            expected = oracle.log_ratios(wider, oracle.log_densities(wider, X, 40), bits, method)
+            assert np.allclose(m.llr(X, bits, method=method, noise_scale=noise_scale), expected, 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "stage"),
+    [
+        ("QPSK", {}, "lines, linear, float32"),
+        ("QPSK", {"noise_scale": 0.3, "dtype": "float64"}, "lines, linear, float64"),
+        ("16-QAM", {"noise_scale": 0.3, "method": "max-log"}, "tables in registers, distance, float32"),
+        ("64-QAM", {"method": "max-log", "dtype": "int8"}, "tables in registers, distance, float32"),
+        ("1024-QAM", {"noise_scale": 0.3, "method": "max-log"}, "tables, distance, float32"),
+        ("shaped", {"method": "max-log"}, "tables in registers, distance, float32"),
+        ("uneven", {"method": "max-log"}, "tables, distance, float32"),
+        ("256-QAM", {}, "tables, distance, float32"),
+        ("three axes", {"dtype": "float64"}, "tables, distance, float64"),
+        ("256-QAM", {"noise_scale": 0.3}, "sums, distance, float32"),
+        ("8-PSK", {"noise_scale": 0.3}, "sums, linear, float32"),
+        ("general", {}, "sums, quadratic, float32"),
+        ("8-PSK", None, "nearest, linear, float32"),
+        ("256-QAM", None, "levels, distance, float64"),
+    ],
+)
+def test_each_fast_stage_answers_nearly_all_rows(each_backend, stages_of, name, options, stage):
+    m, bits, *_ = link(name)
+    m, X = fresh(m), typical_rows(m, np.random.default_rng(0), 2000).astype("float32")
+    given = stages_of(m.predict, X) if options is None else stages_of(m.llr, X, bits, **options)
+    if len(m.means) > register_cells(backend()) ** 2:
+        stage = stage.replace(" in registers", "")
+    # On each of two uneven axes, about one cell in 50 holds a corner of max-log.
+    share = 0.05 if name == "uneven" else 0.02
+    assert given.pop(stage) == len(X) and max(given.values(), default=0) < share * len(X)
+
+
+@pytest.mark.parametrize(
+    "labels", [np.arange(7), np.array([200, 3, 9, 9, 9, 0, 77], "u1"), np.arange(7) % 2 == 0]
+)
+def test_near_ties_go_to_the_more_probable_class(each_backend, labels):
+    rng = np.random.default_rng(1)
+    m = Mixture(rng.normal(size=(7, 2)), 0.01, labels)
+    first, second = m.means[rng.integers(7, size=(2, 3000))]
+    X = first + (second - first) * (0.5 + rng.normal(size=(3000, 1)) * 10 ** rng.uniform(-10, -1, (3000, 1)))
+    logs = dense_logs(m, X, 1)
+    shares = np.exp(logs - logsumexp(logs, 1)[:, None]) @ (labels[:, None] == m.classes)
+    chosen = shares[np.arange(len(X)), np.searchsorted(m.classes, m.predict(X))]
+    assert (chosen >= shares.max(axis=1) - 1e-9).all()
+
+
+def test_a_corner_between_close_levels_is_within_the_bound():
+    m = Mixture([1, 1.00148, 2.00148, 2.00296, 3.00296, 3.00444], 0.00056**2, weights=[1, 5, 2, 9, 3, 1])
+    x, ones = np.linspace(1.5005, 1.5025, 4001).astype("float32"), np.array([0, 1, 1, 0, 0, 0], bool)
+    logs = dense_logs(m, x[:, None], 1)
+    for method, add in ("exact", logsumexp), ("max-log", np.max):
+        expected = add(logs[:, ~ones], 1) - add(logs[:, ones], 1)
+        assert (
+            np.abs(m.llr(x, ones[:, None], method=method)[:, 0] - expected) <= 1e-3 * (1 + np.abs(expected))
+        ).all()
+
+
+@pytest.mark.parametrize("wider", [1, 1.1])
+def test_correlated_noise_in_many_dimensions_needs_no_exact_arithmetic(stages_of, wider):
+    rng, covariance = np.random.default_rng(0), 0.99 ** np.abs(np.arange(96)[:, None] - np.arange(96))
+    m = Mixture(rng.normal(size=(2, 96)) / 50, [covariance, wider * covariance])
+    X = typical_rows(m, rng, 30)
+    assert "exact" not in stages_of(m.llr, X, [[0], [1]], workers=1)
+    assert np.allclose(m.llr(X, [[0], [1]]), -np.diff(dense_logs(m, X, 1)), 1e-9, 1e-9)
+
+
+def test_exact_arithmetic_ignores_the_callers_decimal_context(stages_of):
+    m, x = Mixture([0, 1], 1e-40), [np.nextafter(0.5, 1)]
+    with decimal.localcontext(decimal.Context(3, traps=list(decimal.getcontext().traps))):
+        assert "exact" in stages_of(m.llr, x, [[0], [1]])
+        assert m.llr(x, [[0], [1]])[0, 0] == pytest.approx(-(2.0**-53) / 1e-40, 1e-9)

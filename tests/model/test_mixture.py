@@ -4,6 +4,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize
+from scipy.stats import norm
 from soft_oracle import gray, qam
 
 from sepcore import Mixture, Partition, fit_mixture, mixture_error
@@ -58,6 +60,7 @@ def test_weights_keep_their_bits_when_given_again(count):
         ({"projections": [1, 2]}, r"projections has shape \(1, 2\); expected \(2, d\)"),
         ({"projections": np.eye(2, 3), "feature_names": ["a", "b"]}, "feature_names has 2 names; expected 3"),
         ({"means": np.zeros((70_000, 1)), "labels": np.zeros(70_000)}, "components are too many"),
+        ({"means": np.broadcast_to(0.0, (2**30, 2))}, "components are too many"),
         ({"means": np.zeros((2, 10**5))}, "numbers in covariances are too many"),
     ],
 )
@@ -169,3 +172,80 @@ def test_a_mixture_on_projections_is_judged_on_the_features(mixing):
     assert mixture_error(p, m).error == pytest.approx(1 - (1 - 0.022750132) ** 2, 1e-4)
     with pytest.raises(ValueError, match=r"p.projections\[0\] is no combination"):
         mixture_error(Partition([0, 0, 0, 1], [0, 1], [0], 0.1), m)
+
+
+def test_one_variance_is_kept_once():
+    m = Mixture(np.random.default_rng(0).normal(size=(500, 256)), 2)
+    assert m.labels.tolist() == list(range(500)) and m.covariances.shape == (500, 256, 256)
+    assert not m.covariances.strides[0] and len(pickle.dumps(m)) < 2 * m.means.nbytes
+    assert m.predict(m.means[:3]).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("n_frames", [3, 9000])
+def test_noise_scales_broadcast_over_frames(n_frames):
+    (m, bits), rng = qam(4, 0.5), np.random.default_rng(0)
+    Y = rng.normal(size=(n_frames, 8, 2)).view(complex)
+    for noise in (2, [1, 2, 3, 4] * 2, rng.uniform(1, 2, (n_frames, 1)), rng.uniform(1, 2, 8).astype("f2")):
+        flat = np.broadcast_to(noise, (n_frames, 8)).astype(float).ravel()
+        expected = m.llr(Y.ravel(), bits, noise_scale=flat).reshape(n_frames, 8, 4)
+        for _ in range(2):
+            assert np.array_equal(m.llr(Y, bits, noise_scale=noise), expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"noise_scale": 0.0}, r"noise_scale is 0.0 for row \(0, 0\) of X"),
+        ({"noise_scale": np.array([1, 1, -2.0])}, r"noise_scale is -2.0 for row \(0, 2\) of X"),
+        ({"noise_scale": [[1], [np.nan]]}, r"noise_scale is nan for row \(1, 0\)"),
+        ({"noise_scale": -np.inf, "nan_policy": "propagate"}, "noise_scale is -inf"),
+        ({"noise_scale": np.ones((2, 3, 1))}, r"noise_scale has shape \(2, 3, 1\).*broadcasts to \(2, 3\)"),
+        ({"noise_scale": 1j}, "noise_scale holds dtype complex128"),
+        ({"dtype": "int16"}, "dtype is 'int16'; expected 'float32' or 'float64' or 'int8'"),
+        ({"dtype": "int8", "out": np.empty((2, 3, 2))}, "out has dtype float64; expected int8"),
+        ({"scale": np.nan}, "scale is nan"),
+        ({"scale": 0}, "scale is 0"),
+        ({"scale": [1, 2]}, "expected one number"),
+    ],
+)
+def test_bad_options(options, message):
+    (m, bits), Y = qam(2, 1), np.ones((2, 3, 1), complex)
+    m.llr(Y, bits, noise_scale=1.0)
+    with pytest.raises((ValueError, TypeError), match=message):
+        m.llr(Y, bits, **options)
+
+
+def test_bits_may_change_between_calls():
+    (m, bits), Y = qam(4, 1), np.array([0.3 + 2j])
+    before = m.llr(Y, bits)
+    bits ^= 1
+    assert np.allclose(m.llr(Y, bits), -before)
+    bits[0, 0] = 2
+    with pytest.raises(ValueError, match="expected 0 or 1"):
+        m.llr(Y, bits)
+
+
+@pytest.mark.parametrize("counts", [(700, 250, 50), (1000, 0, 0), (0, 3, 997), (1, 0, 0)])
+def test_proportions_maximise_the_likelihood(counts):
+    means, widths = np.array([0, 1.5, 3, 5]), np.array([1, 0.8, 1.2, 1])
+    m = Mixture(means, widths**2, list("abcc"), [5, 0, 3, 1])
+    x = np.random.default_rng(0).normal(means[:3].repeat(counts), widths[:3].repeat(counts))
+    likelihoods = norm.pdf(x[:, None], means, widths) @ [[1, 0, 0], [0, 1, 0], [0, 0, 0.75], [0, 0, 0.25]]
+
+    def loss(shares):
+        return shares.sum() - np.log(likelihoods @ shares).mean()
+
+    best = minimize(loss, np.ones(3) / 3, bounds=[(1e-12, 1)] * 3, tol=1e-14).x
+    found = m.proportions(x)
+    assert found.min() >= 0 and found.sum() == pytest.approx(1) and np.allclose(found, best, atol=1e-4)
+    assert loss(found) <= loss(best) + 1e-12
+
+
+def test_proportions_of_classes_apart_alike_and_missing():
+    m = Mixture([0, 100, 100, 300], 1)
+    x = np.repeat([0.0, 100, np.nan], [1, 9999, 5])
+    assert np.allclose(m.proportions(x, nan_policy="propagate"), [1e-4, 0.49995, 0.49995, 0], 0, 1e-6)
+    with pytest.raises(ValueError, match="row 10000 of X holds NaN"):
+        m.proportions(x)
+    with pytest.raises(ValueError, match="no finite rows"):
+        m.proportions([])

@@ -68,9 +68,10 @@ class Exact:
                 squares = (white * white / factors.diagonal(0, 1, 2)[kinds]).sum(axis=1) / (
                     2 * Decimal(noise_scale)
                 )
-                if not squares.max() or squares.max().adjusted() + SPARE_DIGITS <= digits:
+                needed = squares.max().adjusted() + SPARE_DIGITS if squares.max() else 0
+                if needed <= digits:
                     return self.peaks - squares - (self.peaks - squares).max()
-            digits *= 2
+            digits = 1 << needed.bit_length()
 
     def posteriors(self, x: FloatArray, noise_scale: float) -> FloatArray:
         sums = np.bincount(

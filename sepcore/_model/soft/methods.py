@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sepcore._base.checks import FLOAT32, FLOAT64
 from sepcore._base.once import cached_property
 from sepcore._kernels.backend import backend
+from sepcore._kernels.kernel import CHUNK_WORK
 from sepcore._kernels.soft import Stage
 from sepcore._model.soft.chain import INT32, Chain, Makers, Stages
 from sepcore._model.soft.gaussians import Gaussians
@@ -28,8 +29,12 @@ SCORE_SHARE = 0.6
 # In more dimensions than this, exact arithmetic is too slow for typical rows. There float64's promise is at
 # least so much, times the square of the dimensions and the condition number of the correlations.
 FEW_DIMENSIONS, CONDITIONED_ERROR = 8, 1e-15
+# The kernels take as long for one row as for a group of so many.
+FEWEST_CHUNK_ROWS = 32
 # Up to so many points, scoring all of a grid's is quicker than searching its axes.
 FEW_POINTS = 32
+# Most rows lead by more than this, and so can afford as many times the tolerance.
+TYPICAL_LEAD = 4
 # The best linear score is made at least this large, which is far more than its error in float32.
 LEAST_BEST = 32
 
@@ -58,19 +63,37 @@ class Methods:
         return lines_of(self.g)
 
     def chain(self, n_columns: int, dtype: np.dtype[Any], makers: Makers, work: int, *others: Any) -> Chain:
-        (r, d), stages = self.g.projections.shape, Stages(makers, self.reading + work)
+        # The runner divides its chunks by this, and so they hold whole groups of rows however costly one is.
+        work = min(1 << (self.reading + work - 1).bit_length(), CHUNK_WORK // FEWEST_CHUNK_ROWS)
+        (r, d), stages = self.g.projections.shape, Stages(makers, work)
         return Chain(self.backend, d, r, n_columns, dtype, stages, *others)
 
-    def in_doubles(self, make: Callable[[Scores], Stage], has_gain: bool) -> Makers:
-        """The ways to score every component in float64. Lines are faster, and squares bear a large offset."""
-        makers: Makers = [lambda: make(self.lines.scores(self.g, FLOAT64, has_gain))] * self.has_lines
-        return [*makers, lambda: make(quadratic_scores(self.g, FLOAT64))]
+    def scores(self, dtype: np.dtype[Any], has_gain: bool, tolerance: float, later: int = 0) -> Scores:
+        """Lines are quicker, but squares lose less to a wide spread or a large offset."""
+        if self.has_lines:
+            scores = self.lines.scores(self.g, dtype, has_gain, later)
+            if scores.error_near(self.g) < TYPICAL_LEAD * tolerance:
+                return scores
+        return quadratic_scores(self.g, dtype, later)
+
+    def in_doubles(self, make: Callable[[Scores], Stage], has_gain: bool, tolerance: float) -> Makers:
+        """The ways to score every component in float64. Far from the means, only lines may be precise."""
+
+        def other() -> Stage:
+            was_linear = self.scores(FLOAT64, has_gain, tolerance).form == "linear"
+            return make(
+                quadratic_scores(self.g, FLOAT64)
+                if was_linear
+                else self.lines.scores(self.g, FLOAT64, has_gain)
+            )
+
+        return [lambda: make(self.scores(FLOAT64, has_gain, tolerance)), *[other] * self.has_lines]
 
     def _by_class(self, method: str, n_columns: int, dtype: np.dtype[Any], has_gain: bool) -> Makers:
         tolerance = SCORE_SHARE * max(PROBABILITY_ERROR[dtype], self.least_error)
         classes = _ended(self.g.classes)
         return self.in_doubles(
-            lambda scores: Stage(method, scores, n_columns, tolerance, classes=classes), has_gain
+            lambda scores: Stage(method, scores, n_columns, tolerance, classes=classes), has_gain, tolerance
         )
 
     def posteriors(self, dtype: np.dtype[Any], has_gain: bool) -> Chain:

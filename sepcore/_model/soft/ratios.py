@@ -14,7 +14,7 @@ from sepcore._kernels.soft import Stage
 from sepcore._model.soft.chain import INT8, Chain, Makers, clipped
 from sepcore._model.soft.grids import LN_2, Axis, Grid
 from sepcore._model.soft.methods import Methods
-from sepcore._model.soft.scores import Scores, quadratic_scores
+from sepcore._model.soft.scores import Scores
 from sepcore._model.soft.sides import Sums, sums_of
 from sepcore._model.soft.tables import tabulate
 
@@ -28,8 +28,6 @@ STEP_ERROR, MOST_STEPS = 2 * LN_2 * 7.5e-5, 5
 FAR_ERROR = 2e-5
 # float32 serves these sizes of `scale`. For int8, a larger one would make its error over a quarter of a step.
 FLOAT_SCALES = {FLOAT32: (2.0**-60, 2.0**60), INT8: (2.0**-60, 128), FLOAT64: (math.inf, 0)}
-# Linear scores are quicker, but squares lose less to a wide spread. Most rows' ratios are above this.
-TYPICAL_RATIO = 4
 
 
 class Ratios:
@@ -47,7 +45,7 @@ class Ratios:
         else:
             self._check_varying()
             makers, work = [self._in_floats] * (len(types) - 1), methods.scoring + 12 * len(self.ones)
-        makers += methods.in_doubles(self._over_all, self.has_gain)
+        makers += methods.in_doubles(self._over_all, self.has_gain, self.tolerance)
         prior = clipped(scale * self._prior_ratios(), dtype) if self.has_gain else None
 
         def answer(x: FloatArray, noise_scale: float) -> list[float]:
@@ -81,11 +79,7 @@ class Ratios:
         return self._sums(scores, sums, [axis.columns for axis in axes], far_gain)
 
     def _in_floats(self) -> Stage:
-        if self.methods.has_lines:
-            scores = self.methods.lines.scores(self.g, FLOAT32, self.has_gain, MOST_STEPS)
-            if scores.error_near(self.g) < TYPICAL_RATIO * self.tolerance:
-                return self._over_all(scores)
-        return self._over_all(quadratic_scores(self.g, FLOAT32, MOST_STEPS))
+        return self._over_all(self.methods.scores(FLOAT32, self.has_gain, self.tolerance, MOST_STEPS))
 
     def _over_all(self, scores: Scores) -> Stage:
         return self._sums(scores, [sums_of(self.ones, False)], [list(range(self.n_columns))], 0)

@@ -118,7 +118,7 @@ class Lines(NamedTuple):
         columns = (
             [self.peaks, self.slopes, self.offsets] if has_gain else [self.peaks + self.offsets, self.slopes]
         )
-        parameters = np.column_stack(columns).astype(dtype, "C")
+        parameters = np.ascontiguousarray(np.column_stack(columns), dtype)
         steepest = np.abs(self.slopes).max(axis=0)
         least_size = self.offset_error + rounding * float(np.abs(self.offsets).max())
         coordinates = coordinates_of(g, dtype, self.slope_errors + rounding * steepest, least_size)
@@ -131,13 +131,15 @@ def lines_of(g: Gaussians) -> Lines:
     """With one covariance the squares cancel."""
     whitener: Wide = g.log2_whiteners[0]
     centre = g.means.mean(axis=0, dtype=np.longdouble)
+    points = g.means - centre
     if g.is_diagonal:
-        points = (g.means - centre) * whitener.diagonal()
-        slopes = 2 * points * whitener.diagonal()
+        points *= whitener.diagonal()
     else:
-        points = (g.means - centre) @ whitener.T
-        slopes = 2 * points @ whitener
-    squares = (points**2).sum(axis=1)
+        points = points @ whitener.T
+    squares = np.einsum("kr,kr->k", points, points)
+    slopes = (
+        np.multiply(points, 2 * whitener.diagonal(), out=points) if g.is_diagonal else points @ (2 * whitener)
+    )
     slope_errors = 2 * g.whitener_error * np.sqrt(squares.max() * (whitener**2).sum(axis=0))
     offset_error = float(slope_errors @ np.abs(centre) + g.whitener_error * squares.max())
     offsets = -squares - slopes @ centre

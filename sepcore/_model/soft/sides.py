@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# So many steps are sorted by depth, so that the processor finds independent ones without keeping many terms.
+# Steps go through the components in order, which suits the cache. Those for so many components are sorted by
+# depth, so that the processor finds independent ones.
 WINDOW = 64
 # Along an axis, two levels are far apart if one in the same sum is at distances with this product from them.
 FAR = 6
@@ -47,11 +48,12 @@ def _sums(packed: bytes, q: int, n_bits: int, along_axis: bool) -> Sums:
     pairs: list[tuple[int, int]] = []
     sides: list[int] = []
     between: list[tuple[int, int, int]] = []
-    depths, far = [0] * q, set[int]()
+    depths, latest, far = [0] * q, list(range(q)), set[int]()
 
     def add(a: int, b: int) -> int:
         pairs.append((a, b))
         depths.append(max(depths[a], depths[b]) + 1)
+        latest.append(max(latest[a], latest[b]))
         return len(depths) - 1
 
     def total(terms: list[int]) -> int:
@@ -83,7 +85,9 @@ def _sums(packed: bytes, q: int, n_bits: int, along_axis: bool) -> Sums:
 
     size = len(packed) // q
     split([(k, int.from_bytes(packed[k * size : (k + 1) * size], "little")) for k in range(q)], n_bits)
-    order = sorted(range(q, len(depths)), key=lambda term: (term not in far, term // WINDOW, depths[term]))
+    order = sorted(
+        range(q, len(depths)), key=lambda term: (term not in far, latest[term] // WINDOW, depths[term])
+    )
 
     # A sum takes the place of a term that no later step needs.
     last_uses = {term: at for at, step in enumerate(order) for term in pairs[step - q]} | dict.fromkeys(

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray
 from sepcore._kernels.soft import REGISTER_ROOM, TABLE_DEGREES, Stage, register_cells
-from sepcore._kernels.soft_grids import LEBESGUE, Cells
+from sepcore._kernels.soft_grids import NODE_MAGNIFICATION, Cells
 from sepcore._model.soft.chain import Chain, Stages
 from sepcore._model.soft.grids import LN_2, Axis, Grid
 from sepcore._model.soft.scores import ROUNDOFF, ROUNDOFFS, Bound, Coordinates, Scores, coordinates_of
@@ -73,7 +73,7 @@ def tabulate(
     relative = horner * (1 + max(widths) * sensitivity) + 3 * max(each.sliver for each in cells)
     # Then those of the values at the nodes, or of the lines, and the grid's misfit.
     farthest = max(abs(each.middle) + each.n_cells * each.width / 2 + each.width for each in cells)
-    values = LEBESGUE * (SERIES_ERROR + 16 * ROUNDOFF * (farthest + grid.radius) ** 2)
+    values = NODE_MAGNIFICATION * (SERIES_ERROR + 16 * ROUNDOFF * (farthest + grid.radius) ** 2)
     misfit = 2 * LN_2 * (grid.misfit * (grid.offset + grid.radius) + grid.peak_misfit)
     least_size = steepness * (grid.offset + max(map(abs, middles))) + unit * relative + values + misfit
     slope = steepness + 2 * LN_2 * grid.misfit
