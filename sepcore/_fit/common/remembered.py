@@ -41,7 +41,7 @@ def feature_range(
     """
     kept = slice(None) if weights is None or weights.all() else weights > 0
     labels = None if labels is None else labels[kept]
-    return np.array([_column_range(np.asarray(column[kept], float), labels) for column in points.T])
+    return np.array([_column_range(np.ascontiguousarray(column[kept], float), labels) for column in points.T])
 
 
 def within(points: np.ndarray, ranges: FloatArray) -> np.ndarray:

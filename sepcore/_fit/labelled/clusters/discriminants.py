@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
+from sepcore._fit.common.grids.problem import LEAST_EVIDENCE
 from sepcore._fit.common.grids.sample import Sample, group_means
-from sepcore._fit.common.regression import LEAST_GROUP, likeliest_ridge, principal_axes
+from sepcore._fit.common.regression import LEAST_GROUP, RIDGES, likeliest_ridge, principal_axes
 from sepcore._fit.labelled.clusters.nearest import NearestPoint
 
 # A row this many times further from its class's median than is usual is a glitch, or has the wrong label.
@@ -40,11 +41,14 @@ class Discriminants:
             scorings, _, directions = np.linalg.svd(moments * scales, full_matrices=False)
             if not last and len(variances):
                 # Most contrasts among many classes are not linear, and would call for far too much ridge.
-                ridge = likeliest_ridge(variances, (scorings[:, 0] @ moments) ** 2, 1, rows)[0]
+                ridge = _sharpest_ridge(variances, (scorings[:, 0] @ moments) ** 2, rows)
         directions = (directions[:contrasts] * scales).T
         matrix = axes @ directions
         noise = shares @ (centred @ matrix - (means @ directions)[sample.labels]) ** 2
-        noise = noise * rows / max(rows - sample.n_classes, 1) + ridge * (directions**2).sum(axis=0)
+        noise *= rows / max(rows - sample.n_classes, 1)
+        # New rows are noisier than these: by the ridge, or by generalised cross-validation, if that is less.
+        spare = max(1 - np.sum(variances * scales**2) / rows, 1e-9)
+        noise = np.minimum(noise + ridge * (directions**2).sum(axis=0), noise / spare**2)
         matrix = matrix / np.sqrt(noise + LEAST_NOISE)
         means = group_means(sample.labels, sample.n_classes, shares, sample.points @ matrix)
         return cls(matrix, NearestPoint(means, log_priors), contrasts * evidence)
@@ -54,6 +58,22 @@ class Discriminants:
 
     def probabilities(self, points: np.ndarray) -> np.ndarray:
         return softmax(self.nearest.scores(points @ self.matrix), axis=1)
+
+
+def _sharpest_ridge(variances: np.ndarray, squared_moments: np.ndarray, rows: float) -> float:
+    """The likeliest ridge, unless another's scores correlate clearly better with held-out labels.
+
+    A heavy ridge shrinks the scores, which likelihood punishes and a decision does not mind.
+    """
+    ridges = np.append(likeliest_ridge(variances, squared_moments, 1, rows)[0], RIDGES)
+    kept, explained = variances / (variances + ridges[:, None]), squared_moments / variances
+    leverages = kept.sum(axis=1) / rows
+    # The held-out scores are in proportion to the fitted ones less the leverage times the labels.
+    covariances = np.maximum(kept @ explained - leverages, 0)
+    sizes = kept**2 @ explained - 2 * leverages * (kept @ explained) + leverages**2
+    losses = np.where((leverages < 0.5) & (sizes > 0), 1 - covariances**2 / np.maximum(sizes, 1e-300), np.inf)
+    clear = np.isfinite(losses[0]) and losses.min() < losses[0] * np.exp(-4 * LEAST_EVIDENCE / rows) - 1e-9
+    return float(ridges[losses.argmin() if clear else 0])
 
 
 def typical_rows(sample: Sample) -> Sample:

@@ -27,7 +27,9 @@ class Smooth:
 
     @cached_property
     def _sample(self) -> Sample:
-        return unmerged(self.problem.sample, self.problem.rng)
+        # A split's cost grows as the root of the features, so wide rows are taken fewer.
+        size = SEARCHED_ROWS * np.clip(np.sqrt(8 / self.problem.rows.n_features), 1 / 5, 1)
+        return unmerged(self.problem.rows.head(int(size)), self.problem.rng)
 
     @cached_property
     def _models(self) -> tuple[Linear, Forest]:
@@ -71,13 +73,13 @@ class Smooth:
             grid = imitate_along_features(made_up, problem.limits)
         cells = grid.cells(grid.project(points))
         masses = group_sums(cells, grid.n_cells, np.ones(len(points)), probabilities).reshape(*grid.shape, -1)
-        if len(problem.rows) > SEARCHED_ROWS:
+        if len(problem.rows) > len(sample):
             # The model saw only the sample; the other rows have their own say.
             masses += grid.counts(problem.rows)
         grid = replace(grid, labels=majority(masses))
 
         def relearn(part: Sample) -> _Relabelled:
-            rows = unmerged(part.head(SEARCHED_ROWS), problem.rng)
+            rows = unmerged(part.head(len(sample)), problem.rng)
             linear = Discriminants.of(typical_rows(part.head(SEARCHED_ROWS)), log_priors(part))
             return _Relabelled(grid, teacher.refitted(rows, linear), points, cells)
 

@@ -26,6 +26,7 @@ from sepcore._kernels.fit.cutting import split_gains
 
 # Splits stop once the average row has passed so many. Peeling off thin slabs one by one takes quadratic time.
 DEEPEST = 32
+SCREENED_FEATURES = 32
 
 
 def from_tree(problem: Problem, every_axis: bool) -> Candidate | None:
@@ -33,9 +34,9 @@ def from_tree(problem: Problem, every_axis: bool) -> Candidate | None:
     tree = _Tree(problem)
     if tree.evidence < LEAST_EVIDENCE:
         return None
-    grid, sample = tree.as_grid(), tree.sample.counted
+    grid, sample = tree.as_grid(), problem.larger_sample.counted
     nearly_exact = grid.errors(sample) < grid.n_cuts
-    if nearly_exact and len(problem.rows) > len(problem.larger_sample):
+    if nearly_exact and len(problem.rows) > len(sample):
         grid = at_fewest_errors(grid, decisive(grid, problem.rows))
     gapped = has_gaps(grid, problem.sample.counted)
     # Limits that rows press against from both sides, and hardly cross, are no staircase of something else.
@@ -64,10 +65,19 @@ class _Tree:
     def __init__(self, problem: Problem) -> None:
         self.sample, self.limits = problem.larger_sample, problem.limits
         self.n_features = self.sample.n_features
+        self.features = np.arange(self.n_features)
+        if self.n_features > SCREENED_FEATURES:
+            # Of many features, only those whose own best split gains most are worth sorting at every node.
+            columns = np.ascontiguousarray(self.sample.points.T)
+            gains = _gains(self.sample.counted, columns, np.argsort(columns, axis=1)).max(
+                axis=1, initial=-np.inf
+            )
+            self.features = np.sort(np.argsort(-gains, kind="stable")[:SCREENED_FEATURES])
+            self.sample = self.sample.at(columns[self.features].T)
         # A cut in a tail is cheap, and would fence off a glitch. Many may well tell the class.
         sound = without_glitches(self.sample)
         self.sample = sound if self.sample.counted.total - sound.counted.total < LEAST_GROUP else self.sample
-        self.columns, self.counts = np.ascontiguousarray(self.sample.points.T), self.sample.counted.weights
+        self.columns = np.ascontiguousarray(self.sample.points.T)
         self.cuts: dict[int, list[float]] = {}
         self.leaves: list[tuple[np.ndarray, tuple[tuple[int, float, bool], ...]]] = []
         self.evidence, self._visited, self._serial = 0.0, 0, itertools.count()
@@ -81,10 +91,7 @@ class _Tree:
         sample, size = self.sample, order.shape[1]
         self._visited += size
         if np.ptp(sample.labels[order[0]]) and self._visited <= DEEPEST * len(sample):
-            tables = dirichlet_tables(sample.n_classes)
-            gains = split_gains(
-                self.columns, order, sample.labels, self.counts, sample.n_classes, TIE, *tables
-            )
+            gains = _gains(sample.counted, self.columns, order)
             # A split names its feature, and its rank from the nearer end: so a limit in a tail is cheap.
             ranks = np.arange(1, size)
             odds = 1 / np.minimum(ranks, size - ranks)
@@ -136,7 +143,7 @@ class _Tree:
 
     def as_grid(self) -> Grid:
         features, sample = sorted(self.cuts), self.sample
-        grid = Grid(np.eye(self.n_features)[features], tuple(np.array(self.cuts[at]) for at in features))
+        grid = Grid(np.eye(len(self.features))[features], tuple(np.array(self.cuts[at]) for at in features))
         labels = np.zeros(grid.shape, np.intp)
         for rows, path in self.leaves:
             box = {at: [0, size] for at, size in zip(features, grid.shape, strict=True)}
@@ -145,7 +152,13 @@ class _Tree:
             label = np.bincount(sample.labels[rows], sample.weights[rows]).argmax()
             labels[tuple(slice(*ends) for ends in box.values())] = label
         grid = _merged(Grid(grid.directions, grid.cuts, labels), sample)
-        return _merged(at_fewest_errors(grid, sample), sample).without_idle_axes()
+        grid = _merged(at_fewest_errors(grid, sample), sample).without_idle_axes()
+        return grid.before(1.0 * (np.arange(self.n_features)[:, None] == self.features))
+
+
+def _gains(sample: Sample, columns: np.ndarray, order: np.ndarray) -> np.ndarray:
+    tables = dirichlet_tables(sample.n_classes)
+    return split_gains(columns, order, sample.labels, sample.weights, sample.n_classes, TIE, *tables)
 
 
 def _merged(grid: Grid, sample: Sample) -> Grid:
