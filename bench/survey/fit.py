@@ -24,12 +24,12 @@ def between(rng, low, high):
 def as_recorded(rng, X, y, n, step):
     """The first n rows to train on, and the rest, as an instrument and its user might hand them over.
 
-    They get units and offsets, and perhaps whole readings of size `step`, a dead column, a flag, copies or a
-    glitch. Returns X and y to train on, the fresh X, and what was done.
+    They get units and offsets, and perhaps whole readings of size `step`, a dead column, a flag, copies, a
+    glitch or codes. Returns X and y to train on, the fresh X, and what was done.
     """
     d, done = (
         X.shape[1],
-        [name for name in ("whole", "dead", "flag", "copies", "glitch") if rng.random() < 0.15],
+        [name for name in ("whole", "dead", "flag", "copies", "glitch", "codes") if rng.random() < 0.15],
     )
     scales = 10 ** rng.uniform(-4, 4, d)
     X = np.rint(X / step) if "whole" in done else (X + rng.normal(0, 30, d)) * scales
@@ -37,6 +37,12 @@ def as_recorded(rng, X, y, n, step):
     if "glitch" in done:
         row = rng.choice(np.flatnonzero(y == np.bincount(y).argmax()))
         X[row] += np.ptp(X, axis=0) * 10 ** rng.uniform(0.5, 6) * rng.choice([-1, 1], d)
+    if "codes" in done and np.bincount(y).min() >= 20:
+        # More rows, each with an overflow code in one column.
+        spoilt = rng.choice(n, n // rng.integers(3, 30))
+        more = X[spoilt]
+        more[np.arange(len(more)), rng.integers(d, size=len(more))] = rng.choice([9.9e37, -1e30])
+        X, y = np.vstack([X, more]), np.append(y, y[spoilt])
     if "dead" in done:
         X, fresh = (np.column_stack([rows, np.full(len(rows), 3.3)]) for rows in (X, fresh))
     if "flag" in done:
@@ -96,6 +102,40 @@ def pilots(rng):
     ours = np.mean(sepcore.fit(X[:n], y[:n], points=points).partition.predict(X[n:]) != y[n:])
     about = f"{n} pilots of {len(points)}, {kind}, {glitches} glitches"
     return Verdict(ours <= 1.5 * theirs + 0.005, f"{ours:.4f} for {theirs:.4f}; {about}")
+
+
+@family
+def equalisers(rng):
+    """Nine taps from pilots with a bad stretch, against least squares on the windows that it spares."""
+    points, n = (
+        [symbols.qam(4), symbols.psk(8), symbols.qam(16), symbols.qam(64)][rng.integers(4)],
+        between(rng, 150, 1000),
+    )
+    y, taps = rng.integers(len(points), size=n + FRESH), symbols.noisy(np.array([0j, 1, 0]), 0.12, rng)
+    z = symbols.noisy(
+        np.convolve(points[y], taps, "same"), noise_at(points, 10 ** rng.uniform(-5, -2.5)), rng
+    )
+    kind, length = rng.choice(["slip", "mute", "impulse"]), rng.integers(1, n // 4)
+    length = 1 if kind == "impulse" else length
+    z[8 : 8 + length] *= {"slip": 1j, "mute": 0, "impulse": 30}[kind]
+    X, y = np.lib.stride_tricks.sliding_window_view(z, 9), y[4:-4]
+    theirs = np.mean(symbols.least_squares(X[8 + length : n], y[8 + length : n], points, X[n:]) != y[n:])
+    ours = np.mean(sepcore.fit(X[:n], y[:n], points=points).partition.predict(X[n:]) != y[n:])
+    about = f"{n} pilots of {len(points)}, {kind} of {length}"
+    return Verdict(ours <= 1.5 * theirs + 0.005, f"{ours:.4f} for {theirs:.4f}; {about}")
+
+
+@family
+def photon_numbers(rng):
+    """Traces of one pulse times a Poisson count, against least squares on the count."""
+    d, n = between(rng, 10, 80), between(rng, 300, 3000)
+    y, t = rng.poisson(rng.uniform(1, 3), n + FRESH), np.linspace(0, 6, d)
+    X = np.outer(y, t * np.exp(-t) / np.linalg.norm(t * np.exp(-t))) + rng.normal(0, 0.15, (len(y), d))
+
+    def counts(rows):
+        return symbols.least_squares(X[:n], y[:n], np.arange(y[:n].max() + 1.0), rows)
+
+    return judged(rng, X, y, n, 0.02, counts, lambda e: 1.5 * e + 0.005, f"{d} samples")
 
 
 @family

@@ -67,11 +67,14 @@ def _by_name(name: str) -> str | None:
 
 
 def _by_values(column: np.ndarray, is_named: bool) -> str | None:
-    column = np.sort(column)
+    in_order, column = (column[1:] >= column[:-1]).all(), np.sort(column)
     low, high = float(column[0]), float(column[-1])
     for first, last in ((low / ticks, high / ticks) for ticks in TICKS_PER_SECOND):
         if UNIX_TIMES[0] <= first and last <= min(UNIX_TIMES[1], first + LONGEST_RECORDING):
-            return "a date"
+            # Shuffled times still fill their range, where readings crowd in the middle of theirs.
+            quartiles = column[len(column) * 3 // 4] - column[len(column) // 4]
+            if in_order or is_named or quartiles > 0.4 * (high - low):
+                return "a date"
     whole = low >= 0 and (column == np.rint(column)).all()
     if whole and YEARS[0] <= low and high <= YEARS[1]:
         return "a year"

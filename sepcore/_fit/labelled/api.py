@@ -160,6 +160,7 @@ def fit(
     task = Task(
         limits,
         np.array([look is not None for look in looks]),
+        memory["feature_range"],
         costs,
         None if projections is None else unit_projections(projections, features.shape[1]),
         points,

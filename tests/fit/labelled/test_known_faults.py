@@ -78,6 +78,23 @@ def test_points_in_the_wrong_order_are_refused(rng):
         fit(noisy(QAM[y], 0.2, rng), y, points=rng.permutation(QAM))
 
 
+def test_pilots_that_are_one_symbol_late_are_refused(rng):
+    y = rng.integers(16, size=300)
+    with pytest.raises(FitError, match="check that X and y are aligned"):
+        fit(noisy(QAM[y], 0.1, rng)[1:], y[:-1], points=QAM)
+
+
+@pytest.mark.parametrize("telling", [False, True])
+def test_overflow_codes_do_not_bend_the_rule_and_may_tell_a_class(telling, rng):
+    y = rng.integers(3, size=3000)
+    clean = rng.standard_normal((3000, 3)) + 5 * np.eye(3)[y]
+    X, spoilt = clean.copy(), rng.random(3000) < 0.15
+    X[spoilt, 0 if telling else rng.integers(3, size=spoilt.sum())] = 9.9e37
+    labels = np.where(spoilt & telling, 1, y)
+    p = fit(X[:600], labels[:600]).partition
+    assert error(p, clean, y) < 0.03 and (not telling or error(p, X, labels) < 0.03)
+
+
 def test_too_few_rows_for_the_classes_are_named_and_show_in_the_error(rng):
     y = rng.integers(16, size=40)
     with pytest.warns(FitWarning, match="too few rows: 40 for"):

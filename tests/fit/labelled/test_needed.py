@@ -61,9 +61,13 @@ def test_names_are_suspect_too_but_not_columns_that_are_all_alike():
 
 
 def test_large_readings_are_not_taken_for_microseconds():
-    steps = RNG.random(50)
+    steps = np.sort(RNG.random(50))
     columns = np.column_stack([0.9e15 + 1.2e15 * steps, 1.7e15 + 1e13 * steps, steps])
     assert resemblances(columns, None) == [None, "a date", None]
+
+
+def test_a_frequency_is_not_taken_for_a_date():
+    assert resemblances(RNG.normal([1.57542e9, 0], [2e3, 1], (500, 2)), None) == [None, None]
 
 
 def test_sorted_readings_are_no_counter():

@@ -47,9 +47,9 @@ class Problem:
         return replace(self, rows=rows, report=lambda *_: None)
 
 
-def prepare(rows: Sample) -> tuple[Sample, Standardiser]:
-    """Standardise the rows, and make their weights count rows."""
+def prepare(rows: Sample, sound: Sample | None = None) -> tuple[Sample, Standardiser]:
+    """Standardise the rows, as the `sound` ones among them call for, and make their weights count rows."""
     if rows.counts is None and (rows.weights != 1).any():
         rows = replace(rows, weights=np.maximum(as_counts(rows.weights), 1e-12))
-    standardiser = Standardiser.of(rows.head(SEARCHED_ROWS))
+    standardiser = Standardiser.of((sound or rows).head(SEARCHED_ROWS))
     return standardiser.apply(rows), standardiser

@@ -7,7 +7,7 @@ import numpy as np
 from sepcore._base.outcomes import FitError
 from sepcore._base.text import counted
 from sepcore._fit.common.grids.grid import Grid, Limits
-from sepcore._fit.common.grids.problem import NEGLIGIBLE, Problem
+from sepcore._fit.common.grids.problem import FEW_ROWS, NEGLIGIBLE, Problem
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.weights import LEAST_COST
 from sepcore._fit.labelled.clusters.approximate import approximate
@@ -29,11 +29,12 @@ def to_points(problem: Problem, points: np.ndarray, costs: np.ndarray) -> tuple[
     centre = (points / size).mean(axis=0)
     span = in_their_span(points / size - centre) / np.ptp(points / size, axis=0).max()
     points = (points / size - centre) @ span
-    genuine = inliers(sample, points)
+    genuine = inliers(sample, points, problem.standardiser)
     known = [each.then(span, -centre @ span) for each in _as_they_are(problem, genuine, size, len(span))]
     found = onto(genuine, points, problem.standardiser, *known)
     squares = np.average((found.held_out - points[genuine.labels]) ** 2, axis=0, weights=genuine.weights)
     rule = NearestPoint(points, np.log(np.maximum(costs / costs.max(), LEAST_COST)), np.sqrt(squares.mean()))
+    _check_signal(found, points[genuine.labels], genuine.weights)
     _check_reach(found, rule, genuine)
     grid = _as_grid(rule, problem.limits, problem.rng)
     pulled = found.pull_back(grid).without_null_axes()
@@ -48,6 +49,19 @@ def _as_they_are(problem: Problem, sample: Sample, size: float, width: int) -> l
     if sample.n_features != width or not (np.abs([spread, centre]) < 10).all():
         return []
     return [LinearMap(np.diag(spread), centre, sample.points * spread + centre)]
+
+
+def _check_signal(found: LinearMap, targets: np.ndarray, weights: np.ndarray) -> None:
+    """Refuse a map whose held-out outputs follow the points no better than chance would have them."""
+    outputs, targets = (
+        each - np.average(each, axis=0, weights=weights) for each in (found.held_out, targets)
+    )
+    products = weights * (outputs * targets).sum(axis=1)
+    if len(targets) > 2 * FEW_ROWS and products.sum() < 3 * np.sqrt(np.sum(products**2 / weights)):
+        raise FitError(
+            "no linear map takes the rows to their points better than chance; check that X and y are "
+            "aligned, that the carrier does not turn meanwhile, and that each label has its own point"
+        )
 
 
 def _check_reach(found: LinearMap, rule: NearestPoint, sample: Sample) -> None:

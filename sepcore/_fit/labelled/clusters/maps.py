@@ -9,8 +9,10 @@ import numpy as np
 
 from sepcore._fit.common.grids.coordinates import Standardiser
 from sepcore._fit.common.grids.grid import Grid
+from sepcore._fit.common.grids.problem import FEW_ROWS, SEARCHED_ROWS
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.regression import least_squares, regress
+from sepcore._fit.labelled.clusters.discriminants import STRAY
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,37 @@ class LinearMap:
         return Grid(grid.directions @ self.slopes.T, cuts, grid.labels)
 
 
-def inliers(sample: Sample, points: np.ndarray) -> Sample:
-    """The rows that are neither glitches nor mislabelled, if enough differ to learn a map from."""
-    found = regress(sample.points, points[sample.labels], sample.weights, groups=sample.labels, shrink=True)
-    rest = sample.take(found.weights >= sample.weights / 2)
-    return rest if len(rest) and np.ptp(rest.labels) and np.ptp(rest.points, axis=0).any() else sample
+def inliers(sample: Sample, points: np.ndarray, standardiser: Standardiser) -> Sample:
+    """The rows that are neither glitches nor mislabelled, if enough differ to learn a map from.
+
+    A burst of bad pilots can hide from `regress` by bending the map. Least trimmed squares finds it, and is
+    believed if it at least halves the median squared error.
+    """
+    targets = points[sample.labels]
+
+    def squares(kept: np.ndarray) -> np.ndarray:
+        found = onto(sample.take(kept), points, standardiser)
+        places = found(sample.points)
+        places[kept] = found.held_out
+        return ((places - targets) ** 2).sum(axis=1)
+
+    def varies(kept: np.ndarray) -> bool:
+        spread = targets[kept].var(axis=0).sum() if kept.any() else 0
+        return bool(spread > targets.var(axis=0).sum() / 100 and np.ptp(sample.points[kept], axis=0).any())
+
+    found = regress(sample.points, targets, sample.weights, groups=sample.labels, shrink=True)
+    kept = found.weights >= sample.weights / 2
+    if not varies(kept):
+        return sample
+    if not 2 * sample.n_features + FEW_ROWS < len(sample) <= SEARCHED_ROWS:
+        return sample.take(kept)
+    first = errors = squares(kept)
+    for step in range(8):
+        trimmed = errors <= (np.quantile(errors, 0.6) if step < 6 else STRAY**2 * np.median(errors))
+        if not varies(trimmed):
+            return sample.take(kept)
+        errors = squares(trimmed)
+    return sample.take(trimmed if np.median(errors) < np.median(first) / 2 else kept)
 
 
 def onto(sample: Sample, points: np.ndarray, standardiser: Standardiser, *known: LinearMap) -> LinearMap:

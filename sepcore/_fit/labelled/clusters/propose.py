@@ -56,7 +56,7 @@ class Clusters:
         if not self.model.matrix.size or (self.model.evidence < needed and not few_rows):
             return
         contested = False
-        for layout in regular_layouts(self.model.nearest.points) if rows.n_classes > 2 else ():
+        for layout in regular_layouts(self._clear_means()) if rows.n_classes > 2 else ():
             # The rule for a few means is small anyway, so a layout that ignores some of them is no simpler.
             lossy = rows.n_classes <= 2 * FEW_CLASSES and self._differ_beyond(layout)
             contested |= lossy
@@ -64,6 +64,17 @@ class Clusters:
             yield from self._variants(learn, Freedom.MEANS if lossy else Freedom.LAYOUT)
         if contested or judge.could_win(self.learnt):
             yield from self._variants(Clusters._by_means, Freedom.MEANS)
+
+    def _clear_means(self) -> np.ndarray:
+        """The means along the discriminants that part them more than noise would, by Marchenko and Pastur."""
+        sample, means = self.typical, self.model.nearest.points
+        shares, fitted = sample.class_weights / sample.total, sample.n_features + sample.n_classes
+        chance = (
+            1.5
+            * (sample.n_features**0.5 + sample.n_classes**0.5) ** 2
+            / max(sample.total - fitted, sample.total / 4)
+        )
+        return means[:, : max(np.count_nonzero(shares @ (means - shares @ means) ** 2 > chance), 1)]
 
     def _differ_beyond(self, layout: Layout) -> bool:
         """Bartlett's test: do the means stray from a line, or from an affine image of the layout?"""
