@@ -67,7 +67,7 @@ OUT_OF_LINE int NAME(review)(const sepcore_stage *stage, const sepcore_soft_work
     for (ptrdiff_t start = 0; start < count; start += REAL_LANES) {
         if (start + REAL_LANES <= count && !sign_bits((chars)~(SIZE(load(ratios + start)) >= limit)))
             continue;
-        _Pragma("GCC unroll 1") for (ptrdiff_t at = start; at < start + REAL_LANES && at < count; at++)
+        for (ptrdiff_t at = start, stop = start + REAL_LANES < count ? start + REAL_LANES : count; at < stop; at++)
             if (!(fabs(ratios[at]) >= limit) && !(fabs(ratios[at]) >= least[at / n_columns]))
                 work->unsure[at / n_columns] = 0, any_unsure = 1;
     }
