@@ -34,6 +34,7 @@ MOST_IMITATED = 2**14
 class Cells:
     def __init__(self, p: Partition, frame: Frame) -> None:
         self.p, self.frame, self.classes = p, frame, cell_classes(p)
+        self.n_cuts = sum(p.shape) - len(p.shape)
         self.regions = regions_of(self.classes.reshape(p.shape))
 
     def groups(self, rows: Rows) -> np.ndarray:

@@ -12,10 +12,13 @@ from sepcore._fit.tracking.blind_axis import follow_blind
 from sepcore._fit.tracking.chunk import Geometry, Move, inliers
 from sepcore._fit.tracking.levels import Placement, crossings, labelled_levels, mapped, with_single_cuts
 
-# Turning stops when a step has under this statistic for each parameter, or after so many steps.
-SETTLED, MOST_STEPS = 1.0, 30
+# Turning stops when a step moves no row by this share of the spacing, or after so many steps.
+SETTLED, MOST_STEPS = 0.04, 30
 # If the cuts moved by more than this share of their spacing, the turn was measured on wrong levels.
 LARGE_MOVE, MOST_ROUNDS = 0.15, 3
+# Where one axis's level all but gives away another's, as in a chunk of a few points, wrong decisions are all
+# that varies. Without labels, this share of the variance must be left for a turn to be measured.
+INDEPENDENT = 0.6
 
 
 def follow_labelled(
@@ -35,7 +38,7 @@ def follow_labelled(
         return geometry.still
     z, weights, levels, move = z[kept], weights[kept], [level[kept] for level in levels], geometry.still
     if turns and geometry.r > 1:
-        slopes, centre, statistic = _crosstalk(z.T, weights, levels)
+        slopes, centre, statistic = _crosstalk(z.T, weights, levels, 0.0)
         move = _undoing(slopes * share_kept(statistic, by_chance(slopes.size - len(slopes), 0)), centre, move)
     placements = []
     for axis, (along, cuts) in enumerate(zip(move(z).T, geometry.cuts, strict=True)):
@@ -84,11 +87,12 @@ def _joined(placements: list[Placement]) -> Move:
 
 
 def _crosstalk(
-    columns: FloatArray, weights: FloatArray, levels: list[np.ndarray]
+    columns: FloatArray, weights: FloatArray, levels: list[np.ndarray], least_share: float
 ) -> tuple[FloatArray, FloatArray, float]:
     """Within each level of an axis, the slopes of the readings on the other axes' levels.
 
-    Also the rows' centre, and Wald's statistic for all the slopes. What the rows do not vary stays 0.
+    Also the rows' centre, and Wald's statistic for all the slopes. A slope stays 0 unless `least_share` of
+    the other levels' variance lies within this axis's.
     """
     r, total = len(columns), weights.sum()
     centre = columns @ weights / total
@@ -109,6 +113,8 @@ def _crosstalk(
         # One row that spans the other axes and shows no slope keeps a lopsided chunk from turning freely.
         ridge = np.array([np.ptp(means[other][counts[other] > 1e-9]) ** 2 + 1e-300 for other in others])
         within = gram[others][:, others] - (sums / counts[axis]) @ sums.T + np.diag(ridge / 12)
+        if (within.diagonal() < least_share * gram.diagonal()[others]).any():
+            continue
         slopes[others, axis] = np.linalg.solve(within, products[others, axis])
         explained = slopes[others, axis] @ products[others, axis]
         spare = total - np.count_nonzero(counts[axis] > 1e-9) - r
@@ -144,13 +150,13 @@ def _turn(geometry: Geometry, z: FloatArray, weights: FloatArray, cuts: tuple[Fl
     for step in range(MOST_STEPS):
         moved = move(z) if step else z
         slopes, centre, statistic = _crosstalk(
-            np.ascontiguousarray(moved.T), weights, geometry.levels(moved, cuts)
+            np.ascontiguousarray(moved.T), weights, geometry.levels(moved, cuts), INDEPENDENT
         )
         kept = max(kept, share_kept(statistic, by_chance(n_slopes)))
         if not kept:
             return still
         move = _undoing(slopes, centre, move)
-        if statistic < SETTLED * n_slopes:
+        if statistic < n_slopes or (reach @ np.abs(slopes) < SETTLED * geometry.spacings).all():
             break
     blend: np.ndarray = kept * move.slopes + (1 - kept) * still.slopes
     return Move(blend, kept * move.offset, cuts)

@@ -187,6 +187,10 @@ class _Axis:
             variance = np.average(variances[pair] + (means[pair] - mean) ** 2, 0, counts[pair])
             counts[pair], owner = 0, np.clip(self.cuts.searchsorted(mean), *pair)
             counts[owner], means[owner], variances[owner] = total, mean, variance
+        # Idle rows on a level would make it look narrow, and so draw its cuts in.
+        top, others = counts.argmax(), counts * (np.arange(self.n) != counts.argmax())
+        if others.any() and counts[top] > DOMINANT * others.max():
+            variances[top] = max(variances[top], variances[others.argmax()])
         return levels._replace(
             counts=counts, means=means, variances=variances, information=levels.information**2
         )

@@ -105,6 +105,8 @@ class Geometry:
             classes = self.classes.ravel()
         else:
             reach = np.array([cuts[-1] - cuts[0] for cuts in self.cuts]) / 2 + self.spacings
+            # An oblique axis may have only a few cuts near the middle, which say nothing of the whole.
+            reach = np.minimum((reach / self.lengths).max() * self.lengths, 4 * reach)
             # Roberts' sequence, whose steps are powers of a generalised golden ratio.
             ratio = np.roots([1, *[0] * (self.r - 1), -1, -1]).real.max()
             unit = (np.arange(PROBES)[:, None] / ratio ** np.arange(1, self.r + 1)) % 1

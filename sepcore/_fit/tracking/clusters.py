@@ -21,14 +21,19 @@ from sepcore._kernels.fit.modes import contrast
 
 # Each path between two clusters is probed at this many places.
 PROBES = 48
+EM_STEPS = 3
 # Clusters are neighbours if they are at most so many times as far apart as either is from its nearest.
 NEIGHBOURING = 1.35
 # A cluster with under this share of a neighbour's rows may be only that neighbour's tail.
 SPILL = 0.1
 # Where the borders leave the map open, a shear is taken to be so many times rarer than a turn or a gain.
 SHEAR_PRICE = 10.0
-# The search stops when a step has under this statistic, or after so many steps.
-SETTLED, MOST_STEPS = 1.0, 12
+# The search stops when a step moves the clusters by under so many standard deviations of the noise.
+SETTLED, MOST_STEPS = 0.1, 8
+# After a move of over so many, the rows are decided again.
+LARGE_MOVE, MOST_ROUNDS = 0.3, 6
+# So many rows' worth of no change holds what the borders leave open, such as the gain of PSK.
+LEAST_DOUBT = 0.1
 # Valleys are looked for among this many rows.
 SAMPLED_ROWS = 4096
 # With fewer rows, chance alone can make the clusters look lost.
@@ -58,29 +63,32 @@ def follow(
         return geometry.still
     z, weights, groups = z[kept], weights[kept], groups[kept]
     frame = _Frame(geometry, z, weights, groups, turns)
-    white, change, doubt = frame.inward(z), np.zeros(frame.n_parameters), None
-    for _ in range(MOST_STEPS):
-        moved = frame.move(change)(white)
-        if classes is None:
-            groups = keys[geometry.cells(frame.outward(moved))]
-        clusters = _clusters(moved, weights, groups, classes is None)
-        gram, pulls = frame.normal_equations(clusters)
-        if doubt is None:
-            if classes is None:
-                _refuse_idle_rows(frame, white, weights, clusters)
-            # A partition does not say which priors placed its borders, so it stays if either kind agrees.
-            statistics = [pull @ np.linalg.solve(gram + 1e-3 * frame.prior, pull) for pull in pulls]
-            freedom = np.trace(np.linalg.solve(gram + 1e-3 * frame.prior, gram))
-            kind = int(np.argmin(statistics))
-            share = share_kept(statistics[kind], by_chance(freedom, 2 if classes is None else 0) + 1e-9)
-            if not share:
+    white, change, blind = frame.inward(z), np.zeros(frame.n_parameters), classes is None
+    clusters = _clusters(white, weights, groups, blind)
+    if blind:
+        _refuse_idle_rows(frame, white, weights, clusters)
+    gram, pulls = frame.normal_equations(clusters, change)
+    # A partition does not say which priors placed its borders, so it stays if either kind agrees.
+    inverse = np.linalg.inv(gram + LEAST_DOUBT * frame.prior)
+    statistics = ((pulls @ inverse) * pulls).sum(axis=1)
+    kind = int(statistics.argmin())
+    share = share_kept(statistics[kind], by_chance(np.trace(inverse @ gram), 2 * blind) + 1e-9)
+    for _ in range(MOST_ROUNDS if share else 0):
+        doubt = ((1 / share - 1) * np.trace(gram[: frame.r, : frame.r]) / frame.r + LEAST_DOUBT) * frame.prior
+        start = change
+        for _ in range(MOST_STEPS):
+            step = np.linalg.solve(gram + doubt, pulls[kind] - doubt @ change)
+            change = change + step
+            if step @ frame.prior @ step < SETTLED**2:
                 break
-            doubt = (1 / share - 1) * np.trace(gram[: frame.r, : frame.r]) / frame.r + 1e-3
-        step = np.linalg.solve(gram + doubt * frame.prior, pulls[kind] - doubt * frame.prior @ change)
-        change += step
-        if step @ gram @ step < SETTLED * (0.1 if classes is None else 1):
+            gram, pulls = frame.normal_equations(clusters, change)
+        if not blind or (change - start) @ frame.prior @ (change - start) < LARGE_MOVE**2:
             break
-    if classes is None and not _shows_valleys(moved, weights, clusters):
+        clusters = _clusters(
+            white, weights, keys[geometry.cells(frame.outward(frame.move(change)(white)))], blind
+        )
+        gram, pulls = frame.normal_equations(clusters, change)
+    if blind and not _shows_valleys(white, weights, clusters):
         return geometry.still
     return frame.in_rows(change) if change.any() else geometry.still
 
@@ -89,7 +97,7 @@ def _clusters(z: FloatArray, weights: FloatArray, groups: np.ndarray, blind: boo
     keys, groups = np.unique(groups, return_inverse=True)
     counts, means = group_means(z, weights, groups)
     squares, r = np.bincount(groups, weights * ((z - means[groups]) ** 2).sum(axis=1)), z.shape[1]
-    for _ in range(2 * blind):
+    for _ in range(EM_STEPS * blind):
         # Decisions cut off each cluster's tails and hand them to its neighbours. EM gives them back.
         width = np.sqrt(max(squares.sum() / r / max(counts.sum() - len(keys), 1), 0.25))
         whiteners = np.broadcast_to(np.eye(r) / width, (len(keys), r, r))
@@ -164,9 +172,11 @@ class _Frame:
         cells = self.geometry.cells(self.outward(white.reshape(-1, self.r)))
         return self.geometry.regions[cells].reshape(white.shape[:-1])
 
-    def normal_equations(self, clusters: Clusters) -> tuple[FloatArray, FloatArray]:
+    def normal_equations(self, clusters: Clusters, change: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Of the map that puts crossings on borders: for equal priors, and as the rows and costs weigh."""
         keys, counts, means, variances, (first, second) = clusters
+        move = self.move(change)
+        means, variances = move(means), variances * (move.slopes**2).sum() / self.r
         steps = means[second] - means[first]
         lengths = np.linalg.norm(steps, axis=1)
         normals = steps / lengths[:, None]
