@@ -1,5 +1,7 @@
 """`refit`, against least squares that is given the labels, the unchanged model or the best cuts."""
 
+import warnings
+
 import numpy as np
 
 import sepcore
@@ -111,6 +113,58 @@ def no_drift(rng):
 def no_drift_mixture(rng):
     name, sigma = rng.choice(list(LAYOUTS)), rng.uniform(0.1, 0.6)
     return _no_drift(rng, name, mixture(LAYOUTS[name], sigma**2), sigma)
+
+
+def _jump(rng, name, model, sigma):
+    """Too large a step to be sure of following. A refusal is right, and a wrong model is not."""
+    points, count = LAYOUTS[name], log_uniform(rng, 1000, 4000)
+    gain, offset, angle = (
+        np.exp(rng.uniform(-0.7, 0.7)),
+        noise(rng, points[:1], rng.choice([1, 3, 50]))[0],
+        rng.uniform(0, 0.25),
+    )
+    gain, offset, angle = np.where(rng.permutation([1, 0, rng.integers(2)]), [gain, offset, angle], [1, 0, 0])
+    x, sent = symbols(rng, points, count, sigma)
+    x = (x + offset) * gain * (np.exp(1j * angle) if np.iscomplexobj(points) else 1)
+    problem = f"{name}, noise {sigma:.2f}, {count} rows, × {abs(gain):.2f} + {offset:.1f} ∠ {abs(angle):.2f}"
+    try:
+        new = sepcore.refit(model, x)
+    except sepcore.FitError:
+        return Verdict(True, f"{problem}: refused")
+    return within(wrong(new, x, sent), wrong(least_squares_receiver(points, x, sent), x, sent), 1.5, problem)
+
+
+@family
+def jump(rng):
+    name = rng.choice(SLICED)
+    return _jump(rng, name, slicer(name), rng.uniform(0.05, 0.45))
+
+
+@family
+def jump_mixture(rng):
+    name, sigma = rng.choice([*SLICED, "16-APSK"]), rng.uniform(0.05, 0.45)
+    return _jump(rng, name, mixture(LAYOUTS[name], sigma**2), sigma)
+
+
+@family
+def scattered(rng):
+    """A few round clusters in no grid, as of droplets or beads, cut by `find_levels`. The gain changes."""
+    centres = np.zeros((0, 2))
+    while len(centres) < 8:
+        centre = rng.uniform(10, 90, (1, 2))
+        centres = np.vstack([centres, centre]) if (np.hypot(*(centres - centre).T) > 15).all() else centres
+    centres, count = centres[: rng.integers(3, 9)], log_uniform(rng, 1000, 4000)
+    shares = rng.dirichlet(np.full(len(centres), 4))
+    X, later = (
+        centres[rng.choice(len(centres), count, p=shares)] + rng.normal(size=(count, 2)) for _ in "ab"
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        p = sepcore.find_levels(X)
+    drifted = later * (gain := 1 + rng.choice([0, 1]) * rng.uniform(-0.04, 0.04))
+    truth = p.predict(later)
+    problem = f"{len(centres)} clusters in {p.shape} cells, gain {gain:.3f}"
+    return within(wrong(sepcore.refit(p, drifted), drifted, truth), wrong(p, drifted, truth), 1.2, problem)
 
 
 def best_cuts(x, level):

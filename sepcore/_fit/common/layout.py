@@ -28,10 +28,17 @@ SAMPLED_ROWS = 512
 IDLE_SHARE, IDLE_EXCESS = 0.05, 1.6
 # Rows with no structure lie this far from the nearest point, in spacings: that of a uniform distribution.
 UNRESOLVED = 12**-0.5
-# The variance of the noise has jumped if it is so many times the model's.
-JUMP = 3.0
-# A layout has slipped if over this share of the rows lie outside it, while some of its points have none.
-STRAYS = 0.03
+# If the variance of the noise grows by the first factor, a second start is tried. The second is a bad sign.
+GROWTH, JUMP = 1.5, 3.0
+# The rows are balanced if their shares differ from the weights by less than this in all.
+IMBALANCE = 0.05
+# A class with under this share of its weight is unseen. Then rows that fit no class, over this share, tell
+# that the layout has slipped.
+UNSEEN, STRAYS = 0.1, 0.03
+# In spacings. Chance makes no larger move, and a lopsided chunk cannot be trusted with one.
+SMALL_MOVE = 0.25
+# The second start needs so many rows for each point, and tries so many turns each way.
+ROWS_A_POINT, TURNS = 4, 8
 # Noise-free rows get this much noise, as a share of the spacing.
 LEAST_NOISE = 1e-6
 
@@ -138,37 +145,90 @@ class _Layout:
         first = self._expect(self.identity, variance, self.old.weights, idle, 0.01)
         is_idle = first.counts[-1] > IDLE_EXCESS * IDLE_SHARE * self.total
         is_idle &= np.linalg.norm(self.anchors, axis=1).min() > self.spacing / 4
-        best = self._fitted(self.identity, variance, idle if is_idle else None)
-        if self._doubt(best):
-            # If every point is seen, the rows' mean and spread give the offset and the gain.
-            middle = np.median(self.z, axis=0)
-            near = np.linalg.norm(self.z - middle, axis=1)
-            near = self.weights * (near <= 4 * np.median(near))
-            mean = np.average(self.z, 0, near)
-            spread = np.average((self.z - mean).clip(-1e100, 1e100) ** 2, 0, near).sum()
-            gain = np.sqrt(spread / (self.old.weights @ (self.old.means**2).sum(axis=1) + self.r))
-            if gain > 0:
-                start = np.vstack([mean, gain * np.eye(self.r)])
-                other = self._fitted(start, (gain * self.spacing) ** 2 / 16)
-                if self._balanced(other.moments) and not self._doubt(other):
-                    return other
-            raise FitError(self._doubt(best))
-        return best
+        counts = np.bincount(
+            nearest, self.weights[:: len(self.z) // SAMPLED_ROWS + 1], len(self.old.means) + 1
+        )
+        is_cores = len(self.anchors) == len(self.old.means)
+        shares = self._shares(counts) if is_cores else self.old.weights
+        near = self._fitted(self.identity, variance, idle if is_idle else None, shares=shares)
+        is_plain = self._is_balanced(near) and self._displacement(near) < 0.5
+        if is_plain and not self._has_grown(near, GROWTH) and not self._doubt(near):
+            return near
+        if (anew := self._from_moments()) and (
+            self._doubt(near) or anew.moments.likelihood > near.moments.likelihood - 1
+        ):
+            return anew
+        if not (doubt := self._doubt(near)):
+            return near
+        # In a chunk of one point, the others are free to wander. Then the unchanged layout does as well.
+        still = self._fitted(self.identity, variance, near.idle, moves=False, shares=shares)
+        if self._doubt(still) or near.moments.likelihood - still.moments.likelihood > 2 * by_chance(
+            self.identity.size
+        ):
+            raise FitError(doubt)
+        return still
+
+    def _from_moments(self) -> Estimate | None:
+        """If every point is seen, the rows' mean and spread give the offset and the gain."""
+        distances = np.linalg.norm(self.z - np.median(self.z, axis=0), axis=1)
+        weights = self.weights * (distances <= 4 * np.quantile(distances, 0.8))
+        mean = np.average(self.z, 0, weights)
+        spread = weights @ ((self.z - mean) ** 2).sum(axis=1) / weights.sum()
+        gain = np.sqrt(spread / (self.old.weights @ (self.old.means**2).sum(axis=1) + self.r))
+        if not gain > 0 or self.total < ROWS_A_POINT * len(self.anchors):
+            return None
+        # In a plane, the turn is sought too: the least of those that explain the rows about equally well.
+        step = self.spacing / np.linalg.norm(self.anchors, axis=1).max() / 3
+        angles = (
+            step * np.array([0, *np.outer(np.arange(1, TURNS), [1, -1]).ravel()]) if self.r == 2 else [0.0]
+        )
+        starts = []
+        for angle in angles:
+            turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+            starts.append(np.vstack([mean, gain * (turn if angle else np.eye(self.r))]))
+            if abs(angle) > np.pi / 4:
+                break
+        variance = (gain * self.spacing / 5) ** 2
+        scores = np.array(
+            [self._expect(each, variance, self.old.weights, None, 0.01).likelihood for each in starts]
+        )
+        good = scores >= scores.max() - 0.4 * np.ptp(scores)
+        found = self._fitted(starts[good.argmax()], variance)
+        resolved = found.variance < (UNRESOLVED * self._gain(found.affine) * self.spacing) ** 2
+        return found if resolved and self._is_balanced(found) and not self._doubt(found) else None
 
     def _doubt(self, estimate: Estimate) -> str | None:
         """Why the rows may not be this layout's."""
         counts, gain = estimate.moments.counts, self._gain(estimate.affine)
-        sent = counts[: len(self.old.means)]
-        if estimate.variance > max(JUMP * min(gain, 1) ** 2, (UNRESOLVED * gain * self.spacing) ** 2):
+        sent, strays = counts[: len(self.old.means)], 1 - counts.sum() / self.total
+        if self._has_grown(estimate, JUMP) and estimate.variance > (UNRESOLVED * gain * self.spacing) ** 2:
             return "its rows form no clusters around the means"
-        if counts.sum() < self.total / 2:
+        if strays > 0.5:
             return "most of its rows lie far from every mean"
         if sent.sum() < 0.02 * self.total:
             return "it is idle: its rows lie in the middle, where nothing is sent"
-        unseen = self.old.weights[sent < 0.1 * sent.sum() * self.old.weights].sum()
-        if min(unseen, 1 - counts.sum() / self.total) > STRAYS and unseen * self.total > 20:
-            return "some means have no rows while other rows have no mean, so the layout may have slipped"
+        if self._is_balanced(estimate):
+            return None
+        seen, expected = (
+            np.bincount(self.old.classes, each) for each in (sent / sent.sum(), self.old.weights)
+        )
+        has_unseen = (seen < UNSEEN * expected).any()
+        if self._has_grown(estimate, JUMP) or (
+            has_unseen and (strays > STRAYS or self._displacement(estimate) > SMALL_MOVE)
+        ):
+            return "the rows fit only some of the means, and those poorly, so the layout may have slipped"
         return None
+
+    def _has_grown(self, estimate: Estimate, factor: float) -> bool:
+        """Has the noise, beside the layout? A change that leaves the points far apart does not matter."""
+        relative = estimate.variance / self._gain(estimate.affine) ** 2
+        return relative > max(factor, (self.spacing / 12) ** 2)
+
+    def _displacement(self, estimate: Estimate) -> float:
+        """How far the average row's mean has moved, in spacings."""
+        counts = estimate.moments.counts[: len(self.old.means)] + 1e-100
+        squares = ((self.design @ (estimate.affine - self.identity)) ** 2).sum(axis=1)
+        return float(np.sqrt(np.average(squares, 0, counts)) / self.spacing)
 
     def _gain(self, affine: FloatArray) -> float:
         return float(
@@ -178,12 +238,13 @@ class _Layout:
     def _least_variance(self, affine: FloatArray) -> float:
         return max((LEAST_NOISE * self.spacing * self._gain(affine)) ** 2, 1e-200)
 
-    def _balanced(self, moments: Moments) -> bool:
-        return bool((self._shares(moments) == self.old.weights).all())
+    def _is_balanced(self, estimate: Estimate) -> bool:
+        shares = self._shares(estimate.moments.counts)
+        return bool(np.abs(shares - self.old.weights).sum() < IMBALANCE)
 
-    def _shares(self, moments: Moments) -> FloatArray:
+    def _shares(self, counts: FloatArray) -> FloatArray:
         """The model's weights, as far as the rows allow. A lopsided chunk would otherwise drag the map."""
-        counts = moments.counts[: len(self.old.means)] + 1e-100
+        counts = counts[: len(self.old.means)] + 1e-100
         expected = counts.sum() * self.old.weights
         kept = share_kept(2 * counts @ np.log(counts / expected), by_chance(len(counts), 3))
         return self.old.weights + kept * (counts / counts.sum() - self.old.weights)
@@ -223,17 +284,13 @@ class _Layout:
         idle: tuple[float, float] | None = None,
         *,
         moves: bool = True,
+        shares: FloatArray | None = None,
     ) -> Estimate:
         """Over-relaxed EM. Without labels, a row's worth of the start keeps few rows from overfitting."""
         prior_rows = 1.0 if self.classes is None else 1e-6
         usual = (self.spacing * self._gain(start) / 5) ** 2
-        best = Estimate(
-            start,
-            variance,
-            self._expect(start, variance, self.old.weights, idle, 1e-3),
-            self.old.weights,
-            idle,
-        )
+        shares = self.old.weights if shares is None else 0.99 * shares + 0.01 * self.old.weights
+        best = Estimate(start, variance, self._expect(start, variance, shares, idle, 1e-3), shares, idle)
         stride = 1.0
         for _ in range(MOST_STEPS):
             moments = best.moments
@@ -254,7 +311,10 @@ class _Layout:
                     min(moments.counts[-1] / self.total, 0.999),
                     np.clip(spread, variance / 100, 2 * variance),
                 )
-            shares, strays = self._shares(moments), np.clip(1 - moments.counts.sum() / self.total, 1e-3, 0.9)
+            shares, strays = (
+                self._shares(moments.counts),
+                np.clip(1 - moments.counts.sum() / self.total, 1e-3, 0.9),
+            )
             trial = Estimate(
                 affine, variance, self._expect(affine, variance, shares, idle, strays), shares, idle
             )
@@ -294,8 +354,10 @@ class _Layout:
         if self.classes is None:
             # Overlap hides part of the information, which the likelihood ratio knows and Wald's does not.
             deviations = 2.0
-            if statistic > by_chance(r * (r + 1), deviations):
-                still = self._fitted(self.identity, estimate.variance, estimate.idle, moves=False)
+            if statistic > by_chance(r * (r + 1), deviations) and self._displacement(estimate) < SMALL_MOVE:
+                still = self._fitted(
+                    self.identity, estimate.variance, estimate.idle, moves=False, shares=estimate.shares
+                )
                 ratio = 2 * (estimate.moments.likelihood - still.moments.likelihood)
                 information = np.clip(ratio / statistic, 0.1, 1)
                 statistic = min(statistic, ratio)

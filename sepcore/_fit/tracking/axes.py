@@ -10,7 +10,14 @@ from sepcore._fit.common.regions import are_even
 from sepcore._fit.common.shrinkage import by_chance, share_kept
 from sepcore._fit.tracking.blind_axis import follow_blind
 from sepcore._fit.tracking.chunk import Geometry, Move, inliers
-from sepcore._fit.tracking.levels import Placement, crossings, labelled_levels, mapped, with_single_cuts
+from sepcore._fit.tracking.levels import (
+    Placement,
+    crossings,
+    joined,
+    labelled_levels,
+    mapped,
+    with_single_cuts,
+)
 
 # Turning stops when a step moves no row by this share of the spacing, or after so many steps.
 SETTLED, MOST_STEPS = 0.04, 30
@@ -48,7 +55,7 @@ def follow_labelled(
             found = found._replace(precisions=found.precisions * (fitted.counts[1:] * fitted.counts[:-1] > 0))
         placement, places = mapped(cuts, found, fitted.is_even, 0.0)
         placements.append(placement if fitted.is_even else with_single_cuts(placement, found, places))
-    return move.then(_joined(placements))
+    return move.then(joined(placements))
 
 
 def follow_unlabelled(geometry: Geometry, z: FloatArray, weights: FloatArray, turns: bool) -> Move:
@@ -58,7 +65,7 @@ def follow_unlabelled(geometry: Geometry, z: FloatArray, weights: FloatArray, tu
             move = move.then(_turn(geometry, move(z), weights, move.cuts))
         columns = np.ascontiguousarray(move(z).T)
         placements = [_placed(geometry, axis, columns[axis], weights, move) for axis in range(geometry.r)]
-        step = _joined(placements)
+        step = joined(placements)
         move = move.then(step)
         moved = [np.abs((new.gain - 1) * new.cuts + new.offset).max() for new in placements]
         if not remaining or (moved < LARGE_MOVE * geometry.spacings).all():
@@ -79,11 +86,6 @@ def _costs(geometry: Geometry, axis: int) -> FloatArray:
     return geometry.costs[geometry.classes.swapaxes(0, axis).reshape(len(geometry.cuts[axis]) + 1, -1)].mean(
         1
     )
-
-
-def _joined(placements: list[Placement]) -> Move:
-    gains, offsets, cuts, _ = zip(*placements, strict=True)
-    return Move(np.diag(gains), np.array(offsets), cuts)
 
 
 def _crosstalk(

@@ -13,7 +13,7 @@ from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regions import are_even, nominal_levels
 from sepcore._fit.common.shrinkage import by_chance
 from sepcore._fit.common.valleys.search import find_valleys
-from sepcore._fit.tracking.chunk import LEAST_ROWS
+from sepcore._fit.tracking.chunk import LEAST_ROWS, ROWS_TO_REFUSE
 from sepcore._fit.tracking.levels import Crossings, Levels, Placement, crossings, mapped, with_single_cuts
 from sepcore._kernels.fit.expectation import Line
 from sepcore._kernels.fit.modes import contrast
@@ -30,12 +30,13 @@ RESOLVED = 2.5
 OVERLAP = 0.06
 # A cut with clearly more than this share of the density at its levels lies in no valley.
 SHALLOW = 0.8
-# With fewer rows, chance alone can make the levels look lost.
-ROWS_TO_REFUSE = 150
+
 # The fit is in doubt if the background takes this share of the rows that an average level has.
 STRAYS = 0.25
 # A lump on a cut is taken for idle rows if it has so many times the rows of any level.
 DOMINANT = 2.5
+# A stream has many chunks, so a chance valley must be rare.
+FALSE_ALARM = 1e-4
 
 
 class Fit(NamedTuple):
@@ -157,14 +158,18 @@ class _Axis:
 
     def _by_order(self, fit: Fit) -> tuple[Fit, bool]:
         """When every level is seen, their order says which is which. Also: do lumps outnumber levels?"""
-        cuts = find_valleys(self.z, self.weights).cuts
+        cuts = find_valleys(self.z, self.weights, false_alarm=FALSE_ALARM).cuts
         counts = self.line.quartiles(cuts)[0]
         # A few glitches that lie together, or a shoulder, are no level.
         while len(cuts) >= self.n and counts.min() < STRAYS * self.line.total / self.n:
             cuts = np.delete(cuts, min(counts.argmin(), len(cuts) - 1))
             counts = self.line.quartiles(cuts)[0]
         if len(cuts) != self.n - 1 or not _are_alike(cuts, self.cuts):
-            return fit, len(cuts) >= self.n
+            # A valley in the middle of a level parts two lumps that it covers.
+            means, widths = fit.levels.means[:, None], np.sqrt(fit.levels.variances[:, None])
+            covered = (np.abs(cuts - means) < widths) & (fit.levels.counts[:, None] > counts.mean())
+            covered &= np.minimum(counts[1:], counts[:-1]) > STRAYS * self.line.total / self.n
+            return fit, len(cuts) >= self.n or bool(covered.any())
         if self.n > 2 and np.ptp(cuts) < np.ptp(self.cuts) / 2:
             self.line = self._binned(np.ptp(cuts) / (self.n - 2))
         ordered = self._fit(cuts)

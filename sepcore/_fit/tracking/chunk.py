@@ -15,6 +15,8 @@ from sepcore._model.soft.gaussians import independent_rows
 
 # Without labels, fewer rows than this cannot show that anything has moved.
 LEAST_ROWS = 16
+# With fewer rows, chance alone can make the levels look lost.
+ROWS_TO_REFUSE = 150
 # So many points, spread evenly, measure where the classes of a partition with oblique cuts lie.
 PROBES = 8192
 # A row is an outlier if it is so many times as far from its group's median as the third quartile is.

@@ -10,18 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import ndtr
 
 from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.gaussians import crossing, expectation, log_volume
 from sepcore._fit.common.regions import group_means
 from sepcore._fit.common.shrinkage import by_chance, share_kept
-from sepcore._fit.tracking.chunk import Geometry, Move, inliers
+from sepcore._fit.tracking.chunk import ROWS_TO_REFUSE, Geometry, Move, inliers
 from sepcore._kernels.fit.modes import contrast
 
 # Each path between two clusters is probed at this many places.
 PROBES = 48
+# So many steps of EM follow the decisions.
 EM_STEPS = 3
+# Rows are beside a border within this share of the distance between clusters.
+BESIDE = 0.1
 # Clusters are neighbours if they are at most so many times as far apart as either is from its nearest.
 NEIGHBOURING = 1.35
 # A cluster with under this share of a neighbour's rows may be only that neighbour's tail.
@@ -36,8 +40,6 @@ LARGE_MOVE, MOST_ROUNDS = 0.3, 6
 LEAST_DOUBT = 0.1
 # Valleys are looked for among this many rows.
 SAMPLED_ROWS = 4096
-# With fewer rows, chance alone can make the clusters look lost.
-ROWS_TO_REFUSE = 150
 
 
 class Clusters(NamedTuple):
@@ -90,6 +92,8 @@ def follow(
         gram, pulls = frame.normal_equations(clusters, change)
     if blind and not _shows_valleys(white, weights, clusters):
         return geometry.still
+    if blind and weights.sum() >= ROWS_TO_REFUSE:
+        _refuse_crowded_borders(frame, frame.move(change)(white), weights, clusters)
     return frame.in_rows(change) if change.any() else geometry.still
 
 
@@ -239,3 +243,18 @@ def _shows_valleys(z: FloatArray, weights: FloatArray, clusters: Clusters) -> bo
     if weights.sum() >= ROWS_TO_REFUSE and contrast(valleys, 0.6, peaks, 1) > 4:
         raise FitError("the borders lie in no valleys (a Mixture can follow classes that overlap so much)")
     return valleys <= 0.75 * peaks
+
+
+def _refuse_crowded_borders(frame: _Frame, z: FloatArray, weights: FloatArray, clusters: Clusters) -> None:
+    """A map that has slipped leaves far more rows beside the borders than the clusters' tails explain."""
+    _, counts, means, variances, (first, second) = clusters
+    lengths = np.linalg.norm(means[second] - means[first], axis=1)
+    step = BESIDE * np.median(lengths)
+    widths = np.sqrt((variances[first] + variances[second]) / 2)
+    expected = (counts[first] + counts[second]) @ (
+        ndtr((step - lengths / 2) / widths) - ndtr((-step - lengths / 2) / widths)
+    )
+    rows = slice(None, None, len(z) // SAMPLED_ROWS + 1)
+    regions = frame.regions_at(z[rows] + step * np.vstack([np.eye(frame.r), -np.eye(frame.r)])[:, None])
+    if np.average(np.ptp(regions, axis=0) > 0, 0, weights[rows]) > 1.5 * expected / counts.sum() + BESIDE:
+        raise FitError("the borders run through clusters")

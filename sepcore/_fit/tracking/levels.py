@@ -10,6 +10,7 @@ import numpy as np
 from sepcore._base.checks import FloatArray
 from sepcore._fit.common.gaussians import crossing
 from sepcore._fit.common.shrinkage import by_chance, share_kept
+from sepcore._fit.tracking.chunk import Move
 
 # A single cut moves if it is this many standard errors from where it belongs. A partition has many cuts.
 SINGLE_CUT = 3.3
@@ -114,6 +115,11 @@ def with_single_cuts(placement: Placement, found: Crossings, places: FloatArray)
     moves = statistics > (1 if uneven else SINGLE_CUT**2)
     new = np.where(moves, gain * places + offset, cuts)
     return placement._replace(cuts=new) if moves.any() and (new[1:] > new[:-1]).all() else placement
+
+
+def joined(placements: list[Placement]) -> Move:
+    gains, offsets, cuts, _ = zip(*placements, strict=True)
+    return Move(np.diag(gains), np.array(offsets), cuts)
 
 
 def labelled_levels(z: FloatArray, weights: FloatArray, levels: np.ndarray, n: int, even: bool) -> Levels:
