@@ -1,5 +1,6 @@
 """`refit`, against least squares that is given the labels, the unchanged model or the best cuts."""
 
+import functools
 import warnings
 
 import numpy as np
@@ -165,6 +166,41 @@ def scattered(rng):
     truth = p.predict(later)
     problem = f"{len(centres)} clusters in {p.shape} cells, gain {gain:.3f}"
     return within(wrong(sepcore.refit(p, drifted), drifted, truth), wrong(p, drifted, truth), 1.2, problem)
+
+
+@family
+def shots(rng):
+    """A readout is set up on balanced states, and then used on few of them while its offset drifts."""
+    points, sigma = np.array([0, 1, 0.5 + 0.9j])[: rng.integers(2, 4)], rng.uniform(0.1, 0.2)
+    model = mixture(points, sigma**2) if rng.random() < 0.5 else _readout(len(points))
+    shares = np.array([[1, 0, 0], [0.97, 0.03, 0], [0.5, 0.49, 0.01], [0.1, 0.9, 0]][rng.integers(4)])[
+        : len(points)
+    ]
+    moved = points + rng.choice([0, 0.15]) * np.exp(2j * np.pi * rng.random())
+    new = sepcore.refit(
+        model, symbols(rng, moved, log_uniform(rng, 200, 4000), sigma, shares / shares.sum())[0]
+    )
+    fresh = symbols(rng, moved, FRESH_ROWS, sigma)
+    return within(
+        wrong(new, *fresh), wrong(model, *fresh), 1.2, f"{model}, noise {sigma:.2f}, shares {shares}"
+    )
+
+
+@functools.cache
+def _readout(n_states):
+    return sepcore.fit_mixture(np.array([0, 1, 0.5 + 0.9j])[:n_states], 0.02, range(n_states))
+
+
+@family
+def photons(rng):
+    """The last cell means "so many or more". Some readings may be dropouts, or lie on a rail."""
+    k, count, sigma = rng.integers(2, 9), log_uniform(rng, 500, 8000), rng.uniform(0.08, 0.16)
+    p = sepcore.Partition([1.0], [-np.inf, *np.arange(k - 1) + 5.5, np.inf], range(k), 0.1)
+    number = rng.poisson(rng.uniform(0.3, k), count)
+    x = rng.normal(number, sigma) * rng.uniform(0.99, 1.01) + 5 + rng.uniform(-0.2, 0.2)
+    spoilt = np.where(rng.random(count) < rng.choice([0, 0.02, 0.25]), rng.choice([0, 30]), x)
+    errors = (wrong(model, x, number.clip(max=k - 1)) for model in (sepcore.refit(p, spoilt), p))
+    return within(*errors, 1.2, f"{k} cells, mean {number.mean():.1f}, noise {sigma:.2f}, {count} rows")
 
 
 def best_cuts(x, level):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -16,7 +17,7 @@ from sepcore._base.outcomes import FitError
 from sepcore._base.text import listed
 from sepcore._fit.calibration import candidates
 from sepcore._fit.calibration.cells import ABSENT_ROWS, Cells
-from sepcore._fit.calibration.choice import checked
+from sepcore._fit.calibration.choice import checked, keeps_to_cells
 from sepcore._fit.calibration.rows import Frame, read
 from sepcore._fit.common.blas import one_blas_thread
 from sepcore._fit.common.classes import as_class_points
@@ -111,13 +112,15 @@ def _fit(p: Partition, frame: Frame, known: bool) -> Gaussians:
     cells, rows = Cells(p, frame), frame.rows
     classes, means, counts = cells.stand_ins()
     total = rows.weights.sum()
-    lattice = cells.lattice() if known and total < FEW_ROWS * len(p.classes) else None
+    few_rows = bool(total < FEW_ROWS * len(p.classes))
+    lattice = cells.lattice() if few_rows else None
     if lattice is not None and candidates.fits_points(lattice, rows):
-        return _on_points(p, frame, lattice, known)
-    fit = candidates.labelled if known else candidates.unlabelled
-    found = fit(rows, cells.groups(rows), frame.floor)
-    if known:
-        found = checked(found, rows, cells)
+        with contextlib.suppress(FitError):
+            return _on_points(p, frame, lattice, known)
+    groups = cells.groups(rows)
+    found = None if known else candidates.unlabelled(rows, groups, frame.floor)
+    if found is None or not keeps_to_cells(found, rows, few_rows):
+        found = checked(candidates.labelled(rows, groups, frame.floor), rows, cells)
     # A mixture that imitates the partition already has a Gaussian in every cell.
     wanted = ~np.isin(classes, found.classes)
     unplaced = np.setdiff1d(np.arange(len(p.classes)), np.append(found.classes, classes))

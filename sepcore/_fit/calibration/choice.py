@@ -20,8 +20,9 @@ TOLERATED = 0.01
 MOST_DIFFERENT = 0.1
 # An imitation then stands in, if its log loss is under so many times the plain mixture's.
 LOSS_TOLERATED = 1.1
-# The plain mixture is mixed in with so many rows' worth for each Gaussian of the rich one.
-HEDGE_ROWS = 4.0
+# The plain mixture is mixed in with so many rows' worth for each Gaussian of the rich one, if that is
+# at least this share.
+HEDGE_ROWS, LEAST_HEDGE = 4.0, 0.05
 # A class with less of a cell than this needs no Gaussian there.
 LEAST_SHARE = 1e-3
 
@@ -31,7 +32,12 @@ def checked(found: Gaussians, rows: Rows, cells: Cells) -> Gaussians:
     if rows.weights.sum() < min(AMPLE_ROWS * len(found.means), SCORED_ROWS):
         options = [plain]
         if len(found.means) > len(plain.means) or (found.covariances != found.covariances[0]).any():
-            options.insert(_plain_is_better(rows, cells), _hedged(found, plain, rows))
+            hedged, sample = _hedged(found, plain, rows), sampled(rows, len(found.means) + len(plain.means))
+            gain = sample.weights @ (scores(plain, sample)[0] - scores(hedged, sample)[0])
+            # A gain that overfitting cannot explain needs no cross-validation.
+            is_clear = gain > len(found.means) * (rows.z.shape[1] + 1) * (rows.z.shape[1] + 2)
+            hedged = _hedged(found, plain, rows, HEDGE_ROWS / 3) if is_clear else hedged
+            options.insert(not is_clear and _plain_is_better(rows, cells), hedged)
     faithful = next((g for g in options if _is_faithful(g, rows, cells)), None)
     if faithful is not None and not _is_a_gamble(faithful, rows, cells):
         return faithful
@@ -71,9 +77,11 @@ def _is_faithful(g: Gaussians, rows: Rows, cells: Cells) -> bool:
     return excess / sample.weights.sum() <= TOLERATED + cells.n_cuts / 2 / rows.weights.sum()
 
 
-def _hedged(rich: Gaussians, plain: Gaussians, rows: Rows) -> Gaussians:
+def _hedged(rich: Gaussians, plain: Gaussians, rows: Rows, worth: float = HEDGE_ROWS) -> Gaussians:
     """Few rows make narrow Gaussians too sure. Mixing in the plain ones bounds that."""
-    share = min(HEDGE_ROWS * len(rich.means) / rows.weights.sum(), 0.5)
+    share = min(worth * len(rich.means) / rows.weights.sum(), 0.5)
+    if share < LEAST_HEDGE:
+        return rich
     parts = rich._replace(weights=(1 - share) * rich.weights), plain._replace(weights=share * plain.weights)
     return Gaussians(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -110,3 +118,14 @@ def _plain_is_better(rows: Rows, cells: Cells) -> bool:
             gains.append([held.weights, scores(plain, held)[0] - scores(_hedged(rich, plain, seen), held)[0]])
     weights, gain = np.hstack(gains) if gains else np.zeros((2, 1))
     return bool(weights @ gain <= np.sqrt(weights @ gain**2))
+
+
+def keeps_to_cells(found: Gaussians, rows: Rows, few_rows: bool) -> bool:
+    """After EM with no labels: is each class still the one that the partition calls so?"""
+    sample = sampled(rows, len(found.means))
+    differ = scores(found, sample)[1]
+    if np.average(differ, 0, sample.weights) <= 2 * TOLERATED:
+        return True
+    # A heavy class rightly takes rows from a light one's cells. It never loses most of its own.
+    counts, lost = (np.bincount(sample.labels, sample.weights * each) for each in (1, differ))
+    return not few_rows and not ((2 * lost > counts) & (counts >= counts[counts > 0].mean() / 2)).any()

@@ -10,6 +10,7 @@ import numpy as np
 from sepcore._base.checks import FloatArray
 from sepcore._fit.calibration.cores import STRONG_EVIDENCE, at_least
 from sepcore._fit.calibration.rows import Rows
+from sepcore._fit.calibration.tails import TAIL_DECAY
 from sepcore._fit.common.gaussians import Gaussians
 
 # At most so many Gaussians are a group's own, and so many more are borrowed from other groups.
@@ -181,7 +182,12 @@ def _fit_components(
     offsets = parts.means - (centre := parts.weights @ parts.means)
     spread = np.tensordot(parts.weights, parts.covariances + offsets[:, None] * offsets[:, :, None], 1)
     share = UNSEEN_ROWS / (weights.sum() + LEAST_PRICED_ROWS)
-    parts = parts.plus(share, centre, TAIL_VARIANCE * spread, own=True)
+    spread, sizes = TAIL_VARIANCE * spread, np.trace(parts.covariances[: parts.n_own], axis1=1, axis2=2)
+    # A tail that was seen goes on as the shared ones do.
+    if parts.weights[widest := sizes.argmax()] < 0.25 and 4 * sizes[widest] > TAIL_VARIANCE * r:
+        share = max(share, TAIL_DECAY * parts.weights[widest])
+        centre, spread = parts.means[widest], at_least(spread, 4 * parts.covariances[widest])
+    parts = parts.plus(share, centre, spread, own=True)
     return parts, score - core_score
 
 

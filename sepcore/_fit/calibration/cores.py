@@ -14,9 +14,11 @@ TRIMMING_ROUNDS = 6
 # The median absolute deviation of a standard normal.
 MAD = 0.6745
 # How many rows' worth of the pooled covariance a group's own may be mixed with. The last means all of it.
-POOLED_ROWS = (1e-6, 1e-4, 0.01, 0.1, 0.5, 2, 8, 32, 128, 512, 1e7)
+POOLED_ROWS = (1e-12, 1e-9, 1e-6, 1e-4, 0.01, 0.1, 0.5, 2, 8, 32, 128, 512, 1e7)
 # In nats: odds of 20 to 1.
 STRONG_EVIDENCE = 3.0
+# By chance, a few rows show at least one part in so many of their variance.
+NARROWEST = 30
 
 
 def at_least(covariances: FloatArray, floor: FloatArray) -> FloatArray:
@@ -82,5 +84,8 @@ def _shared(own: FloatArray, counts: FloatArray, floor: FloatArray) -> FloatArra
     if k == POOLED_ROWS[-1]:
         return np.broadcast_to(pooled, own.shape)
     # However the groups differ, a handful of rows says little about its own.
-    strengths = (k + 4 * r * (r + 2) / (counts + 1) ** 2)[:, None, None]
+    # That does not make a level as wide as one that is decades above it.
+    sizes = np.trace(np.linalg.solve(pooled, own), axis1=1, axis2=2) / r
+    shares = np.where(counts > 2, np.minimum(NARROWEST * sizes, 1), 1)
+    strengths = (k + shares * 4 * r * (r + 2) / (counts + 1) ** 2)[:, None, None]
     return (scatters + strengths * pooled) / (counts[:, None, None] + strengths)

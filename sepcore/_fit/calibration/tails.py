@@ -16,6 +16,8 @@ SCALES = 4.0 ** np.arange(6)
 FIRST_SHARES = 0.1 ** np.arange(6) / 1.11111
 # The tail goes on for one scale past the last that has rows, with this much of a row.
 UNSEEN_ROWS = 0.5
+# Rows seldom show how fast a tail ends. Each scale keeps this share of the last, as an exponential would.
+TAIL_DECAY = 0.05
 # EM ends after so many rounds of three steps, or when a round gains under so many nats.
 MOST_ROUNDS, LEAST_GAIN = 15, 0.05
 # An own covariance is mixed with so many rows' worth of its start, so that none collapses.
@@ -131,5 +133,7 @@ def with_tails(
     """`plain` with a tail that all its cores share."""
     found = improved(Tailed(plain.cores, FIRST_SHARES), z, weights, groups, floor, **options)
     rows = found.shares * weights.sum()
+    for scale in range(2, len(rows)):
+        rows[scale] = max(rows[scale], TAIL_DECAY * rows[scale - 1])
     rows = np.maximum(rows[: np.flatnonzero(rows >= min(UNSEEN_ROWS, rows.max()))[-1] + 2], UNSEEN_ROWS)
     return found._replace(shares=rows / rows.sum())

@@ -26,6 +26,8 @@ OVER_RELAXATION = 1.6
 SAMPLED_ROWS = 512
 # The share of idle rows that EM starts with. It keeps them if the first step finds so many times more.
 IDLE_SHARE, IDLE_EXCESS = 0.05, 1.6
+# Beside this share of idle rows, the others are followed only if they are balanced.
+IDLE_DOUBT = 0.2
 # Rows with no structure lie this far from the nearest point, in spacings: that of a uniform distribution.
 UNRESOLVED = 12**-0.5
 # If the variance of the noise grows by the first factor, a second start is tried. The second is a bad sign.
@@ -38,9 +40,11 @@ UNSEEN, STRAYS = 0.1, 0.03
 # In spacings. Chance makes no larger move, and a lopsided chunk cannot be trusted with one.
 SMALL_MOVE = 0.25
 # The second start needs so many rows for each point, and tries so many turns each way.
-ROWS_A_POINT, TURNS = 4, 8
+ROWS_A_POINT, TURNS = 10, 8
 # Noise-free rows get this much noise, as a share of the spacing.
 LEAST_NOISE = 1e-6
+# Beside that of a slope which moves the layout as far.
+SHIFT_PRICE = 0.05
 
 
 class Estimate(NamedTuple):
@@ -104,6 +108,8 @@ class _Layout:
         # The information in one row of the layout. A little is added where the layout is flat.
         self.prior = self.design.T * (old.weights * self.precisions) @ self.design
         self.prior[1:, 1:] += (1e-6 * np.trace(self.prior[1:, 1:]) + 1e-12) * np.eye(self.r)
+        # What a shift and a slope explain equally well is taken for a shift.
+        self.prior[0, 0] *= SHIFT_PRICE
         self.anchors = old.means[old.cores()]
         gaps = KDTree(self.anchors).query(self.anchors, 2)[0][:, 1]
         self.spacing = float(np.median(gaps)) if 0 < np.median(gaps) < np.inf else 4.0
@@ -151,7 +157,7 @@ class _Layout:
         is_cores = len(self.anchors) == len(self.old.means)
         shares = self._shares(counts) if is_cores else self.old.weights
         near = self._fitted(self.identity, variance, idle if is_idle else None, shares=shares)
-        is_plain = self._is_balanced(near) and self._displacement(near) < 0.5
+        is_plain = self._is_balanced(near.moments) and self._displacement(near) < 0.5
         if is_plain and not self._has_grown(near, GROWTH) and not self._doubt(near):
             return near
         if (anew := self._from_moments()) and (
@@ -175,7 +181,7 @@ class _Layout:
         mean = np.average(self.z, 0, weights)
         spread = weights @ ((self.z - mean) ** 2).sum(axis=1) / weights.sum()
         gain = np.sqrt(spread / (self.old.weights @ (self.old.means**2).sum(axis=1) + self.r))
-        if not gain > 0 or self.total < ROWS_A_POINT * len(self.anchors):
+        if not gain > 0 or self.total < ROWS_A_POINT * max(len(self.anchors), 10):
             return None
         # In a plane, the turn is sought too: the least of those that explain the rows about equally well.
         step = self.spacing / np.linalg.norm(self.anchors, axis=1).max() / 3
@@ -195,7 +201,7 @@ class _Layout:
         good = scores >= scores.max() - 0.4 * np.ptp(scores)
         found = self._fitted(starts[good.argmax()], variance)
         resolved = found.variance < (UNRESOLVED * self._gain(found.affine) * self.spacing) ** 2
-        return found if resolved and self._is_balanced(found) and not self._doubt(found) else None
+        return found if resolved and self._is_balanced(found.moments) and not self._doubt(found) else None
 
     def _doubt(self, estimate: Estimate) -> str | None:
         """Why the rows may not be this layout's."""
@@ -205,14 +211,14 @@ class _Layout:
             return "its rows form no clusters around the means"
         if strays > 0.5:
             return "most of its rows lie far from every mean"
-        if sent.sum() < 0.02 * self.total:
+        is_balanced = self._is_balanced(estimate.moments)
+        if counts[len(sent) :].sum() > IDLE_DOUBT * self.total and (
+            not is_balanced or sent.sum() < IDLE_DOUBT * self.total / 3 + 8
+        ):
             return "it is idle: its rows lie in the middle, where nothing is sent"
-        if self._is_balanced(estimate):
+        if is_balanced:
             return None
-        seen, expected = (
-            np.bincount(self.old.classes, each) for each in (sent / sent.sum(), self.old.weights)
-        )
-        has_unseen = (seen < UNSEEN * expected).any()
+        has_unseen = self._unseen(estimate.moments).any()
         if self._has_grown(estimate, JUMP) or (
             has_unseen and (strays > STRAYS or self._displacement(estimate) > SMALL_MOVE)
         ):
@@ -238,8 +244,8 @@ class _Layout:
     def _least_variance(self, affine: FloatArray) -> float:
         return max((LEAST_NOISE * self.spacing * self._gain(affine)) ** 2, 1e-200)
 
-    def _is_balanced(self, estimate: Estimate) -> bool:
-        shares = self._shares(estimate.moments.counts)
+    def _is_balanced(self, moments: Moments) -> bool:
+        shares = self._shares(moments.counts)
         return bool(np.abs(shares - self.old.weights).sum() < IMBALANCE)
 
     def _shares(self, counts: FloatArray) -> FloatArray:
@@ -247,7 +253,7 @@ class _Layout:
         counts = counts[: len(self.old.means)] + 1e-100
         expected = counts.sum() * self.old.weights
         kept = share_kept(2 * counts @ np.log(counts / expected), by_chance(len(counts), 3))
-        return self.old.weights + kept * (counts / counts.sum() - self.old.weights)
+        return self.old.weights + min(2 * kept, 1) * (counts / counts.sum() - self.old.weights)
 
     def _expect(
         self,
@@ -267,9 +273,24 @@ class _Layout:
         background -= 0 if classes is None else np.log(len(self.anchors))
         return expectation(self.z, self.weights, shares * (1 - strays), means, whiteners, background, classes)
 
+    def _telling(self, moments: Moments) -> FloatArray:
+        """The rows of each Gaussian. Without labels, an unseen class has only other classes' tails."""
+        counts = moments.counts[: len(self.old.means)]
+        if self.classes is not None or self._is_balanced(moments):
+            return counts
+        return counts * ~self._unseen(moments)[self.old.classes]
+
+    def _unseen(self, moments: Moments) -> np.ndarray:
+        """For each class."""
+        counts = moments.counts[: len(self.old.means)]
+        seen, expected = (
+            np.bincount(self.old.classes, each) for each in (counts, counts.sum() * self.old.weights)
+        )
+        return seen < UNSEEN * expected
+
     def _normal_equations(self, moments: Moments) -> tuple[FloatArray, FloatArray]:
         q = len(self.old.means)
-        weighted = self.design.T * (moments.counts[:q] * self.precisions)
+        weighted = self.design.T * (self._telling(moments) * self.precisions)
         return weighted @ self.design, weighted @ moments.means[:q]
 
     def _scatter(self, moments: Moments, affine: FloatArray) -> FloatArray:
@@ -341,8 +362,8 @@ class _Layout:
         return np.vstack([mean - middle @ slopes, slopes])
 
     def shrunk(self, estimate: Estimate) -> FloatArray:
-        affine, q, r = estimate.affine, len(self.old.means), self.r
-        gram, counts = self._normal_equations(estimate.moments)[0], estimate.moments.counts[:q]
+        affine, r = estimate.affine, self.r
+        gram, counts = self._normal_equations(estimate.moments)[0], self._telling(estimate.moments)
         if not counts.any():
             return self.identity
 

@@ -70,10 +70,10 @@ def split_by(keys: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
 
 
-def are_even(cuts: FloatArray) -> bool:
+def are_even(cuts: FloatArray, within: float = EVEN) -> bool:
     """Are there enough cuts to tell that the levels are evenly spaced?"""
     widths = cuts[1:] - cuts[:-1]
-    return len(cuts) > 2 and widths.max() < EVEN * widths.min()
+    return len(cuts) > 2 and widths.max() < within * widths.min()
 
 
 def nominal_levels(cuts: FloatArray, half_width: float = 1.0) -> FloatArray:

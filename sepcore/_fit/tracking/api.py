@@ -17,7 +17,7 @@ from sepcore._fit.common.inputs import MAX_FIT_FEATURES
 from sepcore._fit.common.remembered import feature_range
 from sepcore._fit.common.weights import as_counts
 from sepcore._fit.tracking import mixtures, partitions
-from sepcore._fit.tracking.chunk import Chunk, Geometry, Move
+from sepcore._fit.tracking.chunk import Chunk, Geometry, Move, without_codes
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.base import as_model, feature_count, replaced, rows_for
 from sepcore._model.counting import TrueLabels
@@ -84,7 +84,7 @@ def refit(
     as_model(p, "p")
     check_same_order(X, y=y, sample_weight=sample_weight)
     rows = rows_for(p, X) if p.units else as_rows(X, feature_count(p), p.feature_names)
-    chunk = _read(rows, p.classes, y, sample_weight)
+    chunk = without_codes(p, _read(rows, p.classes, y, sample_weight))
     stated = {"units": p.units or rows.units}
     try:
         with one_blas_thread() if chunk.points.size > SMALL_CHUNK else contextlib.nullcontext():

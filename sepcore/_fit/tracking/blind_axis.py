@@ -12,7 +12,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regions import are_even, nominal_levels
 from sepcore._fit.common.shrinkage import by_chance
-from sepcore._fit.common.valleys.search import find_valleys
+from sepcore._fit.common.valleys.search import Valleys, find_valleys
 from sepcore._fit.tracking.chunk import LEAST_ROWS, ROWS_TO_REFUSE
 from sepcore._fit.tracking.levels import Crossings, Levels, Placement, crossings, mapped, with_single_cuts
 from sepcore._kernels.fit.expectation import Line
@@ -37,6 +37,8 @@ STRAYS = 0.25
 DOMINANT = 2.5
 # A stream has many chunks, so a chance valley must be rare.
 FALSE_ALARM = 1e-4
+# A lump with under this share of an average level's rows may be glitches.
+GLITCHES = 0.02
 
 
 class Fit(NamedTuple):
@@ -158,18 +160,23 @@ class _Axis:
 
     def _by_order(self, fit: Fit) -> tuple[Fit, bool]:
         """When every level is seen, their order says which is which. Also: do lumps outnumber levels?"""
-        cuts = find_valleys(self.z, self.weights, false_alarm=FALSE_ALARM).cuts
-        counts = self.line.quartiles(cuts)[0]
-        # A few glitches that lie together, or a shoulder, are no level.
-        while len(cuts) >= self.n and counts.min() < STRAYS * self.line.total / self.n:
+        valleys = find_valleys(self.z, self.weights, false_alarm=FALSE_ALARM)
+        cuts, counts = valleys.cuts, self.line.quartiles(valleys.cuts)[0]
+        # A few glitches that lie together are no level.
+        while len(cuts) >= self.n and counts.min() < GLITCHES * self.line.total / self.n:
             cuts = np.delete(cuts, min(counts.argmin(), len(cuts) - 1))
             counts = self.line.quartiles(cuts)[0]
-        if len(cuts) != self.n - 1 or not _are_alike(cuts, self.cuts):
+        if len(cuts) != self.n - 1 or not _are_alike(cuts, self.cuts) or self._cuts_hold():
+            if self._without_outer_lumps(valleys):
+                fit = self._fit(self.cuts)
             # A valley in the middle of a level parts two lumps that it covers.
-            means, widths = fit.levels.means[:, None], np.sqrt(fit.levels.variances[:, None])
-            covered = (np.abs(cuts - means) < widths) & (fit.levels.counts[:, None] > counts.mean())
-            covered &= np.minimum(counts[1:], counts[:-1]) > STRAYS * self.line.total / self.n
-            return fit, len(cuts) >= self.n or bool(covered.any())
+            cuts = cuts[(self.z[0] < cuts) & (cuts < self.z[-1])]
+            counts, widths = self.line.quartiles(cuts)[0], np.sqrt(fit.levels.variances[:, None])
+            covered = (np.abs(cuts - fit.levels.means[:, None]) < widths) & (
+                fit.levels.counts[:, None] > counts.min()
+            )
+            large = counts > STRAYS * self.line.total / self.n
+            return fit, bool(large.sum() > self.n or (covered & large[1:] & large[:-1]).any())
         if self.n > 2 and np.ptp(cuts) < np.ptp(self.cuts) / 2:
             self.line = self._binned(np.ptp(cuts) / (self.n - 2))
         ordered = self._fit(cuts)
@@ -177,6 +184,30 @@ class _Axis:
         own = np.abs(self.cuts.searchsorted(fit.levels.means) - np.arange(self.n)).max() == 0
         agrees = (cuts.searchsorted(fit.levels.means) == np.arange(self.n)).all()
         return (fit if agrees and own and fit.likelihood + price >= ordered.likelihood else ordered), False
+
+    def _cuts_hold(self) -> bool:
+        """Does every interval have rows in its middle, and fewer at its cuts? Then nothing has slipped."""
+        if self.n < 3:
+            return False
+        places = nominal_levels(self.cuts)
+        reach = np.minimum(self.cuts - places[:-1], places[1:] - self.cuts)
+        lower, at, upper = (self.line.near(self.cuts + side * reach, reach / 2) for side in (-1, 0, 1))
+        return bool((np.minimum(lower, upper) > 1.5 * at + 0.5).all())
+
+    def _without_outer_lumps(self, valleys: Valleys) -> bool:
+        """An outer interval may hold many lumps, as "five photons or more" does. Only the nearest counts."""
+        inner = (valleys.centres[:, 0] < self.cuts[[0, -1], None]) & (
+            self.cuts[[0, -1], None] < valleys.centres[:, 1]
+        )
+        edges = np.concatenate([[-np.inf], valleys.cuts, [np.inf]])
+        low = edges[inner[0].argmax()] if inner[0].any() else -np.inf
+        high = edges[inner[1].argmax() + 2] if inner[1].any() else np.inf
+        kept = slice(*self.z.searchsorted([low, high]))
+        if len(self.z[kept]) in (0, len(self.z)):
+            return False
+        self.z, self.weights = self.z[kept], self.weights[kept]
+        self.line = self._binned(self.spacing)
+        return True
 
     def _merged(self, levels: Levels) -> Levels:
         """A level that the rows lack may have split its neighbour's lump. That lump is made whole again."""
@@ -210,7 +241,8 @@ class _Axis:
         for at in np.flatnonzero(precisions):
             places = np.append(np.linspace(levels.means[at], levels.means[at + 1], 33), bayes[at])
             distance = places[-2] - places[0]
-            width = max(distance / 6, min(step, distance / 3))
+            narrower = math.sqrt(levels.variances[at : at + 2].min())
+            width = max(min(distance / 6, 2 * narrower), min(step, distance / 3))
             counts = self.line.near(places, np.full(len(places), width))
             # Scaled so that the counts vary as Poisson's do.
             counts *= 1.5
@@ -221,7 +253,7 @@ class _Axis:
             blurred = levels.variances[at : at + 2] + width**2 / 6
             squares = (places[[-1, floor], None] - levels.means[at : at + 2]) ** 2 / blurred
             expected = np.exp(-squares / 2) @ (levels.counts[at : at + 2] / np.sqrt(blurred)) + 1e-300
-            if contrast(counts[-1], max(expected[0] / expected[1], 1), counts[floor], 1) > SEEN / 2:
+            if contrast(counts[-1], 1.25 * max(expected[0] / expected[1], 1), counts[floor], 1) > SEEN / 2:
                 low = places[counts <= counts[floor] + math.sqrt(counts[floor])]
                 shifts[at] = low[np.abs(low - bayes[at]).argmin()] - bayes[at]
         seen = (contrasts > SEEN / 4) & (contrasts.sum() > SEEN)

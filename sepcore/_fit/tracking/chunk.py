@@ -8,8 +8,15 @@ import numpy as np
 
 from sepcore._base.checks import FloatArray
 from sepcore._base.once import cached_property
-from sepcore._fit.common.regions import faces_of, group_medians, nominal_levels, regions_of
+from sepcore._fit.common.regions import (
+    cells_are_clusters,
+    faces_of,
+    group_medians,
+    nominal_levels,
+    regions_of,
+)
 from sepcore._kernels.fit.cutting import locate
+from sepcore._model.base import Model, class_positions_of, classifier_of
 from sepcore._model.partition import Partition, cell_classes
 from sepcore._model.soft.gaussians import independent_rows
 
@@ -25,6 +32,10 @@ OUTLYING = 4.0
 LEAST_GROUP = 5
 # The distances between this many rows and cells are held at once.
 BLOCK_PAIRS = 2**20
+# A value is a code if it has so many times the rows of the nearest other value. So many columns are searched.
+SPIKE, SEARCHED_COLUMNS = 10, 8
+# If this share of the faces between cells part two classes, every cell is taken to hold a cluster.
+MOSTLY_BORDERS = 0.85
 
 
 class Chunk(NamedTuple):
@@ -120,6 +131,17 @@ class Geometry:
         sums = np.column_stack([np.bincount(classes, column, len(self.costs)) for column in places.T])
         return np.where(counts > 0, sums / counts.clip(1), np.nan)
 
+    def has_levels(self, z: FloatArray, weights: FloatArray) -> bool:
+        """Can each axis be followed by itself, since each cell holds a cluster?"""
+        if not self.independent or self.r == 1 or self.share_of_borders >= MOSTLY_BORDERS:
+            return self.independent
+        cells = self.cells(z)
+        kept = inliers(z, cells)
+        z, weights, cells = z[kept], weights[kept], cells[kept]
+        return cells_are_clusters(
+            z, weights, cells, self.regions[cells], np.diag(1e-6 * z.var(axis=0) + 1e-300)
+        )
+
     def nearest_cells(self, z: FloatArray, classes: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Of the nearest cell that has each row's class, the entry in `keys`."""
         labels, cells = self.classes.ravel(), self.cells(z)
@@ -152,3 +174,28 @@ def inliers(z: FloatArray, groups: np.ndarray, otherwise: np.ndarray | bool = Tr
     pooled = [np.quantile(column[column > 0], 0.75) if column.any() else 0 for column in offsets[large].T]
     scales = np.maximum(1.7 * group_medians(offsets, groups), pooled)
     return np.where(large, (offsets <= OUTLYING * scales[groups]).all(axis=1), otherwise)
+
+
+def without_codes(model: Model, chunk: Chunk) -> Chunk:
+    """Drop the spikes at 0 and at either end of a column: dropouts, rails and no-data codes.
+
+    A spike stays if it is nearly all of its class, since a level may well be one value.
+    """
+    for axis in range(min(chunk.points.shape[1], SEARCHED_COLUMNS)):
+        column = np.ascontiguousarray(chunk.points[:, axis])
+        for value in {column.min(), column.max(), 0.0}:
+            points, weights, classes = chunk
+            spike = column == value
+            if (rows := weights[spike].sum()) < SPIKE or spike.all():
+                continue
+            distances = np.where(spike, np.inf, np.abs(column - value))
+            if rows < SPIKE * weights @ (column == column[distances.argmin()]):
+                continue
+            decided = class_positions_of(classifier_of(model), points, 1) if classes is None else classes
+            spikes, others = (np.bincount(decided, weights * each) for each in (spike, ~spike))
+            kept = ~spike | (others < np.maximum(spikes / 20, LEAST_GROUP))[decided]
+            chunk, column = (
+                Chunk(points[kept], weights[kept], None if classes is None else classes[kept]),
+                column[kept],
+            )
+    return chunk

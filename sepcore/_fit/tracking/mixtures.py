@@ -8,7 +8,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.gaussians import Gaussians
 from sepcore._fit.common.layout import follow_layout
-from sepcore._fit.common.regression import regress
+from sepcore._fit.common.regression import least_squares, regress
 from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, inliers
 from sepcore._fit.tracking.turning import better_regression, turned
 from sepcore._model.base import class_positions_of, replaced
@@ -72,7 +72,7 @@ def _turned(
     if classes is not None:
         sites = np.zeros((len(m.classes), basis.shape[1]))
         sites[live.classes[live.cores()]] = live.means[live.cores()]
-        within = regress(z, sites[classes], weights, groups=classes)
+        within = least_squares(z, sites[classes], regress(sites[classes], z, weights, groups=classes).weights)
         found = better_regression(points, basis, sites[classes], within)
         if found is None or np.linalg.matrix_rank(found.slopes) < basis.shape[1]:
             return None

@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import NamedTuple
 
 import numpy as np
 
 from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
-from sepcore._fit.common.regions import cells_are_clusters
 from sepcore._fit.common.regression import least_squares, regress
-from sepcore._fit.tracking import axes, clusters, sparse
-from sepcore._fit.tracking.chunk import LEAST_ROWS, ROWS_TO_REFUSE, Chunk, Geometry, Move, inliers
+from sepcore._fit.tracking import axes, blind, clusters
+from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, Geometry, Move, inliers
 from sepcore._fit.tracking.turning import better_regression, turned
 
-# If this share of the faces between cells part two classes, every cell is taken to hold a cluster.
-MOSTLY_BORDERS = 0.85
 # While the partition mislabels under this share of the rows, the search starts from where it is.
 STILL_LOCKED = 0.2
 # A partition with this share of the errors that shuffled labels would give has not found the levels.
 NEAR_CHANCE = 0.75
 # A cut moves to fewer errors if it saves so many standard errors. The best of many places saves some.
 CLEARLY = 2.5
-# If a class has under this share of the average rows, a second start is tried, given so many rows a class.
-UNSEEN, ROWS_A_CLASS = 0.1, 10
-# No class lies so many spacings beyond the outer cuts of a grid.
-FAR = 6
 
 
 class Candidate(NamedTuple):
@@ -47,17 +39,6 @@ def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
     return _labelled(geometry, chunk, unchanged, turns).move
 
 
-def _has_levels(geometry: Geometry, z: FloatArray, weights: FloatArray) -> bool:
-    if not geometry.independent or geometry.r == 1 or geometry.share_of_borders >= MOSTLY_BORDERS:
-        return geometry.independent
-    cells = geometry.cells(z)
-    kept = inliers(z, cells)
-    z, weights, cells = z[kept], weights[kept], cells[kept]
-    return cells_are_clusters(
-        z, weights, cells, geometry.regions[cells], np.diag(1e-6 * z.var(axis=0) + 1e-300)
-    )
-
-
 def _turned(
     geometry: Geometry, chunk: Chunk, start: Candidate, groups: np.ndarray, trusted: np.ndarray
 ) -> Candidate:
@@ -70,61 +51,13 @@ def _blind(geometry: Geometry, chunk: Chunk, start: Candidate, turns: bool) -> C
     points, weights, _ = chunk
     if weights.sum() < LEAST_ROWS:
         return start
-    has_levels, trusted = _has_levels(geometry, start.z, weights), np.ones(len(points), bool)
+    has_levels = geometry.has_levels(start.z, weights)
     # With fewer rows, a projection would turn to agree with its own mistakes.
     if turns and geometry.r < points.shape[1] < len(points) / 4:
         cells = geometry.cells(start.z)
-        start = _turned(geometry, chunk, start, cells if has_levels else geometry.regions[cells], trusted)
-
-    if geometry.independent and sparse.is_sparse(geometry, start.z, weights):
-        return start.then(sparse.follow(geometry, start.z, weights))
-
-    def followed(start: Candidate) -> Candidate:
-        if has_levels:
-            return start.then(axes.follow_unlabelled(geometry, start.z, weights, turns))
-        return start.then(clusters.follow(geometry, start.z, weights, None, trusted, turns))
-
-    def counts(candidate: Candidate) -> FloatArray:
-        decided = geometry.classes.flat[geometry.cells(candidate.z, candidate.move.cuts)]
-        return np.bincount(decided, weights, len(geometry.costs))[np.unique(geometry.classes)]
-
-    # Along a single axis, the levels' order already says which is which.
-    if geometry.r == 1 or (has_levels and geometry.classes.size < 9):
-        return followed(start)
-    try:
-        near: Candidate | FitError = followed(start)
-        if isinstance(near, Candidate) and (seen := counts(near)).min() > UNSEEN * seen.mean():
-            return near
-    except FitError as error:
-        near = error
-    if (centred := _centred(geometry, start, weights)) is not None:
-        with contextlib.suppress(FitError):
-            seen = counts(anew := followed(centred))
-            if np.abs(seen - seen.mean()).max() < seen.mean() / 2 + 3 * np.sqrt(seen.mean()):
-                return anew
-    if isinstance(near, FitError):
-        raise near
-    reach = [
-        (cuts[-1] - cuts[0]) / 2 + FAR * spacing if len(cuts) > 1 else np.inf
-        for cuts, spacing in zip(geometry.cuts, geometry.spacings, strict=True)
-    ]
-    if (np.abs(geometry.mixing @ (np.median(near.z, axis=0) - geometry.centre)) > reach).any():
-        raise FitError("most rows lie far beyond the cuts")
-    return near
-
-
-def _centred(geometry: Geometry, start: Candidate, weights: FloatArray) -> Candidate | None:
-    """If every class is seen about equally, the rows' mean and spread give the offset and the gain."""
-    sites = geometry.sites[~np.isnan(geometry.sites[:, 0])]
-    if weights.sum() < max(ROWS_A_CLASS * len(sites), ROWS_TO_REFUSE):
-        return None
-    weights = weights * inliers(start.z, np.zeros(len(weights), np.intp))
-    mean = np.average(start.z, 0, weights)
-    spread = np.average((start.z - mean) ** 2, 0, weights)
-    if not spread.all():
-        return None
-    gain = np.sqrt(np.mean(sites.var(axis=0) / spread))
-    return start.then(Move(gain * np.eye(geometry.r), sites.mean(axis=0) - gain * mean, geometry.cuts))
+        groups = cells if has_levels else geometry.regions[cells]
+        start = _turned(geometry, chunk, start, groups, np.ones(len(points), bool))
+    return start.then(blind.follow(geometry, start.z, weights, has_levels, turns))
 
 
 def _labelled(geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: bool) -> Candidate:
@@ -141,7 +74,7 @@ def _labelled(geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: boo
         return costs @ (errors * 1.0 - others) / np.sqrt(costs[differ] ** 2 @ (1 / weights[differ]) + 1e-300)
 
     def placed(start: Candidate) -> Candidate:
-        follow = axes.follow_labelled if _has_levels(geometry, start.z, weights) else clusters.follow
+        follow = axes.follow_labelled if geometry.has_levels(start.z, weights) else clusters.follow
         return _slid(geometry, start.then(follow(geometry, start.z, weights, classes, trusted, turns)), chunk)
 
     before = wrong(unchanged)
@@ -153,7 +86,7 @@ def _labelled(geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: boo
     start = unchanged
     if turns and geometry.r < points.shape[1]:
         cells = geometry.nearest_cells(start.z, classes, np.arange(geometry.classes.size))
-        groups = cells if _has_levels(geometry, start.z, weights) else geometry.regions[cells]
+        groups = cells if geometry.has_levels(start.z, weights) else geometry.regions[cells]
         start = _turned(geometry, chunk, start, groups, trusted)
     candidates = [placed(start), *([placed(anew)] if anew else [])]
     if weights @ before > STILL_LOCKED * weights.sum():
@@ -190,7 +123,7 @@ def _from_sites(
         return None, np.ones(len(points), bool)
     sites, start = np.nan_to_num(sites), unchanged
     if turns and geometry.r < points.shape[1]:
-        within = regress(start.z, sites, weights, groups=classes)
+        within = least_squares(start.z, sites, regress(sites, start.z, weights, groups=classes).weights)
         if found := better_regression(points, geometry.basis, sites, within):
             start = Candidate(Move(found.slopes, found.offset, geometry.cuts), sites - found.held_out)
     found = regress(sites, start.z, weights, groups=classes, prior=np.eye(geometry.r))

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
-from sepcore._fit.common.regions import are_even, group_means
+from sepcore._fit.common.regions import group_means
 from sepcore._fit.tracking.chunk import LEAST_GROUP, ROWS_TO_REFUSE, Geometry, Move, inliers
 from sepcore._fit.tracking.levels import Crossings, Levels, crossings, joined, mapped, with_single_cuts
 
@@ -27,7 +27,7 @@ ROUNDS = 3
 
 
 def is_sparse(geometry: Geometry, z: FloatArray, weights: FloatArray) -> bool:
-    if geometry.r == 1 or all(map(are_even, geometry.cuts)) or weights.sum() < ROWS_TO_REFUSE:
+    if geometry.r == 1 or weights.sum() < ROWS_TO_REFUSE:
         return False
     counts = np.bincount(geometry.cells(z), weights, geometry.classes.size).reshape(geometry.classes.shape)
     shares = [

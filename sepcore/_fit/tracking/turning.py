@@ -6,24 +6,28 @@ import numpy as np
 
 from sepcore._base.checks import FloatArray
 from sepcore._fit.common.regions import group_means
-from sepcore._fit.common.regression import Regression, least_squares, regress
+from sepcore._fit.common.regression import Regression, least_squares
+from sepcore._fit.common.remembered import feature_range
+from sepcore._fit.common.remembered import within as within_range
 
-# A turn must predict held-out rows better by this many standard errors.
-CLEARLY = 2.0
+# A turn must predict held-out rows better by this many standard errors, and this share of the variance.
+CLEARLY, LEAST_GAIN = 2.0, 0.01
 
 
 def better_regression(
     points: FloatArray, basis: FloatArray, targets: FloatArray, within: Regression
 ) -> Regression | None:
     """Of `targets` on all features, if that beats the regression `within` the span of `basis` (d, r)."""
-    found = regress(points, targets, within.weights, shrink=True, prior=basis @ within.slopes)
+    # The robust regression would take a rare class for outliers, since it is fitted worst.
+    weights = within.weights * within_range(points, feature_range(points, within.weights))
+    found = least_squares(points, targets, weights, shrink=True, prior=basis @ within.slopes)
     kept = found.weights > 0
     scales = 1 / (within.held_out[kept] ** 2).mean(axis=0).clip(1e-300)
     gains = (within.held_out[kept] ** 2 - found.held_out[kept] ** 2) @ scales
     weights = found.weights[kept]
     mean = np.average(gains, 0, weights)
     error = np.sqrt(np.average((gains - mean) ** 2, 0, weights) / weights.sum())
-    return found if mean > CLEARLY * error + 1e-6 else None
+    return found if mean > CLEARLY * error + LEAST_GAIN else None
 
 
 def turned(
@@ -47,7 +51,7 @@ def turned(
     basis = basis + (found.slopes - basis @ within.slopes) @ undo
     held_out = points @ basis + (found.residuals - found.held_out) @ undo
     bias = least_squares(targets, held_out, found.weights, prior=np.eye(z.shape[1]))
-    if np.linalg.det(bias.slopes) < 0.1:
+    if not 0.1 < np.linalg.det(bias.slopes) < 10:
         return None
     undo = np.linalg.inv(bias.slopes)
     return basis @ undo, -bias.offset @ undo, (held_out - bias.offset) @ undo

@@ -13,7 +13,9 @@ OPEN = [-np.inf, np.inf]
 
 def levels(cuts, labels=None, **options):
     labels = np.arange(len(cuts) + 1) if labels is None else labels
-    return Partition([1.0], [-np.inf, *cuts, np.inf], labels, 1e-3 * np.ptp([*cuts, cuts[0] + 1]), **options)
+    return Partition(
+        [1.0], [-np.inf, *cuts, np.inf], labels, 1e-3 * min(np.ptp([*cuts, cuts[0] + 1]), 100), **options
+    )
 
 
 def square(n):
@@ -174,3 +176,115 @@ def test_a_projection_along_which_nothing_varies():
 def test_bad_input(X, y, error, message):
     with pytest.raises(error, match=message):
         calibrate(levels([1]), X, y)
+
+
+@pytest.mark.parametrize("given", [True, False])
+def test_two_pilots_a_point_cost_little(given):
+    truth, rng = qam(16, 0.2)[0], np.random.default_rng(0)
+    (pilots, sent), (X, y) = draw(truth, 500, rng), draw(truth, 5000, rng)
+    pilots[0] = 100
+    m = calibrate(square(16), pilots, sent, points=truth.means if given else None)
+    assert len(m.means) == 256 and (m.covariances == m.covariances[0]).all() and np.ptp(m.weights) == 0
+    assert log_loss(m.predict_proba(X), y) < log_loss(truth.predict_proba(X), y) + 0.02
+
+
+def test_points_with_no_labels():
+    truth = qam(4, 0.3)[0]
+    m = calibrate(square(4), draw(truth, 4000, np.random.default_rng(0))[0], points=10 * truth.means)
+    assert np.allclose(m.means, truth.means, 0, 0.06) and np.allclose(
+        m.covariances, truth.covariances, 0, 0.03
+    )
+
+
+def test_priors_and_weights():
+    X, y = draw(Mixture([0, 30], 100, weights=[3, 1]), 4000, np.random.default_rng(0))
+    p, (table, counts) = levels([15]), np.unique(np.column_stack([X.round(), y]), axis=0, return_counts=True)
+    whole = calibrate(p, X.round(), y)
+    binned = calibrate(
+        p, np.append(table[:, 0], 90), np.append(table[:, 1], 0).astype(int), sample_weight=[*counts, 0]
+    )
+    assert np.allclose(binned.predict_proba(X), whole.predict_proba(X), 0, 0.005)
+    assert whole.weights == pytest.approx([0.75, 0.25], abs=0.02)
+    assert calibrate(p, X, y, priors="equal").weights == pytest.approx([0.5, 0.5])
+    assert calibrate(p, X, y, priors={0: 1, 1: 9}).weights == pytest.approx([0.1, 0.9])
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_frequent_no_data_code(labelled):
+    rng = np.random.default_rng(0)
+    X, y = draw(Mixture([0, 1, 2], 0.025), 3000, rng)
+    m = calibrate(
+        levels([0.5, 1.5]), np.where(rng.random(X.shape) < 0.3, 999999999, X), y if labelled else None
+    )
+    assert np.mean(m.predict(X) != y) < 0.004 and m.feature_range[0, 1] < 3
+
+
+def test_a_rare_long_tail_is_promised():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=404_000)
+    x = y + rng.normal(0, 0.1, len(y)) + (rng.random(len(y)) < 0.03) * rng.laplace(0, 0.15, len(y))
+    llr = calibrate(levels([0.5]), x[:4000], y[:4000]).llr(x, [[0], [1]])[:, 0]
+    sure = np.abs(llr) > 8
+    assert np.sum(sure & ((llr < 0) != y)) < 3 * np.sum(1 / (1 + np.exp(np.abs(llr[sure])))) + 3
+
+
+@pytest.mark.parametrize("column", ["flag", "dead"])
+def test_no_noise_is_invented_for_a_flag_or_a_dead_column(column):
+    rng = np.random.default_rng(0)
+    y = (rng.random(4000) < 0.1).astype(int)
+    other = rng.integers(2, size=4000) * (column == "flag") + 1.0
+    X = np.column_stack([rng.normal(0.1 * y, 0.03) + other, other])
+    m = calibrate(Partition([1.0, -1], [-np.inf, 0.07, np.inf], [0, 1], 0.001), X, y)
+    assert m.covariances.ravel() == pytest.approx(0.03**2, 0.1)
+
+
+def test_copies_of_rows_are_no_further_evidence():
+    X, y = draw(Mixture([0, 2, 4], 0.3), 90, np.random.default_rng(0))
+    once, thrice = (calibrate(levels([1, 3]), X.repeat(times, 0), y.repeat(times)) for times in (1, 3))
+    assert np.allclose(once.predict_proba(X), thrice.predict_proba(X), 0, 0.01)
+
+
+def test_classes_that_are_no_clusters_are_decided_as_the_partition_does():
+    """Parts pass if three tests lie within limits."""
+    labels = np.zeros((3, 3, 3), int)
+    labels[1, 1, 1] = 1
+    p = Partition(np.eye(3), [[-np.inf, -1.3, 1.3, np.inf]] * 3, labels, 0.001)
+    X, fresh = np.random.default_rng(0).normal(size=(2, 1500, 3))
+    assert np.mean(calibrate(p, X, p.predict(X)).predict(fresh) != p.predict(fresh)) < 0.02
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_levels_that_span_decades(labelled):
+    rng = np.random.default_rng(0)
+    y = rng.integers(8, size=2200)
+    x = np.exp(rng.normal(1.3 * y, 0.18))
+    m = calibrate(levels(np.exp(1.3 * np.arange(0.5, 7))), x[:200], y[:200] if labelled else None)
+    assert log_loss(m.predict_proba(x), y) < 0.08
+
+
+def test_names_units_and_range_are_kept():
+    p = levels([1], feature_names=["v"], units=["mV"], feature_range=[[-10, 1.5]])
+    m = calibrate(p, [0, 0.2, 1.9, 2.1], [0, 0, 1, 1])
+    assert (m.feature_names, m.units, m.feature_range.tolist()) == (("v",), ("mV",), [[-10, 2.1]])
+
+
+def test_too_many_regions_with_no_rows():
+    with pytest.raises(ValueError, match="69,930 regions of classes that have no rows are too many"):
+        calibrate(levels(np.arange(69_999) + 0.5, np.arange(70_000) % 1000), [0, 0.1], [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"priors": "flat"}, 'expected "equal" or a mapping'),
+        ({"priors": {0: 1}}, "no prior for the class"),
+        ({"priors": {0: 1, 1: 1, 2: 1}}, "has the label"),
+        ({"priors": {0: 1, 1: -1}}, r"priors\[1\]"),
+        ({"points": {0: 1, 5: 2}}, "no point for the model's class"),
+        ({"points": [0, 1], "sample_weight": [1, 0]}, "at least two classes"),
+        ({"sample_weight": [1, -1]}, "cannot be negative"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        calibrate(levels([1]), [0, 2], [0, 1], **options)

@@ -6,7 +6,7 @@ import pytest
 from samples import qam
 
 import sepcore
-from sepcore import FitError, Partition, refit
+from sepcore import FitError, Mixture, Partition, refit
 
 CUTS = np.r_[-np.inf, -6:7:2, np.inf]
 QAM = Partition(np.eye(2), [CUTS, CUTS], np.arange(64).reshape(8, 8), 0.1)
@@ -177,3 +177,201 @@ def test_one_cell_has_nothing_to_move():
 def test_bad_input(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         refit(*arguments)
+
+
+def levels(cuts, **options):
+    return Partition([1.0], [-np.inf, *cuts, np.inf], range(len(cuts) + 1), 0.01, **options)
+
+
+def send(rng, points, count, noise):
+    sent = rng.integers(len(points), size=count)
+    return points[sent] + rng.normal(0, noise, (count, 2)) @ [1, 1j], sent
+
+
+def square(side):
+    return (np.arange(1.0 - side, side, 2)[:, None] + 1j * np.arange(1.0 - side, side, 2)).ravel()
+
+
+def hexagon():
+    """Three axes that depend on each other, each cut between the middle point and two outer ones."""
+    points = np.append(0, np.exp(1j * np.pi * np.arange(6) / 3))
+    return points, sepcore.fit_mixture(points, 0.01, range(7))
+
+
+def test_a_hexagon_holds_still_and_follows_a_turn(rng):
+    points, p = hexagon()
+    z, sent = send(rng, points, 3000, 0.13)
+    assert wrong(refit(p, z), z, sent) <= wrong(p, z, sent) + 0.001
+    for step in range(1, 9):
+        z, sent = send(rng, points, 1000, 0.13)
+        p = refit(p, z := z * np.exp(0.15j * step) + 0.05 * step)
+    assert wrong(p, z, sent) < 0.005 and np.linalg.matrix_rank(p.projections) == 2
+
+
+def test_pilots_turn_a_cross_whose_corner_cells_have_no_points(rng):
+    points = square(6)[np.abs(square(6)) < 7]
+    nearest = np.abs(square(6)[:, None] - points).argmin(axis=1).reshape(6, 6)
+    p = Partition(np.eye(2), [CUTS[[0, *range(2, 7), -1]]] * 2, nearest, 0.1)
+    z, sent = send(rng, points, 9000, 0.35)
+    turned = z * np.exp(0.8j)
+    assert wrong(refit(p, turned[:1000], sent[:1000]), turned, sent) < 1.2 * wrong(p, z, sent)
+
+
+@pytest.mark.parametrize("model", [QAM, Mixture(square(8), 1.0)], ids=["partition", "mixture"])
+def test_a_glitch_among_the_pilots_has_no_effect(rng, model):
+    z, sent = send(rng, square(8), 1000, 0.3)
+    z *= np.exp(0.2j)
+    spoilt = refit(model, np.append(z, 100 + 100j), np.append(sent, 0))
+    assert (spoilt.predict(z) == refit(model, z, sent).predict(z)).all() and wrong(spoilt, z, sent) < 0.01
+    assert np.abs(spoilt.feature_range).max() < 12
+
+
+@pytest.mark.parametrize(("gain", "baseline"), [(1, 0), (0.6, 3)])
+def test_as_many_traces_as_samples(rng, gain, baseline):
+    pulse = np.exp(-np.arange(200) / 60) / 5.5
+    p, level = Partition(pulse, [-np.inf, 0.5, 1.5, np.inf], range(3), 0.01), rng.integers(3, size=2200)
+    X = np.outer(level, pulse) + rng.normal(0, 0.24, (2200, 200))
+    later = gain * X + baseline
+    assert wrong(refit(p, later[:200], level[:200]), later, level) < wrong(p, X, level) + 0.005
+
+
+@pytest.mark.parametrize("kind", ["partition", "mixture"])
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_projection_turns_out_of_its_line(rng, kind, labelled):
+    points = np.array([-3, -1, 1, 3.0])
+    model = (
+        Partition([1.0, 0], PAM.boundaries, range(4), 0.1)
+        if kind == "partition"
+        else Mixture(points, 0.09, projections=[1.0, 0])
+    )
+    for step in [8] if labelled else range(1, 9):
+        z, sent = send(rng, points, 1000, 0.3)
+        model = refit(model, z := z * np.exp(0.2j * step), sent if labelled else None)
+    assert wrong(model, z, sent) < 0.005
+
+
+def test_eight_bit_symbols(rng):
+    p = Partition(np.eye(2), [[-np.inf, -16, 0, 16, np.inf]] * 2, np.arange(16).reshape(4, 4), 1)
+    for step in range(10):
+        z, sent = send(rng, 8 * square(4), 2000, 2)
+        X = (z * np.exp(0.03j * step)).view(float).reshape(-1, 2).round().astype(np.int8)
+        assert wrong(p := refit(p, X), X, sent) < 0.003
+
+
+@pytest.mark.parametrize("noise", [0, 0.05, 0.2])
+def test_idle_rows_do_not_move_the_middle_cut(rng, noise):
+    x = np.append(pam(rng, count=800)[0], rng.normal(0, noise, 3200))
+    np.testing.assert_allclose(refit(PAM, x).boundaries[0][1:-1], [-2, 0, 2], atol=0.05)
+
+
+@pytest.mark.parametrize("means", [np.arange(8) + 0.6, np.arange(8) * 3.0 - 70, [*range(15), 14.33]])
+def test_when_every_level_is_seen_their_order_says_which_is_which(rng, means):
+    level = rng.integers(len(means), size=8000)
+    x = rng.normal(np.array(means)[level], 0.04)
+    assert wrong(refit(levels(np.arange(len(means) - 1) + 0.5), x), x, level) < 0.001
+
+
+@pytest.mark.parametrize("cut", [36, 10])
+def test_a_cut_belongs_where_the_densities_cross(rng, cut):
+    x = np.append(rng.normal(-110, 46, 20_000), rng.normal(66, 9, 20_000))
+    assert refit(levels([cut]), x).boundaries[0][1] == pytest.approx(33.6, abs=2.6)
+
+
+@pytest.mark.parametrize("start", [0, 1, 2.5])
+def test_class_costs_are_kept(rng, start):
+    y = (rng.random(20_000) < 0.05).astype(int)
+    q = refit(levels([start], class_costs=[0.05, 0.95]), rng.normal(2.0 * y), y)
+    assert q.boundaries[0][1] == pytest.approx(1, abs=0.15) and q.class_costs.tolist() == [0.05, 0.95]
+
+
+APSK = np.append(
+    np.exp(0.5j * np.pi * (np.arange(4) + 0.5)), 2.7 * np.exp(1j * np.pi * (np.arange(12) + 0.5) / 6)
+)
+
+
+@pytest.mark.parametrize(("points", "decibels"), [(APSK, 13), (square(32), 30)], ids=["16-APSK", "1024-QAM"])
+def test_a_mixture_follows_where_there_are_no_valleys(rng, points, decibels):
+    noise = np.sqrt(np.mean(np.abs(points) ** 2) / 2 / 10 ** (decibels / 10))
+    m = known = Mixture(points, noise**2)
+    for step in range(1, 7):
+        clean, sent = send(rng, points, 3000, noise)
+        m = refit(m, z := clean * np.exp(step * (0.1 + 0.2j) / np.abs(points).max()))
+    assert wrong(m, z, sent) < 1.1 * wrong(known, clean, sent) < wrong(known, z, sent) / 2
+
+
+def test_a_mixture_locks_on_and_keeps_its_layout(rng):
+    m = Mixture(
+        square(4), 1.0, list("abcdefghijklmnop"), np.arange(1, 17), feature_names=["i", "q"], units=["V", "V"]
+    )
+    z, sent = send(rng, square(4), 600, 0.2)
+    X = z.view(float).reshape(-1, 2) @ [[0, 3e-3], [2e-3, 1e-3]] + [5, 7]
+    new = refit(m, X, m.labels[sent])
+    assert (new.labels == m.labels).all() and (new.weights == m.weights).all()
+    assert (new.feature_names, new.units) == (("i", "q"), ("V", "V"))
+    np.testing.assert_allclose(new.means, m.means @ [[0, 3e-3], [2e-3, 1e-3]] + [5, 7], atol=2e-4)
+    np.testing.assert_allclose(new.covariances[0], np.array([[4, 2], [2, 10]]) * 0.04e-6, rtol=0.15)
+
+
+def test_a_mixture_refuses_rows_with_no_clusters(rng):
+    with pytest.raises(FitError, match="lost the levels"):
+        refit(Mixture(square(4), 0.04), rng.normal(0, 2.2, (3000, 2)))
+
+
+def test_a_network_stays_one(rng):
+    x, y = pam(rng)
+    new = refit(sepcore.build_network(PAM, 0.01, codes=[[0.0], [1], [2], [4]]), x + 0.7)
+    assert new.epsilon == 0.01 and new.codes.ravel().tolist() == [0, 1, 2, 4] and wrong(new, x + 0.7, y) == 0
+
+
+@pytest.mark.parametrize(
+    "model", [levels([20, 40, 60]), Mixture([10, 30, 50, 70], 16)], ids=["partition", "mixture"]
+)
+def test_a_histogram_is_as_its_rows(rng, model):
+    x = rng.normal(rng.choice([14, 35, 56, 77], 5000), 4).round()
+    values, counts = np.unique(x, return_counts=True)
+    weighted = refit(model, np.append(values, 500), sample_weight=np.append(counts, 0))
+    assert (weighted.predict(values) == refit(model, x).predict(values)).all()
+    assert weighted.predict([24, 45, 66]).tolist() == [0, 1, 2] and weighted.feature_range[0, 1] < 100
+
+
+def test_the_range_moves_with_the_drift_and_never_shrinks_to_a_chunk(rng):
+    p = levels([-2, 0, 2], feature_range=[[-5, 5]])
+    np.testing.assert_allclose(refit(p, pam(rng, (1, 2))[0] + 0.5).feature_range, [[-4.5, 5.5]], atol=0.1)
+    assert refit(p, pam(rng)[0]) is p
+    q = Partition(np.eye(2), QAM.boundaries, QAM.labels, 0.1, feature_range=[[-8, 8]] * 2)
+    for step in range(1, 40):
+        q = refit(q, qam(rng, 500, 0.1)[0] * np.exp(0.05j * step))
+    assert 9.9 < np.abs(q.feature_range).min() < np.abs(q.feature_range).max() < 11.5
+
+
+@pytest.mark.parametrize("excited", [0, 0.03])
+def test_a_chunk_of_ground_states_leaves_the_readout_alone(rng, excited):
+    p = Partition([1.0, 0], [-np.inf, 0.5, np.inf], [0, 1], 0.05)
+    q = refit(p, (rng.random(2000) < excited) + rng.normal(0, 0.18, (2000, 2)) @ [1, 1j])
+    assert q.boundaries[0][1] == pytest.approx(0.5, abs=0.05) and q.projections[0, 0] > 0.99
+
+
+def test_an_unseen_state_shifts_with_the_others(rng):
+    points = np.array([0, 1, 0.5 + 0.9j])
+    m = refit(Mixture(points, 0.03), send(rng, points[:2] + 0.1j, 2000, 0.173)[0])
+    np.testing.assert_allclose(m.means @ [1, 1j], points + 0.1j, atol=0.03)
+
+
+@pytest.mark.parametrize("cells", [2, 6])
+def test_the_last_cell_may_hold_many_peaks(rng, cells):
+    q = refit(levels(np.arange(cells - 1) + 0.5), rng.normal(rng.poisson(3, 3000) + 0.2, 0.1))
+    np.testing.assert_allclose(q.boundaries[0][1:-1], np.arange(cells - 1) + 0.7, atol=0.06)
+
+
+def test_dropouts_are_no_level(rng):
+    x = rng.normal(rng.choice([55, 105, 155, 205], 2000), 7).round() * (rng.random(2000) > 0.25)
+    m = refit(Mixture([50, 100, 150, 200], 49), x)
+    np.testing.assert_allclose(m.means.ravel(), [55, 105, 155, 205], atol=1)
+
+
+def test_clusters_that_fill_no_grid(rng):
+    centres = np.array([[12, 12], [12, 30], [62, 11], [32, 24], [32, 44], [73, 23], [59, 31], [70, 43]])
+    cuts = [[-np.inf, 22, 46, 66, np.inf], [-np.inf, 17, 27, 37, np.inf]]
+    p, cluster = Partition(np.eye(2), cuts, np.arange(16).reshape(4, 4), 0.1), rng.integers(8, size=2000)
+    X, y = rng.normal(0.93 * centres[cluster], 0.6), p.predict(centres)[cluster]
+    assert wrong(refit(p, X), X, y) < 0.002 < wrong(p, X, y)
