@@ -186,6 +186,22 @@ def shots(rng):
     )
 
 
+@family
+def overlapping_states(rng):
+    """Two to four round states, 2.5 to 5 standard deviations apart, that may shift and turn a little."""
+    name = rng.choice(["2-PAM", "3-PAM", "4-PAM", "triangle", "4-QAM"])
+    points, sigma, count = LAYOUTS[name], 2 / rng.uniform(2.5, 5), log_uniform(rng, 2000, 10_000)
+    x, sent = symbols(rng, points, count + FRESH_ROWS, sigma)
+    if rng.random() < 0.7:
+        x = x * np.exp(0.15j * rng.random() if np.iscomplexobj(x) else 0) + noise(rng, x[:1], 0.3 * sigma)
+    models = sepcore.refit(slicer(name), x[:count]), least_squares_receiver(points, x[:count], sent[:count])
+    return within(
+        *(wrong(each, x[count:], sent[count:]) for each in models),
+        1.2,
+        f"{name}, noise {sigma:.2f}, {count} rows",
+    )
+
+
 @functools.cache
 def _readout(n_states):
     return sepcore.fit_mixture(np.array([0, 1, 0.5 + 0.9j])[:n_states], 0.02, range(n_states))

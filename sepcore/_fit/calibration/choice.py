@@ -62,11 +62,8 @@ def _is_a_gamble(g: Gaussians, rows: Rows, cells: Cells) -> bool:
     ours, theirs = scores(g, sample)[1], decided != sample.labels
     differ = np.average(scores(g, sample._replace(labels=decided))[1], 0, sample.weights)
     gain, error = sample.weights @ (theirs * 1.0 - ours), np.sqrt(sample.weights @ (ours != theirs))
-    return (
-        differ > MOST_DIFFERENT
-        and gain < 2 * error + len(g.means) / 2
-        and error > TOLERATED * sample.weights.sum()
-    )
+    is_unsure = gain < 2 * error + len(g.means) / 2 and error > TOLERATED * sample.weights.sum()
+    return bool(differ > MOST_DIFFERENT and is_unsure)
 
 
 def _is_faithful(g: Gaussians, rows: Rows, cells: Cells) -> bool:

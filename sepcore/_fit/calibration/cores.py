@@ -7,6 +7,7 @@ from scipy.special import gammainc, gammaincinv, multigammaln
 
 from sepcore._base.checks import FloatArray
 from sepcore._fit.calibration.rows import Rows
+from sepcore._fit.common.gaussians import invertible
 
 # A core is fitted to the rows within the ellipsoid that holds this share of a Gaussian.
 KEPT_SHARE = 0.995
@@ -27,7 +28,8 @@ def at_least(covariances: FloatArray, floor: FloatArray) -> FloatArray:
     inverse = np.linalg.inv(root)
     variances, directions = np.linalg.eigh(inverse @ covariances @ inverse.T)
     directions = root @ directions
-    return covariances + directions * np.maximum(1 - variances, 0)[..., None, :] @ directions.swapaxes(-1, -2)
+    wider = directions * np.maximum(1 - variances, 0)[..., None, :] @ directions.swapaxes(-1, -2)
+    return invertible(covariances + wider)
 
 
 def fit_cores(groups: list[Rows], floor: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepcore._base.checks import FloatArray, check_finite
+from sepcore._fit.common.gaussians import invertible
 from sepcore._fit.common.quantisers import column_steps
 from sepcore._fit.common.regions import group_means
 from sepcore._fit.common.remembered import feature_range, within
@@ -122,7 +123,7 @@ class Frame:
         if len(self.kept) < len(outward):
             typical = np.median(np.trace(found, axis1=1, axis2=2))
             found = found + OUTSIDE_SPAN * typical * (np.eye(len(outward)) - self.onto_span)
-        return np.broadcast_to(found, (len(covariances), *found.shape[1:]))
+        return np.broadcast_to(invertible(found), (len(covariances), *found.shape[1:]))
 
 
 def _distances_to_cuts(p: Partition, axes: list[int], origin: FloatArray) -> FloatArray:

@@ -11,6 +11,8 @@ from sepcore._kernels.fit.expectation import moments
 
 # A Gaussian has no say in a row that is more standard deviations away than this along the first coordinate.
 REACH = 6.0
+# Far above rounding, and far below any effect on a probability.
+JITTER = 1e-11
 
 
 class Gaussians(NamedTuple):
@@ -90,6 +92,13 @@ def crossing(distance: FloatArray, lower: FloatArray, upper: FloatArray, log_odd
 
     `log_odds` favour the lower. The answer stays between the means, a twentieth of the way from either.
     """
-    a, b = 1 / lower - 1 / upper, distance / upper
-    c = distance * b + 2 * log_odds + np.log(upper / lower)
-    return (c / (b + np.sqrt(np.maximum(b * b + a * c, 0)))).clip(0.05 * distance, 0.95 * distance)
+    with np.errstate(over="ignore"):
+        lower, upper = ((np.sqrt(each) / distance).clip(1e-20, 1e20) ** 2 for each in (lower, upper))
+    a, b = 1 / lower - 1 / upper, 1 / upper
+    c = b + 2 * log_odds + np.log(upper / lower)
+    return distance * (c / (b + np.sqrt(np.maximum(b * b + a * c, 0)))).clip(0.05, 0.95)
+
+
+def invertible(covariances: FloatArray) -> FloatArray:
+    """With each variance raised just enough that rounding cannot make a covariance singular."""
+    return covariances * (1 + JITTER * np.eye(covariances.shape[-1]))

@@ -151,7 +151,7 @@ class _Layout:
         first = self._expect(self.identity, variance, self.old.weights, idle, 0.01)
         is_idle = first.counts[-1] > IDLE_EXCESS * IDLE_SHARE * self.total
         is_idle &= np.linalg.norm(self.anchors, axis=1).min() > self.spacing / 4
-        counts = np.bincount(
+        counts: np.ndarray = np.bincount(
             nearest, self.weights[:: len(self.z) // SAMPLED_ROWS + 1], len(self.old.means) + 1
         )
         is_cores = len(self.anchors) == len(self.old.means)

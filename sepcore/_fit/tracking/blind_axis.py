@@ -13,7 +13,7 @@ from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regions import are_even, nominal_levels
 from sepcore._fit.common.shrinkage import by_chance
 from sepcore._fit.common.valleys.search import Valleys, find_valleys
-from sepcore._fit.tracking.chunk import LEAST_ROWS, ROWS_TO_REFUSE
+from sepcore._fit.tracking.chunk import FEW_STATES, LEAST_ROWS, RESOLVED, ROWS_TO_REFUSE
 from sepcore._fit.tracking.levels import Crossings, Levels, Placement, crossings, mapped, with_single_cuts
 from sepcore._kernels.fit.expectation import Line
 from sepcore._kernels.fit.modes import contrast
@@ -24,8 +24,8 @@ BINS = 8
 FAR = 30.0
 # The contrast, in nats, at which a valley or a comb of them counts as seen.
 SEEN = 4.0
-# Two Gaussians whose means are fewer standard deviations apart than this are one lump.
-RESOLVED = 2.5
+# Levels that are fewer standard deviations apart than this overlap too much to show their own widths.
+OVERLAPPING = 4.5
 # Levels that overlap by less than this share of their rows need show no valleys, as in a lopsided chunk.
 OVERLAP = 0.06
 # A cut with clearly more than this share of the density at its levels lies in no valley.
@@ -88,7 +88,7 @@ class _Axis:
             found = self._in_valleys(levels, found)
         placement, places = mapped(self.cuts, found, levels.is_even, 2.0)
         if levels.is_even:
-            if placement.statistic and not self._shows_comb(levels):
+            if placement.statistic and not (self._shows_comb(levels) or self._looks_gaussian(levels)):
                 placement = still
         elif not crowded:
             placement = with_single_cuts(placement, found, places)
@@ -116,14 +116,32 @@ class _Axis:
                 strays,
             )
 
-        if not self.even:
-            return improved(medians, ((upper - lower) / 1.35) ** 2 + priors / 4, False)
-        step = (cuts[-1] - cuts[0]) / (self.n - 2)
-        even = improved(cuts.mean() + step * (np.arange(self.n) - (self.n - 1) / 2), priors, True)
-        if idle:
-            return even
+        if self.even:
+            step = (cuts[-1] - cuts[0]) / (self.n - 2)
+            even = improved(cuts.mean() + step * (np.arange(self.n) - (self.n - 1) / 2), priors, True)
+            if idle:
+                return even
         free = improved(medians, ((upper - lower) / 1.35) ** 2 + priors / 4, False)
+        if not self.even:
+            if self.n >= FEW_STATES or _separation(free.levels) > OVERLAPPING:
+                return free
+            even = improved(np.linspace(medians[0], medians[-1], self.n), np.full(self.n, priors.max()), True)
+            if not self._looks_gaussian(even.levels):
+                return free
         return free if 2 * (free.likelihood - even.likelihood) > by_chance(2 * self.n - 3, 3) else even
+
+    def _looks_gaussian(self, levels: Levels) -> bool:
+        """A few even states can be told apart with no valleys, if the rows look like their Gaussians."""
+        counts, means, variances, _, _ = levels
+        if self.n > FEW_STATES or counts.min() < ROWS_TO_REFUSE / 3 or not _separation(levels) > RESOLVED:
+            return False
+        peaks, valleys = self._around(means)
+        step = means[1] - means[0]
+        # The triangles under which the rows are counted widen each Gaussian by a twenty-fourth of a step².
+        squares = (means[0] + step / 2 * np.arange(2 * self.n - 1)[:, None] - means) ** 2
+        expected = np.exp(-squares / (2 * variances + step**2 / 12)) @ counts
+        ratio = expected[1::2].sum() / expected[::2].sum()
+        return contrast(1.5 * valleys[1:-1].sum(), 1.05 * ratio, 1.5 * peaks.sum(), 1) < SEEN
 
     def _has_idle_rows(self) -> bool:
         """Is there a lump on the middle cut, where nothing is sent, while the other cuts lie in valleys?"""
@@ -134,7 +152,8 @@ class _Axis:
         if valleys[middle] < 0.8 * max(peaks[middle - 1], peaks[middle]) or valleys[middle] < LEAST_ROWS:
             return False
         others = np.delete(valleys[1:-1], middle - 1)
-        return bool(others.mean() <= np.delete(peaks, [middle - 1, middle]).mean())
+        stands_out = contrast(valleys[middle], 1, others.mean(), 1) > SEEN
+        return bool(stands_out and others.mean() <= np.delete(peaks, [middle - 1, middle]).mean())
 
     def _around(self, means: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The rows near evenly spaced levels, and near the places between and beyond them."""
@@ -155,7 +174,7 @@ class _Axis:
             is_even
             and fit.strays < STRAYS
             and counts.min() > STRAYS * counts.mean()
-            and means[1] - means[0] > 1.3 * RESOLVED * math.sqrt(variances[0])
+            and means[1] - means[0] > 1.5 * RESOLVED * math.sqrt(variances[0])
         )
 
     def _by_order(self, fit: Fit) -> tuple[Fit, bool]:
@@ -206,6 +225,8 @@ class _Axis:
         if len(self.z[kept]) in (0, len(self.z)):
             return False
         self.z, self.weights = self.z[kept], self.weights[kept]
+        if self.n == 2:
+            self.spacing = float(np.ptp(valleys.centres[inner[0].argmax()]))
         self.line = self._binned(self.spacing)
         return True
 
@@ -270,7 +291,7 @@ class _Axis:
                 raise FitError("there are more lumps than levels")
         edges = np.concatenate([[-np.inf], cuts, [np.inf]])
         beyond = ndtr((edges[:-1] - means) / widths) + ndtr((means - edges[1:]) / widths)
-        if counts @ beyond > OVERLAP * counts.sum():
+        if counts @ beyond > OVERLAP * counts.sum() and not (levels.is_even and self._looks_gaussian(levels)):
             places = nominal_levels(cuts, self.spacing / 2)
             reach = np.minimum(cuts - places[:-1], places[1:] - cuts)
             lower, at, upper = (1.5 * self.line.near(cuts + side * reach, reach) for side in (-1, 0, 1))
@@ -281,6 +302,12 @@ class _Axis:
         missed = strays > self.n / 2 or (crowded and not levels.is_even and counts.min() == 0)
         if missed and self.line.total >= ROWS_TO_REFUSE:
             raise FitError("most rows lie away from the levels")
+
+
+def _separation(levels: Levels) -> float:
+    """Of the closest neighbours, in standard deviations."""
+    widths = np.sqrt(levels.variances)
+    return float((2 * np.diff(levels.means) / (widths[1:] + widths[:-1])).min())
 
 
 def _are_alike(found: FloatArray, cuts: FloatArray) -> bool:

@@ -24,6 +24,10 @@ from sepcore._model.soft.gaussians import independent_rows
 LEAST_ROWS = 16
 # With fewer rows, chance alone can make the levels look lost.
 ROWS_TO_REFUSE = 150
+# Two Gaussians whose means are fewer standard deviations apart than this are one lump.
+RESOLVED = 2.2
+# Up to so many states, as of a qubit's readout, are followed as Gaussians even with no valleys between them.
+FEW_STATES = 4
 # So many points, spread evenly, measure where the classes of a partition with oblique cuts lie.
 PROBES = 8192
 # A row is an outlier if it is so many times as far from its group's median as the third quartile is.
@@ -179,7 +183,7 @@ def inliers(z: FloatArray, groups: np.ndarray, otherwise: np.ndarray | bool = Tr
 def without_codes(model: Model, chunk: Chunk) -> Chunk:
     """Drop the spikes at 0 and at either end of a column: dropouts, rails and no-data codes.
 
-    A spike stays if it is nearly all of its class, since a level may well be one value.
+    A level may well be one value. So a spike stays if its class has no other rows, or only a tail beside it.
     """
     for axis in range(min(chunk.points.shape[1], SEARCHED_COLUMNS)):
         column = np.ascontiguousarray(chunk.points[:, axis])
@@ -188,12 +192,15 @@ def without_codes(model: Model, chunk: Chunk) -> Chunk:
             spike = column == value
             if (rows := weights[spike].sum()) < SPIKE or spike.all():
                 continue
-            distances = np.where(spike, np.inf, np.abs(column - value))
-            if rows < SPIKE * weights @ (column == column[distances.argmin()]):
+            distances = np.unique(np.abs(column[~spike] - value))
+            if rows < SPIKE * weights @ (np.abs(column - value) == distances[0]) / (
+                1 + (column.min() < value < column.max())
+            ):
                 continue
+            is_apart = len(distances) > SPIKE and distances[0] > distances[SPIKE] - distances[0]
             decided = class_positions_of(classifier_of(model), points, 1) if classes is None else classes
             spikes, others = (np.bincount(decided, weights * each) for each in (spike, ~spike))
-            kept = ~spike | (others < np.maximum(spikes / 20, LEAST_GROUP))[decided]
+            kept = ~spike | (others < (1 if is_apart else np.maximum(spikes / 20, LEAST_GROUP)))[decided]
             chunk, column = (
                 Chunk(points[kept], weights[kept], None if classes is None else classes[kept]),
                 column[kept],

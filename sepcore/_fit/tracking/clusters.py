@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
 from sepcore._base.checks import FloatArray
@@ -17,13 +18,13 @@ from sepcore._base.outcomes import FitError
 from sepcore._fit.common.gaussians import crossing, expectation, log_volume
 from sepcore._fit.common.regions import group_means
 from sepcore._fit.common.shrinkage import by_chance, share_kept
-from sepcore._fit.tracking.chunk import ROWS_TO_REFUSE, Geometry, Move, inliers
+from sepcore._fit.tracking.chunk import FEW_STATES, RESOLVED, ROWS_TO_REFUSE, Geometry, Move, inliers
 from sepcore._kernels.fit.modes import contrast
 
 # Each path between two clusters is probed at this many places.
 PROBES = 48
-# So many steps of EM follow the decisions.
-EM_STEPS = 3
+# So many steps of EM follow the decisions: more for a few states, unless a step gains under so many nats.
+SHORT_EM, LONG_EM, LEAST_GAIN = 3, 25, 0.1
 # Rows are beside a border within this share of the distance between clusters.
 BESIDE = 0.1
 # Clusters are neighbours if they are at most so many times as far apart as either is from its nearest.
@@ -101,15 +102,19 @@ def _clusters(z: FloatArray, weights: FloatArray, groups: np.ndarray, blind: boo
     keys, groups = np.unique(groups, return_inverse=True)
     counts, means = group_means(z, weights, groups)
     squares, r = np.bincount(groups, weights * ((z - means[groups]) ** 2).sum(axis=1)), z.shape[1]
-    for _ in range(EM_STEPS * blind):
+    likelihood = -np.inf
+    for _ in range((LONG_EM if len(keys) <= FEW_STATES else SHORT_EM) * blind):
         # Decisions cut off each cluster's tails and hand them to its neighbours. EM gives them back.
         width = np.sqrt(max(squares.sum() / r / max(counts.sum() - len(keys), 1), 0.25))
         whiteners = np.broadcast_to(np.eye(r) / width, (len(keys), r, r))
         background = np.log(1e-3) - log_volume(means, width)
-        counts, means, scatters, _ = expectation(
+        before = likelihood
+        counts, means, scatters, likelihood = expectation(
             z, weights, counts / counts.sum(), means, whiteners, background
         )
         counts, squares = counts + 1e-9, np.trace(scatters, axis1=1, axis2=2)
+        if likelihood - before < LEAST_GAIN:
+            break
     spare = r * (counts - 1).clip(0)
     pooled = (squares.sum() + 1) / (spare.sum() + 1)
     excess = np.log((squares / pooled + 4) / (spare + 4))
@@ -216,6 +221,14 @@ def _rows_near(z: FloatArray, weights: FloatArray, places: FloatArray, radii: Fl
     return KDTree(z[rows]).query_ball_point(places, radii, return_length=True).astype(float)
 
 
+def _density(clusters: Clusters, places: FloatArray, radius: float) -> FloatArray:
+    """In proportion to the rows that the clusters' Gaussians put in a ball around each place."""
+    r = places.shape[1]
+    variances = clusters.variances + radius**2 / (r + 2)
+    squares = cdist(places, clusters.means, "sqeuclidean")
+    return np.exp(-squares / (2 * variances)) @ (clusters.counts / variances ** (r / 2))
+
+
 def _refuse_idle_rows(frame: _Frame, z: FloatArray, weights: FloatArray, clusters: Clusters) -> None:
     """Where nothing is sent, the rows lie in the middle of the partition, which may be on its borders."""
     middle = frame.inward(frame.geometry.centre)
@@ -227,7 +240,9 @@ def _refuse_idle_rows(frame: _Frame, z: FloatArray, weights: FloatArray, cluster
     around = middle + radius / 2 * np.vstack([np.eye(frame.r), -np.eye(frame.r)])
     if np.ptp(frame.regions_at(around)):
         counts = _rows_near(z, weights, np.vstack([middle, clusters.means[distances > 2 * radius]]), radius)
-        if counts[0] > 10 + counts[1:].max(initial=0) / 2:
+        # States that overlap all reach into the middle.
+        tails = _density(clusters, middle[None], radius)[0] / _density(clusters, clusters.means, radius).max()
+        if counts[0] > 10 + counts[1:].max(initial=0) * np.clip(1.5 * tails, 0.5, 1.3):
             raise FitError("many rows lie in one lump on a border, as idle rows would")
 
 
@@ -240,6 +255,13 @@ def _shows_valleys(z: FloatArray, weights: FloatArray, clusters: Clusters) -> bo
     counts = _rows_near(z, weights, np.vstack([*ends, ends.mean(axis=0)]), np.tile(radii, 3)).reshape(3, -1)
     # On a slope that is no valley, the middle has at least the geometric mean of the ends.
     peaks, valleys = np.sqrt(counts[0] * counts[1]).sum(), counts[2].sum()
+    if len(clusters.keys) <= FEW_STATES and weights.sum() >= ROWS_TO_REFUSE:
+        # A few states can be told apart with no valleys, if the rows look like their Gaussians.
+        first, second, middle = (_density(clusters, at, radii.mean()) for at in (*ends, ends.mean(axis=0)))
+        expected = middle.sum() / np.sqrt(first * second).sum()
+        resolved = 4 * radii.min() > RESOLVED * np.sqrt(clusters.variances.mean())
+        if resolved and contrast(valleys, 1.15 * expected, peaks, 1) < 4:
+            return True
     if weights.sum() >= ROWS_TO_REFUSE and contrast(valleys, 0.6, peaks, 1) > 4:
         raise FitError("the borders lie in no valleys (a Mixture can follow classes that overlap so much)")
     return valleys <= 0.75 * peaks

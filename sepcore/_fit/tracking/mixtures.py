@@ -6,7 +6,7 @@ import numpy as np
 
 from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
-from sepcore._fit.common.gaussians import Gaussians
+from sepcore._fit.common.gaussians import Gaussians, invertible
 from sepcore._fit.common.layout import follow_layout
 from sepcore._fit.common.regression import least_squares, regress
 from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, inliers
@@ -48,12 +48,13 @@ def follow(
     new = m
     if basis is not old_basis or (means != old.means).any() or (covariances != old.covariances).any():
         # Dependent projections leave a little variance outside their span, which stays as it is.
-        outside = m.covariances - mixing @ old.covariances @ mixing.T
         inside = mixing @ covariances @ mixing.T
+        outside = (m.covariances - mixing @ old.covariances @ mixing.T) * (r < len(mixing))
+        outside *= min(np.trace(inside[0]) / np.trace(m.covariances[0]), 1)
         new = replaced(
             m,
             means=means @ mixing.T,
-            covariances=inside + outside * (np.trace(inside[0]) / np.trace(m.covariances[0] - outside[0])),
+            covariances=invertible(inside + outside),
             projections=m.projections if basis is old_basis else mixing @ basis.T,
         )
     if classes is not None:

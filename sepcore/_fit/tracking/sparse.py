@@ -31,8 +31,8 @@ def is_sparse(geometry: Geometry, z: FloatArray, weights: FloatArray) -> bool:
         return False
     counts = np.bincount(geometry.cells(z), weights, geometry.classes.size).reshape(geometry.classes.shape)
     shares = [
-        np.moveaxis(counts, axis, 0).reshape(size, -1).sum(1) / weights.sum()
-        for axis, size in enumerate(counts.shape)
+        np.bincount(levels, weights, len(cuts) + 1) / weights.sum()
+        for levels, cuts in zip(geometry.levels(z), geometry.cuts, strict=True)
     ]
     expected = weights.sum() * functools.reduce(np.multiply.outer, shares)
     telling = expected > LEAST_GROUP

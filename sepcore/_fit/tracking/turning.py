@@ -22,8 +22,9 @@ def better_regression(
     weights = within.weights * within_range(points, feature_range(points, within.weights))
     found = least_squares(points, targets, weights, shrink=True, prior=basis @ within.slopes)
     kept = found.weights > 0
-    scales = 1 / (within.held_out[kept] ** 2).mean(axis=0).clip(1e-300)
-    gains = (within.held_out[kept] ** 2 - found.held_out[kept] ** 2) @ scales
+    before, after = (np.square(each.held_out[kept].clip(-1e100, 1e100)) for each in (within, found))
+    usual = before.mean(axis=0).clip(1e-100)
+    gains = ((before - np.minimum(after, 1e6 * usual)) / usual).sum(axis=1)
     weights = found.weights[kept]
     mean = np.average(gains, 0, weights)
     error = np.sqrt(np.average((gains - mean) ** 2, 0, weights) / weights.sum())

@@ -373,5 +373,5 @@ def test_clusters_that_fill_no_grid(rng):
     centres = np.array([[12, 12], [12, 30], [62, 11], [32, 24], [32, 44], [73, 23], [59, 31], [70, 43]])
     cuts = [[-np.inf, 22, 46, 66, np.inf], [-np.inf, 17, 27, 37, np.inf]]
     p, cluster = Partition(np.eye(2), cuts, np.arange(16).reshape(4, 4), 0.1), rng.integers(8, size=2000)
-    X, y = rng.normal(0.93 * centres[cluster], 0.6), p.predict(centres)[cluster]
+    X, y = rng.normal(0.95 * centres[cluster], 0.6), p.predict(centres)[cluster]
     assert wrong(refit(p, X), X, y) < 0.002 < wrong(p, X, y)
