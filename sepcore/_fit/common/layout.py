@@ -184,7 +184,7 @@ class _Layout:
         if not gain > 0 or self.total < ROWS_A_POINT * max(len(self.anchors), 10):
             return None
         # In a plane, the turn is sought too: the least of those that explain the rows about equally well.
-        step = self.spacing / np.linalg.norm(self.anchors, axis=1).max() / 3
+        step = self.spacing / max(np.linalg.norm(self.anchors, axis=1).max(), self.spacing / 2) / 3
         angles = (
             step * np.array([0, *np.outer(np.arange(1, TURNS), [1, -1]).ravel()]) if self.r == 2 else [0.0]
         )

@@ -20,7 +20,7 @@ from sepcore._model.base import Model, class_positions_of, classifier_of
 from sepcore._model.partition import Partition, cell_classes
 from sepcore._model.soft.gaussians import independent_rows
 
-# Without labels, fewer rows than this cannot show that anything has moved.
+# Fewer rows than this cannot show a better projection, nor without labels that anything has moved.
 LEAST_ROWS = 16
 # With fewer rows, chance alone can make the levels look lost.
 ROWS_TO_REFUSE = 150

@@ -50,7 +50,10 @@ def follow(
         # Dependent projections leave a little variance outside their span, which stays as it is.
         inside = mixing @ covariances @ mixing.T
         outside = (m.covariances - mixing @ old.covariances @ mixing.T) * (r < len(mixing))
-        outside *= min(np.trace(inside[0]) / np.trace(m.covariances[0]), 1)
+        if outside.any():
+            variances, directions = np.linalg.eigh(outside)
+            outside = directions * variances.clip(0)[:, None] @ directions.swapaxes(1, 2)
+            outside *= np.trace(inside[0]) / np.trace(m.covariances[0])
         new = replaced(
             m,
             means=means @ mixing.T,

@@ -9,6 +9,7 @@ from sepcore._fit.common.regions import group_means
 from sepcore._fit.common.regression import Regression, least_squares
 from sepcore._fit.common.remembered import feature_range
 from sepcore._fit.common.remembered import within as within_range
+from sepcore._fit.tracking.chunk import LEAST_ROWS
 
 # A turn must predict held-out rows better by this many standard errors, and this share of the variance.
 CLEARLY, LEAST_GAIN = 2.0, 0.01
@@ -18,6 +19,8 @@ def better_regression(
     points: FloatArray, basis: FloatArray, targets: FloatArray, within: Regression
 ) -> Regression | None:
     """Of `targets` on all features, if that beats the regression `within` the span of `basis` (d, r)."""
+    if within.weights.sum() < LEAST_ROWS:
+        return None
     # The robust regression would take a rare class for outliers, since it is fitted worst.
     weights = within.weights * within_range(points, feature_range(points, within.weights))
     found = least_squares(points, targets, weights, shrink=True, prior=basis @ within.slopes)
