@@ -140,9 +140,4 @@ INLINE chars look_up_chars(const uint8_t *table, int n_entries, chars given)
 #define multiply_add_piece_double _mm256_fmadd_pd
 #define multiply_add_piece_float _mm_fmadd_ps
 
-/* Rows of outputs are short and seldom aligned, so half vectors waste less and straddle fewer cache lines. */
-#define CHUNK_LANES 4
-#define multiply_add_chunks _mm256_fmadd_pd
-#define multiply_add_float_chunks _mm256_fmadd_ps
-
 #include "vector.h"
