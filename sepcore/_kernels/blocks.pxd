@@ -41,6 +41,9 @@ cdef class Job:
     cdef const char* fill
     cdef Py_ssize_t item_size, row_bytes
     cdef char* gathered
+    # The columns of a table, or NULL. A job may say that it reads them itself, in blocks of whole vectors.
+    cdef const char* const* source_columns
+    cdef bint fetches_columns
     cdef void** allocations
     cdef tuple kept
 

@@ -93,6 +93,7 @@ cdef class Job:
             self.gathered = <char*>self.allocate(block.n_features * block.feature_stride)
         self.side_stride, self.side_item_size = source.side_stride, source.side_item_size
         self.side, self.first_row, self.has_left_rows = source.side, 0, False
+        self.source_columns = source.columns
         with nogil:
             while self.first_row < source.rows.n_rows:
                 block.n_rows = min(self.block_rows, source.rows.n_rows - self.first_row)
@@ -120,8 +121,10 @@ cdef class Job:
         cdef const char* piece
         cdef Stream next_piece
         # Whole tiles, or else whole vectors of any width.
-        room -= room % (LEAST_TILE if room >= LEAST_TILE else 4 * MAX_LANES)
+        room -= room % (LEAST_TILE if room >= LEAST_TILE else (8 if room >= 8 * MAX_LANES else 4) * MAX_LANES)
         block.data, block.n_rows = self.gathered, min(block.n_rows, room)
+        if self.fetches_columns and block.n_rows % (8 * MAX_LANES) == 0:
+            return
         for feature in range(block.n_features):
             piece = source.columns[feature] + self.first_row * item
             memcpy(self.gathered + feature * block.feature_stride, piece, block.n_rows * item)

@@ -14,7 +14,7 @@ from .blocks cimport Job, tuple_items
 from .intervals cimport Axis, Located
 from .narrow cimport NarrowFilter, narrow_axes, narrow_filter
 from .primitives cimport (
-    FLOAT64, MAX_LANES, MAX_STEPS, MOST_TILE, Block, Output, Primitives, Steps, Stream, element_size,
+    FLOAT64, FORTRAN, MAX_LANES, MAX_STEPS, MOST_TILE, Block, Output, Primitives, Steps, Stream, element_size,
     is_integer,
 )
 
@@ -130,11 +130,16 @@ cdef class Classify(CellJob):
             self.take_steps(edges[0])
         elif edges:
             self.take_filter(edges, labels)
-        if self.has_steps or self.narrow is not None:
-            self.block_rows = LONG_BLOCK_ROWS
-        if self.has_steps and not is_integer(self.rows.type):
+        if self.has_steps:
             # A bad row has its whole block searched.
-            self.block_rows = 4 * MOST_TILE
+            self.block_rows = LONG_BLOCK_ROWS if is_integer(self.rows.type) else 4 * MOST_TILE
+        elif self.narrow is not None:
+            self.rest_for(0)
+
+    cdef void rest_for(self, Py_ssize_t n_blocks) noexcept nogil:
+        """Send so many blocks to float64, and then return to the filter."""
+        self.rest, self.block_rows = n_blocks, self.float64_block_rows if n_blocks else LONG_BLOCK_ROWS
+        self.fetches_columns = not n_blocks and self.narrow.state.reading == FORTRAN
 
     cdef void take_steps(self, edges) except *:
         cdef Py_ssize_t i
@@ -174,20 +179,22 @@ cdef class Classify(CellJob):
         if self.narrow is not None and not self.rest:
             self.by_filter(block, out)
             return False
-        if self.rest == 1:
-            self.block_rows = LONG_BLOCK_ROWS
-        self.rest -= self.rest > 0
+        if self.rest:
+            self.rest_for(self.rest - 1)
         return self.by_float64(self.as_floats(block), out)
 
     cdef void by_filter(self, const Block* block, char* out) noexcept nogil:
         self.narrow.state.output.starts = <const int32_t*>self.side
+        self.narrow.state.table_columns = self.source_columns if self.fetches_columns else NULL
+        self.narrow.state.table_offset = self.first_row * block.row_stride
         self.rows_done = self.primitives.decide.filter(&self.narrow.state, block, out)
         self.rows_by_filter += self.rows_done
         self.run_length = min(self.run_length + self.rows_done, SHORT_RUN)
         if self.narrow.state.has_stopped:
-            self.rest = min(2 * self.last_rest, LONGEST_REST) if self.run_length < SHORT_RUN else 0
-            self.rest = max(self.rest, self.narrow.state.tile_rows // self.float64_block_rows)
-            self.last_rest, self.run_length, self.block_rows = self.rest, 0, self.float64_block_rows
+            self.last_rest = min(2 * self.last_rest, LONGEST_REST) if self.run_length < SHORT_RUN else 0
+            self.last_rest = max(self.last_rest, self.narrow.state.tile_rows // self.float64_block_rows)
+            self.run_length = 0
+            self.rest_for(self.last_rest)
 
     cdef bint by_float64(self, const Block* block, char* out) noexcept nogil:
         """Return whether there is a bad row."""

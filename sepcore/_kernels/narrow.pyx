@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 from .axis cimport Locator, primitives_named
 from .blocks cimport Job
 from .primitives cimport (
-    ALONG_ROWS, BUCKETS, BYTE_RANKS, FEATURES, FLOAT64, LEAST_TILE, LONG_ROW, MOST_TILE, PAIRS, TREE,
+    ALONG_ROWS, BUCKETS, BYTE_RANKS, FEATURES, FLOAT64, FORTRAN, LEAST_TILE, LONG_ROW, MOST_TILE, PAIRS, TREE,
     WINDOWS, ExactEdges, FilterAxis, element_size,
 )
 from .source cimport view_of
@@ -60,6 +60,8 @@ cdef NarrowFilter narrow_filter(Job job, tuple axes, planes):
     self.kept, (narrow, locators, weights) = [axes, planes], axes
     if adjacent and d == step == 2 and not any(locators):
         self.state.reading = PAIRS
+    elif step == 1 and not adjacent and not any(locators):
+        self.state.reading = FORTRAN
     elif adjacent and 0 < step < LONG_ROW and d >= max(2 * step, SHORTEST_WINDOW):
         self.state.reading = WINDOWS
     elif adjacent and d >= LONG_ROW and (d >= FEWEST_ALONG_ROWS or d * item // BYTES_PER_AXIS > len(narrow)):
@@ -69,7 +71,7 @@ cdef NarrowFilter narrow_filter(Job job, tuple axes, planes):
         return None
     else:
         self.state.reading = FEATURES
-    if d > (MOST_COLUMNS if self.state.reading == FEATURES else MOST_FEATURES):
+    if d > (MOST_COLUMNS if self.state.reading in (FEATURES, FORTRAN) else MOST_FEATURES):
         return None
     self.state.n_axes, self.state.n_terms, self.state.limit = len(narrow), d, -1
     self.state.axes = <FilterAxis*>job.allocate(self.state.n_axes * sizeof(FilterAxis))
@@ -134,4 +136,5 @@ cdef class NarrowFilter:
         """The names of the ways in which it reads rows, last ranked them on each axis, and combines ranks."""
         rankings = [("even", "tree", "buckets")[self.state.axes[i].ranking] for i in range(self.state.n_axes)]
         combining = "picks" if not self.state.n_planes else "table" if self.state.table != NULL else "sums"
-        return {("features", "windows", "along rows", "pairs")[self.state.reading], *rankings, combining}
+        reading = ("features", "windows", "along rows", "pairs", "Fortran")[self.state.reading]
+        return {reading, *rankings, combining}

@@ -69,6 +69,7 @@ cdef extern from "decide/primitives.h" nogil:
         WINDOWS "SEPCORE_WINDOWS"
         ALONG_ROWS "SEPCORE_ALONG_ROWS"
         PAIRS "SEPCORE_PAIRS"
+        FORTRAN "SEPCORE_FORTRAN"
 
     ctypedef struct Output "sepcore_output":
         const char* labels
@@ -82,6 +83,8 @@ cdef extern from "decide/primitives.h" nogil:
         Reading reading
         float* columns
         const float* weights
+        const char* const* table_columns
+        Py_ssize_t table_offset
         const int32_t* starts
         int n_planes, n_entries
         int32_t n_numbers

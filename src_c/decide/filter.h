@@ -31,25 +31,41 @@ INLINE float windows_to_columns(const sepcore_filter *filter, const sepcore_bloc
     return series.n_features ? greater_bound(largest, to_columns(&series, 0, rest, filter->pitch, ahead)) : largest;
 }
 
-/* Fills the columns, or for pairs the first two axes' estimates, under scales that hold for the tile. Returns 0 if
- * there are none. */
+/* Whether the tile's rows go straight to the estimates. */
+INLINE int needs_no_columns(const sepcore_filter *filter, const sepcore_block *tile)
+{
+    return filter->reading == SEPCORE_PAIRS || (filter->reading == SEPCORE_FORTRAN && tile->n_rows % FORTRAN_ROWS == 0);
+}
+
+/* For such a tile: the estimates of axis i, and of the next if there is one. Returns what `to_columns` would. */
+INLINE float quantise_rows(const sepcore_filter *filter, ptrdiff_t i, const sepcore_block *tile, estimates *q,
+                           sepcore_stream ahead)
+{
+    const int count = i + 1 < filter->n_axes ? 2 : 1;
+    return filter->reading == SEPCORE_PAIRS ? quantise_pairs(filter->axes + i, count, tile, q, ahead)
+                                            : quantise_fortran(filter, filter->axes + i, count, tile, q);
+}
+
+/* Fills the columns, or if it needs none the first two axes' estimates, and sees that the scales hold for the tile.
+ * Returns 0 if none can. */
 INLINE int read_tile(sepcore_filter *filter, const sepcore_block *tile, ptrdiff_t n_following, tile_arrays *work,
                      sepcore_stream ahead)
 {
-    const int n_first = filter->n_axes > 1 ? 2 : 1;
     float largest;
-    switch (filter->reading) {
-    case SEPCORE_PAIRS: largest = quantise_pairs(filter->axes, n_first, tile, work->q, ahead); break;
-    case SEPCORE_ALONG_ROWS: largest = estimate_rows(filter, tile); break;
-    case SEPCORE_WINDOWS: largest = windows_to_columns(filter, tile, ahead); break;
-    default: largest = to_columns(tile, n_following, filter->columns, filter->pitch, ahead);
-    }
+    if (needs_no_columns(filter, tile))
+        largest = quantise_rows(filter, 0, tile, work->q, ahead);
+    else if (filter->reading == SEPCORE_ALONG_ROWS)
+        largest = estimate_rows(filter, tile);
+    else if (filter->reading == SEPCORE_WINDOWS)
+        largest = windows_to_columns(filter, tile, ahead);
+    else
+        largest = to_columns(tile, n_following, filter->columns, filter->pitch, ahead);
     if (largest <= filter->limit && largest * STALE >= filter->limit)
         return 1;
     if (!sepcore_rescale(filter, tile->n_features, sepcore_is_integer(tile->type) ? largest : HEADROOM * largest))
         return 0;
-    if (filter->reading == SEPCORE_PAIRS)
-        quantise_pairs(filter->axes, n_first, tile, work->q, ahead);
+    if (needs_no_columns(filter, tile))
+        quantise_rows(filter, 0, tile, work->q, ahead);
     return 1;
 }
 
@@ -60,9 +76,10 @@ INLINE int estimate_axes(const sepcore_filter *filter, ptrdiff_t i, const sepcor
     const sepcore_filter_axis *axes = filter->axes + i;
     const int count = 1 + (i + 1 < filter->n_axes && filter->reading != SEPCORE_ALONG_ROWS &&
                            axes[0].ranking != SEPCORE_BUCKETS && axes[1].ranking != SEPCORE_BUCKETS);
-    if (filter->reading == SEPCORE_PAIRS && i)
-        quantise_pairs(axes, count, tile, work->q, (sepcore_stream){ahead->axes.next, 0});
-    else if (filter->reading != SEPCORE_PAIRS && axes->ranking != SEPCORE_BUCKETS)
+    if (needs_no_columns(filter, tile)) {
+        if (i)
+            quantise_rows(filter, i, tile, work->q, (sepcore_stream){ahead->axes.next, 0});
+    } else if (axes->ranking != SEPCORE_BUCKETS)
         quantise(filter, axes, count, tile->n_rows, work->q, take_shares(&ahead->axes, tile->n_rows, count));
     return count;
 }
@@ -82,7 +99,10 @@ INLINE ptrdiff_t rank_axis(const sepcore_filter *filter, const sepcore_filter_ax
     else
         rank_in_tree(axis, q, work->ranks, &work->unsure, input, output);
     for (ptrdiff_t i = 0; i < work->unsure.count; i++) {
-        const ptrdiff_t row = work->unsure.rows[i];
+        const ptrdiff_t row = work->unsure.rows[i], item = tile->row_stride;
+        for (ptrdiff_t j = 0; filter->table_columns && j < tile->n_features; j++)
+            memcpy((char *)tile->data + j * tile->feature_stride + row * item,
+                   filter->table_columns[j] + filter->table_offset + row * item, (size_t)item);
         if (in_buckets)
             work->wide_ranks[row] = sepcore_settle_row(&axis->edges, tile, row, work->wide_ranks[row]);
         else
@@ -144,7 +164,7 @@ TARGET static ptrdiff_t filter_rows(sepcore_filter *filter, const sepcore_block 
                         emits ? 4 : output->item_size, emits ? (char *)work.picks : results);
         if (emits && !counts_plane)
             sepcore_emit(output, work.picks, first, tile.n_rows, out, ahead.emit);
-        filter->n_settled += n_settled;
+        filter->n_settled += n_settled, filter->table_offset += tile.n_rows * tile.row_stride;
         if (n_settled * RANKS_PER_SETTLED > filter->tile_rows * filter->n_axes)
             return first + tile.n_rows;
     }

@@ -101,6 +101,8 @@ typedef enum {
     SEPCORE_ALONG_ROWS,
     /* Two packed features go straight to the estimates. No axis may have SEPCORE_BUCKETS. */
     SEPCORE_PAIRS,
+    /* So do rows in Fortran order, with the same proviso. A last tile that is no multiple of 64 may be copied. */
+    SEPCORE_FORTRAN,
 } sepcore_reading;
 
 /* The narrow filter for rows of one type and layout, with its working memory. */
@@ -114,6 +116,10 @@ typedef struct {
     const int32_t *starts;
     /* For SEPCORE_ALONG_ROWS: each axis's u, as floats. */
     const float *weights;
+    /* For SEPCORE_FORTRAN: NULL, or a table's columns, in which the block starts at the byte `table_offset`. The block
+     * is then writable, and unless it ends in a ragged tile need not hold the rows: one in doubt is copied there. */
+    const char *const *table_columns;
+    ptrdiff_t table_offset;
 
     /* A row's ranks make up a number. Either each axis adds a byte to each of `n_planes`, one or two, which are the
      * number's bytes; or with no planes it is a pick of 32 bits. If there is a `table`, the axes add to one byte,

@@ -79,9 +79,13 @@ static void check_filter(const sepcore_set *set, int d, sepcore_type type, int n
     sepcore_filter_axis axes[N_AXES] = {0};
     const int in_buckets = n_edges >= SEPCORE_BYTE_RANKS, has_table = n_planes && rand() % 2;
     const int n_readings = d >= SEPCORE_LONG_ROW ? 3 : d >= 4 ? 2 : 1;
-    const sepcore_reading reading = d == 2 && !in_buckets ? SEPCORE_PAIRS : (sepcore_reading)(rand() % n_readings);
+    const int by_column = !in_buckets && rand() % 3 == 0;
+    const sepcore_reading reading = by_column               ? SEPCORE_FORTRAN
+                                    : d == 2 && !in_buckets ? SEPCORE_PAIRS
+                                                            : (sepcore_reading)(rand() % n_readings);
     const int by_terms = reading != SEPCORE_ALONG_ROWS;
-    const sepcore_block block = spaced_block(FILTERED, d, type, reading == SEPCORE_WINDOWS ? 2 : d, 1);
+    const sepcore_block block = reading == SEPCORE_WINDOWS ? spaced_block(FILTERED, d, type, 2, 1)
+                                                           : random_block(FILTERED, d, type, by_column);
     const double gap = (sepcore_element_size(type) == 1 ? 300 : 90000) * sqrt(d) / n_edges;
     for (int j = 0; j < d; j++)
         starts[j] = reading == SEPCORE_WINDOWS ? j % 2 * PITCH + j / 2 : j * PITCH;

@@ -124,9 +124,25 @@ def test_rows_on_and_beside_cuts_in_every_layout(dtype, d, n_axes, n_cuts):
         if dtype == "float64" and backend() == "baseline" and paths["float64"] and n_cuts > 31:
             # A set with no shuffles has no tree for so many cuts.
             continue
-        assert paths["along rows" if is_long else "pairs" if is_pairs else "features"] == N_ROWS
+        is_fortran = d > 1 and layout.flags.f_contiguous and not paths["buckets"]
+        others = "pairs" if is_pairs else "Fortran" if is_fortran else "features"
+        assert paths["along rows" if is_long else others] == N_ROWS
         # Half the cuts miss their row by a margin, so a few may leave none in doubt.
         assert paths["settled"] or n_cuts < 7 or (d == 1 and dtype in INTEGERS)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "float32", "float64"])
+@pytest.mark.parametrize("shape", [(2, 2, 15), (5, 2, 20), (43, 3, 5)], ids=str)
+def test_a_table_is_read_where_its_columns_lie(dtype, shape):
+    pa = pytest.importorskip("pyarrow")
+    p, X, hard, cells, _ = scattered(dtype, *shape)
+    X, expected = X.copy(), reference.assign(p, X)
+    if dtype not in INTEGERS:
+        X[1500, 1], expected[1500] = np.nan, -1
+    table = pa.table({f"x{j}": column.copy() for j, column in enumerate(X.T)})
+    found, paths = traced(p, "assign", table, nan_policy="propagate")
+    assert found[hard].tolist() == cells and np.array_equal(found, expected)
+    assert paths["Fortran"] >= 1024 and paths["settled"] and bool(paths["float64"]) == (dtype not in INTEGERS)
 
 
 @functools.cache
@@ -310,6 +326,7 @@ def test_an_extreme_value_changes_only_its_own_row(dtype, d, value):
     X[rows, [0, d // 2, d - 1]] = value
     expected[0][rows], expected[1][rows] = in_fractions(p, X[rows]) if np.isfinite(value) else (-1, False)
     assert np.array_equal(p.assign(X, nan_policy="propagate"), expected[0])
+    assert np.array_equal(p.assign(np.asfortranarray(X), nan_policy="propagate"), expected[0])
     assert np.array_equal(p.contains(X, nan_policy="propagate"), expected[1])
     labels = np.append(p.labels, 255)[expected[0]]
     assert np.array_equal(p.predict(X, nan_policy="propagate", fill_value=255), labels)
