@@ -34,8 +34,10 @@ cdef dict METHODS = {
 }
 
 cdef enum:
-    # A block has so many rows if they and their results are short, and otherwise one group of floats.
-    MOST_ROWS = 256
+    # A block has so many rows if they and their results are very short, half as many if they are short, and
+    # otherwise one or two groups of floats.
+    MOST_ROWS = 512
+    VERY_SHORT_ROW = 4
     FEWEST_ROWS = GROUP_BYTES // 4
     SHORT_ROW = 16
     # The rows that wait for later stages take no more than this, and nor do their results.
@@ -200,7 +202,10 @@ cdef class SoftJob(Job):
         self.work.out_type = FLOAT64 if size == 8 else FLOAT32 if size == 4 else INT8
         self.load(0)
         cdef const StageTables* first = &(<Stage>self.loaded[0]).tables
-        self.block_rows = MOST_ROWS if max(d, b) <= SHORT_ROW else FEWEST_ROWS * (1 if b > SHORT_ROW else 2)
+        if max(d, b) <= SHORT_ROW:
+            self.block_rows = MOST_ROWS // (1 if d + b <= VERY_SHORT_ROW else 2)
+        else:
+            self.block_rows = FEWEST_ROWS * (1 if b > SHORT_ROW else 2)
         cdef Py_ssize_t pitch = self.block_rows + SPARE_ROWS, in_rows = b
         # There may be very many classes, whose posteriors are doubles and go straight to their place.
         if first.method == SEPCORE_POSTERIORS and b > SHORT_ROW:

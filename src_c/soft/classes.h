@@ -19,7 +19,7 @@ INLINE unsigned_words pick_best(const sepcore_soft_work *work, ptrdiff_t row, fl
     return mark_float(work->unsure + row, (unsigned_words)sure);
 }
 
-INLINE int nearest_of(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows, sepcore_stream output,
+INLINE int nearest_of(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows, sepcore_stream ahead,
                       const sepcore_score_form form)
 {
     const sepcore_factor factor = stage->factors[0];
@@ -27,7 +27,7 @@ INLINE int nearest_of(const sepcore_stage *stage, const sepcore_soft_work work, 
     const int32_t mask = stage->class_mask;
     unsigned_words all_sure = ~(unsigned_words){0};
     for (ptrdiff_t row = 0; row < n_rows; row += GROUP * FLOAT_LANES) {
-        sepcore_prefetch(&output, GROUP * FLOAT_LANES);
+        sepcore_prefetch(&ahead, GROUP * FLOAT_LANES);
         const rows_float rows = rows_at_float(&work, row);
         group_float best, second, score, top;
         EACH(i) best[i] = second[i] = splat_float(form == SEPCORE_LINEAR ? 0 : -2 * trusted_float), top[i] = best[i];
@@ -49,13 +49,15 @@ INLINE int nearest_of(const sepcore_stage *stage, const sepcore_soft_work work, 
 }
 
 /* The same for lines in the plane with a class each. Two vectors of rows stay in registers. */
-INLINE int nearest_in_plane(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows)
+INLINE int nearest_in_plane(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows,
+                            sepcore_stream ahead)
 {
     const sepcore_factor factor = stage->factors[0];
     const float per_size = (float)(4 * stage->gain_error), least_gap = (float)(4 * stage->error);
     const int32_t mask = stage->class_mask;
     unsigned_words all_sure = ~(unsigned_words){0};
     for (ptrdiff_t row = 0; row < n_rows; row += 2 * FLOAT_LANES) {
+        sepcore_prefetch(&ahead, 2 * FLOAT_LANES);
         const floats *const x = (floats *)((float *)work.z + row), *const size = (floats *)((float *)work.size + row);
         const floats *const y = (floats *)((float *)work.z + work.pitch + row);
         const float *line = factor.parameters;
@@ -75,17 +77,17 @@ INLINE int nearest_in_plane(const sepcore_stage *stage, const sepcore_soft_work 
 }
 
 OUT_OF_LINE int nearest(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows,
-                        sepcore_stream output)
+                        sepcore_stream ahead)
 {
     if (stage->form != SEPCORE_LINEAR)
-        return nearest_of(stage, *work, n_rows, output, SEPCORE_QUADRATIC);
-    return stage->n_dims == 2 && !stage->lead ? nearest_in_plane(stage, *work, n_rows)
-                                              : nearest_of(stage, *work, n_rows, output, SEPCORE_LINEAR);
+        return nearest_of(stage, *work, n_rows, ahead, SEPCORE_QUADRATIC);
+    return stage->n_dims == 2 && !stage->lead ? nearest_in_plane(stage, *work, n_rows, ahead)
+                                              : nearest_of(stage, *work, n_rows, ahead, SEPCORE_LINEAR);
 }
 
 /* Fills a column of `values` for each class, or `picks`. */
 INLINE int posteriors_of(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows,
-                         sepcore_stream output, const int degree)
+                         sepcore_stream ahead, const int degree)
 {
     const sepcore_factor factor = stage->factors[0];
     const bound_double bound = bound_of_double(stage);
@@ -98,7 +100,7 @@ INLINE int posteriors_of(const sepcore_stage *stage, const sepcore_soft_work wor
     group_double *const scores = work.scratch;
     unsigned_bits all_sure = ~(unsigned_bits){0};
     for (ptrdiff_t row = 0; row < n_rows; row += GROUP * LANES) {
-        sepcore_prefetch(&output, GROUP * LANES);
+        sepcore_prefetch(&ahead, GROUP * LANES);
         const rows_double rows = rows_at_double(&work, row);
         double *const values = (double *)work.values + row;
         score_all_double(stage->form, &factor, &rows, scores);
@@ -143,9 +145,9 @@ INLINE int posteriors_of(const sepcore_stage *stage, const sepcore_soft_work wor
 }
 
 OUT_OF_LINE int posteriors(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows,
-                           sepcore_stream output)
+                           sepcore_stream ahead)
 {
     return stage->method == SEPCORE_POSTERIORS && work->out_type == SEPCORE_FLOAT32
-               ? posteriors_of(stage, *work, n_rows, output, 6)
-               : posteriors_of(stage, *work, n_rows, output, 10);
+               ? posteriors_of(stage, *work, n_rows, ahead, 6)
+               : posteriors_of(stage, *work, n_rows, ahead, 10);
 }

@@ -2,13 +2,13 @@
  * Both methods return whether any row is unsure. */
 
 INLINE int NAME(lines_of)(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows,
-                          sepcore_stream output, const ptrdiff_t n_dims)
+                          sepcore_stream ahead, const ptrdiff_t n_dims)
 {
     const sepcore_factor factor = stage->factors[0];
     const NAME(bound) bound = NAME(bound_of)(stage);
     real_bits all_sure = ~(real_bits){0};
     for (ptrdiff_t row = 0; row < n_rows; row += GROUP_ROWS) {
-        sepcore_prefetch(&output, GROUP_ROWS);
+        sepcore_prefetch(&ahead, GROUP_ROWS);
         const NAME(rows) rows = NAME(rows_at)(&work, row);
         group least, ratio;
         /* A ratio that overflows has a larger error than this allows. */
@@ -28,11 +28,11 @@ INLINE int NAME(lines_of)(const sepcore_stage *stage, const sepcore_soft_work wo
 }
 
 OUT_OF_LINE int NAME(lines)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows,
-                            sepcore_stream output)
+                            sepcore_stream ahead)
 {
     const ptrdiff_t n_dims = stage->factors[0].n_dims;
-    return !PRECISE && n_dims == 2 ? NAME(lines_of)(stage, *work, n_rows, output, 2)
-                                   : NAME(lines_of)(stage, *work, n_rows, output, n_dims);
+    return !PRECISE && n_dims == 2 ? NAME(lines_of)(stage, *work, n_rows, ahead, 2)
+                                   : NAME(lines_of)(stage, *work, n_rows, ahead, n_dims);
 }
 
 /* A term is mantissa * 2^exponent, so one exponential for each component serves every bit, and no sum underflows,
@@ -129,7 +129,7 @@ INLINE void NAME(take_ratios)(const sepcore_factor *factor, const group *terms, 
 }
 
 OUT_OF_LINE int NAME(sums)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows,
-                           sepcore_stream output)
+                           sepcore_stream ahead)
 {
     const NAME(bound) bound = NAME(bound_of)(stage);
     const int has_mantissas = !stage->max_log && (PRECISE || !stage->adds_logarithms);
@@ -138,7 +138,7 @@ OUT_OF_LINE int NAME(sums)(const sepcore_stage *stage, const sepcore_soft_work *
     group *const terms = work->scratch;
     real_bits all_sure = ~(real_bits){0};
     for (ptrdiff_t row = 0; row < n_rows; row += GROUP_ROWS) {
-        sepcore_prefetch(&output, GROUP_ROWS);
+        sepcore_prefetch(&ahead, GROUP_ROWS);
         NAME(rows) rows = NAME(rows_at)(work, row);
         real *const values = (real *)work->values + row;
         group least, total, leader;

@@ -56,20 +56,23 @@ TARGET static ptrdiff_t answer(const sepcore_stage *stage, const sepcore_block *
     const ptrdiff_t n_rows = block->n_rows;
     const sepcore_soft_method method = stage->method;
     int any_unsure = 0;
-    IN_TYPE(coordinates, stage, block, work, streams[0]);
+    /* The method's pass is the longer one, so it fetches the larger stream. */
+    const int swaps = method != SEPCORE_COORDINATES && streams[0].bytes_per_row >= streams[1].bytes_per_row;
+    const sepcore_stream ahead = streams[!swaps];
+    IN_TYPE(coordinates, stage, block, work, streams[swaps]);
     if (method == SEPCORE_TABLES) {
         const sepcore_type type = stage->precise ? SEPCORE_FLOAT64 : SEPCORE_FLOAT32;
         const int in_columns = stage->piece_width == 1;
         const int goes_straight = work->out_type == type && work->scale == 1 && !in_columns &&
                                   stage->n_columns >= stage->piece_width;
-        any_unsure = IN_TYPE(tables, stage, work, n_rows, goes_straight ? out : work->values, streams[1]);
+        any_unsure = IN_TYPE(tables, stage, work, n_rows, goes_straight ? out : work->values, ahead);
         if (!goes_straight)
             write_results(stage, work, n_rows, in_columns, out);
     } else if (method != SEPCORE_COORDINATES) {
-        any_unsure = method == SEPCORE_LINES     ? IN_TYPE(lines, stage, work, n_rows, streams[1])
-                     : method == SEPCORE_SUMS    ? IN_TYPE(sums, stage, work, n_rows, streams[1])
-                     : method == SEPCORE_NEAREST ? nearest(stage, work, n_rows, streams[1])
-                                                 : posteriors(stage, work, n_rows, streams[1]);
+        any_unsure = method == SEPCORE_LINES     ? IN_TYPE(lines, stage, work, n_rows, ahead)
+                     : method == SEPCORE_SUMS    ? IN_TYPE(sums, stage, work, n_rows, ahead)
+                     : method == SEPCORE_NEAREST ? nearest(stage, work, n_rows, ahead)
+                                                 : posteriors(stage, work, n_rows, ahead);
         if (method != SEPCORE_NEAREST && method != SEPCORE_MOST_PROBABLE)
             write_results(stage, work, n_rows, 1, out);
         else if (stage->byte_labels)

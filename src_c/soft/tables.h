@@ -77,11 +77,11 @@ OUT_OF_LINE int NAME(review)(const sepcore_stage *stage, const sepcore_soft_work
 #if !PRECISE
 /* Few cells are looked up in registers, with a row in each lane. The results are columns. */
 INLINE void from_registers(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows,
-                           sepcore_stream output, const int has_four)
+                           sepcore_stream ahead, const int has_four)
 {
     const sepcore_piece *const stop = stage->pieces + stage->n_pieces;
     for (ptrdiff_t row = 0; row < n_rows; row += GROUP_ROWS) {
-        sepcore_prefetch(&output, GROUP_ROWS);
+        sepcore_prefetch(&ahead, GROUP_ROWS);
         const rows_float rows = rows_at_float(&work, row);
         const sepcore_piece *piece = stage->pieces;
         for (ptrdiff_t dim = 0; piece < stop; dim++) {
@@ -104,7 +104,7 @@ INLINE void from_registers(const sepcore_stage *stage, const sepcore_soft_work w
 /* Defines the second pass for one piece of each row, from the `n_parts` coordinates that it depends on. */
 #define DEFINE_PIECES(type) \
     INLINE void type##_of(const sepcore_stage *stage, const sepcore_piece *parts, const sepcore_soft_work *work, \
-                          ptrdiff_t n_rows, real *out, sepcore_stream output, const int degree, const int has_gain, \
+                          ptrdiff_t n_rows, real *out, sepcore_stream ahead, const int degree, const int has_gain, \
                           const ptrdiff_t n_parts) \
     { \
         const ptrdiff_t pitch = work->pitch, to_offsets = stage->n_dims * pitch, n_columns = stage->n_columns; \
@@ -114,7 +114,7 @@ INLINE void from_registers(const sepcore_stage *stage, const sepcore_soft_work w
             middles[part] = parts[part].cell_zero, z[part] = (real *)work->z + parts[part].dim * pitch; \
         for (ptrdiff_t row = 0; row < n_rows; row++, out += n_columns) { \
             if (!(row & 15)) \
-                sepcore_prefetch(&output, 16); \
+                sepcore_prefetch(&ahead, 16); \
             type total = {0}; \
             for (ptrdiff_t part = 0; part < n_parts; part++) { \
                 const type *const cell = (const type *)(middles[part] + ((int32_t *)(z[part] + to_offsets))[row]); \
@@ -133,24 +133,24 @@ INLINE void from_registers(const sepcore_stage *stage, const sepcore_soft_work w
         } \
     } \
     INLINE void type##_for(const sepcore_stage *stage, const sepcore_piece *parts, const sepcore_soft_work *work, \
-                           ptrdiff_t n_rows, real *out, sepcore_stream output, const ptrdiff_t n_parts) \
+                           ptrdiff_t n_rows, real *out, sepcore_stream ahead, const ptrdiff_t n_parts) \
     { \
         if (!stage->max_log) \
-            type##_of(stage, parts, work, n_rows, out, output, DEGREE, 0, n_parts); \
+            type##_of(stage, parts, work, n_rows, out, ahead, DEGREE, 0, n_parts); \
         else if (work->noise.data) \
-            type##_of(stage, parts, work, n_rows, out, output, 1, 1, n_parts); \
+            type##_of(stage, parts, work, n_rows, out, ahead, 1, 1, n_parts); \
         else \
-            type##_of(stage, parts, work, n_rows, out, output, 1, 0, n_parts); \
+            type##_of(stage, parts, work, n_rows, out, ahead, 1, 0, n_parts); \
     } \
     OUT_OF_LINE void type##_from(const sepcore_stage *stage, const sepcore_piece *parts, ptrdiff_t n_parts, \
-                                 const sepcore_soft_work *work, ptrdiff_t n_rows, real *out, sepcore_stream output) \
+                                 const sepcore_soft_work *work, ptrdiff_t n_rows, real *out, sepcore_stream ahead) \
     { \
         if (n_parts == 1) \
-            type##_for(stage, parts, work, n_rows, out, output, 1); \
+            type##_for(stage, parts, work, n_rows, out, ahead, 1); \
         else if (n_parts == 2) \
-            type##_for(stage, parts, work, n_rows, out, output, 2); \
+            type##_for(stage, parts, work, n_rows, out, ahead, 2); \
         else \
-            type##_of(stage, parts, work, n_rows, out, output, stage->max_log ? 1 : DEGREE, !!work->noise.data, n_parts); \
+            type##_of(stage, parts, work, n_rows, out, ahead, stage->max_log ? 1 : DEGREE, !!work->noise.data, n_parts); \
     }
 
 #if PRECISE
@@ -166,35 +166,35 @@ DEFINE_PIECES(eight_floats)
 
 /* Writes packed rows, and past them if a row is shorter than a piece. */
 INLINE void NAME(from_memory)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, real *out,
-                              sepcore_stream output)
+                              sepcore_stream ahead)
 {
     const ptrdiff_t n_columns = stage->n_columns, width = stage->piece_width;
-    /* Each pass fetches its share of the next results. */
+    /* Each pass fetches its share. */
     const ptrdiff_t n_passes = (n_columns + width - 1) / width;
-    output.bytes_per_row = (output.bytes_per_row + n_passes - 1) / n_passes;
+    ahead.bytes_per_row = (ahead.bytes_per_row + n_passes - 1) / n_passes;
     for (const sepcore_piece *first = stage->pieces, *next = first, *stop = first + stage->n_pieces; first < stop;
-         first = next, output.next += (uintptr_t)(n_rows * output.bytes_per_row)) {
+         first = next, ahead.next += (uintptr_t)(n_rows * ahead.bytes_per_row)) {
         while (next < stop && next->first_column == first->first_column)
             next++;
-        PIECES_FROM(width)(stage, first, next - first, work, n_rows, out + first->first_column, output);
+        PIECES_FROM(width)(stage, first, next - first, work, n_rows, out + first->first_column, ahead);
     }
 }
 
 /* Writes columns or rows, as the pieces say. Returns whether any row is unsure. */
 OUT_OF_LINE int NAME(tables)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, real *out,
-                             sepcore_stream output)
+                             sepcore_stream ahead)
 {
     const ptrdiff_t width = stage->piece_width;
     if (width > 1)
         NAME(find_cells)(stage, *work, n_rows, (int)(((stage->max_log ? 1 : DEGREE) + 1) * width) * (int)sizeof(real));
     const int any_in_doubt = NAME(least_ratios)(stage, *work, n_rows);
     if (width > 1)
-        NAME(from_memory)(stage, work, n_rows, out, output);
+        NAME(from_memory)(stage, work, n_rows, out, ahead);
 #if !PRECISE
     else if (LANES == 4 && stage->most_cells <= 4)
-        from_registers(stage, *work, n_rows, output, 1);
+        from_registers(stage, *work, n_rows, ahead, 1);
     else if (REGISTER_CELLS > 0)
-        from_registers(stage, *work, n_rows, output, 0);
+        from_registers(stage, *work, n_rows, ahead, 0);
 #endif
     return (any_in_doubt || stage->has_gaps) && NAME(review)(stage, work, n_rows, out);
 }
