@@ -32,9 +32,9 @@ class Freedom(IntEnum):
 
 
 class Finish(Enum):
-    """What may still be done to a chosen grid's directions."""
+    """What is left to do to a chosen grid: nothing, centre its cuts, drop features, or that and turn it."""
 
-    AS_IT_IS, DROP_NOISE, WIDEST_MARGIN = range(3)
+    DONE, CENTRE, DROP_NOISE, WIDEST_MARGIN = range(4)
 
 
 R = TypeVar("R", bound=Rule, covariant=True)

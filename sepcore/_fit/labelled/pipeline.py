@@ -75,7 +75,9 @@ def find_grid(rows: Sample, task: Task, rng: np.random.Generator, report: Report
     # The standardised copy of the rows makes way for their projections.
     del standard, problem
     projected = placing.project(rows.points, restored.directions)
-    grid = placing.placed(restored, intervals, projected, exact and finish != Finish.DROP_NOISE)
+    grid = placing.placed(
+        restored, intervals, projected, exact and finish in (Finish.CENTRE, Finish.WIDEST_MARGIN)
+    )
     return Found(grid, placing.margins(grid, rows, projected, exact), error, found)
 
 
@@ -100,8 +102,9 @@ def _without_codes(rows: Sample, ranges: FloatArray) -> tuple[Sample, np.ndarray
 def _chosen(problem: Problem, task: Task) -> tuple[Grid, Finish, float | None, list[str]]:
     """The grid, what may still be done to it, its cross-validated error, and any doubts."""
     if task.points is not None:
-        grid, error = to_points(problem, task.points, task.costs)
-        return grid, Finish.DROP_NOISE, error, doubts.of_points(problem, error)
+        grid, error, genuine = to_points(problem, task.points, task.costs)
+        grid = needed.within_noise(grid, genuine, task.suspects) if grid.n_axes else grid
+        return grid, Finish.DONE, error, doubts.of_points(problem, error)
     judge, turning = Judge(problem.rows, problem.rng), task.projections is None
     chosen, clusters = select(problem, judge, turning)
     found = doubts.of_rule(problem, judge, chosen, clusters, lambda free: select(free, judge, turning)[0])
@@ -158,7 +161,7 @@ def _within_rows(grid: Grid, rows: Sample) -> Grid:
 def _only_needed(grid: Grid, finish: Finish, problem: Problem, suspects: np.ndarray) -> Grid:
     """Drop needless features, and widen the margin if there is one."""
     rows = problem.rows
-    if finish == Finish.AS_IT_IS:
+    if finish in (Finish.DONE, Finish.CENTRE):
         return grid
     exact = not grid.errors(rows)
     if finish == Finish.WIDEST_MARGIN and (exact or has_gaps(grid, problem.sample)):

@@ -22,8 +22,8 @@ from sepcore._fit.labelled.clusters.nearest import (
 )
 
 
-def to_points(problem: Problem, points: np.ndarray, costs: np.ndarray) -> tuple[Grid, float]:
-    """The rule after the map that takes the rows closest to their points, and its leave-one-out error."""
+def to_points(problem: Problem, points: np.ndarray, costs: np.ndarray) -> tuple[Grid, float, Sample]:
+    """The rule after the map from rows to points, its leave-one-out error, and the rows that shaped it."""
     sample = problem.larger_sample.counted
     size = np.abs(points).max()
     centre = (points / size).mean(axis=0)
@@ -39,7 +39,7 @@ def to_points(problem: Problem, points: np.ndarray, costs: np.ndarray) -> tuple[
     grid = _as_grid(rule, problem.limits, problem.rng)
     pulled = found.pull_back(grid).without_null_axes()
     errors = pulled.errors(sample) - pulled.errors(genuine) + grid.errors(genuine.at(found.held_out))
-    return pulled, errors / sample.total
+    return pulled, errors / sample.total, genuine
 
 
 def _as_they_are(problem: Problem, sample: Sample, size: float, width: int) -> list[LinearMap]:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtri
 
 from sepcore._fit.common.grids.coordinates import Standardiser
 from sepcore._fit.common.grids.grid import Grid
 from sepcore._fit.common.grids.problem import FEW_ROWS, SEARCHED_ROWS
 from sepcore._fit.common.grids.sample import Sample
-from sepcore._fit.common.regression import least_squares, regress
-from sepcore._fit.labelled.clusters.discriminants import STRAY
+from sepcore._fit.common.regression import FALSE_OUTLIERS, least_squares, regress
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def inliers(sample: Sample, points: np.ndarray, standardiser: Standardiser) -> S
     """The rows that are neither glitches nor mislabelled, if enough differ to learn a map from.
 
     A burst of bad pilots can hide from `regress` by bending the map. Least trimmed squares finds it, and is
-    believed if it at least halves the median squared error.
+    believed if it clearly lowers the median squared error.
     """
     targets = points[sample.labels]
 
@@ -60,12 +60,14 @@ def inliers(sample: Sample, points: np.ndarray, standardiser: Standardiser) -> S
     if not 2 * sample.n_features + FEW_ROWS < len(sample) <= SEARCHED_ROWS:
         return sample.take(kept)
     first = errors = squares(kept)
+    trimmed, reach = kept, chdtri(points.shape[1], FALSE_OUTLIERS) / chdtri(points.shape[1], 0.5)
     for step in range(8):
-        trimmed = errors <= (np.quantile(errors, 0.6) if step < 6 else STRAY**2 * np.median(errors))
+        # The last steps take back every row that the noise of the others explains.
+        trimmed = errors <= (np.quantile(errors, 0.6) if step < 5 else reach * np.median(errors[trimmed]))
         if not varies(trimmed):
             return sample.take(kept)
         errors = squares(trimmed)
-    return sample.take(trimmed if np.median(errors) < np.median(first) / 2 else kept)
+    return sample.take(trimmed if np.median(errors) < 0.9 * np.median(first) else kept)
 
 
 def onto(sample: Sample, points: np.ndarray, standardiser: Standardiser, *known: LinearMap) -> LinearMap:

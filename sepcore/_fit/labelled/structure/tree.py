@@ -46,7 +46,7 @@ def from_tree(problem: Problem, every_axis: bool) -> Candidate | None:
         lambda rows: _Tree(problem.on(rows)).as_grid(),
         min(len(tree.leaves), grid.n_cells),
         Freedom.FEATURES,
-        Finish.WIDEST_MARGIN if gapped else Finish.AS_IT_IS,
+        Finish.WIDEST_MARGIN if gapped else Finish.CENTRE,
         are_limits and nearly_exact and grid.n_cuts < len(sample) / ROWS_PER_PARAMETER,
     )
 
