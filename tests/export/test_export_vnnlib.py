@@ -9,13 +9,14 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import vnnlib
-import vnnlib.compat
 from onnx.reference import ReferenceEvaluator
 
 import sepcore
 from sepcore import Partition, build_network
 from sepcore.export import _vnnlib, to_vnnlib
+
+vnnlib = pytest.importorskip("vnnlib", reason="the reference parser has no build for this processor")
+pytest.importorskip("vnnlib.compat")
 
 ABC = Partition([1.0], [0, 1, 2, 3], ["A", "B", "C"], 0.1)
 
