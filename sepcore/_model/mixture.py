@@ -248,8 +248,8 @@ class Mixture(Model):
         --------
         >>> m = Mixture([0, 2], 1, ["ground", "excited"])
         >>> X = np.random.default_rng(0).normal(np.repeat([0, 2], [90_000, 10_000]))
-        >>> m.count(X).tolist(), m.proportions(X).round(2).tolist()
-        ([22602, 77398], [0.1, 0.9])
+        >>> (m.count(X) / len(X)).round(2).tolist(), m.proportions(X).round(2).tolist()
+        ([0.23, 0.77], [0.1, 0.9])
         """
         rows, c = rows_for(self, X), len(self.classes)
         check_limit(c, MOST_SHARES, "classes for proportions")
