@@ -117,3 +117,11 @@ def test_no_module_reads_the_private_attributes_of_another(path):
     public = {"_replace", "_asdict", "_meta"}
     read = {node.attr for node in attributes if re.match("_[a-z]", node.attr)} - public
     assert read <= own
+
+
+def test_the_page_names_only_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    named = set(re.findall(r"`([\w/]+\.(?:py|pyx|c|h))`", page))
+    paths = [path.as_posix() for top in ("sepcore", "src_c", "tests") for path in (ROOT / top).rglob("*.*")]
+    assert len(named) > 20
+    assert not {name for name in named if not any(path.endswith(f"/{name}") for path in paths)}
