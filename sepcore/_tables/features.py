@@ -43,7 +43,7 @@ def match_features(
     raise TableError(
         f"{table.name}: {unnamed}, and the model takes {counted(count, 'feature')} where the file has "
         f"{counted(len(table.columns), 'column')} ({listed(table.columns)}); choose them with --features"
-        + table.advice()
+        + table.advice(wants_one_column=count == 1)
     )
 
 

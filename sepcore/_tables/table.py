@@ -87,7 +87,7 @@ class Table(abc.ABC):
             return f"is not {kind}, as the column's other cells are"
         return NO_NUMBER
 
-    def advice(self) -> str:
+    def advice(self, *, wants_one_column: bool = False) -> str:
         """The end of the message for columns that are not the expected ones."""
         return ""
 
@@ -102,7 +102,7 @@ class Table(abc.ABC):
             headerless = "" if self.has_header else "it has no header, so "
             raise TableError(
                 f"{self.name}: no column {listed(absent)}; {headerless}its columns are {listed(self.columns)}"
-                + self.advice()
+                + self.advice(wants_one_column=any("," in name for name in absent))
             )
         claimed: dict[int, str] = {}
         for name, (position, *others) in zip(names, found, strict=True):

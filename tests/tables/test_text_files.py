@@ -396,3 +396,16 @@ class TestManyChunks:
 
     def test_a_late_change_of_decimal_mark_is_an_error(self, predict):
         predict("x;y\n" + "1,5;2\n" * 20_000 + "1.5;2\n").fails_with("line 20,002", "--decimal")
+
+
+@pytest.mark.parametrize("text", ["x,y\n1,2\n100,3\nERR,1\n", "x (V),y (V)\n1,2\n100,3\n"])
+def test_no_decimal_comma_is_suggested_where_two_columns_are_wanted(predict, text):
+    outcome = predict(text)
+    assert outcome.status == 1
+    assert "--decimal" not in outcome.err
+
+
+def test_a_decimal_comma_is_suggested_where_it_would_give_the_wanted_column(run, predict):
+    sepcore.save(sepcore.Partition([1.0], [0, 2, 4], ["A", "B"], 0.1, feature_names=["U, V"]), "m.json")
+    predict("U, V\n1,5\n2,25\n").fails_with("--decimal ,")
+    assert predict("U, V\n1,5\n2,25\n", "--decimal", ",").labels == ["A", "B"]

@@ -63,11 +63,11 @@ class DelimitedTable(RecordTable):
             stream.piece_bytes, min(_PIECE_BYTES_A_COLUMN * len(self.columns), _WIDE_PIECE_BYTES)
         )
 
-    def advice(self) -> str:
+    def advice(self, *, wants_one_column: bool = False) -> str:
         first = self._dialect.rows[0].cells if self._dialect.rows else []
         if len(first) == 1 and " " in first[0] and any(map(is_number, first[0].split())):
             return "; if spaces separate the columns, pass --delimiter space"
-        if self._dialect.delimiter == "," and len(self.columns) == 2 and is_number(",".join(first)):
+        if wants_one_column and self._dialect.delimiter == "," and is_number(",".join(first)):
             return "; if the comma is a decimal mark, pass --decimal ,"
         return ""
 
