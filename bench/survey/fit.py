@@ -39,9 +39,10 @@ def as_recorded(rng, X, y, n, step):
         X[row] += np.ptp(X, axis=0) * 10 ** rng.uniform(0.5, 6) * rng.choice([-1, 1], d)
     if "codes" in done and np.bincount(y).min() >= 20:
         # More rows, each with an overflow code in one column.
-        spoilt = rng.choice(n, n // rng.integers(3, 30))
-        more = X[spoilt]
-        more[np.arange(len(more)), rng.integers(d, size=len(more))] = rng.choice([9.9e37, -1e30])
+        spoilt = rng.choice(n, n // between(rng, 1, 30))
+        more, columns = X[spoilt], rng.integers(d, size=len(spoilt))
+        below = X.min(axis=0) - np.ptp(X, axis=0) * rng.uniform(3, 30)
+        more[np.arange(len(more)), columns] = [9.9e37, -1e30, below[columns]][rng.integers(3)]
         X, y = np.vstack([X, more]), np.append(y, y[spoilt])
     if "dead" in done:
         X, fresh = (np.column_stack([rows, np.full(len(rows), 3.3)]) for rows in (X, fresh))
@@ -52,14 +53,15 @@ def as_recorded(rng, X, y, n, step):
     return X, y, fresh, done
 
 
-def judged(rng, X, y, n, step, peer, allowed, about):
+def judged(rng, X, y, n, step, peer, allowed, about, most_cells=np.inf):
     """The peer sees the clean rows. `allowed` turns its error into the most that ours may be."""
     theirs = np.mean((peer(X[n:]) if callable(peer) else peer.fit(X[:n], y[:n]).predict(X[n:])) != y[n:])
     rows, labels, fresh, done = as_recorded(rng, X, y, n, step)
     p = sepcore.fit(rows, labels).partition
     ours = np.mean(p.predict(fresh) != y[n:])
     return Verdict(
-        ours <= allowed(theirs), f"{ours:.4f} for {theirs:.4f}; {n} rows, {about}, {done}, {p.shape}"
+        ours <= allowed(theirs) and p.labels.size <= most_cells,
+        f"{ours:.4f} for {theirs:.4f}; {n} rows, {about}, {done}, {p.shape}",
     )
 
 
@@ -126,16 +128,30 @@ def equalisers(rng):
 
 
 @family
+def misaligned(rng):
+    """Pilots whose labels are a few symbols early or late must be refused."""
+    (kind, points), n = constellation(rng), between(rng, 60, 1000)
+    y = rng.integers(len(points), size=n)
+    X = symbols.turned(points, rng)[0] * symbols.noisy(points[y], noise_at(points, 0.01), rng)
+    try:
+        sepcore.fit(X, np.roll(y, rng.choice([-3, -1, 1, 2])), points=points)
+    except sepcore.FitError:
+        return Verdict(True)
+    return Verdict(False, f"accepted {n} pilots of {len(points)}, {kind}")
+
+
+@family
 def photon_numbers(rng):
-    """Traces of one pulse times a Poisson count, against least squares on the count."""
+    """Traces of one pulse times a Poisson count, against least squares on the count. It needs only slabs."""
     d, n = between(rng, 10, 80), between(rng, 300, 3000)
     y, t = rng.poisson(rng.uniform(1, 3), n + FRESH), np.linspace(0, 6, d)
+    y = y[np.isin(y, y[:n])]  # Without `points`, no learner can name a count that it never saw.
     X = np.outer(y, t * np.exp(-t) / np.linalg.norm(t * np.exp(-t))) + rng.normal(0, 0.15, (len(y), d))
 
     def counts(rows):
         return symbols.least_squares(X[:n], y[:n], np.arange(y[:n].max() + 1.0), rows)
 
-    return judged(rng, X, y, n, 0.02, counts, lambda e: 1.5 * e + 0.005, f"{d} samples")
+    return judged(rng, X, y, n, 0.02, counts, lambda e: 1.5 * e + 0.005, f"{d} samples", 2 * (y.max() + 1))
 
 
 @family
@@ -204,6 +220,20 @@ def overlap(rng):
     X, y, n = overlapping(rng, c)
     about = f"{c} classes, {X.shape[1]} features"
     return judged(rng, X, y, n, 0.02, LinearDiscriminantAnalysis(), lambda e: e + 0.05, about)
+
+
+@family
+def wide(rng):
+    """About as many features as rows, with codes in up to a tenth of the cells, against shrunk LDA."""
+    c, d, n = between(rng, 2, 4), between(rng, 20, 150), between(rng, 40, 300)
+    y = np.arange(n + FRESH // 4) % c
+    X = rng.normal(0, rng.uniform(3, 6) / d**0.5, (c, d))[y] + rng.standard_normal((len(y), d))
+    theirs = 1 - LinearDiscriminantAnalysis("lsqr", "auto").fit(X[:n], y[:n]).score(X[n:], y[n:])
+    share = rng.choice([0, rng.uniform(0, 0.1)])
+    p = sepcore.fit(np.where(rng.random((n, d)) < share, 9.9e37, X[:n]), y[:n]).partition
+    ours = np.mean(p.predict(X[n:]) != y[n:])
+    about = f"{n} rows of {d}, {c} classes, {share:.0%} codes, {p.shape}"
+    return Verdict(ours <= 1.3 * theirs + 0.03, f"{ours:.4f} for {theirs:.4f}; {about}")
 
 
 @family

@@ -6,7 +6,7 @@ import itertools
 import math
 import numbers
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -175,10 +175,15 @@ def position(name: str, index: tuple[int, ...], first_row: int = 0) -> str:
     return f"{name}[{', '.join(map(str, (index[0] + first_row, *index[1:])))}]"
 
 
-def check_finite(array: FloatArray, name: str, first_row: int = 0) -> None:
+def check_finite(
+    array: FloatArray, name: str, first_row: int = 0, columns: Sequence[str] | None = None
+) -> None:
     if not np.isfinite(array).all():
         index = first_index(~np.isfinite(array))
-        raise ValueError(f"{position(name, index, first_row)} is {array[index]}; expected a finite number")
+        column = f" in the column {columns[index[-1]]!r:.60}" if columns else ""
+        raise ValueError(
+            f"{position(name, index, first_row)} is {array[index]}{column}; expected a finite number"
+        )
 
 
 def positive_number(value: Any, name: str) -> float:

@@ -13,7 +13,7 @@ from sepcore._fit.common.grids.grid import Limits
 from sepcore._fit.common.grids.sample import unit
 from sepcore._model.base import Model, rows_for
 from sepcore._model.geometry import as_projections
-from sepcore._runner.rows import Rows, as_rows
+from sepcore._runner.rows import Rows, as_rows, column_names
 
 MAX_FIT_FEATURES = 4096
 MAX_FIT_CLASSES = 4096
@@ -44,10 +44,10 @@ def rows_to_fit(X: Any, model: Model | None = None) -> Rows:
     return rows
 
 
-def as_points(X: Any, model: Model | None = None) -> FloatArray:
-    rows = rows_to_fit(X, model)
+def as_points(X: Any) -> FloatArray:
+    rows = rows_to_fit(X)
     points = np.ascontiguousarray(rows.read(0, rows.shape[0]), np.float64)
-    check_finite(points, "X")
+    check_finite(points, "X", columns=column_names(X))
     return points
 
 

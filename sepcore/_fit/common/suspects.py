@@ -17,6 +17,8 @@ YEARS = (1900, 2040)
 UNIX_TIMES, TICKS_PER_SECOND = (6e8, 2.2e9), (1, 1e3, 1e6, 1e9)
 # Twenty years. A column that covers more of that range is likelier a measurement that happens to lie in it.
 LONGEST_RECORDING = 6.3e8
+# Evenly strewn values exceed this statistic once in a hundred times.
+KOLMOGOROV = 1.63
 # A clock jitters, and rows get dropped. So a column is even if this share of its steps are within this share
 # of the median step. Of the gaps between random readings, a sixth are.
 EVEN_STEPS, JITTER = 0.6, 0.25
@@ -71,9 +73,9 @@ def _by_values(column: np.ndarray, is_named: bool) -> str | None:
     low, high = float(column[0]), float(column[-1])
     for first, last in ((low / ticks, high / ticks) for ticks in TICKS_PER_SECOND):
         if UNIX_TIMES[0] <= first and last <= min(UNIX_TIMES[1], first + LONGEST_RECORDING):
-            # Shuffled times still fill their range, where readings crowd in the middle of theirs.
-            quartiles = column[len(column) * 3 // 4] - column[len(column) // 4]
-            if in_order or is_named or quartiles > 0.4 * (high - low):
+            # Shuffled times fill their range evenly, by Kolmogorov's test. Readings crowd round their levels.
+            misfit = np.abs(column - np.linspace(low, high, len(column))).max()
+            if in_order or is_named or misfit * len(column) ** 0.5 < KOLMOGOROV * (high - low):
                 return "a date"
     whole = low >= 0 and (column == np.rint(column)).all()
     if whole and YEARS[0] <= low and high <= YEARS[1]:

@@ -18,6 +18,7 @@ from sepcore._base.pickles import public
 from sepcore._fit.common.blas import one_blas_thread
 from sepcore._fit.common.classes import as_class_points, as_costs
 from sepcore._fit.common.grids.grid import majority, tally
+from sepcore._fit.common.grids.problem import FEW_ROWS
 from sepcore._fit.common.grids.sample import Sample, canonical
 from sepcore._fit.common.inputs import as_limits, as_points, unit_projections
 from sepcore._fit.common.margins.placing import as_boundaries
@@ -26,7 +27,7 @@ from sepcore._fit.common.remembered import remembered
 from sepcore._fit.common.suspects import MOST_ROWS, resemblances
 from sepcore._fit.common.weights import units_of, weighed
 from sepcore._fit.labelled.doubts import of_class_sizes
-from sepcore._fit.labelled.pipeline import Task, find_grid
+from sepcore._fit.labelled.pipeline import Found, Task, find_grid
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.base import replaced
 from sepcore._model.partition import Partition, cell_classes
@@ -186,9 +187,10 @@ def fit(
             **memory,
         )
         merged = Sample(merged.points, decided.astype(np.intc)[merged.labels], merged.weights, len(classes))
-        result = _verified(partition, merged, found.error)
-        if points is None:
-            result = _no_worse_than_a_guess(result, merged, costs)
+        result = _verified(partition, merged, found)
+        # Rows with a code fall anywhere. They must not relabel the cells that enough others have labelled.
+        if points is None and (len(merged) <= 2 * FEW_ROWS or not found.unseen.any()):
+            result = _no_worse_than_a_guess(result, merged, costs / costs.max(), found)
         report(1.0, "done")
     doubts = found.doubts + (of_class_sizes(totals[decided] / units) if points is None else [])
     for doubt in doubts + (_suspects_in_use(result.partition, looks) if projections is None else []):
@@ -204,16 +206,13 @@ def _check_pilots(rows: Sample) -> None:
         )
 
 
-def _no_worse_than_a_guess(result: FitResult, rows: Sample, costs: FloatArray) -> FitResult:
+def _no_worse_than_a_guess(result: FitResult, rows: Sample, costs: FloatArray, found: Found) -> FitResult:
     """The search moves the wildest outliers in, and so may have seen them in other cells."""
-    p, counts = result.partition, result.counts.reshape(-1, len(costs))
-    labels, costs = cell_classes(p), costs / costs.max()
-    if counts[np.arange(len(counts)), labels] @ costs[labels] >= (rows.class_weights * costs).max() * (
-        1 - 1e-12
-    ):
+    p, worth = result.partition, result.counts * costs
+    saved = np.take_along_axis(worth.reshape(-1, len(costs)), cell_classes(p)[:, None], axis=1).sum()
+    if saved >= (rows.class_weights * costs).max() * (1 - 1e-12):
         return result
-    relabelled = replaced(p, labels=p.classes[majority(result.counts * costs)])
-    return _verified(relabelled, rows, result.cross_validated_error)
+    return _verified(replaced(p, labels=p.classes[majority(worth)]), rows, found)
 
 
 def _suspects_in_use(partition: Partition, looks: list[str | None]) -> list[str]:
@@ -226,9 +225,12 @@ def _suspects_in_use(partition: Partition, looks: list[str | None]) -> list[str]
     ]
 
 
-def _verified(partition: Partition, rows: Sample, held_out: float | None) -> FitResult:
+def _verified(partition: Partition, rows: Sample, found: Found) -> FitResult:
     cells = partition.assign(rows.points).astype(np.intp)
     wrong = cell_classes(partition)[cells] != rows.labels
     separable = not wrong.any() and bool(partition.contains(rows.points).all())
     error = float(rows.weights[wrong].sum()) / rows.total
+    held_out = found.error
+    if held_out is not None:
+        held_out += float(rows.weights[found.unseen] @ (wrong[found.unseen] - held_out)) / rows.total
     return FitResult(partition, separable, error, frozen(tally(cells, partition.shape, rows)), held_out)

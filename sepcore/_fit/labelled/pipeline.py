@@ -5,27 +5,23 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import rel_entr
 
 from sepcore._base.checks import FloatArray
 from sepcore._fit.common.grids.gaps import has_gaps
 from sepcore._fit.common.grids.grid import Grid, Limits
-from sepcore._fit.common.grids.problem import LEAST_EVIDENCE, Problem, prepare
+from sepcore._fit.common.grids.problem import Problem, prepare
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.margins import placing
 from sepcore._fit.common.margins.widest import decisive
 from sepcore._fit.common.progress import Report
-from sepcore._fit.common.remembered import within
 from sepcore._fit.labelled import doubts, needed
 from sepcore._fit.labelled.clusters.given import to_points
 from sepcore._fit.labelled.clusters.propose import Clusters
 from sepcore._fit.labelled.judge import Candidate, Finish, Freedom, Judge
+from sepcore._fit.labelled.no_data import without_codes
 from sepcore._fit.labelled.smooth.propose import Smooth
 from sepcore._fit.labelled.structure.propose import from_search
 from sepcore._fit.labelled.structure.tree import from_tree
-
-# No heavy tail lies this many times its width beyond a feature's range.
-WILD = 30
 
 
 @dataclass(frozen=True)
@@ -46,17 +42,16 @@ class Found:
     margins: FloatArray
     error: float | None  # cross-validated
     doubts: list[str]
+    unseen: np.ndarray  # the rows with a no-data code, of which `error` knows nothing
 
 
 def find_grid(rows: Sample, task: Task, rng: np.random.Generator, report: Report) -> Found:
     turning = task.projections is None
-    rows, sound = _without_codes(rows, task.feature_range)
-    if task.projections is None:
-        standard, standardiser = prepare(rows, rows if sound is None else rows.take(sound))
-    else:
-        given = rows.at(placing.project(rows.points, task.projections).T)
-        standard, standardiser = prepare(given, given if sound is None else given.take(sound))
-        del given
+    rows, sound, unseen = without_codes(rows, task.feature_range, rng)
+    given = rows if task.projections is None else rows.at(placing.project(rows.points, task.projections).T)
+    telling = sound.any() and not sound.all()
+    standard, standardiser = prepare(given, given.take(sound) if telling else given)
+    del given
     problem = Problem(standard, task.limits, rng, report, standardiser)
     grid, finish, error, found = _chosen(problem, task)
     report(0.9, "widening the margin")
@@ -64,12 +59,12 @@ def find_grid(rows: Sample, task: Task, rng: np.random.Generator, report: Report
         grid = grid.without_idle_axes()
         if not grid.n_axes:
             uncut = Grid(np.eye(1, rows.n_features), (np.empty(0),), np.array([grid.labels]))
-            return Found(uncut, np.ones(1), error, found)
+            return Found(uncut, np.ones(1), error, found, unseen)
         grid = _only_needed(grid, finish, problem, task.suspects).oriented(standardiser.metric())
     restored = standardiser.restore(grid)
     restored = restored if task.projections is None else replace(restored, directions=task.projections)
     exact, intervals = grid.errors(standard) == 0, placing.intervals_of(grid, standard.points)
-    if sound is not None:
+    if telling:
         # Standardising moved the codes in, so they may lie in other intervals than it seemed.
         rows, intervals = rows.take(sound), [along[sound] for along in intervals]
     # The standardised copy of the rows makes way for their projections.
@@ -78,25 +73,7 @@ def find_grid(rows: Sample, task: Task, rng: np.random.Generator, report: Report
     grid = placing.placed(
         restored, intervals, projected, exact and finish in (Finish.CENTRE, Finish.WIDEST_MARGIN)
     )
-    return Found(grid, placing.margins(grid, rows, projected, exact), error, found)
-
-
-def _without_codes(rows: Sample, ranges: FloatArray) -> tuple[Sample, np.ndarray | None]:
-    """Rows with a no-data code or a wild glitch are left out, unless that in itself tells their class.
-
-    If they stay, the mask of the others is returned too.
-    """
-    with np.errstate(over="ignore"):
-        sound = within(rows.points, ranges + np.diff(ranges) * [-WILD, WILD])
-    if sound.all() or not sound.any():
-        return rows, None
-    table = np.array(
-        [np.bincount(rows.labels[own], rows.counted.weights[own], rows.n_classes) for own in (sound, ~sound)]
-    )
-    # The G-test's nats, less what chance alone would give.
-    evidence = rel_entr(table, np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()).sum()
-    telling = evidence - rows.n_classes / 2 > LEAST_EVIDENCE or not table[0].all()
-    return (rows, sound) if telling else (rows.take(sound), None)
+    return Found(grid, placing.margins(grid, rows, projected, exact), error, found, unseen)
 
 
 def _chosen(problem: Problem, task: Task) -> tuple[Grid, Finish, float | None, list[str]]:

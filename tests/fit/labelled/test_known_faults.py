@@ -95,6 +95,21 @@ def test_overflow_codes_do_not_bend_the_rule_and_may_tell_a_class(telling, rng):
     assert error(p, clean, y) < 0.03 and (not telling or error(p, X, labels) < 0.03)
 
 
+@pytest.mark.parametrize(("code", "n_features"), [(9.9e37, 40), (-999, 4)])
+def test_codes_in_many_cells_leave_the_plain_rule_and_an_honest_error(code, n_features, rng):
+    y = np.arange(1300) % 2
+    clean = 100 + 10 * (rng.standard_normal((1300, n_features)) + 6 / n_features**0.5 * y[:, None])
+    X = np.where(rng.random(clean.shape) < 0.08, code, clean)
+    result = fit(X[:300], y[:300])
+    assert result.partition.shape == (2,) and error(result.partition, clean, y) < 0.02
+    assert result.cross_validated_error == pytest.approx(error(result.partition, X[300:], y[300:]), abs=0.08)
+
+
+def test_a_missing_value_is_named_by_its_column():
+    with pytest.raises(ValueError, match=r"X\[1, 1\] is nan in the column 'q'"):
+        fit(pd.DataFrame({"i": [0, 1], "q": [0, np.nan]}), [0, 1])
+
+
 def test_too_few_rows_for_the_classes_are_named_and_show_in_the_error(rng):
     y = rng.integers(16, size=40)
     with pytest.warns(FitWarning, match="too few rows: 40 for"):

@@ -66,8 +66,16 @@ def test_large_readings_are_not_taken_for_microseconds():
     assert resemblances(columns, None) == [None, "a date", None]
 
 
-def test_a_frequency_is_not_taken_for_a_date():
-    assert resemblances(RNG.normal([1.57542e9, 0], [2e3, 1], (500, 2)), None) == [None, None]
+@pytest.mark.parametrize("step", [0, 2e4])
+def test_a_frequency_is_not_taken_for_a_date(step):
+    readings = np.random.default_rng(0).normal([1.57542e9, 0], [2e3, 1], (400, 2))
+    assert resemblances(readings + step * LABELS[:, None], None) == [None, None]
+
+
+def test_shuffled_times_are_dates():
+    assert (
+        resemblances(np.random.default_rng(0).random((400, 2)) * [1e6, 1] + [1.7e9, 0], None)[0] == "a date"
+    )
 
 
 def test_sorted_readings_are_no_counter():

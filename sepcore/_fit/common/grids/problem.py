@@ -22,6 +22,8 @@ FEW_ROWS = 16
 ROWS_PER_PARAMETER = 40
 # Nats by which a rule must beat the class frequencies before the labels count as more than noise.
 LEAST_EVIDENCE = 5.0
+# How often chance alone may pass any one statistical test.
+FALSE_ALARMS = 1e-3
 # A larger rule is not worth its size unless it saves this share of the errors.
 NEGLIGIBLE = 0.03
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from sepcore._fit.common.grids.problem import LEAST_EVIDENCE
 from sepcore._fit.common.grids.sample import Sample, group_means
 from sepcore._fit.common.regression import LEAST_GROUP, RIDGES, likeliest_ridge, principal_axes
 from sepcore._fit.labelled.clusters.nearest import NearestPoint
@@ -16,6 +15,7 @@ from sepcore._fit.labelled.clusters.nearest import NearestPoint
 STRAY = 6
 # The noise is taken to be at least this share of the rows' variance, so that clean rows have some.
 LEAST_NOISE = 1e-12
+MOST_FREEDOM = 0.75
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Discriminants:
 
     @classmethod
     def of(cls, sample: Sample, log_priors: np.ndarray) -> Discriminants:
-        """For rows from `typical_rows`. The noise is shrunk towards a sphere by empirical Bayes."""
+        """For rows from `typical_rows`. The noise is shrunk towards a sphere as held-out rows favour."""
         shares, rows = sample.weights / sample.total, sample.total
         centred = sample.points - shares @ sample.points
         variances, axes = principal_axes(centred.T * np.sqrt(shares))
@@ -36,12 +36,10 @@ class Discriminants:
         moments = means * np.sqrt(sample.class_weights / rows)[:, None]
         contrasts = sample.n_classes - 1
         ridge, evidence = likeliest_ridge(variances, (moments**2).sum(axis=0), contrasts, rows)
-        for last in (False, True):
-            scales = 1 / np.sqrt(variances + ridge)
-            scorings, _, directions = np.linalg.svd(moments * scales, full_matrices=False)
-            if not last and len(variances):
-                # Most contrasts among many classes are not linear, and would call for far too much ridge.
-                ridge = _sharpest_ridge(variances, (scorings[:, 0] @ moments) ** 2, rows)
+        scorings = np.linalg.svd(moments / np.sqrt(variances + ridge), full_matrices=False)[0][:, :contrasts]
+        ridge = _sharpest_ridge(variances, (scorings.T @ moments) ** 2, rows, sample.n_classes)
+        scales = 1 / np.sqrt(variances + ridge)
+        directions = np.linalg.svd(moments * scales, full_matrices=False)[2]
         directions = (directions[:contrasts] * scales).T
         matrix = axes @ directions
         noise = shares @ (centred @ matrix - (means @ directions)[sample.labels]) ** 2
@@ -60,20 +58,25 @@ class Discriminants:
         return softmax(self.nearest.scores(points @ self.matrix), axis=1)
 
 
-def _sharpest_ridge(variances: np.ndarray, squared_moments: np.ndarray, rows: float) -> float:
-    """The likeliest ridge, unless another's scores correlate clearly better with held-out labels.
+def _sharpest_ridge(variances: np.ndarray, squared_moments: np.ndarray, rows: float, n_classes: int) -> float:
+    """The heaviest ridge whose held-out scores correlate with the scorings within half a nat of the best.
 
-    A heavy ridge shrinks the scores, which likelihood punishes and a decision does not mind.
+    A heavy ridge shrinks the scores, which likelihood would punish and a decision does not mind. By
+    generalised cross-validation, they are in proportion to the fitted ones less the leverage times the truth.
     """
-    ridges = np.append(likeliest_ridge(variances, squared_moments, 1, rows)[0], RIDGES)
-    kept, explained = variances / (variances + ridges[:, None]), squared_moments / variances
-    leverages = kept.sum(axis=1) / rows
-    # The held-out scores are in proportion to the fitted ones less the leverage times the labels.
-    covariances = np.maximum(kept @ explained - leverages, 0)
-    sizes = kept**2 @ explained - 2 * leverages * (kept @ explained) + leverages**2
-    losses = np.where((leverages < 0.5) & (sizes > 0), 1 - covariances**2 / np.maximum(sizes, 1e-300), np.inf)
-    clear = np.isfinite(losses[0]) and losses.min() < losses[0] * np.exp(-4 * LEAST_EVIDENCE / rows) - 1e-9
-    return float(ridges[losses.argmin() if clear else 0])
+    explained = squared_moments / variances
+    spare = max(rows - 1 - len(variances), 0)
+    # The last column stands for all directions among the rows that no feature reaches.
+    explained = np.column_stack([explained, np.maximum(1 - explained.sum(axis=1), 0) * (spare > 0)])
+    lost = RIDGES[:, None] / (np.append(variances, 0) + RIDGES[:, None])
+    factors = (lost @ np.append(np.ones(len(variances)), spare) / max(len(variances) + spare, 1))[
+        :, None
+    ] - lost
+    squares = np.maximum(factors @ explained.T, 0) ** 2 / np.maximum(factors**2 @ explained.T, 1e-300)
+    nats = rows / 2 * np.log(np.maximum(1 - squares, LEAST_NOISE)).sum(axis=1)
+    # With nearly as many free weights as the noise has rows, some scoring would fit by chance.
+    nats[:-1][(1 - lost[:-1]).sum(axis=1) > MOST_FREEDOM * (rows - n_classes)] = np.inf
+    return float(RIDGES[nats <= nats.min() + 0.5][-1])
 
 
 def typical_rows(sample: Sample) -> Sample:

@@ -61,9 +61,9 @@ def regular_layouts(means: np.ndarray) -> Iterator[Layout]:
 
 
 def _is_thin(means: np.ndarray) -> bool:
-    """Does each step from a mean to the next run along the first direction? It might part them by a fluke."""
+    """Do most steps between the means run along the first direction? It might part them by a fluke."""
     steps = np.diff(means[np.argsort(means[:, 0])], axis=0)
-    return bool(np.median(steps[:, 0] / 2) ** 2 > LEAST_SIGNAL and unit(steps)[:, 0].min() > ALIGNED)
+    return bool(np.median(steps[:, 0] / 2) ** 2 > LEAST_SIGNAL and np.median(unit(steps)[:, 0]) > ALIGNED)
 
 
 def _levels(means: np.ndarray) -> Layout | None:
