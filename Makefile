@@ -10,8 +10,9 @@ KERNEL_SOURCES := setup.py $(wildcard src_c/*.[ch] src_c/*/*.[ch] sepcore/_kerne
 demo: $(VENV)/built
 	$(BIN)/sepcore demo
 
+# The workers fill the cores, so BLAS's own threads would only get in their way.
 test: $(VENV)/with-test
-	$(BIN)/python -m pytest --numprocesses=auto --dist=worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --dist=worksteal
 
 # PyTorch is several gigabytes, so `make test` leaves it out and skips the tests that need it.
 test-torch: $(VENV)/with-test $(VENV)/with-torch

@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-import shutil
+import os
 import subprocess
 
 import numpy as np
@@ -36,7 +36,9 @@ class Compiled:
                     }}
                 }}
             """
-        self.library = ctypes.CDLL(str(compile_source(folder, source, "-std=c99", "-O1", "-shared", "-fPIC")))
+        # Under an emulator, only the cross compiler makes a library that this process can load.
+        options, compiler = ["-std=c99", "-O1", "-shared", "-fPIC"], os.environ.get("CC", "cc")
+        self.library = ctypes.CDLL(str(compile_source(folder, source, *options, compiler=compiler)))
 
     def run(self, i, X):
         model, X = self.models[i], np.ascontiguousarray(X, self.dtype)
@@ -117,8 +119,6 @@ def test_labels_differ_only_as_near_a_boundary_as_the_comment_says(dtype, tmp_pa
 @pytest.mark.parametrize("dtype", ["float64", "int16"])
 def test_models_share_a_program_and_text_stays_text(command, dtype, tmp_path):
     compiler, *options = command.split()
-    if not shutil.which(compiler):
-        pytest.skip(f"{compiler} is not installed")
     p = Partition(np.ones(9), np.arange(10), AWKWARD_TEXT, 0.1, feature_names=AWKWARD_TEXT)
     to_c(p, tmp_path / "a.h", name="text", dtype=dtype)
     to_c(ABC, tmp_path / "unused_integers.h", name="whole", dtype="uint8")

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import unittest
 
 import numpy as np
 
@@ -63,6 +64,8 @@ int main(void)
 
 
 def compile_source(folder, source, *options, compiler="cc", warnings=STRICT):
+    if not shutil.which(compiler):
+        raise unittest.SkipTest(f"{compiler} is not installed")
     (folder / "main.c").write_text(source + "\n")
     command = [compiler, *warnings, *options, "main.c", "-o", "built", "-lm"]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
