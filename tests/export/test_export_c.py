@@ -1,8 +1,8 @@
 """The C header, compiled and run."""
 
 import ctypes
-import re
 import os
+import re
 import subprocess
 
 import numpy as np
