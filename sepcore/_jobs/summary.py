@@ -27,7 +27,7 @@ class Spread:
         self._total += total
         share = total / self._total
         # Squares of very large or small readings would leave float64's range.
-        unit = np.abs(matrix).max(axis=0).clip(np.finfo(float).tiny)
+        unit = np.abs(matrix).max(axis=0).clip(float(np.finfo(float).tiny))
         scaled = matrix / unit
         mean = np.average(scaled, 0, weights)
         deviation = np.sqrt(np.average((scaled - mean) ** 2, 0, weights))

@@ -84,7 +84,7 @@ def inputs_to_cover(model: Model, max_abs: Any) -> tuple[Any, str]:
     if max_abs is not None:
         return as_max_abs(max_abs, model), "the given max_abs"
     if model.feature_range is not None:
-        sizes = np.abs(model.feature_range).max(axis=1).clip(max=np.finfo(float).max / 2)
+        sizes = np.abs(model.feature_range).max(axis=1).clip(max=float(np.finfo(float).max) / 2)
         return tuple((2 * sizes).tolist()), "inputs up to twice the size of the training range"
     return _reach(model), "inputs that reach every boundary"
 

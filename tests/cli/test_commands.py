@@ -75,7 +75,8 @@ class TestFrame:
         run(*arguments.split()).fails_with(phrase, status=2)
 
     def test_a_missing_or_wrong_file_is_named(self, run, predict):
-        run("predict", "m.json", "nothing\x1b.csv").fails_with("nothing\\x1b.csv: No such file")
+        run("predict", "m.json", "nothing.csv").fails_with("nothing.csv: No such file")
+        run("predict", "m.json", "nothing\x1b.csv").fails_with("nothing\\x1b.csv: ")
         predict("x,y\n", "-o", "nowhere/out.csv").fails_with("nowhere/out.csv: No such file")
         run("predict", "data.csv", "m.json").fails_with("data.csv", "not a sepcore model")
 

@@ -15,7 +15,7 @@ FRAME = pd.DataFrame({"v": V, "kind": KIND})
 
 
 def fit(run, content, *options):
-    Path("d.csv").write_text(content if isinstance(content, str) else content.to_csv(index=False), "utf-8")
+    Path("d.csv").write_bytes((content if isinstance(content, str) else content.to_csv(index=False)).encode())
     return run("fit", "d.csv", "--label", "kind", "-o", "m.json", *options)
 
 

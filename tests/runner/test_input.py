@@ -89,7 +89,7 @@ def test_no_rows(call_on):
         [Decimal("0.5"), Decimal("0.1")],
         pytest.param(
             np.array([0, 1], "g") / 3,
-            marks=pytest.mark.skipif(np.finfo("g").nmant == 52, reason="long double is double here"),
+            marks=pytest.mark.skipif(np.dtype("g").itemsize == 8, reason="long double is double here"),
         ),
     ],
 )

@@ -13,7 +13,9 @@ from sepcore._model.components import ROUNDING, Components, distinct_covariances
 
 # Stages are prepared in the platform's widest type, so that an ill-conditioned covariance costs no accuracy.
 Wide = NDArray[np.longdouble]
-WIDE_ROUNDOFF = float(np.finfo(np.longdouble).eps) / 2
+# Where long double is double, as on Windows, np.finfo(np.longdouble) would change the types that NumPy gives
+# for float64 in the whole process.
+WIDE_ROUNDOFF = float(np.spacing(np.longdouble(1))) / 2
 _ROOT_HALF_LOG2_E = np.sqrt(0.5 / np.log(np.longdouble(2)))
 # A correlation matrix with an eigenvalue this small, for each dimension, is singular but for rounding.
 SINGULAR = 1e-15
