@@ -49,7 +49,7 @@ def small_tables(rng):
     count, copies = log_uniform(rng, 50, 600), rng.choice([1, 1, 1, 3])
     X, y = table(rng, count + FRESH_ROWS)
     (X, fresh), (y, truth) = np.split(X, [count]), np.split(y, [count])
-    p = _fitted(X, y)
+    p = fitted(X, y)
     m = sepcore.calibrate(p, np.repeat(X, copies, axis=0), np.repeat(y, copies))
     ours = log_loss(m.predict_proba(fresh), truth)
     theirs = log_loss(lda(X @ p.projections.T, y, fresh @ p.projections.T), truth)
@@ -59,7 +59,7 @@ def small_tables(rng):
     return Verdict(ours <= 1.25 * theirs + 0.03 and errors[0] <= errors[1] + 0.02, detail)
 
 
-def _fitted(X, y):
+def fitted(X, y):
     """The warnings of `fit` are no fault of `calibrate`."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -94,3 +94,35 @@ def no_labels(rng):
     claimed, real = 1 - m.predict_proba(fresh).max(axis=1).mean(), wrong(m, fresh, truth)
     detail = f"{name}, noise {sigma:.2f}, {count} rows: claims {claimed:.2%}, makes {real:.2%}"
     return Verdict(abs(claimed - real) <= real / 5, detail)
+
+
+@family
+def two_rows_a_point(rng):
+    """With no labels. So few rows must not spoil the decisions."""
+    name = rng.choice(["16-PAM", "16-QAM", "cross 32-QAM", "64-QAM", "256-QAM"])
+    points, sigma = LAYOUTS[name], rng.uniform(0.2, 0.5)
+    x, _ = symbols(rng, points, rng.integers(2, 5) * len(points), sigma)
+    m = sepcore.calibrate(slicer(name), x, points=points if (given := rng.random() < 0.5) else None)
+    fresh = symbols(rng, points, FRESH_ROWS, sigma)
+    ours, theirs = wrong(m, *fresh), wrong(slicer(name), *fresh)
+    detail = (
+        f"{name}, noise {sigma:.2f}, {len(x)} rows, points {given}: {ours:.1%} wrong against {theirs:.1%}"
+    )
+    return Verdict(ours <= 1.2 * theirs + 0.02, detail)
+
+
+@family
+def decades(rng):
+    """Resistances, whose logarithms are Gaussian, against the true densities. Labels may be given."""
+    k, step, count = rng.choice([2, 4, 8]), rng.uniform(0.7, 2.3), log_uniform(rng, 150, 2000)
+    width, y = step / rng.uniform(5, 9), rng.integers(k, size=count + FRESH_ROWS)
+    x = 1e3 * np.exp(logs := rng.normal(step * y, width))
+    p = sepcore.Partition([1.0], [-np.inf, *1e3 * np.exp(step * np.arange(0.5, k - 1)), np.inf], range(k), 1)
+    m = sepcore.calibrate(p, x[:count], y[:count] if (known := rng.random() < 0.5) else None)
+    x, y, truth = x[count:], y[count:], -(((logs[count:, None] - step * np.arange(k)) / width) ** 2) / 2
+    ours, best = log_loss(m.predict_proba(x), y), log_loss(softmax(truth, axis=1), y)
+    detail = (
+        f"{k} levels, × {np.exp(step):.1f} each, {count} rows, labels {known}: log loss {ours:.3f} against "
+    )
+    detail += f"{best:.3f}; {wrong(m, x, y):.1%} wrong against {wrong(p, x, y):.1%}"
+    return Verdict(ours <= 2 * best + 0.05 and wrong(m, x, y) <= wrong(p, x, y) + 0.02, detail)

@@ -19,6 +19,7 @@ from survey._links import (
     with_glitches,
     wrong,
 )
+from survey.calibrate import fitted, table
 
 FRESH_ROWS = 8000
 
@@ -149,41 +150,74 @@ def jump_mixture(rng):
 
 @family
 def scattered(rng):
-    """A few round clusters in no grid, as of droplets or beads, cut by `find_levels`. The gain changes."""
+    """Droplets or beads in no grid, cut by `find_levels`. The gain changes, or some clusters are absent."""
     centres = np.zeros((0, 2))
     while len(centres) < 8:
         centre = rng.uniform(10, 90, (1, 2))
         centres = np.vstack([centres, centre]) if (np.hypot(*(centres - centre).T) > 15).all() else centres
     centres, count = centres[: rng.integers(3, 9)], log_uniform(rng, 1000, 4000)
-    shares = rng.dirichlet(np.full(len(centres), 4))
-    X, later = (
-        centres[rng.choice(len(centres), count, p=shares)] + rng.normal(size=(count, 2)) for _ in "ab"
-    )
+    shares, widths = rng.dirichlet(np.full(len(centres), 4)), rng.uniform(0.6, 1.6, (len(centres), 2))
+    cluster, later_cluster = rng.choice(len(centres), (2, count), p=shares)
+    X, later = (rng.normal(centres[at], widths[at]) for at in (cluster, later_cluster))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         p = sepcore.find_levels(X)
-    drifted = later * (gain := 1 + rng.choice([0, 1]) * rng.uniform(-0.04, 0.04))
-    truth = p.predict(later)
-    problem = f"{len(centres)} clusters in {p.shape} cells, gain {gain:.3f}"
-    return within(wrong(sepcore.refit(p, drifted), drifted, truth), wrong(p, drifted, truth), 1.2, problem)
+    gain = 1 + rng.choice([0, 1, 1]) * rng.uniform(-0.12, 0.12, rng.integers(1, 3))
+    absent = rng.integers(len(centres) - 1) * (gain == 1).all()
+    ours = wrong(sepcore.refit(p, later[later_cluster >= absent] * gain), later * gain, p.predict(later))
+    problem = f"{len(centres)} clusters in {p.shape} cells, {absent} absent, gain {gain.round(2)}"
+    return within(ours, 0.005, 1, problem)
+
+
+@family
+def tables(rng):
+    """Classes that need not be round, with no drift. Those that overlap by 5% or more may be refused."""
+    X, y = table(rng, FRESH_ROWS)
+    p, count = fitted(X[:500], y[:500]), log_uniform(rng, 50, 4000)
+    problem, before = (
+        f"{count} rows of {X.shape[1]}, {y.max() + 1} classes in {p.shape} cells",
+        wrong(p, X, y),
+    )
+    try:
+        return within(wrong(sepcore.refit(p, X[-count:]), X, y), before, 1.2, problem)
+    except sepcore.FitError:
+        if before < 0.05:
+            raise
+        return Verdict(True, f"{problem}: refused")
 
 
 @family
 def shots(rng):
     """A readout is set up on balanced states, and then used on few of them while its offset drifts."""
-    points, sigma = np.array([0, 1, 0.5 + 0.9j])[: rng.integers(2, 4)], rng.uniform(0.1, 0.2)
+    points, sigma = np.array([0, 1, 0.5 + 0.9j])[: rng.integers(2, 4)], rng.uniform(0.08, 0.25)
     model = mixture(points, sigma**2) if rng.random() < 0.5 else _readout(len(points))
-    shares = np.array([[1, 0, 0], [0.97, 0.03, 0], [0.5, 0.49, 0.01], [0.1, 0.9, 0]][rng.integers(4)])[
-        : len(points)
-    ]
+    rare = rng.choice([0, 0.003, 0.01, 0.03, 0.1], len(points)) + (rng.random(len(points)) < 0.2)
+    rare[rng.integers(len(points))] = 1
     moved = points + rng.choice([0, 0.15]) * np.exp(2j * np.pi * rng.random())
-    new = sepcore.refit(
-        model, symbols(rng, moved, log_uniform(rng, 200, 4000), sigma, shares / shares.sum())[0]
-    )
+    count = log_uniform(rng, 200, 8000)
+    new = sepcore.refit(model, symbols(rng, moved, count, sigma, rare / rare.sum())[0])
     fresh = symbols(rng, moved, FRESH_ROWS, sigma)
-    return within(
-        wrong(new, *fresh), wrong(model, *fresh), 1.2, f"{model}, noise {sigma:.2f}, shares {shares}"
-    )
+    problem = f"{type(model).__name__}, noise {sigma:.2f}, {count} rows as {rare}, shift {abs(moved[0]):.2f}"
+    return within(wrong(new, *fresh), wrong(model, *fresh), 1.2, problem)
+
+
+@family
+def converters(rng):
+    """A link that drifts a little, read in whole counts. The rails clip it, or a quarter of it drops out."""
+    name, sigma = rng.choice(["4-PAM", "8-PAM", "4-QAM", "16-QAM", "64-QAM"]), rng.uniform(0.15, 0.45)
+    points, count = LAYOUTS[name], log_uniform(rng, 1000, 4000)
+    model = mixture(points, sigma**2) if rng.random() < 0.5 else slicer(name)
+    x, sent = symbols(rng, points, count, sigma)
+    x = x * (1 + noise(rng, x[:1], 0.2 / np.abs(points).max())) + noise(rng, x[:1], 0.1)
+    kind, step = rng.choice(["clipped", "dropouts"]), 2.0 ** -rng.integers(2, 7)
+    rail = points.real.max() + (rng.uniform(0, 2) * sigma if kind == "clipped" else 3)
+    parts = np.round(x.view(float).clip(-rail, rail) / step) * step
+    x = parts.view(x.dtype)
+    code = rng.choice([0, -rail]) * (1 + 1j if np.iscomplexobj(x) else 1)
+    new = sepcore.refit(model, np.where(rng.random(count) < 0.25 * (kind == "dropouts"), code, x))
+    errors = (wrong(each, x, sent) for each in (new, least_squares_receiver(points, x, sent)))
+    problem = f"{name}, {type(model).__name__}, noise {sigma:.2f}, steps of {step}, {kind} {code:.0f}"
+    return within(*errors, 1.5, problem)
 
 
 @family

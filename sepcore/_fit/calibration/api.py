@@ -118,7 +118,12 @@ def _fit(p: Partition, frame: Frame, known: bool) -> Gaussians:
         with contextlib.suppress(FitError):
             return _on_points(p, frame, lattice, known)
     groups = cells.groups(rows)
-    found = None if known else candidates.unlabelled(rows, groups, frame.floor)
+    found = None
+    if not known and len(p.shape) > 1 and total < FEW_ROWS / 4 * len(p.classes):
+        # The means of so few rows would place the borders worse than the partition has them.
+        found = next(cells.imitations(least=1), None)
+    elif not known:
+        found = candidates.unlabelled(rows, groups, frame.floor)
     if found is None or not keeps_to_cells(found, rows, few_rows):
         found = checked(candidates.labelled(rows, groups, frame.floor), rows, cells)
     # A mixture that imitates the partition already has a Gaussian in every cell.

@@ -118,7 +118,7 @@ class Cells:
         places = np.stack(np.meshgrid(*levels, indexing="ij"), axis=-1).reshape(-1, len(cuts))
         return (places / np.hypot.reduce(self.p.projections, axis=1, initial=0))[np.argsort(self.classes)]
 
-    def imitations(self) -> Iterator[Gaussians]:
+    def imitations(self, least: float = 0.0) -> Iterator[Gaussians]:
         """Mixtures, from sure to unsure, whose heaviest Gaussian at any place is that of the place's cell."""
         p, frame, rows = self.p, self.frame, self.frame.rows
         if len(self.classes) > MOST_IMITATED:
@@ -142,7 +142,7 @@ class Cells:
         covariance = np.linalg.inv(mixing.T / variances @ mixing)
         inward = means / variances @ mixing @ covariance
         costs = costs.ravel() + ((means - inward @ mixing.T) ** 2 / variances).sum(axis=1) / 2
-        for temperature in TEMPERATURES:
+        for temperature in TEMPERATURES[least <= TEMPERATURES]:
             weights = np.exp((costs.min() - costs) / temperature)
             if weights[rows.cells].min() > 1e-200:
                 covariances = np.broadcast_to(temperature * covariance, (len(weights), *covariance.shape))

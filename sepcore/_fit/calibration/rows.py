@@ -53,7 +53,7 @@ def read(p: Partition, source: Any, weights: FloatArray, labels: np.ndarray | No
     for start in range(0, n_rows, piece):
         rows = slice(start, min(start + piece, n_rows))
         block = np.ascontiguousarray(source.read(start, rows.stop), np.float64)
-        check_finite(block, "X", start)
+        check_finite(block, "X", start, columns=p.feature_names)
         with np.errstate(over="ignore", invalid="ignore"):
             z[rows], cells[rows] = np.nan_to_num(block @ p.projections.T), p.assign(block)
         if weights[rows].any():

@@ -35,10 +35,11 @@ def cells_are_clusters(
     z: FloatArray, weights: FloatArray, cells: np.ndarray, regions: np.ndarray, floor: FloatArray
 ) -> bool:
     """Cells of one class that touch may be steps along a curved border, or each hold a cluster."""
-    return _bic(z, weights, cells, floor) < _bic(z, weights, regions, floor) - CLEAR_GAIN
+    by_cell, by_region = (classification_bic(z, weights, keys, floor) for keys in (cells, regions))
+    return by_cell < by_region - CLEAR_GAIN
 
 
-def _bic(z: FloatArray, weights: FloatArray, keys: np.ndarray, floor: FloatArray) -> float:
+def classification_bic(z: FloatArray, weights: FloatArray, keys: np.ndarray, floor: FloatArray) -> float:
     """In nats a row, of a Gaussian for each key, with one covariance."""
     positions = np.unique(keys, return_inverse=True)[1]
     counts, means = group_means(z, weights, positions)

@@ -19,7 +19,7 @@ from sepcore._fit.common.weights import as_counts
 from sepcore._fit.tracking import mixtures, partitions
 from sepcore._fit.tracking.chunk import Chunk, Geometry, Move, without_codes
 from sepcore._kernels.mode import in_default_mode
-from sepcore._model.base import as_model, feature_count, replaced, rows_for
+from sepcore._model.base import Model, as_model, feature_count, replaced, rows_for
 from sepcore._model.counting import TrueLabels
 from sepcore._model.mixture import Mixture
 from sepcore._model.network import Network, build_network
@@ -84,7 +84,7 @@ def refit(
     as_model(p, "p")
     check_same_order(X, y=y, sample_weight=sample_weight)
     rows = rows_for(p, X) if p.units else as_rows(X, feature_count(p), p.feature_names)
-    chunk = without_codes(p, _read(rows, p.classes, y, sample_weight))
+    chunk = without_codes(p, _read(rows, p, y, sample_weight))
     stated = {"units": p.units or rows.units}
     try:
         with one_blas_thread() if chunk.points.size > SMALL_CHUNK else contextlib.nullcontext():
@@ -102,13 +102,13 @@ def refit(
     return cast(M, followed)
 
 
-def _read(rows: Rows, labels: np.ndarray, y: ArrayLike | None, sample_weight: ArrayLike | None) -> Chunk:
+def _read(rows: Rows, p: Model, y: ArrayLike | None, sample_weight: ArrayLike | None) -> Chunk:
     if not rows.shape[0]:
         raise ValueError(f"X has shape {rows.shape}; expected at least one row")
     check_limit(rows.shape[1], MAX_FIT_FEATURES, "features to refit")
     points = np.ascontiguousarray(rows.read(0, rows.shape[0]), np.float64)
-    check_finite(points, "X")
-    classes = None if y is None else TrueLabels(y, labels, *rows.leading).positions(0, len(points))
+    check_finite(points, "X", columns=p.feature_names)
+    classes = None if y is None else TrueLabels(y, p.classes, *rows.leading).positions(0, len(points))
     weights = one_weight_each(sample_weight, "sample_weight", len(points), "row of X")
     if sample_weight is not None:
         kept = weights > 0

@@ -11,7 +11,6 @@ from sepcore._fit.common.shrinkage import by_chance, share_kept
 from sepcore._fit.tracking.blind_axis import follow_blind
 from sepcore._fit.tracking.chunk import Geometry, Move, inliers
 from sepcore._fit.tracking.levels import (
-    Placement,
     crossings,
     joined,
     labelled_levels,
@@ -58,27 +57,27 @@ def follow_labelled(
     return move.then(joined(placements))
 
 
-def follow_unlabelled(geometry: Geometry, z: FloatArray, weights: FloatArray, turns: bool) -> Move:
+def follow_unlabelled(
+    geometry: Geometry, z: FloatArray, weights: FloatArray, steps: FloatArray, turns: bool
+) -> Move:
     move, turns = geometry.still, turns and geometry.r > 1
     for remaining in reversed(range(MOST_ROUNDS if turns else 1)):
         if turns:
             move = move.then(_turn(geometry, move(z), weights, move.cuts))
-        columns = np.ascontiguousarray(move(z).T)
-        placements = [_placed(geometry, axis, columns[axis], weights, move) for axis in range(geometry.r)]
-        step = joined(placements)
-        move = move.then(step)
+        placements = []
+        for axis, along in enumerate(np.ascontiguousarray(move(z).T)):
+            try:
+                placements.append(
+                    follow_blind(along, weights, move.cuts[axis], _costs(geometry, axis), steps[axis])
+                )
+            except FitError as error:
+                where = f"along projection {geometry.axes[axis]}, " if geometry.r > 1 else ""
+                raise FitError(f"{where}{error}") from None
+        move = move.then(joined(placements))
         moved = [np.abs((new.gain - 1) * new.cuts + new.offset).max() for new in placements]
         if not remaining or (moved < LARGE_MOVE * geometry.spacings).all():
             break
     return move
-
-
-def _placed(geometry: Geometry, axis: int, z: FloatArray, weights: FloatArray, move: Move) -> Placement:
-    try:
-        return follow_blind(z, weights, move.cuts[axis], _costs(geometry, axis))
-    except FitError as error:
-        where = f"along projection {geometry.axes[axis]}, " if geometry.r > 1 else ""
-        raise FitError(f"{where}{error}") from None
 
 
 def _costs(geometry: Geometry, axis: int) -> FloatArray:

@@ -12,8 +12,8 @@ from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regions import are_even, nominal_levels
 from sepcore._fit.common.shrinkage import by_chance
-from sepcore._fit.common.valleys.search import Valleys, find_valleys
-from sepcore._fit.tracking.chunk import FEW_STATES, LEAST_ROWS, RESOLVED, ROWS_TO_REFUSE
+from sepcore._fit.common.valleys.search import find_valleys
+from sepcore._fit.tracking.chunk import DESIGNED, FEW_STATES, LEAST_ROWS, RESOLVED, ROWS_TO_REFUSE, UNSEEN
 from sepcore._fit.tracking.levels import Crossings, Levels, Placement, crossings, mapped, with_single_cuts
 from sepcore._kernels.fit.expectation import Line
 from sepcore._kernels.fit.modes import contrast
@@ -39,6 +39,8 @@ DOMINANT = 2.5
 FALSE_ALARM = 1e-4
 # A lump with under this share of an average level's rows may be glitches.
 GLITCHES = 0.02
+# Flanks whose rows differ by less than this logarithm matter little to a crossing, however clear it is.
+SKEW = 0.3
 
 
 class Fit(NamedTuple):
@@ -47,18 +49,23 @@ class Fit(NamedTuple):
     strays: float  # in average levels
 
 
-def follow_blind(z: FloatArray, weights: FloatArray, cuts: FloatArray, costs: FloatArray) -> Placement:
-    return _Axis(z, weights, cuts, costs).follow()
+def follow_blind(
+    z: FloatArray, weights: FloatArray, cuts: FloatArray, costs: FloatArray, step: float
+) -> Placement:
+    """`step` is that of rounded features which z mixes, or 0."""
+    return _Axis(z, weights, cuts, costs, step).follow()
 
 
 class _Axis:
-    def __init__(self, z: FloatArray, weights: FloatArray, cuts: FloatArray, costs: FloatArray) -> None:
+    def __init__(
+        self, z: FloatArray, weights: FloatArray, cuts: FloatArray, costs: FloatArray, step: float
+    ) -> None:
         if weights.min() == weights.max():
             z = np.sort(z)
         else:
             order = np.argsort(z)
             z, weights = z[order], weights[order]
-        self.cuts, self.costs, self.n = cuts, costs, len(cuts) + 1
+        self.cuts, self.costs, self.step, self.n = cuts, costs, step, len(cuts) + 1
         middle, span = cuts[0] / 2 + cuts[-1] / 2, cuts[-1] - cuts[0]
         distances = np.sort(np.abs(z[:: len(z) // 64 + 1] - middle))
         usual = distances[len(distances) // 2] or distances[-1]
@@ -69,6 +76,8 @@ class _Axis:
         self.spacing = span / (self.n - 2) if span else 2 * usual or 1.0
         self.line = self._binned(self.spacing)
         self.even = are_even(cuts)
+        # The crossings that `find_valleys` sees, which assume no shape, if it sees every level.
+        self.valley_cuts: FloatArray | None = None
 
     def _binned(self, spacing: float) -> Line:
         return Line(self.z, self.weights, spacing / BINS, self.weights.sum() / (BINS // 2 * self.n))
@@ -78,9 +87,8 @@ class _Axis:
         if self.line.total < LEAST_ROWS:
             return still
         idle = self._has_idle_rows()
-        fit = self._fit(self.cuts, idle)
-        crowded = False
-        if not idle and not self._is_plain(fit):
+        fit, crowded = self._fit(self.cuts, idle), False
+        if not (fit.levels.is_even if idle else self._is_plain(fit)):
             fit, crowded = self._by_order(fit)
         levels = fit.levels if fit.levels.is_even else self._merged(fit.levels)
         found = crossings(levels, self.costs)
@@ -107,8 +115,8 @@ class _Axis:
         def improved(means: FloatArray, variances: FloatArray, even: bool) -> Fit:
             state = np.empty((3, self.n + 1))
             state[:, :-1] = counts + 0.1, means, variances
-            state[:, -1] = idle * self.line.total / 4, (means[0] + means[-1]) / 2, variances[0] / 2
-            likelihood, information = self.line.fit(state, priors, span, even, idle)
+            state[:, -1] = (idle and even) * self.line.total / 4, (means[0] + means[-1]) / 2, variances[0] / 2
+            likelihood, information = self.line.fit(state, priors, span, even, idle and even)
             strays = (1 - state[0].sum() / self.line.total) * self.n
             return Fit(
                 Levels(state[0, :-1], state[1, :-1], state[2, :-1], even, max(information, 0.1)),
@@ -119,8 +127,6 @@ class _Axis:
         if self.even:
             step = (cuts[-1] - cuts[0]) / (self.n - 2)
             even = improved(cuts.mean() + step * (np.arange(self.n) - (self.n - 1) / 2), priors, True)
-            if idle:
-                return even
         free = improved(medians, ((upper - lower) / 1.35) ** 2 + priors / 4, False)
         if not self.even:
             if self.n >= FEW_STATES or _separation(free.levels) > OVERLAPPING:
@@ -132,14 +138,12 @@ class _Axis:
 
     def _looks_gaussian(self, levels: Levels) -> bool:
         """A few even states can be told apart with no valleys, if the rows look like their Gaussians."""
-        counts, means, variances, _, _ = levels
+        counts, means = levels[:2]
         if self.n > FEW_STATES or counts.min() < ROWS_TO_REFUSE / 3 or not _separation(levels) > RESOLVED:
             return False
         peaks, valleys = self._around(means)
         step = means[1] - means[0]
-        # The triangles under which the rows are counted widen each Gaussian by a twenty-fourth of a step².
-        squares = (means[0] + step / 2 * np.arange(2 * self.n - 1)[:, None] - means) ** 2
-        expected = np.exp(-squares / (2 * variances + step**2 / 12)) @ counts
+        expected = _expected(levels, means[0] + step / 2 * np.arange(2 * self.n - 1), step / 2)
         ratio = expected[1::2].sum() / expected[::2].sum()
         return contrast(1.5 * valleys[1:-1].sum(), 1.05 * ratio, 1.5 * peaks.sum(), 1) < SEEN
 
@@ -179,30 +183,49 @@ class _Axis:
 
     def _by_order(self, fit: Fit) -> tuple[Fit, bool]:
         """When every level is seen, their order says which is which. Also: do lumps outnumber levels?"""
-        valleys = find_valleys(self.z, self.weights, false_alarm=FALSE_ALARM)
-        cuts, counts = valleys.cuts, self.line.quartiles(valleys.cuts)[0]
+        if (
+            self.even
+            and self._is_plain(spread := self._fit(self._by_moments()))
+            and self._shows_comb(spread.levels)
+        ):
+            return spread, False
+        cuts = valleys = find_valleys(self.z, self.weights, false_alarm=FALSE_ALARM, step=self.step).cuts
+        counts = self.line.quartiles(cuts)[0]
         # A few glitches that lie together are no level.
         while len(cuts) >= self.n and counts.min() < GLITCHES * self.line.total / self.n:
             cuts = np.delete(cuts, min(counts.argmin(), len(cuts) - 1))
             counts = self.line.quartiles(cuts)[0]
-        if len(cuts) != self.n - 1 or not _are_alike(cuts, self.cuts) or self._cuts_hold():
-            if self._without_outer_lumps(valleys):
-                fit = self._fit(self.cuts)
-            # A valley in the middle of a level parts two lumps that it covers.
-            cuts = cuts[(self.z[0] < cuts) & (cuts < self.z[-1])]
-            counts, widths = self.line.quartiles(cuts)[0], np.sqrt(fit.levels.variances[:, None])
-            covered = (np.abs(cuts - fit.levels.means[:, None]) < widths) & (
-                fit.levels.counts[:, None] > counts.min()
-            )
-            large = counts > STRAYS * self.line.total / self.n
-            return fit, bool(large.sum() > self.n or (covered & large[1:] & large[:-1]).any())
-        if self.n > 2 and np.ptp(cuts) < np.ptp(self.cuts) / 2:
-            self.line = self._binned(np.ptp(cuts) / (self.n - 2))
-        ordered = self._fit(cuts)
-        price = by_chance(2 * self.n - 3, 3) / 2 * (fit.levels.is_even - ordered.levels.is_even)
-        own = np.abs(self.cuts.searchsorted(fit.levels.means) - np.arange(self.n)).max() == 0
-        agrees = (cuts.searchsorted(fit.levels.means) == np.arange(self.n)).all()
-        return (fit if agrees and own and fit.likelihood + price >= ordered.likelihood else ordered), False
+        if len(cuts) == self.n - 1 and _are_alike(cuts, self.cuts) and not self._cuts_hold():
+            if self.n > 2 and np.ptp(cuts) < np.ptp(self.cuts) / 2:
+                self.line = self._binned(np.ptp(cuts) / (self.n - 2))
+            ordered, means = self._fit(cuts), fit.levels.means
+            own, agrees = (each.searchsorted(means) == np.arange(self.n) for each in (self.cuts, cuts))
+            # A comb that goes on beyond the lumps that were seen, as of photon numbers, has not slipped.
+            if (
+                agrees.any()
+                or not (own.all() and fit.levels.is_even)
+                or (ordered.levels.is_even and ordered.strays < STRAYS)
+            ):
+                self.valley_cuts = cuts
+                price = by_chance(2 * self.n - 3, 3) / 2 * (fit.levels.is_even - ordered.levels.is_even)
+                return (
+                    fit if (agrees & own).all() and fit.likelihood + price >= ordered.likelihood else ordered
+                ), False
+        if self._without_outer_lumps(valleys):
+            fit = self._fit(self.cuts)
+        # A valley in the middle of a level parts two lumps that it covers.
+        cuts = cuts[(self.z[0] < cuts) & (cuts < self.z[-1])]
+        counts, (sizes, means, variances) = self.line.quartiles(cuts)[0], np.array(fit.levels[:3])[..., None]
+        covered = ((cuts - means) ** 2 < variances) & (sizes > counts.min())
+        large = counts > STRAYS * self.line.total / self.n
+        return fit, bool(large.sum() > self.n or (covered & large[1:] & large[:-1]).any())
+
+    def _by_moments(self) -> FloatArray:
+        """The cuts between even levels of equal weight that have the rows' mean and variance."""
+        z = self.z.clip(*self.z[[len(self.z) // 200, -1 - len(self.z) // 200]])
+        mean = np.average(z, 0, self.weights)
+        step = math.sqrt(np.average((z - mean) ** 2, 0, self.weights) * 12 / (self.n**2 - 0.6))
+        return mean + max(step, self.spacing / 100) * (np.arange(1, self.n) - self.n / 2)
 
     def _cuts_hold(self) -> bool:
         """Does every interval have rows in its middle, and fewer at its cuts? Then nothing has slipped."""
@@ -213,20 +236,24 @@ class _Axis:
         lower, at, upper = (self.line.near(self.cuts + side * reach, reach / 2) for side in (-1, 0, 1))
         return bool((np.minimum(lower, upper) > 1.5 * at + 0.5).all())
 
-    def _without_outer_lumps(self, valleys: Valleys) -> bool:
+    def _without_outer_lumps(self, valleys: FloatArray) -> bool:
         """An outer interval may hold many lumps, as "five photons or more" does. Only the nearest counts."""
-        inner = (valleys.centres[:, 0] < self.cuts[[0, -1], None]) & (
-            self.cuts[[0, -1], None] < valleys.centres[:, 1]
-        )
-        edges = np.concatenate([[-np.inf], valleys.cuts, [np.inf]])
-        low = edges[inner[0].argmax()] if inner[0].any() else -np.inf
-        high = edges[inner[1].argmax() + 2] if inner[1].any() else np.inf
-        kept = slice(*self.z.searchsorted([low, high]))
+        medians, ends, gap = self.line.quartiles(valleys)[2], [-np.inf, np.inf], self.spacing
+        for end, cut in enumerate(self.cuts[[0, -1]]):
+            at = int(medians.searchsorted(cut))
+            if 0 < at < len(medians) and abs(cut - medians[at - 1 : at + 1].mean()) < 0.4 * (
+                gap := medians[at] - medians[at - 1]
+            ):
+                # A rail or a quantiser can part a level too, but into lumps that are close together.
+                beyond = (medians - cut) * (2 * end - 1) > gap
+                if beyond.any():
+                    ends[end] = valleys[beyond.argmax() - 1] if end else valleys[beyond.sum() - 1]
+        kept = slice(*self.z.searchsorted(ends))
         if len(self.z[kept]) in (0, len(self.z)):
             return False
         self.z, self.weights = self.z[kept], self.weights[kept]
         if self.n == 2:
-            self.spacing = float(np.ptp(valleys.centres[inner[0].argmax()]))
+            self.spacing = gap
         self.line = self._binned(self.spacing)
         return True
 
@@ -271,14 +298,23 @@ class _Axis:
             peak = min(counts[:floor].max(initial=0), counts[floor:-1].max(initial=0))
             contrasts[at] = contrast(peak, 1, counts[floor], 1)
             # Between unequal Gaussians, too, the crossing is somewhat above the floor.
-            blurred = levels.variances[at : at + 2] + width**2 / 6
-            squares = (places[[-1, floor], None] - levels.means[at : at + 2]) ** 2 / blurred
-            expected = np.exp(-squares / 2) @ (levels.counts[at : at + 2] / np.sqrt(blurred)) + 1e-300
+            expected = _expected(levels, places[[-1, floor]], width)
             if contrast(counts[-1], 1.25 * max(expected[0] / expected[1], 1), counts[floor], 1) > SEEN / 2:
                 low = places[counts <= counts[floor] + math.sqrt(counts[floor])]
                 shifts[at] = low[np.abs(low - bayes[at]).argmin()] - bayes[at]
+        if self.valley_cuts is not None and self._is_skewed(levels):
+            shifts = self.valley_cuts - bayes
         seen = (contrasts > SEEN / 4) & (contrasts.sum() > SEEN)
         return Crossings(found.equal + shifts, found.weighted + shifts, precisions * seen)
+
+    def _is_skewed(self, levels: Levels) -> bool:
+        """Beside what the Gaussians give them, has any level clearly more rows on one flank?"""
+        widths = np.sqrt(levels.variances)
+        places, widths = (levels.means + np.outer([-1, -2.5, 1, 2.5], widths)).ravel(), np.tile(widths, 4)
+        expected = _expected(levels, places, widths) + 1
+        lower, upper = np.log((self.line.near(places, widths) + 1) / expected).reshape(2, -1)
+        errors = np.sqrt((1 / expected).reshape(2, -1).sum(axis=0))
+        return bool((np.abs(upper - lower) > np.maximum(4 * errors, SKEW)).any())
 
     def _check(self, levels: Levels, strays: float, placement: Placement, crowded: bool) -> None:
         counts, means, widths = levels.counts, levels.means, np.sqrt(levels.variances)
@@ -289,19 +325,31 @@ class _Axis:
                 raise FitError("most rows lie in one lump on a cut, as idle rows would")
             if crowded and not levels.is_even:
                 raise FitError("there are more lumps than levels")
-        edges = np.concatenate([[-np.inf], cuts, [np.inf]])
+        edges, is_long = np.concatenate([[-np.inf], cuts, [np.inf]]), self.line.total >= ROWS_TO_REFUSE
         beyond = ndtr((edges[:-1] - means) / widths) + ndtr((means - edges[1:]) / widths)
         if counts @ beyond > OVERLAP * counts.sum() and not (levels.is_even and self._looks_gaussian(levels)):
-            places = nominal_levels(cuts, self.spacing / 2)
-            reach = np.minimum(cuts - places[:-1], places[1:] - cuts)
-            lower, at, upper = (1.5 * self.line.near(cuts + side * reach, reach) for side in (-1, 0, 1))
-            if contrast(at.sum(), SHALLOW, (lower + upper).sum() / 2, 1) > SEEN:
+            places, ends = nominal_levels(cuts, self.spacing / 2), [0, -1]
+            if not are_even(cuts, DESIGNED):
+                # An outer level may lie anywhere in its open interval.
+                places[ends] = np.where(counts[ends] > UNSEEN * counts.mean(), means[ends], places[ends])
+            reach = np.abs(np.diff(places)) / 2 + 1e-300
+            lower, at, upper = (1.5 * self.line.near(each, reach) for each in (places[:-1], cuts, places[1:]))
+            if contrast(at.sum(), SHALLOW, (lower + upper).sum() / 2, 1) > SEEN / (1 + 3 * is_long):
                 raise FitError(
                     "the cuts lie in no valleys (a Mixture can follow levels that overlap so much)"
                 )
         missed = strays > self.n / 2 or (crowded and not levels.is_even and counts.min() == 0)
-        if missed and self.line.total >= ROWS_TO_REFUSE:
+        if missed and is_long:
             raise FitError("most rows lie away from the levels")
+
+
+def _expected(levels: Levels, places: FloatArray, widths: FloatArray | float) -> FloatArray:
+    """The rows that `Line.near` would count. Its triangle adds a sixth of its width² to a variance."""
+    blurred = levels.variances + np.reshape(widths, (-1, 1)) ** 2 / 6
+    densities = np.exp(-((places[:, None] - levels.means) ** 2) / (2 * blurred)) / np.sqrt(
+        2 * np.pi * blurred
+    )
+    return widths * (densities @ levels.counts) + 1e-300
 
 
 def _separation(levels: Levels) -> float:

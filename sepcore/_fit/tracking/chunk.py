@@ -28,6 +28,10 @@ ROWS_TO_REFUSE = 150
 RESOLVED = 2.2
 # Up to so many states, as of a qubit's readout, are followed as Gaussians even with no valleys between them.
 FEW_STATES = 4
+# A class or a level with under this share of the average rows is unseen.
+UNSEEN = 0.1
+# A grid whose intervals are alike to within this factor has a cluster in each cell by design.
+DESIGNED = 1.1
 # So many points, spread evenly, measure where the classes of a partition with oblique cuts lie.
 PROBES = 8192
 # A row is an outlier if it is so many times as far from its group's median as the third quartile is.
@@ -38,6 +42,8 @@ LEAST_GROUP = 5
 BLOCK_PAIRS = 2**20
 # A value is a code if it has so many times the rows of the nearest other value. So many columns are searched.
 SPIKE, SEARCHED_COLUMNS = 10, 8
+# Where the counts on both sides are flat, so many times are enough.
+SPIKE_ON_FLAT = 3
 # If this share of the faces between cells part two classes, every cell is taken to hold a cluster.
 MOSTLY_BORDERS = 0.85
 
@@ -70,7 +76,7 @@ class Geometry:
         self.cuts = tuple(np.array(p.boundaries[axis][1:-1]) for axis in self.axes)
         self.classes = cell_classes(p).reshape([p.shape[axis] for axis in self.axes])
         self.costs = np.ones(len(p.classes)) if p.class_costs is None else p.class_costs.clip(1e-12)
-        directions = p.projections[self.axes]
+        directions, self.feature_range = p.projections[self.axes], p.feature_range
         self.lengths = np.hypot.reduce(directions, axis=1, initial=0)
         units = directions / self.lengths[:, None]
         if len(units) == 1 or np.linalg.det(units @ units.T) > 1e-3:
@@ -86,6 +92,9 @@ class Geometry:
 
     def cells(self, z: FloatArray, cuts: tuple[FloatArray, ...] | None = None) -> np.ndarray:
         return np.ravel_multi_index(self.levels(z, cuts), self.classes.shape)
+
+    def decide(self, z: FloatArray, cuts: tuple[FloatArray, ...] | None = None) -> np.ndarray:
+        return self.classes.take(self.cells(z, cuts))
 
     @cached_property
     def regions(self) -> np.ndarray:
@@ -130,10 +139,15 @@ class Geometry:
             offsets = (2 * unit - 1) * reach[self.kept]
             inside = (np.abs(offsets @ self.mixing.T) <= reach).all(axis=1)
             places = self.centre + (offsets[inside] if inside.mean() > 0.1 else offsets)
-            classes = self.classes.flat[self.cells(places)]
+            classes = self.decide(places)
         counts = np.bincount(classes, minlength=len(self.costs))[:, None]
         sums = np.column_stack([np.bincount(classes, column, len(self.costs)) for column in places.T])
         return np.where(counts > 0, sums / counts.clip(1), np.nan)
+
+    def class_counts(self, z: FloatArray, weights: FloatArray, move: Move) -> FloatArray:
+        """Of the classes that have cells."""
+        counts: np.ndarray = np.bincount(self.decide(move(z), move.cuts), weights, len(self.costs))
+        return counts[np.unique(self.classes)]
 
     def has_levels(self, z: FloatArray, weights: FloatArray) -> bool:
         """Can each axis be followed by itself, since each cell holds a cluster?"""
@@ -180,6 +194,10 @@ def inliers(z: FloatArray, groups: np.ndarray, otherwise: np.ndarray | bool = Tr
     return np.where(large, (offsets <= OUTLYING * scales[groups]).all(axis=1), otherwise)
 
 
+def are_all_seen(counts: np.ndarray) -> bool:
+    return bool(counts.min() > UNSEEN * counts.mean())
+
+
 def without_codes(model: Model, chunk: Chunk) -> Chunk:
     """Drop the spikes at 0 and at either end of a column: dropouts, rails and no-data codes.
 
@@ -193,14 +211,18 @@ def without_codes(model: Model, chunk: Chunk) -> Chunk:
             if (rows := weights[spike].sum()) < SPIKE or spike.all():
                 continue
             distances = np.unique(np.abs(column[~spike] - value))
-            if rows < SPIKE * weights @ (np.abs(column - value) == distances[0]) / (
-                1 + (column.min() < value < column.max())
-            ):
+            # A flag's commonest value is no code.
+            if len(distances) < FEW_STATES:
+                continue
+            sides = 1 + (column.min() < value < column.max())
+            nearest, second = (weights @ (np.abs(column - value) == each) / sides for each in distances[:2])
+            if rows < (SPIKE_ON_FLAT if sides == 2 and 2 * second > nearest else SPIKE) * nearest:
                 continue
             is_apart = len(distances) > SPIKE and distances[0] > distances[SPIKE] - distances[0]
             decided = class_positions_of(classifier_of(model), points, 1) if classes is None else classes
             spikes, others = (np.bincount(decided, weights * each) for each in (spike, ~spike))
-            kept = ~spike | (others < (1 if is_apart else np.maximum(spikes / 20, LEAST_GROUP)))[decided]
+            tails = np.minimum(spikes / 20, others.sum() / len(model.classes) / 4).clip(LEAST_GROUP)
+            kept = ~spike | (others < (1 if is_apart else tails))[decided]
             chunk, column = (
                 Chunk(points[kept], weights[kept], None if classes is None else classes[kept]),
                 column[kept],

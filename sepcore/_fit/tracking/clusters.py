@@ -41,6 +41,12 @@ LARGE_MOVE, MOST_ROUNDS = 0.3, 6
 LEAST_DOUBT = 0.1
 # Valleys are looked for among this many rows.
 SAMPLED_ROWS = 4096
+# Clusters of unlike shapes do not cross where round ones would: in variances, so far off for each nat.
+MISFIT = 4.0
+
+
+class IdleError(FitError):
+    """No other start would do better."""
 
 
 class Clusters(NamedTuple):
@@ -49,6 +55,7 @@ class Clusters(NamedTuple):
     means: FloatArray
     variances: FloatArray  # in coordinates that make the pooled noise white
     pairs: np.ndarray  # (2, m)
+    misfit: float  # in nats a row: how far their shapes differ
 
 
 def follow(
@@ -102,7 +109,7 @@ def _clusters(z: FloatArray, weights: FloatArray, groups: np.ndarray, blind: boo
     keys, groups = np.unique(groups, return_inverse=True)
     counts, means = group_means(z, weights, groups)
     squares, r = np.bincount(groups, weights * ((z - means[groups]) ** 2).sum(axis=1)), z.shape[1]
-    likelihood = -np.inf
+    likelihood, scatters = -np.inf, None
     for _ in range((LONG_EM if len(keys) <= FEW_STATES else SHORT_EM) * blind):
         # Decisions cut off each cluster's tails and hand them to its neighbours. EM gives them back.
         width = np.sqrt(max(squares.sum() / r / max(counts.sum() - len(keys), 1), 0.25))
@@ -115,12 +122,13 @@ def _clusters(z: FloatArray, weights: FloatArray, groups: np.ndarray, blind: boo
         counts, squares = counts + 1e-9, np.trace(scatters, axis1=1, axis2=2)
         if likelihood - before < LEAST_GAIN:
             break
+    misfit = 0.0 if scatters is None else _misfit(counts, scatters)
     spare = r * (counts - 1).clip(0)
     pooled = (squares.sum() + 1) / (spare.sum() + 1)
     excess = np.log((squares / pooled + 4) / (spare + 4))
     variances = pooled * np.exp(excess * share_kept(spare @ excess**2 / 2, by_chance(len(keys))))
     if len(keys) < 2:
-        return Clusters(keys, counts, means, variances, np.zeros((2, 0), np.intp))
+        return Clusters(keys, counts, means, variances, np.zeros((2, 0), np.intp), misfit)
     distances, nearest = KDTree(means).query(means, min(len(keys), 2 * r + 3))
     first, second = np.broadcast_arrays(np.arange(len(keys))[:, None], nearest[:, 1:])
     near = distances[:, 1:] <= NEIGHBOURING * distances[:, 1:2]
@@ -129,7 +137,15 @@ def _clusters(z: FloatArray, weights: FloatArray, groups: np.ndarray, blind: boo
         near &= real[first] & real[second]
     near &= distances[:, 1:] > 0
     pairs = np.unique(np.sort([first[near], second[near]], axis=0), axis=1)
-    return Clusters(keys, counts, means, variances, pairs)
+    return Clusters(keys, counts, means, variances, pairs, misfit)
+
+
+def _misfit(counts: FloatArray, scatters: FloatArray) -> float:
+    """Box's statistic for equal covariances, less what chance explains, in nats a row."""
+    r, total = scatters.shape[1], counts.sum()
+    shapes = (scatters + r * scatters.sum(axis=0) / total + 1e-3 * np.eye(r)) / (counts + r)[:, None, None]
+    statistic = counts @ (np.linalg.slogdet(np.average(shapes, 0, counts))[1] - np.linalg.slogdet(shapes)[1])
+    return float(max(statistic - by_chance((len(counts) - 1) * r * (r + 1) / 2), 0) / (2 * total))
 
 
 class _Frame:
@@ -183,9 +199,8 @@ class _Frame:
 
     def normal_equations(self, clusters: Clusters, change: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Of the map that puts crossings on borders: for equal priors, and as the rows and costs weigh."""
-        keys, counts, means, variances, (first, second) = clusters
+        keys, counts, means, variances, (first, second), misfit = clusters
         move = self.move(change)
-        means, variances = move(means), variances * (move.slopes**2).sum() / self.r
         steps = means[second] - means[first]
         lengths = np.linalg.norm(steps, axis=1)
         normals = steps / lengths[:, None]
@@ -194,15 +209,17 @@ class _Frame:
         starts = means[first, None] + np.concatenate([sideways, -sideways], axis=1)
         n_paths = starts.shape[1]
         along = (np.arange(PROBES) + (np.arange(n_paths)[:, None] + 0.5) / n_paths) / PROBES
-        regions = self.regions_at(starts[:, :, None] + along[..., None] * steps[:, None, None])
+        regions = self.regions_at(move(starts[:, :, None] + along[..., None] * steps[:, None, None]))
         own, other = ((regions == keys[end, None, None]).mean(axis=2) for end in (first, second))
         borders = (1 + own - other) / 2 * lengths[:, None]
         errors = (variances[first] / counts[first] + variances[second] / counts[second]) / 4
+        errors += MISFIT * misfit * (variances[first] + variances[second]) / 2
         # A cluster's error enters every one of its borders.
         sharing = np.maximum(np.bincount(clusters.pairs.ravel(), minlength=len(keys)) / self.r, 1)
         errors = errors * (sharing[first] + sharing[second]) / 2 + (lengths / PROBES) ** 2 / (12 * n_paths)
         precisions = (own + other > 0.75) / (n_paths * errors[:, None])
         places = np.concatenate([np.ones((*starts.shape[:2], 1)), starts + steps[:, None] / 2], axis=2)
+        normals = normals @ np.linalg.pinv(move.slopes).T
         design = np.einsum("mpi,gij,mj->mpg", places, self.generators, normals).reshape(-1, self.n_parameters)
         odds = np.log((counts + 2) * self.costs[keys])
         misses = [
@@ -233,6 +250,8 @@ def _refuse_idle_rows(frame: _Frame, z: FloatArray, weights: FloatArray, cluster
     """Where nothing is sent, the rows lie in the middle of the partition, which may be on its borders."""
     middle = frame.inward(frame.geometry.centre)
     distances = np.linalg.norm(clusters.means - middle, axis=1)
+    # Idle rows draw the clusters in. One that has most of the rows is there in its own right.
+    distances *= 1 + (2 * clusters.counts > weights.sum())
     radius = np.linalg.norm(clusters.means[:, None] - clusters.means[:64], axis=2)
     radius = np.median(np.where(radius > 0, radius, np.inf).min(axis=0)) / 4
     if not np.isfinite(radius):
@@ -243,7 +262,7 @@ def _refuse_idle_rows(frame: _Frame, z: FloatArray, weights: FloatArray, cluster
         # States that overlap all reach into the middle.
         tails = _density(clusters, middle[None], radius)[0] / _density(clusters, clusters.means, radius).max()
         if counts[0] > 10 + counts[1:].max(initial=0) * np.clip(1.5 * tails, 0.5, 1.3):
-            raise FitError("many rows lie in one lump on a border, as idle rows would")
+            raise IdleError("many rows lie in one lump on a border, as idle rows would")
 
 
 def _shows_valleys(z: FloatArray, weights: FloatArray, clusters: Clusters) -> bool:
@@ -264,12 +283,12 @@ def _shows_valleys(z: FloatArray, weights: FloatArray, clusters: Clusters) -> bo
             return True
     if weights.sum() >= ROWS_TO_REFUSE and contrast(valleys, 0.6, peaks, 1) > 4:
         raise FitError("the borders lie in no valleys (a Mixture can follow classes that overlap so much)")
-    return valleys <= 0.75 * peaks
+    return valleys <= 0.75 * peaks and contrast(peaks, 1, valleys, 1) > 2
 
 
 def _refuse_crowded_borders(frame: _Frame, z: FloatArray, weights: FloatArray, clusters: Clusters) -> None:
     """A map that has slipped leaves far more rows beside the borders than the clusters' tails explain."""
-    _, counts, means, variances, (first, second) = clusters
+    _, counts, means, variances, (first, second), _ = clusters
     lengths = np.linalg.norm(means[second] - means[first], axis=1)
     step = BESIDE * np.median(lengths)
     widths = np.sqrt((variances[first] + variances[second]) / 2)

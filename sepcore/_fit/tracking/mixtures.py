@@ -9,7 +9,7 @@ from sepcore._base.outcomes import FitError
 from sepcore._fit.common.gaussians import Gaussians, invertible
 from sepcore._fit.common.layout import follow_layout
 from sepcore._fit.common.regression import least_squares, regress
-from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, inliers
+from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, are_all_seen, inliers
 from sepcore._fit.tracking.turning import better_regression, turned
 from sepcore._model.base import class_positions_of, replaced
 from sepcore._model.mixture import Mixture
@@ -28,7 +28,7 @@ def follow(
     kept, mixing = (slice(None), projections) if m.projections is None else independent_rows(projections)
     basis = old_basis = projections[kept].T
     r = basis.shape[1]
-    if classes is None and weights.sum() < LEAST_ROWS:
+    if classes is None and weights.sum() < LEAST_ROWS * min(r, 2):
         return m, (basis, basis, np.zeros(r))
     positions = np.searchsorted(m.classes, m.labels)
     old = Gaussians(m.weights, m.means[:, kept], m.covariances[:, kept][:, :, kept], positions)
@@ -40,7 +40,7 @@ def follow(
             raise FitError("its labels name only classes that have no weight")
         points, weights, classes = chunk = Chunk(points[known], weights[known], classes[known])
     z = points @ basis
-    if turns and r < points.shape[1]:
+    if turns and r < points.shape[1] and (classes is not None or _has_moved(live, z, weights)):
         basis, z = _turned(m, live, chunk, basis) or (basis, z)
     followed = follow_layout(live, z, weights, classes)
     means, covariances = old.means @ followed.slopes + followed.offset, np.array(old.covariances)
@@ -68,6 +68,14 @@ def follow(
     return new, (old_basis, basis @ undo, -followed.offset @ undo)
 
 
+def _has_moved(live: Gaussians, z: FloatArray, weights: FloatArray) -> bool:
+    """Means that turn out of the span of the projections also move within it."""
+    try:
+        return bool((follow_layout(live, z, weights).gaussians.means != live.means).any())
+    except FitError:
+        return True
+
+
 def _turned(
     m: Mixture, live: Gaussians, chunk: Chunk, basis: FloatArray
 ) -> tuple[FloatArray, FloatArray] | None:
@@ -81,9 +89,11 @@ def _turned(
         if found is None or np.linalg.matrix_rank(found.slopes) < basis.shape[1]:
             return None
         return found.slopes, sites[classes] - found.held_out - found.offset
-    if len(points) <= 4 * points.shape[1]:
-        return None
     decided = class_positions_of(m, points, 1)
+    if len(points) <= 4 * points.shape[1] or not are_all_seen(
+        np.bincount(decided, weights, len(m.classes))[live.classes]
+    ):
+        return None
     turn = turned(points, basis, weights * inliers(z, decided), decided)
     if turn is None:
         return None

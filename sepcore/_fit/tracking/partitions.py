@@ -10,7 +10,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regression import least_squares, regress
 from sepcore._fit.tracking import axes, blind, clusters
-from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, Geometry, Move, inliers
+from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, Geometry, Move, are_all_seen, inliers
 from sepcore._fit.tracking.turning import better_regression, turned
 
 # While the partition mislabels under this share of the rows, the search starts from where it is.
@@ -52,12 +52,14 @@ def _blind(geometry: Geometry, chunk: Chunk, start: Candidate, turns: bool) -> C
     if weights.sum() < LEAST_ROWS:
         return start
     has_levels = geometry.has_levels(start.z, weights)
-    # With fewer rows, a projection would turn to agree with its own mistakes.
-    if turns and geometry.r < points.shape[1] < len(points) / 4:
+    # With fewer rows, a projection would turn to agree with its own mistakes; and an unseen class may be
+    # anywhere outside the span.
+    may_turn = turns and geometry.r < points.shape[1] < len(points) / 4
+    if may_turn and are_all_seen(geometry.class_counts(start.z, weights, geometry.still)):
         cells = geometry.cells(start.z)
         groups = cells if has_levels else geometry.regions[cells]
         start = _turned(geometry, chunk, start, groups, np.ones(len(points), bool))
-    return start.then(blind.follow(geometry, start.z, weights, has_levels, turns))
+    return start.then(blind.follow(geometry, chunk, start.z, has_levels, turns))
 
 
 def _labelled(geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: bool) -> Candidate:
@@ -66,7 +68,7 @@ def _labelled(geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: boo
     costs = weights * geometry.costs[classes]
 
     def wrong(candidate: Candidate) -> np.ndarray:
-        return geometry.classes.flat[geometry.cells(candidate.z, candidate.move.cuts)] != classes
+        return geometry.decide(candidate.z, candidate.move.cuts) != classes
 
     def excess(errors: np.ndarray, others: np.ndarray) -> float:
         """McNemar's statistic: by how many standard errors the first errs more."""
@@ -98,7 +100,7 @@ def _labelled(geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: boo
             best, errors = candidate, others
     if excess(errors, others := wrong(slid := _slid(geometry, unchanged, chunk))) > CLEARLY:
         best, errors = slid, others
-    decided = geometry.classes.flat[geometry.cells(best.z, best.move.cuts)]
+    decided = geometry.decide(best.z, best.move.cuts)
     agreement = np.bincount(decided, weights, len(geometry.costs))[classes] @ costs / weights.sum()
     if (
         costs @ errors > NEAR_CHANCE * (costs.sum() - agreement)

@@ -1,12 +1,11 @@
 """Following a grid that has clusters in only some of its cells, with no labels.
 
-An interval then holds clusters at different places, which are no one level. So each cut belongs between the
-nearest cluster on either side, and the gain and offset of its axis follow from that.
+An interval then holds clusters at different places, which are no one level, and any of them may be absent
+from a chunk. So the map is read from the range of the rows, and counts only if it brings every cut between
+the clusters that face it. Then a single cut gives way to a cluster that is too near.
 """
 
 from __future__ import annotations
-
-import functools
 
 import numpy as np
 from scipy.special import ndtr
@@ -14,59 +13,46 @@ from scipy.special import ndtr
 from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regions import group_means
-from sepcore._fit.tracking.chunk import LEAST_GROUP, ROWS_TO_REFUSE, Geometry, Move, inliers
-from sepcore._fit.tracking.levels import Crossings, Levels, crossings, joined, mapped, with_single_cuts
+from sepcore._fit.tracking.chunk import LEAST_GROUP, UNSEEN, Geometry, Move, inliers
+from sepcore._fit.tracking.levels import SINGLE_CUT, Levels, crossings
 
-# A grid is sparse if so many of its cells have under a tenth of the rows that independent levels would give.
-EMPTY_SHARE = 0.2
+# A grid is sparse if it has this many classes for each cell, and this share of them are unseen.
+OWN_CELLS, EMPTY_SHARE = 0.6, 0.2
 # Two groups whose means are fewer standard deviations apart than this are one cluster that lies on a cut.
 ONE_CLUSTER = 3.5
 # The clusters are lost if, by their own widths, over this share of the rows lie beyond their cuts.
 MOST_OVERLAP = 0.15
-ROUNDS = 3
+# In halves of the way between facing clusters: how far off their crossings cuts may be, and what is a gain.
+BETWEEN, BETTER = 0.4, 0.1
+# A cut gives way until it is so many standard deviations from a cluster.
+SAFE = 4.5
 
 
 def is_sparse(geometry: Geometry, z: FloatArray, weights: FloatArray) -> bool:
-    if geometry.r == 1 or weights.sum() < ROWS_TO_REFUSE:
+    counts = geometry.class_counts(z, weights, geometry.still)
+    empty = np.mean(counts < UNSEEN * counts.mean()) - 2 * np.exp(-counts.mean() / 2)
+    if geometry.r == 1 or (geometry.feature_range is None and np.count_nonzero(counts > LEAST_GROUP) < 3):
         return False
-    counts = np.bincount(geometry.cells(z), weights, geometry.classes.size).reshape(geometry.classes.shape)
-    shares = [
-        np.bincount(levels, weights, len(cuts) + 1) / weights.sum()
-        for levels, cuts in zip(geometry.levels(z), geometry.cuts, strict=True)
-    ]
-    expected = weights.sum() * functools.reduce(np.multiply.outer, shares)
-    telling = expected > LEAST_GROUP
-    return bool(
-        np.count_nonzero(telling & (counts < expected / 10)) > EMPTY_SHARE * np.count_nonzero(telling)
-    )
+    return bool(len(counts) > OWN_CELLS * geometry.classes.size and empty > EMPTY_SHARE)
 
 
-def follow(geometry: Geometry, z: FloatArray, weights: FloatArray) -> Move:
-    move = geometry.still
-    for _ in range(ROUNDS):
-        moved = move(z)
-        cells, counts, means, variances = _clusters(geometry, moved, weights, move.cuts)
-        placements, errors = [], 0.0
-        for axis, cuts in enumerate(move.cuts):
-            levels = Levels(counts, means[:, axis], variances[:, axis], False)
-            found, overlap = _crossings(geometry, axis, cells, levels)
-            placement, places = mapped(cuts, found, False, 2.0)
-            placements.append(with_single_cuts(placement, found, places))
-            errors += overlap
-        if errors > MOST_OVERLAP * weights.sum():
-            raise FitError("the cuts lie in no valleys (a Mixture can follow clusters that overlap so much)")
-        move = move.then(joined(placements))
-        if not any(placement.statistic for placement in placements):
-            break
-    return move
+def follow(geometry: Geometry, z: FloatArray, weights: FloatArray, start: Move | None) -> Move:
+    move, (cuts, misfit, overlap) = geometry.still, _between_clusters(geometry, z, weights)
+    if start is not None and misfit > BETTER:
+        found = _between_clusters(geometry, start(z), weights)
+        if found[1] < min(BETWEEN, misfit - BETTER):
+            move, (cuts, _, overlap) = start, found
+    if overlap > MOST_OVERLAP * weights.sum():
+        raise FitError("the cuts lie in no valleys (a Mixture can follow clusters that overlap so much)")
+    return move._replace(cuts=cuts) if all((np.diff(each) > 0).all() for each in cuts) else move
 
 
 def _clusters(
-    geometry: Geometry, z: FloatArray, weights: FloatArray, cuts: tuple[FloatArray, ...]
+    geometry: Geometry, z: FloatArray, weights: FloatArray
 ) -> tuple[np.ndarray, FloatArray, FloatArray, FloatArray]:
-    """The cell, weight, mean and variances of each."""
-    cells = geometry.cells(z, cuts)
-    weights = weights * inliers(z, cells)
+    """The cell and weight of each, and its mean and variance along each axis."""
+    cells = geometry.cells(z)
+    weights, z = weights * inliers(z, cells), z @ geometry.mixing.T
     owners, groups = np.unique(cells, return_inverse=True)
     counts, means = group_means(z, weights, groups)
     variances = group_means((z - means[groups]) ** 2, weights, groups)[1]
@@ -88,26 +74,27 @@ def _clusters(
     return owners[real], counts[real], means[real], variances[real]
 
 
-def _crossings(geometry: Geometry, axis: int, cells: np.ndarray, clusters: Levels) -> tuple[Crossings, float]:
-    """At each cut of an axis; and the rows that the clusters have beyond those crossings."""
-    labels, widths = geometry.classes, np.sqrt(clusters.variances)
-    index = np.unravel_index(cells, labels.shape)
-    found, overlap = np.zeros((3, labels.shape[axis] - 1)), 0.0
-    for at in range(found.shape[1]):
-        below, above = (labels[(*index[:axis], side, *index[axis + 1 :])] for side in (at, at + 1))
-        # A cut within one class may run right through its cluster.
-        own = np.where(index[axis] <= at, below, above) == labels.flat[cells]
-        lower, upper = (
-            np.flatnonzero(side & own & (below != above)) for side in (index[axis] <= at, index[axis] > at)
-        )
-        if len(lower) and len(upper):
-            pair = [
-                lower[(clusters.means + 3 * widths)[lower].argmax()],
-                upper[(clusters.means - 3 * widths)[upper].argmin()],
-            ]
-            counts, means = clusters.counts[pair], clusters.means[pair]
-            found[:, at] = np.ravel(
-                crossings(Levels(counts, means, clusters.variances[pair], False), np.ones(2))
-            )
-            overlap += counts @ ndtr((means - found[1, at]) * [1, -1] / widths[pair])
-    return Crossings(*found), overlap
+def _between_clusters(
+    geometry: Geometry, z: FloatArray, weights: FloatArray
+) -> tuple[tuple[FloatArray, ...], float, float]:
+    """The cuts once they gave way, and how far off they were, and the rows beyond the crossings."""
+    cells, counts, centres, variances = _clusters(geometry, z, weights)
+    labels, index = geometry.classes, np.unravel_index(cells, geometry.classes.shape)
+    cuts, misfits, overlap = tuple(map(np.copy, geometry.cuts)), [], 0.0
+    for axis, (means, widths) in enumerate(zip(centres.T, np.sqrt(variances.T), strict=True)):
+        for at, cut in enumerate(geometry.cuts[axis]):
+            below, above = (labels[(*index[:axis], side, *index[axis + 1 :])] for side in (at, at + 1))
+            # A cut within one class may run right through its cluster.
+            facing = (np.where(index[axis] <= at, below, above) == labels.flat[cells]) & (below != above)
+            lower, upper = (np.flatnonzero(facing & side) for side in (index[axis] <= at, index[axis] > at))
+            if not (len(lower) and len(upper)):
+                misfits.append(1.0)
+                continue
+            pair = [lower[(means + 3 * widths)[lower].argmax()], upper[(means - 3 * widths)[upper].argmin()]]
+            found = crossings(Levels(counts[pair], means[pair], widths[pair] ** 2, False), np.ones(2))
+            crossing, ends = found.weighted[0], means[pair] + SAFE * widths[pair] * [1, -1]
+            misfits.append(min(2 * abs(crossing - cut) / (np.ptp(means[pair]) + 1e-300), 1))
+            overlap += counts[pair] @ ndtr((means[pair] - crossing) * [1, -1] / widths[pair])
+            if (crossing - cut) ** 2 * found.precisions[0] > SINGLE_CUT**2 and np.ptp(index[axis][pair]) == 1:
+                cuts[axis][at] = np.clip(cut, min(ends[0], crossing), max(ends[1], crossing))
+    return cuts, float(np.mean(misfits)), overlap

@@ -13,6 +13,8 @@ from sepcore._fit.tracking.chunk import LEAST_ROWS
 
 # A turn must predict held-out rows better by this many standard errors, and this share of the variance.
 CLEARLY, LEAST_GAIN = 2.0, 0.01
+# It may move the groups by this share of the variance.
+MISPLACED = 0.1
 
 
 def better_regression(
@@ -55,7 +57,11 @@ def turned(
     basis = basis + (found.slopes - basis @ within.slopes) @ undo
     held_out = points @ basis + (found.residuals - found.held_out) @ undo
     bias = least_squares(targets, held_out, found.weights, prior=np.eye(z.shape[1]))
-    if not 0.1 < np.linalg.det(bias.slopes) < 10:
+    # Groups that lie on a curve would not keep their places.
+    misplaced = np.average(
+        group_means(bias.residuals, found.weights, groups)[1][groups] ** 2, 0, found.weights
+    )
+    if not 0.1 < np.linalg.det(bias.slopes) < 10 or (misplaced > MISPLACED * bias.noise.diagonal()).any():
         return None
     undo = np.linalg.inv(bias.slopes)
     return basis @ undo, -bias.offset @ undo, (held_out - bias.offset) @ undo
