@@ -16,8 +16,13 @@ COMPILE_FLAGS = ["-g0", "-ffp-contract=off", "-fno-fast-math", "-fvisibility=hid
 COMPILE_FLAGS += ["-fno-tree-slp-vectorize"]
 # Nothing reads the exception flags, and this lets comparisons become selections instead of branches.
 COMPILE_FLAGS += ["-fno-trapping-math"]
-# Most of what Cython writes only talks to Python, and -O3 would spend its time on that.
+# A loop's last few rows are not worth a second copy of it.
+PRIMITIVE_FLAGS = ["-O3", "--param=vect-epilogues-nomask=0"]
+# Most of what Cython writes only talks to Python, and an optimiser would spend its time on that. So these
+# modules, which leave every hot loop to others, get less of it.
 CYTHON_FLAGS = ["-O2", "-ftree-vectorize", "-fno-inline-functions"]
+LOWER_LEVELS = dict.fromkeys(["blocks", "kernel", "network", "source", "window"], "-O1")
+LOWER_LEVELS |= dict.fromkeys(["mode", "narrow"], "-O0")
 SANITIZER_FLAGS = ["-O1", "-g1", "-fno-wrapv", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # Windows aligns the stack for SSE alone, yet GCC spills wider vectors with aligned moves. Python's headers
 # before 3.12 know a 64-bit system only from Microsoft's compiler.
@@ -60,7 +65,8 @@ def extension(name, sources, flags):
 def kernel(source):
     # Only this module calls the primitives by name; the others reach them through its classes.
     primitives = files("src_c/**/*.c") if source.endswith("/axis.pyx") else []
-    flags = ["-O3"] if primitives else CYTHON_FLAGS
+    level = LOWER_LEVELS.get(Path(source).stem)
+    flags = PRIMITIVE_FLAGS if primitives else [level] if level else CYTHON_FLAGS
     return extension(source.removesuffix(".pyx").replace("/", "."), [source, *primitives], flags)
 
 
@@ -95,5 +101,5 @@ setup(
     cmdclass={"build_ext": BuildKernels},
     # Microsoft's compiler lacks the vector operators in which the primitives are written.
     options={"build_ext": {"parallel": os.cpu_count(), "compiler": "mingw32" if os.name == "nt" else None}},
-    ext_modules=[*map(kernel, files("sepcore/_kernels/**/*.pyx")), extension(RUNTIME, [], ["-O1"])],
+    ext_modules=[*map(kernel, files("sepcore/_kernels/**/*.pyx")), extension(RUNTIME, [], ["-Og"])],
 )

@@ -1,6 +1,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sepcore._base.checks import FloatArray
 
 class Cells:
@@ -12,3 +15,5 @@ class Cells:
     def count(self, X: Any) -> object: ...
     def contains(self, X: Any) -> object: ...
     def clearance(self, X: Any) -> object: ...
+
+def look_up(labels: NDArray[Any], least: int, table: NDArray[np.int32], found: NDArray[np.int32]) -> bool: ...

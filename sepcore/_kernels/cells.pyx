@@ -7,7 +7,7 @@ arithmetic what is left.
 cimport cython
 from cpython.ref cimport PyObject
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from .blocks cimport Job, tuple_items
@@ -17,6 +17,7 @@ from .primitives cimport (
     FLOAT64, FORTRAN, MAX_LANES, MAX_STEPS, MOST_TILE, Block, Output, Primitives, Steps, Stream, element_size,
     is_integer,
 )
+from .source cimport view_of
 
 from .edges import Edges, steps_in
 from .planes import plan_planes
@@ -28,6 +29,45 @@ cdef Py_ssize_t LONG_BLOCK_ROWS = 1 << 15
 # When the filter stops, it rests for one tile. If it stops again within so many rows, it rests for twice as
 # long, up to so many blocks. On data that defeats it, it then wastes about 1% of the time.
 cdef Py_ssize_t SHORT_RUN = 2 * MOST_TILE, LONGEST_REST = 512
+
+ctypedef fused label_t:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+def look_up(labels, uint64_t least, const int32_t[::1] table, int32_t[::1] found):
+    """Give each of the contiguous integers its entry, counted from `least`, or else the last entry.
+
+    Return whether none is negative.
+    """
+    cdef Py_buffer view = view_of(labels)
+    cdef Py_ssize_t size = view.itemsize
+    cdef int32_t signs
+    with nogil:
+        if size == 1:
+            signs = look_up_typed(<const uint8_t*>view.buf, least, table, found)
+        elif size == 2:
+            signs = look_up_typed(<const uint16_t*>view.buf, least, table, found)
+        elif size == 4:
+            signs = look_up_typed(<const uint32_t*>view.buf, least, table, found)
+        else:
+            signs = look_up_typed(<const uint64_t*>view.buf, least, table, found)
+    return signs >= 0
+
+
+cdef int32_t look_up_typed(
+    const label_t* labels, uint64_t least, const int32_t[::1] table, int32_t[::1] found
+) noexcept nogil:
+    cdef Py_ssize_t row
+    cdef uint64_t last = table.shape[0] - 1
+    cdef int32_t entry, signs = 0
+    for row in range(found.shape[0]):
+        # A label under `least` wraps around, to beyond every class that its type can hold.
+        found[row] = entry = table[min(<uint64_t><label_t>(labels[row] - least), last)]
+        signs |= entry
+    return signs
 
 
 @cython.final

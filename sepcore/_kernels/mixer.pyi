@@ -21,7 +21,7 @@ class Mixer:
         codes: FloatArray | None,
         series: FloatArray | None,
         bumps: FloatArray | None,
-        columns: NDArray[Any] | None,
+        columns: FloatArray | None,
         codebook: Codebook | None,
         backend: str,
     ) -> None: ...

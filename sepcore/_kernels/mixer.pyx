@@ -63,16 +63,22 @@ cdef ElementType float_type(dtype) except *:
     return FLOAT32 if dtype == np.float32 else FLOAT64
 
 
-cdef in_chunks(array, Py_ssize_t lanes, dtype):
-    """From [...][term][output] to [...][chunk][term][lane], starting on a cache line."""
+cdef in_chunks(array, Py_ssize_t lanes):
+    """From [...][term][output] to [...][chunk][term][lane]."""
     n_outputs = array.shape[array.ndim - 1]
     columns = np.minimum(np.arange(0, n_outputs, lanes), n_outputs - lanes)[:, None] + np.arange(lanes)
-    chunks = array[..., columns].swapaxes(-2, -3)
-    memory = np.empty(chunks.size + CACHE_LINE, dtype)
-    aligned = memory[-memory.ctypes.data % CACHE_LINE // memory.itemsize:][:chunks.size].reshape(chunks.shape)
+    return array[..., columns].swapaxes(-2, -3)
+
+
+cdef aligned(array, dtype):
+    """A copy that starts on a cache line. Only a code that is never used can be too large for a float."""
+    if array is None:
+        return None
+    memory = np.empty(array.size + CACHE_LINE, dtype)
+    copy = memory[-memory.ctypes.data % CACHE_LINE // memory.itemsize:][:array.size].reshape(array.shape)
     with np.errstate(over="ignore", under="ignore"):
-        aligned[...] = chunks
-    return aligned
+        copy[...] = array
+    return copy
 
 
 @cython.final
@@ -88,16 +94,16 @@ cdef class Mixer:
     ):
         self.primitives = primitives_named(backend)
         lanes = network_of(self.primitives).chunk_lanes(n_outputs, float_type(dtype))
-        series = None if series is None else in_chunks(series, lanes, dtype)
-        bumps = None if bumps is None else in_chunks(bumps, lanes, dtype)
-        # Only a code that is never used can be too large for a float.
-        with np.errstate(over="ignore", under="ignore"):
-            codes = None if codes is None else np.ascontiguousarray(codes, dtype)
+        series = None if series is None else aligned(in_chunks(series, lanes), dtype)
+        bumps = None if bumps is None else aligned(in_chunks(bumps, lanes), dtype)
+        columns = aligned(columns, dtype)
+        if codes is not None and not (codes.dtype == dtype and codes.flags.c_contiguous):
+            codes = aligned(codes, dtype)
         self.owned, self.codebook = (places, codes, series, bumps, columns), codebook
         self.tables = MixerTables(
             n_outputs, width, 0 if series is None else series.shape[1], <const Place*>start_of(places),
             start_of(codes), start_of(series), start_of(bumps), float_type(dtype), start_of(columns),
-            len(places),
+            len(places) - width,
         )
         self.out_type, self.repeats, self.n_zeros = float_type(out_dtype), repeats, places[0, 1]
         self.scratch_size = 2 * self.n_zeros
@@ -142,7 +148,8 @@ cdef inline bint can_stage(const MixerTables* tables) noexcept nogil:
 
 cdef inline Units part_of(Mixer mixer, const Units* units, Py_ssize_t first, Py_ssize_t most) noexcept nogil:
     cdef char* values = <char*>units.values + first * element_size(mixer.tables.type)
-    return Units(min(units.n_rows - first, most), units.pitch, units.start + first, values)
+    cdef Py_ssize_t n_rows = min(units.n_rows - first, most)
+    return Units(n_rows, units.pitch, units.start + first, values, units.are_exponentials)
 
 
 cdef inline Py_ssize_t staged_rows(Mixer mixer) noexcept nogil:

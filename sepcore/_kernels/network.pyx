@@ -13,7 +13,7 @@ from libc.string cimport memset
 from .axis cimport Projection
 from .blocks cimport BLOCK_ROWS, Job, row_is_finite, tuple_items
 from .mixer cimport MOST_ROWS, Mixer, mixes, scatters, take_share
-from .network_primitives cimport ROW_GROUP, SPARE_VALUES, MixerTables, Units, network_of
+from .network_primitives cimport ROW_GROUP, MixerTables, Units, network_of
 from .primitives cimport CACHE_LINE, Block, Stream
 from .window cimport Window
 
@@ -99,8 +99,8 @@ cdef class NetworkJob(Job):
     cdef Py_ssize_t n_rows
     cdef double stride
     cdef Py_ssize_t projecting_share
-    # Whether to find each row's place among bumps, which the outputs do not need but `predict` does.
-    cdef bint guesses
+    # `predict` needs every weight, and each row's place among bumps. The outputs need neither.
+    cdef bint predicts
     cdef double* values
     cdef double* scratch
 
@@ -108,7 +108,7 @@ cdef class NetworkJob(Job):
         self.take_rows(X, net.n_features, 1, net.output.locator.primitives)
         self.block_rows *= MOST_ROWS // BLOCK_ROWS
         cdef Py_ssize_t per_row = net.widest + 3, n_rows = min(self.rows.n_rows + ROW_GROUP - 1, MOST_ROWS)
-        cdef Py_ssize_t n_values = min(per_row * n_rows, max(per_row * ROW_GROUP, UNIT_BUDGET)) + SPARE_VALUES
+        cdef Py_ssize_t n_values = min(per_row * n_rows, max(per_row * ROW_GROUP, UNIT_BUDGET))
         self.net = net
         self.values = <double*>self.allocate((n_values + net.scratch_size) * sizeof(double))
         self.scratch = self.values + n_values
@@ -160,7 +160,7 @@ cdef class NetworkJob(Job):
         cdef int32_t start
         # Otherwise the primitives find the starts themselves.
         if window.tables.handovers == NULL and (
-            window.tables.knots != NULL or (window.tables.width == 0 and self.guesses)
+            window.tables.knots != NULL or (window.tables.width == 0 and self.predicts)
         ):
             n_crowded = window.place(n_rows, z, self.start)
         if n_crowded == 0:
@@ -189,10 +189,11 @@ cdef class NetworkJob(Job):
         cdef Py_ssize_t done = 0, per_row = window.tables.width + 3
         cdef Py_ssize_t most = max(UNIT_BUDGET // per_row // ROW_GROUP, 1) * ROW_GROUP
         cdef Units units
+        cdef bint defers = not self.predicts and window.tables.ratios and window.mixer.tables.columns
         # The last vector's spare lanes must point at knots too.
         memset(self.start + n_rows, 0, ROW_GROUP * sizeof(int32_t))
         while done < n_rows:
-            units = Units(min(most, n_rows - done), 0, &self.start[done], self.values)
+            units = Units(min(most, n_rows - done), 0, &self.start[done], self.values, defers)
             if window.mixer is None:
                 self.add_axis(window, &units, rows + done, z + done)
             else:
@@ -264,7 +265,7 @@ cdef class Predict(NetworkJob):
         # The projection and each stage prefetch the same share of the input.
         self.passes = self.net.n_axes + 2
         NetworkJob.take_output(self, row_bytes)
-        self.projecting_share, self.guesses = self.streams[0].bytes_per_row, True
+        self.projecting_share, self.predicts = self.streams[0].bytes_per_row, True
 
     cdef void finish(self, Mixer mixer, const Units* weights, const int32_t* rows, char* out) noexcept nogil:
         mixer.pick(weights, rows, self.picks, self.scratch)

@@ -7,7 +7,6 @@ from .primitives cimport Block, ElementType, Primitives, Stream
 cdef extern from "network/primitives.h" nogil:
     enum:
         ROW_GROUP "SEPCORE_ROW_GROUP"
-        SPARE_VALUES "SEPCORE_SPARE_VALUES"
 
     ctypedef struct WindowTables "sepcore_window":
         const double* knots
@@ -24,6 +23,7 @@ cdef extern from "network/primitives.h" nogil:
         Py_ssize_t n_rows, pitch
         int32_t* start
         void* values
+        bint are_exponentials
 
     ctypedef struct Place "sepcore_place":
         int32_t target, back
@@ -36,7 +36,7 @@ cdef extern from "network/primitives.h" nogil:
         const void* bumps
         ElementType type
         const void* columns
-        Py_ssize_t n_places
+        Py_ssize_t n_starts
 
     ctypedef struct NetworkPrimitives "sepcore_network_primitives":
         bint all_between(const double*, Py_ssize_t, double, double) noexcept nogil

@@ -211,7 +211,7 @@ class Model:
         truth, kernel = TrueLabels(y, self.classes, *rows.leading), self._counting(rows.dtype, (c, c))
 
         def starts(start: int, stop: int) -> NDArray[np.int32]:
-            return truth.positions(start, stop) * np.int32(c)
+            return truth.positions(start, stop, c)
 
         return run_counts(kernel, rows, workers, out, nan_policy, starts, truth.row_bytes)
 
@@ -230,6 +230,11 @@ class Model:
         if result is not None:
             return result
         rows = rows_for(self, X)
+        # So does a list, or anything else that has only now become an array.
+        if kernel is not None and type(X) is not np.ndarray:
+            result = kernel.repeat(rows.array, workers, out, nan_policy)
+            if result is not None:
+                return result
         kernel = self._last_kernels[prepare] = prepare(self, rows.dtype)
         return runner(kernel, rows, workers, out, nan_policy)
 

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FLOAT64, FloatArray
+from sepcore._base.checks import FloatArray
 from sepcore._kernels.mixer import fading_means
 
-# As in src_c/network/primitives.h: the bytes of a table that shuffles reach, and `mix_columns`' outputs.
-PICKED_BYTES, MOST_COLUMNS = 128, 8
+# As in src_c/network/primitives.h: the bytes of a cache line, and of a *part* of a vector.
+LINE_BYTES, PART_BYTES = 64, 16
 
 
 class Sharing(NamedTuple):
@@ -26,27 +26,36 @@ class Sharing(NamedTuple):
     spread: float
 
 
-def padded(table: FloatArray, dtype: np.dtype[Any] = FLOAT64) -> NDArray[Any]:
-    """A flat copy, with the spare bytes that the primitives may read past its end."""
-    with np.errstate(under="ignore"):
-        return np.append(table, np.ones(PICKED_BYTES // dtype.itemsize)).astype(dtype, copy=False)
-
-
 def _from_the_middle(knots: FloatArray, scale: float) -> tuple[FloatArray, FloatArray]:
     """The middle of each row of knots, and their arguments from there."""
     anchors = knots[:, 0] / 2 + knots[:, -1] / 2
     return anchors, (knots - anchors[:, None]) * scale
 
 
-def shared_exponential(
-    knots: FloatArray, scale: float, width: int, dtype: np.dtype[Any], short: bool
-) -> Sharing:
+def shared_exponential(knots: FloatArray, scale: float, width: int, dtype: np.dtype[Any]) -> Sharing:
     """Within a window, each unit's exponential is that at its middle times a constant ratio."""
     anchors, arguments = _from_the_middle(np.lib.stride_tricks.sliding_window_view(knots, width), scale)
     # No rounding in `exp` may put two units out of order.
     ratios = np.maximum.accumulate(np.exp(arguments), axis=1)
-    spread = float(np.abs(arguments).max())
-    return Sharing(padded(anchors), padded(ratios.T if short else ratios, dtype), spread)
+    # The primitives may read a part's worth past the end.
+    padded = np.append(ratios, np.ones(PART_BYTES // dtype.itemsize)).astype(dtype, copy=False)
+    return Sharing(anchors, padded[: ratios.size].reshape(ratios.shape), float(np.abs(arguments).max()))
+
+
+def columns(codes: FloatArray, ratios: NDArray[Any] | None, width: int, dtype: np.dtype[Any]) -> FloatArray:
+    """For `mix_columns`, from each place's code: see `sepcore_mixer` in src_c/network."""
+    n_starts, per_line, per_part = (
+        len(codes) - width,
+        LINE_BYTES // dtype.itemsize,
+        PART_BYTES // dtype.itemsize,
+    )
+    starts = np.arange(-(-n_starts // per_line) * per_line)
+    starts = np.minimum(starts % per_part if n_starts <= per_part else starts, n_starts - 1)
+    table = np.ones((width + 1, 1 + codes.shape[1], len(starts)))
+    table[:, 1:] = codes[np.arange(width + 1)[:, None] + starts].swapaxes(1, 2)
+    if ratios is not None:
+        table[:-1, 0] = ratios.take(starts, axis=0, mode="clip").T
+    return table
 
 
 def bumps(

@@ -35,37 +35,38 @@ from sepcore._model.stage_bounds import (
     widest_in_float32,
 )
 from sepcore._model.theorems import Stage
-from sepcore._model.window_tables import (
-    MOST_COLUMNS,
-    PICKED_BYTES,
-    Sharing,
-    bumps,
-    far_series,
-    padded,
-    shared_exponential,
-)
+from sepcore._model.window_tables import PART_BYTES, Sharing, bumps, columns, far_series, shared_exponential
 
 # A table that is any larger would cost more in cache misses than it saves.
 _TABLE_BYTES = 2**22
 # Bumps fill whole vectors of this many outputs. With fewer a window is as fast, and `predict` is faster.
 _FEWEST_BUMPS = 8
-# A bucket table finds a window's start in the time of so many comparisons. A table of ratios is then short.
+# A bucket table finds a window's start in the time of so many comparisons.
 _MOST_COMPARISONS = 11
+# `mix_columns` takes at most so many outputs. Shuffles are too slow for a longer table of starts.
+_MOST_COLUMNS, _SHUFFLED_BYTES = 8, 128
+# A window of all knots is tried if their arguments span at most this. Beyond it the shared exponential's
+# argument would lose digits for nothing, and in float32 the far units could be subnormal.
+_SHORT_SPAN = 64
 # The widths that are tried below the widest window's. Rows far from a cluster take one of the first few.
 _NARROWER_WIDTHS = (2, 4, 8, 16, *(4**i for i in range(3, 12)))
 
 # Rough costs, in cycles a row. They decide only which of several correct plans is taken.
 _UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.6}
-_EXPONENTIAL_COST, _SHARING_UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.7}, {FLOAT64: 1.5, FLOAT32: 0.7}
-# Of loading a unit's ratio for each row, where the table is too long for a shuffle.
-_GATHERING_COST = {FLOAT64: 0.4, FLOAT32: 0.7}
+_EXPONENTIAL_COST, _SHARING_UNIT_COST = {FLOAT64: 3.3, FLOAT32: 1.2}, {FLOAT64: 1.5, FLOAT32: 0.7}
+# Of loading a unit's ratio for each row.
+_GATHERING_COST = {FLOAT64: 0.4, FLOAT32: 0.55}
 _BUMP_COST = {FLOAT64: 1.4, FLOAT32: 0.6}
 _SCATTER_COST, _SERIES_COST = 2.3, 5.0
-# Of multiplying a row of outputs by a number: a fixed part, and one for each byte.
-_TERM_COST, _BYTE_COST = 1.5, 0.035
-# Of a shuffle, for each byte that it gives a row; the bytes of a table that it reaches; and in shuffles, the
-# cost of loading each lane instead, as the baseline set does.
-_SHUFFLE_COST, _SHUFFLED_BYTES, _LANE_BY_LANE = 0.04, {"avx2": 32, "avx512": 64}, 6
+# Of multiplying a row of outputs by a number, or of clearing it: a fixed part, and one for each byte. A row
+# shorter than a part has a higher fixed one.
+_TERM_COST, _SHORT_TERM_COST, _BYTE_COST = 1.5, 2.5, 0.035
+# Of a product by columns, for each byte that it gives a row: with one start, with a part's worth, and for
+# each vector of a longer table. The baseline set loads each lane instead, at the cost of so many vectors.
+_FIXED_COST, _PART_COST, _SHUFFLE_COST = 0.02, 0.035, 0.065
+_VECTOR_BYTES, _LANE_BY_LANE = {"avx2": 32, "avx512": 64}, 4
+# Of finding a window's start by one comparison, or in a flat index.
+_STEP_COST = 0.4
 # Sorting a block's rows among windows has a cost. So a narrower window must save its rows so many cycles,
 # and take this share of the line between the outer knots, in stretches of at least so many reaches.
 _LEAST_SAVING, _LEAST_SHARE, _SHORTEST_STRETCH = 35, 0.25, 8
@@ -118,9 +119,8 @@ class _Planner:
     starts_at_zero = is_flat_index = False
 
     def __init__(self, knots: FloatArray, scale: float, saturation: float) -> None:
-        # The knots are a view of a stage's boundaries, whose last is the spare that the primitives may read.
         # With no knots there is one at +inf, whose unit is always 0.
-        self.knots = knots if len(knots) else np.full(2, math.inf)[:1]
+        self.knots = knots if len(knots) else np.array([math.inf])
         self.scale, self.saturation = scale, saturation
 
     def narrowest(self) -> Window:
@@ -136,6 +136,9 @@ class _Planner:
     def choose(self) -> tuple[list[_Plan], list[FloatArray]]:
         """The windows, narrowest first, and for all but the last the zones that it passes on."""
         widest = self._wide_enough(0)
+        # A window that never moves looks nothing up, which can outweigh a few more units.
+        if (float(self.knots[-1]) - float(self.knots[0])) * self.scale <= _SHORT_SPAN:
+            widest = min(widest, self.plan(len(self.knots), 0), key=lambda plan: plan.cost)
         for order in range(1, self.most_order + 1):
             # No window with a series has fewer than three units.
             if len(self.knots) <= 3 or self.plan(3, order).cost >= widest.cost:
@@ -261,42 +264,54 @@ class _OutputPlanner(_Planner):
 
     def plan(self, width: int, order: int) -> _Plan:
         dtype = self._arithmetic(width)
+        can_share = self._can_share(width, dtype)
         apart = width * _UNIT_COST[dtype]
         together = _EXPONENTIAL_COST[dtype] + width * _SHARING_UNIT_COST[dtype]
-        if not self.is_flat_index and len(self.knots) - width > _MOST_COMPARISONS:
+        if not self.is_flat_index and 1 < width < len(self.knots):
             together += width * _GATHERING_COST[dtype]
-        shares = together < apart and self._can_share(width, dtype)
-        term = _TERM_COST + _BYTE_COST * self.n_outputs * dtype.itemsize
-        scatters = self.codes is None and term > _SCATTER_COST
-        near = (width - 1 if order else width + 1) * (_SCATTER_COST if scatters else term)
+        shares = together < apart and can_share
+        row_bytes = self.n_outputs * dtype.itemsize
+        term = (_TERM_COST if row_bytes >= PART_BYTES else _SHORT_TERM_COST) + _BYTE_COST * row_bytes
+        n_terms = width - 1 if order else width + 1
+        scattering = n_terms * _SCATTER_COST + (0 if order else term) if self.codes is None else math.inf
+        near, scatters = min(scattering, n_terms * term), scattering < n_terms * term
         far = _SERIES_COST + 2 * order * term if order else 0
-        columns = math.inf if order else self._cost_by_columns(width, dtype)
-        by_columns = columns < near
-        cost = (together if shares else apart) + min(near, columns) + far
-        return _Plan(cost, width, order, dtype, scatters and not by_columns, shares, by_columns)
+        plan = _Plan((together if shares else apart) + near + far, width, order, dtype, scatters, shares)
+        if not order and (cost := self._cost_by_columns(width, dtype, can_share)) < plan.cost:
+            plan = _Plan(cost, width, 0, dtype, False, can_share, by_columns=True)
+        n_steps = min(len(self.knots) - width, 2 if self.is_flat_index else _MOST_COMPARISONS)
+        return plan._replace(cost=plan.cost + n_steps * _STEP_COST)
 
     def tables(self, plan: _Plan, widest: int) -> tuple[Sharing | None, Mixer | None]:
-        sharing = series = None
+        sharing = series = table = None
         if plan.shares:
             knots = self.knots[: plan.width] if self.is_flat_index else self.knots
-            sharing = shared_exponential(knots, self.scale, plan.width, plan.dtype, plan.compares)
+            sharing = shared_exponential(knots, self.scale, plan.width, plan.dtype)
         if plan.order:
             series = far_series(
                 self.knots, self.scale, self._place_codes(), plan.width, plan.order, plan.dtype
             )
+        if plan.by_columns:
+            table = columns(self._place_codes(), sharing.ratios if sharing else None, plan.width, plan.dtype)
         codes = np.eye(self.n_outputs) if self.codes is None and not plan.scatters else self.codes
-        return sharing, self._mixer(plan, widest, codes, series, None)
+        return sharing, self._mixer(plan, widest, codes, series, None, table)
 
-    def _cost_by_columns(self, width: int, dtype: np.dtype[Any]) -> float:
+    def _cost_by_columns(self, width: int, dtype: np.dtype[Any], shares: bool) -> float:
         table_bytes = (len(self.knots) - width + 1) * dtype.itemsize
-        if self.n_outputs > MOST_COLUMNS or table_bytes > PICKED_BYTES:
+        if self.n_outputs > _MOST_COLUMNS or table_bytes > _SHUFFLED_BYTES:
             return math.inf
-        # In shuffles. A window that never moves needs none for its codes.
-        per_place = 0.4
-        if width < len(self.knots):
-            reached = _SHUFFLED_BYTES.get(backend())
-            per_place = 2 * math.ceil(table_bytes / reached) - 1 if reached else _LANE_BY_LANE
-        return ((width + 1) * per_place + 1) * self.n_outputs * dtype.itemsize * _SHUFFLE_COST
+        reached = _VECTOR_BYTES.get(backend())
+        per_byte = _SHUFFLE_COST * (math.ceil(table_bytes / reached) if reached else _LANE_BY_LANE)
+        if shares and (width == len(self.knots) or (reached and table_bytes <= PART_BYTES)):
+            per_byte = _FIXED_COST if width == len(self.knots) else _PART_COST
+        # Each part of a row's outputs is a pass, which forms the weights again.
+        row_bytes = self.n_outputs * dtype.itemsize
+        n_passes, per_pass = math.ceil(row_bytes / PART_BYTES), min(row_bytes, PART_BYTES)
+        mixing = n_passes * (width + 2) * per_pass * per_byte
+        if not shares:
+            return width * _UNIT_COST[dtype] + mixing
+        per_unit = _SHARING_UNIT_COST[dtype] / 2 + dtype.itemsize * per_byte
+        return _EXPONENTIAL_COST[dtype] + n_passes * width * per_unit + mixing
 
     def _arithmetic(self, width: int) -> np.dtype[Any]:
         return FLOAT32 if width <= self.widest_in_float32 else FLOAT64
@@ -305,7 +320,7 @@ class _OutputPlanner(_Planner):
         n_starts = 1 if self.is_flat_index else len(self.knots) - width + 1
         if n_starts * width * dtype.itemsize > _TABLE_BYTES:
             return False
-        with np.errstate(over="ignore", under="ignore"):
+        with np.errstate(all="ignore"):
             spans = self.knots[width - 1 :][:n_starts] - self.knots[:n_starts]
             return bool(spans.max() * self.scale <= WIDEST_SPAN[dtype])
 
@@ -334,7 +349,7 @@ class _OutputPlanner(_Planner):
         if len(np.unique(classes)) < len(classes):
             return None
         sharing, table = bumps(self.knots, self.scale, classes, self.n_outputs)
-        mixer = self._mixer(plan, 0, None, None, table)
+        mixer = self._mixer(plan, 0, None, None, table, None)
         units = (None, k, self.scale, 0, dtype, False, sharing)
         return Window(*units, self.knots, False, None, None, mixer, backend())
 
@@ -345,10 +360,10 @@ class _OutputPlanner(_Planner):
         codes: FloatArray | None,
         series: FloatArray | None,
         bumps: FloatArray | None,
+        columns: FloatArray | None,
     ) -> Mixer:
         if self.places is None:
             self.places = link_places(self.targets, widest)
         repeats = bool((self.places[1 + self.starts_at_zero :, 1] <= plan.width).any())
         shape = (self.places, repeats, self.n_outputs, plan.width, plan.dtype, self.dtype)
-        columns = padded(self._place_codes().T, plan.dtype) if plan.by_columns else None
         return Mixer(*shape, codes, series, bumps, columns, self.book, backend())

@@ -22,6 +22,8 @@ _MOST_GATHERED = 2048
 class TableRows:
     """As `ArrayRows`. A null reads as NaN."""
 
+    array = None
+
     def __init__(self, columns: Sequence[Any], names: Sequence[str]) -> None:
         columns, units = zip(*map(without_unit, columns, names), strict=True)
         self._columns = list(map(_Column, columns, names))

@@ -36,14 +36,14 @@ class ArrayRows:
     copies less if it is not asked for rows on both sides of one of the `seams`.
     """
 
-    __slots__ = ("_converts", "_flat", "copies", "dtype", "leading", "shape", "units")
+    __slots__ = ("_converts", "_flat", "array", "copies", "dtype", "leading", "shape", "units")
 
     def __init__(self, array: NDArray[Any], unit: str | None = None) -> None:
         self.leading, is_complex = array.shape[:-1], array.dtype.kind == "c"
         self.shape = (math.prod(self.leading), array.shape[-1] * (1 + is_complex))
         if is_complex and (array.shape[-1] == 1 or array.strides[-1] == array.itemsize):
             array = array.view(array.real.dtype)
-        self._flat = Flat(array, len(self.leading))
+        self.array, self._flat = array, Flat(array, len(self.leading))
         self.units: Units | None = (unit,) * self.shape[1] if unit else None
         self.dtype = FLOAT32 if is_float32(array.dtype) else FLOAT64
         self._converts = array.dtype not in KERNEL_DTYPES or not array.flags.aligned

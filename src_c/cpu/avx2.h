@@ -133,7 +133,4 @@ INLINE chars look_up_chars(const uint8_t *table, int n_entries, chars index)
     return (chars)found[n_entries / 16 - 1];
 }
 
-#define multiply_add_piece_double _mm256_fmadd_pd
-#define multiply_add_piece_float _mm_fmadd_ps
-
 #include "vector.h"

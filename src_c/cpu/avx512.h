@@ -20,7 +20,7 @@ INLINE void unzip(vec u, vec v, vec *even, vec *odd)
     *odd = _mm512_permutex2var_pd(u, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15), v);
 }
 
-/* The 16 bytes at every second address. Plain loads, for the reason given in cpu_avx2.c. */
+/* The 16 bytes at every second address. Plain loads, for the reason given in avx2.h. */
 INLINE vec load_alternate(const char *const *at)
 {
     __m512 v = _mm512_castps128_ps512(_mm_loadu_ps((const void *)at[0]));
@@ -136,8 +136,5 @@ INLINE chars look_up_chars(const uint8_t *table, int n_entries, chars given)
     __m512i high = _mm512_permutex2var_epi8(_mm512_loadu_si512(table + 128), index, _mm512_loadu_si512(table + 192));
     return (chars)_mm512_mask_blend_epi8(_mm512_movepi8_mask(index), low, high);
 }
-
-#define multiply_add_piece_double _mm256_fmadd_pd
-#define multiply_add_piece_float _mm_fmadd_ps
 
 #include "vector.h"

@@ -72,18 +72,6 @@ INLINE shorts round_to_shorts(floats u, floats v) { return narrow_floats(u, v); 
 INLINE chars chars_in_order(chars v) { return v; }
 #endif
 
-#ifdef NO_LOOK_UP
-INLINE chars look_up_chars(const uint8_t *table, int n_entries, chars index)
-{
-    uint8_t lanes[CHAR_LANES];
-    (void)n_entries;
-    memcpy(lanes, &index, sizeof index);
-    for (int lane = 0; lane < CHAR_LANES; lane++)
-        lanes[lane] = table[lanes[lane]];
-    return (chars)load(lanes);
-}
-#endif
-
 INLINE floats splat_float(float value) { return value - (floats){0}; }
 
 INLINE vec absolute_value(vec v) { return (vec)((bits)v & INT64_MAX); }

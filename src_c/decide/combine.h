@@ -1,7 +1,14 @@
 /* From the ranks of a tile to its results: as *planes*, which each hold one byte of every row's number, or as picks. */
 
-INLINE void add_entries_of(const uint8_t *restrict table, ptrdiff_t n_rows, const uint8_t *index,
-                           const uint8_t *before, uint8_t *after, const int n_entries)
+#define ADD_ENTRIES(n_entries) \
+    for (ptrdiff_t row = 0; row < n_rows; row += CHAR_LANES) { \
+        const chars entry = look_up_chars(table, n_entries, (chars)load(index + row)); \
+        store(after + row, (vec)((unsigned_chars)load(before + row) + (unsigned_chars)entry)); \
+    }
+
+/* after = before + table[index], modulo 256. */
+APART void add_entries(const uint8_t *restrict table, int n_entries, ptrdiff_t n_rows, const uint8_t *index,
+                       const uint8_t *before, uint8_t *after)
 {
 #ifdef NO_LOOK_UP
     (void)n_entries;
@@ -9,25 +16,13 @@ INLINE void add_entries_of(const uint8_t *restrict table, ptrdiff_t n_rows, cons
     for (ptrdiff_t row = 0; row < n_rows; row++)
         after[row] = (uint8_t)(before[row] + table[index[row]]);
 #else
-    for (ptrdiff_t row = 0; row < n_rows; row += CHAR_LANES) {
-        const chars entry = look_up_chars(table, n_entries, (chars)load(index + row));
-        store(after + row, (vec)((unsigned_chars)load(before + row) + (unsigned_chars)entry));
+    switch ((n_entries - 1) / 16) {
+    case 0: ADD_ENTRIES(16); break;
+    case 1: ADD_ENTRIES(32); break;
+    case 2: case 3: ADD_ENTRIES(64); break;
+    default: ADD_ENTRIES(256);
     }
 #endif
-}
-
-/* after = before + table[index], modulo 256. */
-APART void add_entries(const uint8_t *table, int n_entries, ptrdiff_t n_rows, const uint8_t *index,
-                       const uint8_t *before, uint8_t *after)
-{
-    if (n_entries <= 16)
-        add_entries_of(table, n_rows, index, before, after, 16);
-    else if (n_entries <= 32)
-        add_entries_of(table, n_rows, index, before, after, 32);
-    else if (n_entries <= 64)
-        add_entries_of(table, n_rows, index, before, after, 64);
-    else
-        add_entries_of(table, n_rows, index, before, after, 256);
 }
 
 /* Adds an axis to the picks, from `ranks` or, for buckets, from `wide_ranks`. */
@@ -60,6 +55,20 @@ APART void join_planes(const uint8_t *restrict low, const uint8_t *restrict high
     case 4: JOIN_PLANES(uint32_t); break;
     default: JOIN_PLANES(uint64_t);
     }
+}
+
+/* Adds each row's start to a plane whose numbers are under `n_numbers`, and returns the new bound. If they would not
+ * fit a byte, it only returns 0. */
+APART int32_t add_starts(uint8_t *restrict plane, ptrdiff_t n_rows, int32_t n_numbers, const int32_t *restrict starts)
+{
+    int32_t most = 0;
+    for (ptrdiff_t row = 0; row < n_rows; row++)
+        most = starts[row] > most ? starts[row] : most;
+    if (most + n_numbers > SEPCORE_BYTE_RANKS)
+        return 0;
+    for (ptrdiff_t row = 0; row < n_rows; row++)
+        plane[row] += (uint8_t)starts[row];
+    return most + n_numbers;
 }
 
 /* Adds up a plane whose numbers are under `n_numbers`. An increment waits for the last one at the same place, so a

@@ -46,6 +46,7 @@ INLINE unsigned_shorts add_along_row(const char *row, const float *weights, ptrd
         for (int axis = 0; axis < n_axes; axis++)
             sums[axis][0] = (sums[axis][0] + sums[axis][1]) + (sums[axis][2] + sums[axis][3]);
     }
+#pragma GCC unroll 1
     for (; feature + FLOAT_LANES <= d; feature += FLOAT_LANES) {
         for (ptrdiff_t at = 0; at < FLOAT_LANES * item; at += CACHE_LINE)
             __builtin_prefetch((const void *)(ahead + (uintptr_t)(feature * item + at)));
@@ -63,6 +64,18 @@ INLINE unsigned_shorts add_along_row(const char *row, const float *weights, ptrd
     return largest;
 }
 
+/* Halving the vectors again and again leaves each row's total in a lane of its own. */
+APART void store_totals(floats totals[FLOAT_LANES][AXES_AT_ONCE], int axis, float *column)
+{
+    floats sums[FLOAT_LANES];
+    UNROLLED for (int i = 0; i < FLOAT_LANES; i++)
+        sums[i] = totals[i][axis];
+    UNROLLED for (int left = FLOAT_LANES / 2; left; left /= 2)
+        UNROLLED for (int i = 0; i < left; i++)
+            sums[i] = add_neighbours(sums[2 * i], sums[2 * i + 1]);
+    store(column, (vec)sums[0]);
+}
+
 /* FLOAT_LANES rows from `start` on. Past the tile's end it repeats the last row. */
 INLINE unsigned_shorts add_rows(const sepcore_filter *filter, ptrdiff_t first, const sepcore_block *tile,
                                 ptrdiff_t start, unsigned_shorts largest, const int n_axes, sepcore_type type)
@@ -75,13 +88,8 @@ INLINE unsigned_shorts add_rows(const sepcore_filter *filter, ptrdiff_t first, c
         largest = add_along_row(row, filter->weights + first * d, d, (uintptr_t)row + PREFETCH_BYTES, totals[i],
                                 largest, n_axes, type);
     }
-    /* Halving the vectors again and again leaves each row's total in a lane of its own. */
-    for (int axis = 0; axis < n_axes; axis++) {
-        for (int left = FLOAT_LANES / 2; left; left /= 2)
-            for (int i = 0; i < left; i++)
-                totals[i][axis] = add_neighbours(totals[2 * i][axis], totals[2 * i + 1][axis]);
-        store(filter->columns + (first + axis) * filter->pitch + start, (vec)totals[0][axis]);
-    }
+    for (int axis = 0; axis < n_axes; axis++)
+        store_totals(totals, axis, filter->columns + (first + axis) * filter->pitch + start);
     return largest;
 }
 

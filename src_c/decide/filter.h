@@ -141,7 +141,7 @@ TARGET static ptrdiff_t filter_rows(sepcore_filter *filter, const sepcore_block 
 {
     const sepcore_output *output = &filter->output;
     const int emits = !filter->n_planes || output->labels || output->counts;
-    const int counts_plane = filter->n_planes == 1 && output->counts && !output->labels && !output->starts;
+    const int counts_plane = filter->n_planes == 1 && output->counts && !output->labels;
     shares ahead = share_prefetching(filter, block, emits);
     sepcore_block tile = *block;
     tile_arrays work;
@@ -157,12 +157,15 @@ TARGET static ptrdiff_t filter_rows(sepcore_filter *filter, const sepcore_block 
         const int is_direct = !emits && output->item_size == 1 && tile.n_rows % CHAR_LANES == 0;
         uint8_t *low = is_direct ? (uint8_t *)results : work.sums[0];
         const ptrdiff_t n_settled = combine_axes(filter, &tile, &work, low, &ahead);
-        if (counts_plane)
-            count_plane(work.sums[0], tile.n_rows, filter->n_numbers, (int64_t *)out, ahead.emit);
+        int32_t n_counted = counts_plane ? filter->n_numbers : 0;
+        if (counts_plane && output->starts)
+            n_counted = add_starts(low, tile.n_rows, n_counted, output->starts + first);
+        if (n_counted)
+            count_plane(low, tile.n_rows, n_counted, (int64_t *)out, ahead.emit);
         else if (filter->n_planes && !is_direct)
             join_planes(work.sums[0], filter->n_planes > 1 ? work.sums[1] : ZEROS, tile.n_rows,
                         emits ? 4 : output->item_size, emits ? (char *)work.picks : results);
-        if (emits && !counts_plane)
+        if (emits && !n_counted)
             sepcore_emit(output, work.picks, first, tile.n_rows, out, ahead.emit);
         filter->n_settled += n_settled, filter->table_offset += tile.n_rows * tile.row_stride;
         if (n_settled * RANKS_PER_SETTLED > filter->tile_rows * filter->n_axes)

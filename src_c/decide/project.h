@@ -119,6 +119,16 @@ INLINE bits project_chunks(sepcore_block block, ptrdiff_t start, ptrdiff_t stop,
     return not_finite;
 }
 
+/* Any layout, or the last few rows of the others. */
+APART bits project_rest(const sepcore_block *block, ptrdiff_t start, const double *a, double *z, double *size,
+                        sepcore_stream ahead)
+{
+    ahead.next += (uintptr_t)(start * ahead.bytes_per_row);
+    return block->type == SEPCORE_FLOAT32
+               ? project_chunks(*block, start, block->n_rows, a, z, size, ahead, ANY_STRIDES, SEPCORE_FLOAT32)
+               : project_chunks(*block, start, block->n_rows, a, z, size, ahead, ANY_STRIDES, SEPCORE_FLOAT64);
+}
+
 INLINE int project_typed(const sepcore_block *given, const double *a, double *z, double *size, sepcore_stream ahead,
                          sepcore_type type)
 {
@@ -140,10 +150,8 @@ INLINE int project_typed(const sepcore_block *given, const double *a, double *z,
             done -= LANES;
         not_finite = project_chunks(block, 0, done, a, z, size, ahead, FEATURES_ADJACENT, type);
     }
-    if (done < block.n_rows) {
-        ahead.next += (uintptr_t)(done * ahead.bytes_per_row);
-        not_finite |= project_chunks(block, done, block.n_rows, a, z, size, ahead, ANY_STRIDES, type);
-    }
+    if (done < block.n_rows)
+        not_finite |= project_rest(given, done, a, z, size, ahead);
     return !any_set(not_finite);
 }
 

@@ -1,84 +1,101 @@
 /* A step function of one feature, compared in the feature's own type. */
 
-/* Integers take a plain loop, which the compiler turns into vectors of their type: up to 64 rows at a time.
- * `lane` is unsigned and as wide as `element`, so that the result is narrowed to a byte only once. The loop
- * is so short that the processor's own prefetcher does better than ours. */
-#define DEFINE_STEP(name, element, lane) \
-    INLINE void name(const sepcore_steps *steps, ptrdiff_t n_rows, const element *restrict x, \
-                     uint8_t *restrict out, const int n_steps) \
-    { \
-        element at[SEPCORE_MAX_STEPS]; \
-        lane change[SEPCORE_MAX_STEPS], first = steps->values[0]; \
-        for (int i = 0; i < n_steps; i++) { \
-            at[i] = (element)steps->after[i]; \
-            change[i] = steps->values[i] ^ steps->values[i + 1]; \
-        } \
-        for (ptrdiff_t row = 0; row < n_rows; row++) { \
-            lane value = first; \
-            UNROLLED for (int i = 0; i < n_steps; i++) \
-                value ^= x[row] > at[i] ? change[i] : 0; \
-            out[row] = (uint8_t)value; \
-        } \
-    }
+/* Loads are cheap beside a loop over the steps, so that takes several vectors at a time. */
+enum { STEP_VECTORS = 4, STEP_BYTES = STEP_VECTORS * sizeof(vec) };
 
-DEFINE_STEP(step_int8, int8_t, uint8_t)
-DEFINE_STEP(step_uint8, uint8_t, uint8_t)
-DEFINE_STEP(step_int16, int16_t, uint16_t)
-DEFINE_STEP(step_uint16, uint16_t, uint16_t)
+/* The steps that a row has passed are counted, and the count is looked up. With no shuffle for that, each adds its
+ * change to the value. Vectors compare signed integers, so unsigned ones have their top bit flipped. */
+typedef struct {
+    vec after[SEPCORE_MAX_STEPS], drop[SEPCORE_MAX_STEPS], first, flip;
+    uint8_t values[64];
+} step_vectors;
 
-/* Floats have too few lanes for that. Counting the steps and looking the count up takes less work. Returns whether
- * all are finite. */
-APART int step_floats(const sepcore_steps *steps, ptrdiff_t n_rows, const float *x, uint8_t *out)
+#ifdef NO_LOOK_UP
+#define PASS(lanes, sum, passed, step) sum = (vec)((lanes)sum - (lanes)((bits)(passed) & (bits)all->drop[step]))
+#else
+#define PASS(lanes, sum, passed, step) sum = (vec)((lanes)sum - (lanes)(passed))
+#endif
+
+INLINE vec splat_lanes(int32_t value, ptrdiff_t item)
 {
-    uint8_t values[64] = {0};
-    float last_rows[CHAR_LANES] = {0};
+    const uint32_t word = (uint32_t)value;
+    return (vec)((item == 1 ? (word & 255) * 0x01010101 : item == 2 ? (word & 0xffff) * 0x10001 : word) +
+                 (unsigned_words){0});
+}
+
+/* Writes STEP_BYTES / item results. */
+INLINE void step_some(const step_vectors *all, int n_steps, const char *x, uint8_t *out, unsigned_shorts *largest,
+                      const ptrdiff_t item)
+{
+    vec v[STEP_VECTORS], sum[STEP_VECTORS];
+    UNROLLED for (int i = 0; i < STEP_VECTORS; i++) {
+        /* Narrowing takes a part from each of two vectors by turns. */
+        v[i] = item == 2 ? (vec)load_parts(x + i / 2 * 2 * sizeof(vec) + i % 2 * 16, 32) : load(x + i * sizeof(vec));
+        if (item == 4)
+            *largest = track_largest(*largest, (floats)v[i], SEPCORE_FLOAT32);
+        else
+            v[i] = (vec)((bits)v[i] ^ (bits)all->flip);
+        sum[i] = all->first;
+    }
+    for (int step = 0; step < n_steps; step++)
+        UNROLLED for (int i = 0; i < STEP_VECTORS; i++)
+            if (item == 1)
+                PASS(unsigned_chars, sum[i], (chars)v[i] > (chars)all->after[step], step);
+            else if (item == 2)
+                PASS(shorts, sum[i], (shorts)v[i] > (shorts)all->after[step], step);
+            else
+                PASS(words, sum[i], (floats)v[i] > (floats)all->after[step], step);
+    UNROLLED for (int i = 0; i < STEP_VECTORS && item == 4; i++)
+        sum[i] = (vec)__builtin_convertvector((words)sum[i], floats);
+    UNROLLED for (int i = 0; i < STEP_VECTORS / item; i++) {
+        chars found = item == 1   ? (chars)sum[i]
+                      : item == 2 ? narrow_shorts((shorts)sum[2 * i], (shorts)sum[2 * i + 1])
+                                  : chars_in_order(narrow_shorts(narrow_floats((floats)sum[0], (floats)sum[1]),
+                                                                 narrow_floats((floats)sum[2], (floats)sum[3])));
+#ifndef NO_LOOK_UP
+        found = look_up_chars(all->values, 16, found);
+#endif
+        store(out + i * CHAR_LANES, (vec)found);
+    }
+}
+
+INLINE int step_sized(const step_vectors *all, int n_steps, const sepcore_block *block, uint8_t *out,
+                      const ptrdiff_t item)
+{
+    const ptrdiff_t n_rows = block->n_rows, whole = n_rows & -(STEP_BYTES / item);
+    const char *x = block->data;
+    vec last_rows[STEP_VECTORS] = {{0}}, last_results[STEP_VECTORS];
     unsigned_shorts largest = {0};
-    memcpy(values, steps->values, sizeof steps->values);
-    const ptrdiff_t whole = n_rows & -CHAR_LANES;
-    memcpy(last_rows, x + whole, (size_t)(n_rows - whole) * sizeof(float));
-    uint8_t last_results[CHAR_LANES];
-    for (ptrdiff_t row = 0; row < n_rows; row += CHAR_LANES) {
-        const float *group = row < whole ? x + row : last_rows;
-        sepcore_stream ahead = {(uintptr_t)group + PREFETCH_BYTES, 0};
-        floats v[4];
-        words rank[4] = {{0}};
-        prefetch_lines(&ahead, 0, CHAR_LANES * sizeof(float));
-        UNROLLED for (int i = 0; i < 4; i++) {
-            v[i] = (floats)load(group + i * FLOAT_LANES);
-            largest = track_largest(largest, v[i], SEPCORE_FLOAT32);
-        }
-        for (int step = 0; step < steps->n_steps; step++)
-            UNROLLED for (int i = 0; i < 4; i++)
-                rank[i] -= v[i] > steps->after[step];
-        UNROLLED for (int i = 0; i < 4; i++)
-            v[i] = __builtin_convertvector(rank[i], floats);
-        const chars ranks = chars_in_order(narrow_shorts(narrow_floats(v[0], v[1]), narrow_floats(v[2], v[3])));
-        store(row < whole ? out + row : last_results, (vec)look_up_chars(values, 16, ranks));
+    memcpy(last_rows, x + whole * item, (size_t)((n_rows - whole) * item));
+    for (ptrdiff_t row = 0; row < n_rows; row += STEP_BYTES / item) {
+        prefetch_lines(&(sepcore_stream){(uintptr_t)(x + row * item) + PREFETCH_BYTES, 0}, 0, STEP_BYTES);
+        step_some(all, n_steps, row < whole ? x + row * item : (char *)last_rows,
+                  row < whole ? out + row : (uint8_t *)last_results, &largest, item);
     }
     memcpy(out + whole, last_results, (size_t)(n_rows - whole));
     return bound_on_sizes(largest, SEPCORE_FLOAT32) >= 0;
 }
 
-INLINE void step_integers(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out, const int n_steps)
-{
-    const void *x = block->data;
-    switch (block->type) {
-    case SEPCORE_INT8: step_int8(steps, block->n_rows, x, out, n_steps); break;
-    case SEPCORE_UINT8: step_uint8(steps, block->n_rows, x, out, n_steps); break;
-    case SEPCORE_INT16: step_int16(steps, block->n_rows, x, out, n_steps); break;
-    default: step_uint16(steps, block->n_rows, x, out, n_steps);
-    }
-}
-
 TARGET static int step(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out)
 {
-    if (block->type == SEPCORE_FLOAT32)
-        return step_floats(steps, block->n_rows, (const float *)block->data, out);
-    if (steps->n_steps <= 3)
-        step_integers(steps, block, out, 3);
-    else if (steps->n_steps <= 7)
-        step_integers(steps, block, out, 7);
-    else
-        step_integers(steps, block, out, SEPCORE_MAX_STEPS);
-    return 1;
+    const ptrdiff_t item = sepcore_element_size(block->type);
+    const int32_t flip = block->type == SEPCORE_UINT8 ? 0x80 : block->type == SEPCORE_UINT16 ? 0x8000 : 0;
+    const int8_t *values = (const int8_t *)steps->values;
+    step_vectors all;
+    memcpy(memset(all.values, 0, sizeof all.values), values, sizeof steps->values);
+    all.flip = splat_lanes(flip, item), all.first = splat(0);
+    for (int i = 0; i < steps->n_steps; i++) {
+        const float after = steps->after[i];
+        all.after[i] = item == 4 ? (vec)splat_float(after) : splat_lanes((int32_t)after ^ flip, item);
+    }
+#ifdef NO_LOOK_UP
+    all.first = splat_lanes(values[0], item);
+    for (int i = 0; i < steps->n_steps; i++)
+        all.drop[i] = splat_lanes(values[i] - values[i + 1], item);
+#endif
+    return item == 1   ? step_sized(&all, steps->n_steps, block, out, 1)
+           : item == 2 ? step_sized(&all, steps->n_steps, block, out, 2)
+                       : step_sized(&all, steps->n_steps, block, out, 4);
 }
+
+#undef PASS

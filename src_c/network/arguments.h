@@ -1,106 +1,107 @@
-/* The arguments scale * (knot - z) of the units in each row's window. Each lane is a row. The difference is taken in
- * double whatever the type, since it may be tiny beside z. */
+/* The reduced argument scale * (knot - z) of one unit in each row's window. Each lane is a row. The difference is taken
+ * in double whatever the type, since it may be tiny beside z. */
 
-/* So many vectors of rows go through each inner loop together. Its own counting would cost as much as one of them. */
+/* So many vectors of doubles go through each loop together. Its own counting would cost as much as one of them. */
 enum { AT_ONCE = LANES == 8 ? 2 : 4, ROWS_AT_ONCE = AT_ONCE * LANES };
 #define EACH UNROLLED for (int i = 0; i < AT_ONCE; i++)
 
-INLINE void store_as(char *at, vec v, sepcore_type type)
+/* The input and the output to come, of which each step of some loops prefetches an equal share. */
+typedef struct {
+    sepcore_stream input, output;
+} shares;
+
+INLINE shares take_shares(sepcore_stream streams[2], ptrdiff_t n_rows, ptrdiff_t n_steps)
 {
-    typedef float narrowed __attribute__((vector_size(4 * LANES)));
-    if (type == SEPCORE_FLOAT32)
-        *(narrowed *)at = __builtin_convertvector(v, narrowed);
-    else
-        *(vec *)at = v;
+    sepcore_stream taken[2];
+    UNROLLED for (int i = 0; i < 2; i++) {
+        const ptrdiff_t n_bytes = n_rows * streams[i].bytes_per_row;
+        taken[i] = (sepcore_stream){streams[i].next, (int32_t)(n_bytes + n_steps - 1) / (int32_t)n_steps};
+        streams[i].next += (uintptr_t)n_bytes;
+    }
+    return (shares){taken[0], taken[1]};
 }
 
-/* The knots of a flat cell index lie 1 apart from `first_knot` on, so arithmetic finds the starts. */
-INLINE void flat_arguments(sepcore_window window, sepcore_units units, const double *z, double first_knot,
-                           ptrdiff_t n_units, sepcore_type type)
+INLINE void prefetch_share(shares *ahead) { sepcore_prefetch(&ahead->input, 1), sepcore_prefetch(&ahead->output, 1); }
+
+/* How a row finds its start. */
+enum starts { FIRST, COMPARED, GIVEN, FLAT };
+
+INLINE vec gathered(const double *knots, const int32_t *start)
 {
-    const ptrdiff_t item = sepcore_element_size(type);
-    const vec ahead = splat(1.5 - 0.5 * (double)window.width), last = splat(window.last_start);
-    for (ptrdiff_t row = 0; row < units.n_rows; row += ROWS_AT_ONCE) {
-        char *values = (char *)units.values + row * item;
-        vec gap[AT_ONCE];
-        EACH {
-            const vec value = load(z + row + i * LANES);
-            const ints start = __builtin_convertvector(at_most(at_least(value + ahead, splat(0)), last), ints);
-            store_ints(units.start + row + i * LANES, start);
-            gap[i] = widen_ints(start) + first_knot - value;
-        }
-        for (ptrdiff_t left = n_units; left; left--, values += units.pitch * item)
-            EACH store_as(values + i * LANES * item, gap[i] * window.scale, type), gap[i] += 1;
-    }
+    vec found = {0};
+    UNROLLED for (int lane = 0; lane < LANES; lane++)
+        found[lane] = knots[start[lane]];
+    return found;
 }
 
 /* A row moves on to the next knot at each handover that it has reached. */
-INLINE void compared_arguments(sepcore_window window, sepcore_units units, const double *z, const double *knots,
-                               int sets_starts, sepcore_type type)
+INLINE void compare(const sepcore_window *window, const double *knots, const vec z[AT_ONCE], int32_t *start,
+                    vec knot[AT_ONCE])
 {
-    const ptrdiff_t item = sepcore_element_size(type);
-    for (ptrdiff_t row = 0; row < units.n_rows; row += ROWS_AT_ONCE) {
-        vec value[AT_ONCE], knot[AT_ONCE];
-        /* Both halves of a lane count. */
-        words start[AT_ONCE];
-        EACH value[i] = load(z + row + i * LANES), knot[i] = splat(knots[0]), start[i] = (words){0};
-        for (int32_t step = 0; step < window.last_start; step++)
-            EACH {
-                const bits reached = (bits)(value[i] >= window.handovers[step]);
-                knot[i] = (vec)((reached & (bits)splat(knots[step + 1])) | (~reached & (bits)knot[i]));
-                start[i] -= (words)reached;
+    unsigned_bits count[AT_ONCE] = {{0}};
+    for (int32_t step = 0; step < window->last_start; step++)
+        EACH {
+            const bits reached = (bits)(z[i] >= window->handovers[step]);
+            knot[i] = (vec)((reached & (bits)splat(knots[step + 1])) | (~reached & (bits)knot[i]));
+            count[i] -= (unsigned_bits)reached;
+        }
+    UNROLLED for (int i = 0; i < AT_ONCE; i += 2)
+        store(start + i * LANES, (vec)low_words((vec)count[i], (vec)count[i + 1]));
+}
+
+/* A row's knot is knots[start], or in a flat cell index first_knot + start. */
+INLINE void reduce_typed(sepcore_window window, const double *knots, double first_knot, sepcore_units units,
+                         const double *z, double *reduced, shares *given, enum starts starts, sepcore_type type)
+{
+    const double limit = window.spread + limit_of(type);
+    const vec before = splat(1.5 - 0.5 * (double)window.width), last = splat(window.last_start);
+    shares ahead = *given;
+    for (ptrdiff_t row = 0; row < units.pitch; row += ROWS_AT_ONCE) {
+        int32_t *start = units.start + row;
+        vec v[AT_ONCE], knot[AT_ONCE];
+        prefetch_share(&ahead);
+        EACH v[i] = load(z + row + i * LANES), knot[i] = splat(first_knot);
+        if (starts == FIRST)
+            memset(start, 0, ROWS_AT_ONCE * sizeof *start);
+        if (starts == COMPARED)
+            compare(&window, knots, v, start, knot);
+        EACH {
+            if (starts == GIVEN)
+                knot[i] = gathered(knots, start + i * LANES);
+            if (starts == FLAT) {
+                const ints found = __builtin_convertvector(at_most(at_least(v[i] + before, splat(0)), last), ints);
+                store_ints(start + i * LANES, found);
+                knot[i] += widen_ints(found);
             }
-        EACH store_as((char *)units.values + (row + i * LANES) * item, (knot[i] - value[i]) * window.scale, type);
-        for (int i = 0; sets_starts && i < AT_ONCE; i += 2) {
-            floats halves[2];
-            unzip_narrow((floats)start[i], (floats)start[i + 1], &halves[0], &halves[1]);
-            store(units.start + row + i * LANES, (vec)halves[0]);
+            v[i] = (knot[i] - v[i]) * window.scale;
+            if (type == SEPCORE_FLOAT64) {
+                vec f, power;
+                reduce_doubles(v[i], limit, &f, &power);
+                store(reduced + row + i * LANES, f);
+                store(reduced + units.pitch + row + i * LANES, power);
+            } else if (i % 2) {
+                store((float *)reduced + row + (i - 1) * LANES, (vec)reduce_to_floats(v[i - 1], v[i], limit));
+            }
         }
     }
+    *given = ahead;
 }
 
-INLINE void gathered_arguments(sepcore_window window, sepcore_units units, const double *z, const double *knots,
-                               int takes_two, sepcore_type type)
+enum { ANCHOR = -1 };
+
+#define REDUCE(starts) \
+    (type == SEPCORE_FLOAT32 \
+         ? reduce_typed(*window, knots, first_knot, *units, z, reduced, ahead, starts, SEPCORE_FLOAT32) \
+         : reduce_typed(*window, knots, first_knot, *units, z, reduced, ahead, starts, SEPCORE_FLOAT64))
+
+/* For a unit, or for the ANCHOR. Sets the starts, unless the caller has. Takes a share for each ROWS_AT_ONCE rows. */
+APART void reduce(const sepcore_window *window, ptrdiff_t unit, const sepcore_units *units, const double *z,
+                  double *reduced, shares *ahead)
 {
-    const ptrdiff_t item = sepcore_element_size(type);
-    char *values = units.values;
-    for (ptrdiff_t row = 0; row < units.n_rows; row += LANES) {
-        const char *at[LANES];
-        for (int lane = 0; lane < LANES; lane++)
-            at[lane] = (const char *)(knots + units.start[row + lane]);
-        vec lower, upper, value = load(z + row);
-        load_pairs(at, &lower, &upper);
-        store_as(values + row * item, (lower - value) * window.scale, type);
-        if (takes_two)
-            store_as(values + (units.pitch + row) * item, (upper - value) * window.scale, type);
-    }
+    const sepcore_type type = window->type;
+    const double *knots = !window->knots ? NULL : unit == ANCHOR ? window->anchors : window->knots + unit;
+    const double first_knot = knots ? knots[0] : unit == ANCHOR ? 0.5 * (double)window->width - 1 : (double)unit - 0.5;
+    !window->last_start ? REDUCE(FIRST) : !knots ? REDUCE(FLAT) : window->handovers ? REDUCE(COMPARED) : REDUCE(GIVEN);
 }
 
-INLINE void arguments_typed(sepcore_window window, sepcore_units units, const double *z, int at_anchors,
-                            sepcore_type type)
-{
-    const ptrdiff_t n_units = at_anchors ? 1 : window.width, per_pass = window.handovers ? 1 : 2;
-    const double *knots = at_anchors ? window.anchors : window.knots;
-    if (!window.knots)
-        flat_arguments(window, units, z, at_anchors ? 0.5 * (double)window.width - 1 : -0.5, n_units, type);
-    for (ptrdiff_t unit = 0; window.knots && unit < n_units; unit += per_pass) {
-        if (window.handovers)
-            compared_arguments(window, units, z, knots + unit, unit == 0, type);
-        else
-            gathered_arguments(window, units, z, knots + unit, unit + 1 < n_units, type);
-        units.values = (char *)units.values + per_pass * units.pitch * sepcore_element_size(type);
-    }
-}
-
-/* Sets the starts, unless the caller has, and each unit's value to its argument. Or, `at_anchors`, only the first
- * value, to the anchor's argument in double. */
-TARGET __attribute__((noinline)) static void find_arguments(const sepcore_window *window, const sepcore_units *units,
-                                                            const double *z, int at_anchors)
-{
-    if (window->type == SEPCORE_FLOAT32 && !at_anchors)
-        arguments_typed(*window, *units, z, 0, SEPCORE_FLOAT32);
-    else
-        arguments_typed(*window, *units, z, at_anchors, SEPCORE_FLOAT64);
-}
-
-#undef EACH
+#undef REDUCE

@@ -148,7 +148,7 @@ TARGET static void mix(const sepcore_mixer *mixer, const sepcore_units *units, c
     const ptrdiff_t most_rows = n_chunks <= MOST_CHUNKS ? units->n_rows : SEPCORE_MAX_LANES;
     for (ptrdiff_t row = 0; row < units->n_rows; row += most_rows) {
         const ptrdiff_t n_rows = units->n_rows - row < most_rows ? units->n_rows - row : most_rows;
-        const sepcore_units some = {n_rows, units->pitch, units->start + row, (char *)units->values + row * item};
+        const sepcore_units some = {n_rows, units->pitch, units->start + row, (char *)units->values + row * item, 0};
         for (ptrdiff_t first = 0; first < n_chunks; first += MOST_CHUNKS)
             mix_chunks(mixer, &some, out + row * m * item, ahead, first,
                        n_chunks - first < MOST_CHUNKS ? n_chunks - first : MOST_CHUNKS);

@@ -7,16 +7,12 @@
 enum {
     /* Rows are taken up to so many at a time. */
     SEPCORE_ROW_GROUP = 2 * SEPCORE_MAX_LANES,
-    /* Sigmoids are computed up to four vectors at a time. */
-    SEPCORE_SPARE_VALUES = 4 * SEPCORE_MAX_LANES,
-    /* A *short* table is looked up by shuffles, among at most so many bytes. It has as many to spare at its end. */
-    SEPCORE_PICKED_BYTES = 128,
     /* The most outputs that `mix_columns` takes. */
     SEPCORE_MOST_COLUMNS = 8,
 };
 
-/* Increasing knots, of which each row evaluates `width` in floats or doubles. They are read in pairs, so an odd width
- * needs a spare knot at the end. Place i lies between knots i - 1 and i; those before `first_weighted` get no weight.
+/* Increasing knots, of which each row evaluates `width` in floats or doubles. Place i lies between knots i - 1 and i;
+ * those before `first_weighted` get no weight.
  * NULL stands for the knots -1/2, 1/2, 3/2, ... of a flat cell index. The primitives then find the starts themselves,
  * from 0 to `last_start`, and all of them have the first one's ratios. */
 typedef struct {
@@ -29,21 +25,21 @@ typedef struct {
     int32_t first_weighted, last_start;
     sepcore_type type;
     /* Unless `ratios` is NULL, ratios[start][i] is exp(scale * (knots[start + i] - anchors[start])), in `type`, and
-     * `spread` bounds the size of these arguments. Both arrays have 16 spare bytes at the end. With handovers or no
-     * knots it is ratios[i][start], in short tables. */
+     * `spread` bounds the size of these arguments. The ratios have 16 spare bytes at the end. */
     const double *anchors;
     const void *ratios;
     double spread;
 } sepcore_window;
 
 /* Some rows, each with the first knot of its window. Value i of a row is at
- * values[i * pitch + row]. `values` starts on a cache line, and has room for width + 3 doubles a row and then
- * SEPCORE_SPARE_VALUES more. For this and every other array the rows count up to a multiple of SEPCORE_ROW_GROUP, and
- * every `start` among them is valid. */
+ * values[i * pitch + row]. `values` starts on a cache line, and has room for width + 3 doubles a row. For this and
+ * every other array the rows count up to a multiple of SEPCORE_ROW_GROUP, and every `start` among them is valid. */
 typedef struct {
     ptrdiff_t n_rows, pitch;
     int32_t *start;
     void *values;
+    /* If so, a row's only value is its shared exponential, from which `mix_columns` forms the weights. */
+    int are_exponentials;
 } sepcore_units;
 
 /* A place's class, and how many places back the same class last stood. */
@@ -64,24 +60,25 @@ typedef struct {
      * 1 / (a + b * the first value + c * the second). Only `n_outputs` and `type` matter then. */
     const void *bumps;
     sepcore_type type;
-    /* For `mix_columns`: columns[output][place] has the places' codes, in short tables. */
+    /* For `mix_columns`: columns[i][1 + output][start] is the code of place start + i, and columns[i][0][start] the
+     * ratio of the unit after it. Each table of starts fills whole cache lines; one of up to 16 bytes by repeating. */
     const void *columns;
-    ptrdiff_t n_places;
+    ptrdiff_t n_starts;
 } sepcore_mixer;
 
 typedef struct sepcore_network_primitives {
     /* Whether low < z < high for every row, and for the spare places of the last vector. */
     int (*all_between)(const double *z, ptrdiff_t n_rows, double low, double high);
 
-    /* The next two evaluate the units σ(scale * (z - knots[start + i])), for finite z, and set the pitch. This is
-     * arithmetic that leaves the memory bus idle, so they also advance two streams.
+    /* The next two evaluate the units σ(scale * (z - knots[start + i])), for finite z. This is arithmetic that
+     * leaves the memory bus idle, so they also advance two streams.
      *
      * Adds stride * (start + the sum of the units) to each row's total. For doubles only. */
     void (*add_units)(const sepcore_window *window, sepcore_units *units, const double *z, double stride,
                       double *totals, sepcore_stream streams[2]);
 
-    /* Sets a row's values to the weights of the width + 1 places from `start` on: each unit is taken from the one
-     * before it. The unit before the window counts as 1, and the one after it as 0. No weight is negative.
+    /* Sets the pitch, and a row's values to the weights of the width + 1 places from `start` on: each unit is taken
+     * from the one before it. The unit before the window counts as 1, and the one after as 0. None is negative.
      * A window of width 0 is for bumps: the two values are exp(scale * (anchors[0] - z)) and its reciprocal. */
     void (*weigh)(const sepcore_window *window, sepcore_units *units, const double *z, sepcore_stream streams[2]);
 

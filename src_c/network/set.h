@@ -2,11 +2,11 @@
 #include "../shuffle.h"
 #include "primitives.h"
 
-#include "pick.h"
+#include "lanes.h"
+#include "sigmoid.h"
 
 #include "arguments.h"
 #include "mix_columns.h"
-#include "sigmoid.h"
 #include "units.h"
 
 #if LANES <= 4

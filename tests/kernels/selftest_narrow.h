@@ -143,27 +143,27 @@ static void check_filter(const sepcore_set *set, int d, sepcore_type type, int n
 
 static void check_step(const sepcore_set *set, int n_steps, sepcore_type type)
 {
-    const sepcore_block block = random_block(301, 1, type, 0);
+    const sepcore_block block = random_block(601, 1, type, 0);
     sepcore_steps steps = {.n_steps = n_steps};
-    uint8_t out[301];
+    uint8_t out[601];
     for (int i = 0; i <= SEPCORE_MAX_STEPS; i++)
         steps.values[i] = i <= n_steps ? (uint8_t)rand() : steps.values[n_steps];
     for (int i = 0; i < n_steps; i++) {
         int at = i;
-        const float value = (float)sepcore_element(&block, rand() % 301, 0);
+        const float value = (float)sepcore_element(&block, rand() % 601, 0);
         for (; at && steps.after[at - 1] > value; at--)
             steps.after[at] = steps.after[at - 1];
         steps.after[at] = value;
     }
     CHECK(set->decide->step(&steps, &block, out));
-    for (int row = 0; row < 301; row++) {
+    for (int row = 0; row < 601; row++) {
         int passed_steps = 0;
         for (int i = 0; i < n_steps; i++)
             passed_steps += sepcore_element(&block, row, 0) > steps.after[i];
         CHECK(out[row] == steps.values[passed_steps]);
     }
     if (type == SEPCORE_FLOAT32) {
-        spoil(&block, rand() % 301);
+        spoil(&block, rand() % 601);
         CHECK(!set->decide->step(&steps, &block, out));
     }
     free((void *)block.data);

@@ -21,11 +21,51 @@ static double set_number(void *array, ptrdiff_t i, sepcore_type type, long doubl
 /* Exactly as much as primitives.h asks for, so that a sanitizer sees any use of more. */
 static void *room_for_values(ptrdiff_t width)
 {
-    const size_t size = (size_t)((width + 3) * PADDED_ROWS + SEPCORE_SPARE_VALUES) * sizeof(double);
+    const size_t size = (size_t)((width + 3) * PADDED_ROWS) * sizeof(double);
     return memset(aligned_alloc(64, size), 0, size);
 }
 
 static long double true_sigmoid(long double u) { return 1 / (1 + expl(-u)); }
+
+/* Mixing a row's weights, and mixing from the shared exponential, must give the same bits. */
+static void check_mix_columns(const sepcore_set *set, const sepcore_window *window, sepcore_units units,
+                              const double *z)
+{
+    const sepcore_type type = window->type;
+    const int m = 1 + rand() % SEPCORE_MOST_COLUMNS, item = (int)sepcore_element_size(type), width = (int)window->width;
+    const int n_starts = window->last_start + 1, length = (n_starts * item + 63) / 64 * 64 / item;
+    double codes[N_KNOTS + 1][SEPCORE_MOST_COLUMNS];
+    for (int i = 0; i < (N_KNOTS + 1) * m; i++)
+        codes[i / m][i % m] = (float)uniform(-1, 1);
+    void *columns = malloc((size_t)((width + 1) * (m + 1) * length * item));
+    for (int i = 0; i < (width + 1) * (m + 1) * length; i++) {
+        const int at = i % length % (n_starts * item <= 16 ? 16 / item : length), start = at < n_starts ? at : 0;
+        const int column = i / length % (m + 1), place = i / length / (m + 1);
+        set_number(columns, i, type,
+                   column ? codes[start + place][column - 1]
+                          : number_at(window->ratios, start * width + place % width, type));
+    }
+    const sepcore_mixer mixer = {m, width, .type = type, .columns = columns, .n_starts = n_starts};
+    sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
+    sepcore_window weighted = *window;
+    weighted.first_weighted = 0, units.n_rows = 1 + rand() % ROWS;
+    const size_t size = (size_t)(units.n_rows * m * item);
+    void *out[2] = {malloc(size), malloc(size)};
+    for (int way = 2; way--;) {
+        units.are_exponentials = way;
+        set->network->weigh(&weighted, &units, z, nothing);
+        set->network->mix_columns(&mixer, &units, out[way], nothing[0]);
+    }
+    CHECK(!memcmp(out[0], out[1], size));
+    for (int i = 0; i < units.n_rows * m; i++) {
+        long double sum = 0;
+        for (int place = 0; place <= width; place++)
+            sum += (long double)number_at(units.values, place * units.pitch + i / m, type) *
+                   codes[units.start[i / m] + place][i % m];
+        CHECK(fabsl(number_at(out[0], i, type) - sum) <= (width + 1) * roundoff_of(type));
+    }
+    free(columns), free(out[0]), free(out[1]);
+}
 
 enum starts { GIVEN, COMPARED, FLAT };
 
@@ -33,9 +73,9 @@ enum starts { GIVEN, COMPARED, FLAT };
 static void check_units(const sepcore_set *set, sepcore_type type, int width, enum starts starts, int shares,
                         double reach)
 {
-    const int is_flat = starts == FLAT, last_start = rand() % 4 ? N_KNOTS - width : rand() % 2;
+    const int is_flat = starts == FLAT, last_start = rand() % 2 ? N_KNOTS - width : rand() % 4;
     double knots[N_KNOTS + 1], anchors[N_KNOTS + 2] = {0}, handovers[N_KNOTS];
-    double ratios[N_KNOTS * MOST_UNITS + SEPCORE_PICKED_BYTES / 8] = {0};
+    double ratios[N_KNOTS * MOST_UNITS + 2] = {0};
     double z[PADDED_ROWS] = {0}, totals[PADDED_ROWS] = {0};
     int32_t start[PADDED_ROWS] = {0};
     sepcore_stream nothing[2] = {{0, 0}, {0, 0}};
@@ -48,17 +88,16 @@ static void check_units(const sepcore_set *set, sepcore_type type, int width, en
     for (int first = 0; first <= last_start; first++) {
         handovers[first] = (knots[first] + knots[first + width]) / 2;
         anchors[first] = (knots[first] + knots[first + width - 1]) / 2;
-        window.spread = fmax(window.spread, 4 * (anchors[first] - knots[first]));
+        window.spread = fmax(window.spread, shares * 4 * (anchors[first] - knots[first]));
         for (int i = 0; i < width; i++)
-            set_number(ratios, starts == COMPARED ? i * (last_start + 1) + first : first * width + i, type,
-                       expl(4 * (knots[first + i] - anchors[first])));
+            set_number(ratios, first * width + i, type, expl(4 * (knots[first + i] - anchors[first])));
     }
     for (int row = 0; row < ROWS; row++) {
         start[row] = rand() % (last_start + 1);
         z[row] = anchors[start[row]] + reach * (rand() % (1 << 26) - (1 << 25)) * 0x1p-25;
     }
     z[0] = starts == COMPARED ? handovers[0] : z[0];
-    sepcore_units units = {ROWS, 0, start, room_for_values(width)};
+    sepcore_units units = {ROWS, 0, start, room_for_values(width), 0};
     set->network->weigh(&window, &units, z, nothing);
     const double u = roundoff_of(type);
     for (int row = 0; row < ROWS; row++) {
@@ -81,7 +120,10 @@ static void check_units(const sepcore_set *set, sepcore_type type, int width, en
         const double first = number_at(units.values, row, type);
         CHECK(start[row] < window.first_weighted ? first == 0 : first >= 0 && fabsl(first + unit - 1) <= u);
     }
+    if (shares && !is_flat)
+        check_mix_columns(set, &window, units, z);
     if (type == SEPCORE_FLOAT64 && !is_flat) {
+        window.spread = 0;
         set->network->add_units(&window, &units, z, 2, totals, nothing);
         for (int row = 0; row < ROWS; row++) {
             long double sum = start[row];
@@ -114,7 +156,7 @@ static void check_mix(const sepcore_set *set, sepcore_type type, int m, int widt
     void *codes = malloc(N_CODES * (size_t)m * item), *out = malloc(ROWS * (size_t)m * item);
     sepcore_place places[N_STARTS + MOST_UNITS];
     int32_t start[PADDED_ROWS] = {0};
-    const sepcore_units units = {ROWS, PADDED_ROWS, start, room_for_values(width)};
+    const sepcore_units units = {ROWS, PADDED_ROWS, start, room_for_values(width), 0};
     for (int i = 0; i < N_CODES * m; i++)
         set_number(codes, i, type, uniform(-1, 1));
     for (int i = 0; i < N_STARTS + MOST_UNITS; i++)
@@ -154,34 +196,6 @@ static void check_mix(const sepcore_set *set, sepcore_type type, int m, int widt
     free(codes), free(out), free(units.values);
 }
 
-static void check_mix_columns(const sepcore_set *set, sepcore_type type, int m, int width, int n_rows)
-{
-    const int item = (int)sepcore_element_size(type), most_starts = SEPCORE_PICKED_BYTES / item;
-    const int n_starts = 1 + rand() % (int[]){1, 4, most_starts}[rand() % 3], n_places = n_starts + width;
-    void *columns = calloc((size_t)(m * n_places * item + SEPCORE_PICKED_BYTES), 1);
-    void *out = malloc((size_t)(n_rows * m * item));
-    int32_t start[PADDED_ROWS + SEPCORE_ROW_GROUP] = {0};
-    const sepcore_units units = {n_rows, PADDED_ROWS, start, room_for_values(width)};
-    for (int i = 0; i < m * n_places; i++)
-        set_number(columns, i, type, uniform(-1, 1));
-    for (int row = 0; row < n_rows; row++) {
-        double left = 1;
-        start[row] = rand() % n_starts;
-        for (int i = 0; i <= width; i++)
-            left -= set_number(units.values, i * PADDED_ROWS + row, type, left * uniform(0, 1));
-    }
-    const sepcore_mixer mixer = {m, width, .type = type, .columns = columns, .n_places = n_places};
-    set->network->mix_columns(&mixer, &units, out, (sepcore_stream){0, 0});
-    for (int i = 0; i < n_rows * m; i++) {
-        long double sum = 0;
-        for (int place = 0; place <= width; place++)
-            sum += (long double)number_at(units.values, place * PADDED_ROWS + i / m, type) *
-                   number_at(columns, i % m * n_places + start[i / m] + place, type);
-        CHECK(fabsl(number_at(out, i, type) - sum) <= (width + 1) * roundoff_of(type));
-    }
-    free(columns), free(out), free(units.values);
-}
-
 /* Output i is the unit at i - m / 2 less the one at the next whole number. */
 static void check_bumps(const sepcore_set *set, sepcore_type type, int m, double reach)
 {
@@ -198,7 +212,7 @@ static void check_bumps(const sepcore_set *set, sepcore_type type, int m, double
         z[row] = reach * uniform(-1, 1);
     const sepcore_window window = {.scale = 1, .type = type, .anchors = &anchor, .spread = m / 2 + 1};
     const sepcore_mixer mixer = {.n_outputs = m, .bumps = bumps, .type = type};
-    sepcore_units units = {ROWS, 0, start, room_for_values(0)};
+    sepcore_units units = {ROWS, 0, start, room_for_values(0), 0};
     set->network->weigh(&window, &units, z, nothing);
     set->network->mix(&mixer, &units, out, nothing[0]);
     for (int i = 0; i < ROWS * m; i++) {
@@ -217,7 +231,6 @@ static void check_network(const sepcore_set *set, int round)
     const double reach = (double[]){0.5, 2, 16, 1024, 0x1p1000}[round % 5];
     const int order = rand() % (HIGHEST_ORDER + 1), narrowest = order ? 3 : 1;
     check_units(set, type, 1 + rand() % MOST_UNITS, (enum starts)(rand() % 3), rand() % 2, reach);
-    check_mix_columns(set, type, 1 + rand() % SEPCORE_MOST_COLUMNS, 1 + rand() % 4, 1 + rand() % ROWS);
     if (round % 4)
         return;
     check_mix(set, type, 1 + round / 4 % MOST_OUTPUTS, narrowest + rand() % 7, order, !order || rand() % 2);

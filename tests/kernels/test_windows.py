@@ -84,8 +84,10 @@ def test_the_random_lines_reach_every_path():
     assert "bumps" in chosen and max(len(plans) for plans in chosen if plans != "bumps") >= 3
     kinds = {(plan.dtype.name, plan.order > 0, plan.scatters) for plan in plans}
     assert len(kinds) == 8
-    assert len({(plan.dtype.name, plan.shares, plan.by_columns) for plan in plans}) == 8
     assert len({(plan.dtype.name, plan.shares, plan.compares) for plan in plans}) == 8
+    ways = {(plan.dtype.name, plan.shares, plan.by_columns) for plan in plans}
+    assert ways >= set(itertools.product(["float32", "float64"], [False, True], [False]))
+    assert ways >= set(itertools.product(["float32", "float64"], [True], [True]))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -145,6 +147,14 @@ def test_small_networks_with_any_number_of_outputs(scale, dtype):
         net = line(np.ones(k), np.arange(k), scale, rng.uniform(-1, 1, (k, m)), open_below=m % 2)
         x = (rng.integers(-64, 64 * k + 64, rng.choice([1, 16, 37, 300])) / 64).astype(dtype)
         assert np.abs(net(x) - every_unit(net, x)).max() <= 4 * np.finfo(dtype).eps, (k, m)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_small_network_whose_knots_are_too_far_apart_to_share(dtype):
+    net = line([0.25, 64, 0.25], np.arange(3), 16, codes=[[0], [1], [-1]])
+    x = (np.arange(-64, 64) / 64 + [[0], [64]]).ravel().astype(dtype)
+    assert [(plan.shares, plan.by_columns) for plan in plans_of(net, dtype)] == [(False, True)]
+    assert np.abs(net(x) - every_unit(net, x)).max() <= 4 * np.finfo(dtype).eps
 
 
 def test_a_small_network_takes_one_unit_and_no_load_for_each_row():

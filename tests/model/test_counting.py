@@ -70,6 +70,17 @@ def test_true_labels_that_are_already_positions(dtype):
             p.confusion(X, np.array([0, stranger, 2], dtype))
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u8"])
+def test_true_labels_never_wrap_around_to_a_class(dtype):
+    classes = np.array([-56, -1, 5, 100, 200, 255])
+    p, limits = Partition([1.0], [0, 1], [5], 0.1, classes=classes), np.iinfo(dtype)
+    held = (limits.min <= classes) & (classes <= min(limits.max, 255))
+    assert np.array_equal(p.confusion([0.5] * held.sum(), classes[held].astype(dtype))[:, 2], held)
+    for stranger in {4, 6, limits.min, limits.max - 1, limits.max} - set(classes.tolist()):
+        with pytest.raises(ValueError, match=rf"y\[0\] is {stranger}, which is not among"):
+            p.confusion([0.5], np.array([stranger], dtype))
+
+
 def test_out_is_overwritten(abc):
     out = np.full(6, 7)[::2]
     assert abc.count([0.5], out=out) is out and out.tolist() == [1, 0, 0]
