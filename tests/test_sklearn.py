@@ -24,7 +24,7 @@ def test_scikit_learns_own_checks(estimator, check):
 @pytest.mark.filterwarnings("ignore:max_projections and max_cells leave")
 def test_a_grid_search_over_a_pipeline_finds_that_moons_need_two_projections():
     pipeline = make_pipeline(StandardScaler(), SeparableClassifier())
-    search = GridSearchCV(pipeline, {"separableclassifier__max_projections": [1, 2]}, cv=2)
+    search = GridSearchCV(pipeline, {"separableclassifier__max_projections": [1, 2]}, cv=2, refit=False)
     search.fit(*make_moons(600, noise=0.1, random_state=0))
     assert search.best_params_ == {"separableclassifier__max_projections": 2}
     assert search.best_score_ > 0.97

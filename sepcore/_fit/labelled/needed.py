@@ -10,20 +10,16 @@ from scipy.special import chdtri
 
 from sepcore._fit.common.grids.coordinates import SEARCHED_DIMENSIONS
 from sepcore._fit.common.grids.grid import Grid, distances_to_cuts
-from sepcore._fit.common.grids.problem import SEARCHED_ROWS
+from sepcore._fit.common.grids.problem import FALSE_ALARMS, NEGLIGIBLE, ROWS_PER_PARAMETER, SEARCHED_ROWS
 from sepcore._fit.common.grids.sample import Sample, group_means, scatter
 from sepcore._fit.common.margins.widest import turned
 from sepcore._fit.common.progress import still_working
 from sepcore._fit.common.remembered import without_glitches
 from sepcore._fit.labelled.judge import paired_standard_error
 
-# How often a feature that adds nothing may seem to add something.
-FALSE_ALARMS = 0.002
-# What is dropped may have hidden at most this share of the noise, beyond what fitting it would add.
-HARMLESS = 0.02
 # Where the weights taper off, the faint ones are real too. They pass for noise only if the next is this
 # many times past the threshold, or if each feature has so many rows that nothing that matters is faint.
-DISTINCT, ROWS_TO_TELL = 20, 30
+DISTINCT = 20
 # The rows beyond a margin's edge by which their density there is judged.
 EDGE_ROWS = 24
 # The relative accuracy of a widest margin.
@@ -81,8 +77,9 @@ def within_noise(grid: Grid, rows: Sample, suspects: np.ndarray) -> Grid:
             trials.append(directions * scales)
             total += wald
         dropped = free * len(trials)
-        noise = total <= min(chdtri(max(dropped, 1), FALSE_ALARMS), 2 * dropped + HARMLESS * free * count)
-        distinct = faintest_kept > DISTINCT * faint or count > ROWS_TO_TELL * sample.n_features
+        # What goes may hide a negligible share of the noise, beyond what fitting it would add.
+        noise = total <= min(chdtri(max(dropped, 1), FALSE_ALARMS), 2 * dropped + NEGLIGIBLE * free * count)
+        distinct = faintest_kept > DISTINCT * faint or count > ROWS_PER_PARAMETER * sample.n_features
         while trials and (order is not None or (noise and distinct)):
             shifts = (trials[-1] - grid.directions) @ centre
             trial = Grid(trials[-1], tuple(map(np.add, grid.cuts, shifts)), grid.labels)
@@ -90,7 +87,7 @@ def within_noise(grid: Grid, rows: Sample, suspects: np.ndarray) -> Grid:
                 grid.errors(rows) or not trial.errors(rows)
             ):
                 return trial
-            trials = trials[: len(trials) * 3 // 4]
+            trials = trials[: len(trials) // 2]
     return grid
 
 
@@ -171,7 +168,7 @@ def _narrowed(axis: Grid, points: np.ndarray, covariance: np.ndarray, only: np.n
         else:
             queue, refusals, faintest_kept = queue[1:], refusals + 1, min(faintest_kept, loss / allowed)
     # A loss of margin grows as the weight does, and a Wald statistic as its square.
-    distinct = faintest_kept**2 > DISTINCT or len(points) > ROWS_TO_TELL * len(covariance)
+    distinct = faintest_kept**2 > DISTINCT or len(points) > ROWS_PER_PARAMETER * len(covariance)
     return best if dropped and (distinct or only is not None) else None
 
 

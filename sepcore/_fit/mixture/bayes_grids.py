@@ -89,9 +89,7 @@ class BayesGrids:
                 break
         points = self.rule.draw(8 * N_POINTS, widening, self.rng)
         hints = self.border.normals[np.argsort(-self.border.weights)[:16]]
-        grid = imitate(
-            from_soft_labels(points, self.rule.judge(points, (1.0,))[0]), hints, self.limits, self.rng
-        )
+        grid = imitate(from_soft_labels(points, self.rule.judge(points, (1.0,))[0]), hints, self.limits)
         return grid.without_idle_axes()
 
     def _labelled(self, grid: Grid) -> Grid:

@@ -6,6 +6,7 @@ import numpy as np
 
 from sepcore._fit.common.grids.costs import Cost
 from sepcore._fit.common.grids.grid import Grid, sides
+from sepcore._fit.common.grids.problem import MANY
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.progress import still_working
 from sepcore._kernels.fit.cutting import cheapest_cuts
@@ -32,7 +33,7 @@ def _gaps_to_try(z: np.ndarray, likely: np.ndarray, cuts: np.ndarray, count: int
     present = np.clip(np.searchsorted(z, cuts) - 1, 0, len(gaps) - 1)
     chosen = [_widest_gaps(gaps, count), present]
     # Where most gaps are likely ones, as among overlapping classes, they say nothing.
-    if len(likely) <= min(len(z) // 8, MOST_GAPS, max(count, len(z) // 64)):
+    if len(likely) <= min(MOST_GAPS, max(count, len(z) // MANY)):
         chosen.append(likely)
     merged = np.unique(np.concatenate(chosen))
     return merged[usable[merged]]

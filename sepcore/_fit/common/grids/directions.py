@@ -3,32 +3,30 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sepcore._fit.common.grids.coordinates import inlier_weights
 from sepcore._fit.common.grids.grid import Grid
+from sepcore._fit.common.grids.problem import FEW, FEW_ROWS
 from sepcore._fit.common.grids.sample import Sample, group_means, scatter, unit
 from sepcore._fit.common.progress import still_working
 from sepcore._kernels.fit.density import log_density_slopes, log_likelihoods
 
-# Bandwidths, in standard deviations, and the steps at each. Wide ones reach far; narrow ones see thin gaps.
-COARSE = ((0.3, 4), (0.15, 4), (0.08, 4))
-MEDIUM = ((0.08, 2), (0.05, 4), (0.03, 3))
-FINE = ((0.03, 3), (0.018, 4), (0.01, 3))
-
-# Directions with a larger cosine count as one; while they are still climbing, only much closer ones do.
-SAME_DIRECTION, SAME_START = 0.99, 0.999
+# Bandwidths, in standard deviations: wide ones reach far, and narrow ones see thin gaps. A climb takes a few
+# steps at each of a stretch of them.
+COARSE, MEDIUM, FINE = sliding_window_view(np.geomspace(0.3, 0.01, 7), 3)[::2]
+# Bandwidths that show every gap, and none.
+SHARP, BLURRED = FINE[1], COARSE[1]
+# Directions with a larger cosine count as one. But a slight turn can open a gap.
+SAME_DIRECTION, SAME_GAPS = 0.99, 0.9999
 # Rows enough for a median, and the most standard deviations that a row may lie from it.
 MEDIAN_ROWS, FARTHEST_ROW = 1000, 1e3
-# Covariances are compared in the fullest cells, among their first groups, given more rows than this.
-COMPARED_CELLS, COMPARED_GROUPS, FEWEST_ROWS = 16, 32, 8
 # The kurtosis ignores how far a row lies beyond this many standard deviations.
 KURTOSIS_REACH = 2.6
 # The descent of kurtosis has two phases. For the first share of its steps it also follows a hint, with
 # this weight, and rolls with momentum at a fast rate. Then it settles at a slow one.
 GUIDED_STEPS, GUIDED_SHARE, GUIDE_WEIGHT = 28, 0.75, 0.6
 MOMENTUM, FAST_RATE, SLOW_RATE = 0.8, 1.5, 0.8
-# FastICA has converged when no direction turns by more than about a third of a degree.
-CONVERGED = 1 - 2e-5
 # A density has at least this many rows everywhere, so that no single row can rule a direction out.
 FLOOR_ROWS = 0.5
 # Floors that keep a Newton step short where the density is flat: on its curvature, and on the share of the
@@ -36,12 +34,6 @@ FLOOR_ROWS = 0.5
 LEAST_BEND, LEAST_STIFFNESS, LONGEST_STEP = 0.5, 0.15, 2
 # The density kernel's table ends at 4 standard deviations.
 DENSITY_REACH = 3.99
-# Bandwidths that show every gap, and none.
-SHARP, BLURRED = 0.02, 0.2
-# How many of the most promising directions are climbed all the way.
-FINALISTS = 8
-
-Schedule = tuple[tuple[float, int], ...]
 
 
 def distinct(directions: np.ndarray, count: int, cosine: float = SAME_DIRECTION) -> np.ndarray:
@@ -103,11 +95,11 @@ class Cloud:
         """Along which the classes' covariances differ most within a cell."""
         points = self._about_means(self.cells)
         differences = np.zeros((points.shape[1],) * 2)
-        for cell in np.argsort(-np.bincount(self.cells))[:COMPARED_CELLS]:
+        for cell in np.argsort(-np.bincount(self.cells))[: FEW**2]:
             inside = np.flatnonzero(self.cells == cell)
-            if len(inside) > FEWEST_ROWS:
+            if len(inside) > FEW_ROWS:
                 pooled = scatter(points[inside], self.weights[inside])
-                for group in np.unique(self.groups[inside])[:COMPARED_GROUPS]:
+                for group in np.unique(self.groups[inside])[: FEW**2]:
                     rows = inside[self.groups[inside] == group]
                     difference = scatter(points[rows], self.weights[rows]) - pooled
                     differences += self.weights[rows].sum() * difference @ difference
@@ -164,25 +156,24 @@ class Cloud:
             gradient, variances = self._kurtosis_gradient(directions)
             left, _, right = np.linalg.svd(unit(3 * variances * directions - gradient))
             earlier, directions = directions, left @ right
-            if np.abs(np.einsum("ij,ij->i", earlier, directions)).min() > CONVERGED:
+            if np.abs(np.einsum("ij,ij->i", earlier, directions)).min() > SAME_GAPS:
                 break
         return directions
 
-    def climb(self, directions: np.ndarray, schedule: Schedule) -> np.ndarray:
+    def climb(self, directions: np.ndarray, bandwidths: np.ndarray) -> np.ndarray:
         """Ascend the sum of log p(z | group), which rewards empty gaps as well as classes that lie apart."""
         floor = FLOOR_ROWS / len(self.points)
-        for bandwidth, steps in schedule:
-            for _ in range(steps):
-                z = self._project(directions)
-                bends = log_density_slopes(z, self.groups, self.weights, self.n_groups, bandwidth, floor)
-                gradient = z @ self.residuals
-                radial = np.einsum("ij,ij->i", gradient, directions)[:, None]
-                gradient = gradient - radial * directions
-                stiffness = np.maximum(bends, LEAST_BEND)[:, None] * (self.spreads + bandwidth**2)
-                stiffness = np.maximum(stiffness + radial, LEAST_STIFFNESS * stiffness)
-                step = (gradient @ self.spread_axes / stiffness) @ self.spread_axes.T
-                length = np.linalg.norm(step, axis=1, keepdims=True)
-                directions = unit(directions + step / np.maximum(1, length / (LONGEST_STEP * bandwidth)))
+        for bandwidth in np.repeat(bandwidths, FEW):
+            z = self._project(directions)
+            bends = log_density_slopes(z, self.groups, self.weights, self.n_groups, bandwidth, floor)
+            gradient = z @ self.residuals
+            radial = np.einsum("ij,ij->i", gradient, directions)[:, None]
+            gradient = gradient - radial * directions
+            stiffness = np.maximum(bends, LEAST_BEND)[:, None] * (self.spreads + bandwidth**2)
+            stiffness = np.maximum(stiffness + radial, LEAST_STIFFNESS * stiffness)
+            step = (gradient @ self.spread_axes / stiffness) @ self.spread_axes.T
+            length = np.linalg.norm(step, axis=1, keepdims=True)
+            directions = unit(directions + step / np.maximum(1, length / (LONGEST_STEP * bandwidth)))
         return directions
 
     def likelihoods(self, directions: np.ndarray, bandwidth: float, grouped: bool = True) -> np.ndarray:
@@ -198,9 +189,9 @@ class Cloud:
 
     def local_maxima(self, directions: np.ndarray) -> np.ndarray:
         """Climb from each direction, and all the way from the most promising."""
-        directions = self.climb(distinct(directions, len(directions), SAME_START), MEDIUM)
+        directions = self.climb(distinct(directions, len(directions), SAME_GAPS), MEDIUM)
         best = self.ranked(directions, len(directions))
-        return np.vstack([self.climb(best[:FINALISTS], FINE), best[FINALISTS:]])
+        return np.vstack([self.climb(best[: 2 * FEW], FINE), best[2 * FEW :]])
 
     def most_informative(self, directions: np.ndarray, bandwidth: float, count: int) -> np.ndarray:
         """The distinct directions that say most about the class, given the cell."""

@@ -10,23 +10,22 @@ import numpy as np
 from scipy.special import expit
 
 from sepcore._fit.common.grids.grid import Grid, sides
-from sepcore._fit.common.grids.sample import Sample, group_sums
+from sepcore._fit.common.grids.problem import SEARCHED_ROWS
+from sepcore._fit.common.grids.sample import BLOCK_ROWS, Sample, group_sums
 from sepcore._fit.common.progress import still_working
 
 SHARPNESSES = 2.0 ** np.arange(1, 11)
 RIDGE = 1e-5  # keeps the sharpness finite where the classes are separable
 # Beyond this many logits from its cut a row has no pull.
 SATURATED = 9.0
-MOST_ROWS = 20_000
+MOST_STEPS = 10
 
 
-def polish(
-    grid: Grid, sample: Sample, steps: int = 6, ridge: float | None = None, relabel: bool = True
-) -> Grid:
+def polish(grid: Grid, sample: Sample, ridge: float | None = None, relabel: bool = True) -> Grid:
     grid = grid.labelled(sample) if relabel else grid
     for axis in range(grid.n_axes):
         if len(grid.cuts[axis]):
-            grid = _polish_axis(grid, axis, sample, steps, ridge or RIDGE)
+            grid = _polish_axis(grid, axis, sample, ridge or RIDGE)
     return grid
 
 
@@ -34,19 +33,19 @@ def _loss(logits: np.ndarray, weights: np.ndarray, stray: float) -> float:
     return -float(weights @ np.log(stray + (1 - 2 * stray) * expit(logits)))
 
 
-def _polish_axis(grid: Grid, axis: int, sample: Sample, steps: int, ridge: float) -> Grid:
+def _polish_axis(grid: Grid, axis: int, sample: Sample, ridge: float) -> Grid:
     projected = grid.project(sample.points)
     nearest, side = sides(grid, axis, projected, sample.labels)
     rows = np.flatnonzero(side)
     if len(rows) < 2:
         return grid
     distances = side[rows] * (projected[axis, rows] - grid.cuts[axis][nearest[rows]])
-    sharpness, stray = _first_guess(distances[:2000], sample.weights[rows[:2000]])
-    rows = rows[np.abs(distances) * sharpness < 4 * SATURATED][:MOST_ROWS]
+    sharpness, stray = _first_guess(distances[:BLOCK_ROWS], sample.weights[rows[:BLOCK_ROWS]])
+    rows = rows[np.abs(distances) * sharpness < 4 * SATURATED][: 2 * SEARCHED_ROWS]
     if not len(rows):
         return grid
     model = _SoftCuts(sample.take(rows), nearest[rows], side[rows], stray, ridge)
-    direction, cuts = model.fit(sharpness * grid.directions[axis], sharpness * grid.cuts[axis], steps)
+    direction, cuts = model.fit(sharpness * grid.directions[axis], sharpness * grid.cuts[axis])
     length = np.linalg.norm(direction)
     if not length > 0:
         return grid
@@ -71,9 +70,9 @@ class _SoftCuts:
         self.points, self.weights, self.ridge = sample.points, sample.weights, ridge
         self.nearest, self.side, self.stray = nearest, side.astype(float), stray
 
-    def fit(self, direction: np.ndarray, cuts: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    def fit(self, direction: np.ndarray, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logits, loss = self._evaluate(direction, cuts)
-        for _ in range(steps):
+        for _ in range(MOST_STEPS):
             still_working()
             turn, shift = self._newton_step(direction, len(cuts), logits)
             for length in (1.5, 0.6, 0.15):
@@ -84,7 +83,7 @@ class _SoftCuts:
             else:
                 break
             gain, loss, logits, (direction, cuts) = loss - trial_loss, trial_loss, trial_logits, trial
-            if gain < 0.2 + 1e-3 * loss:
+            if gain < 0.5:
                 break
         return direction, cuts
 

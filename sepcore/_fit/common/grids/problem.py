@@ -18,6 +18,10 @@ from sepcore._fit.common.weights import as_counts
 SEARCHED_ROWS, MOST_ROWS, MOST_EXACT_ROWS = 8000, 2**16, 2**20
 # So few rows cannot show that their labels are noise, and are fitted as they are.
 FEW_ROWS = 16
+# A feature with so few values is discrete.
+MOST_LEVELS = 16
+# Wherever a search keeps the best few of something, or all that might be of use.
+FEW, MANY = 4, 64
 # With this many rows for each fitted number, chance has little say in a rule.
 ROWS_PER_PARAMETER = 40
 # Nats by which a rule must beat the class frequencies before the labels count as more than noise.
@@ -42,7 +46,7 @@ class Problem:
 
     @cached_property
     def larger_sample(self) -> Sample:
-        return self.rows.head(max(min(MOST_ROWS, 16 * MOST_ROWS // self.rows.n_features), 2 * SEARCHED_ROWS))
+        return self.rows.head(max(min(MOST_ROWS, MOST_EXACT_ROWS // self.rows.n_features), 2 * SEARCHED_ROWS))
 
     def on(self, rows: Sample) -> Problem:
         """The same task on other rows, in silence."""

@@ -164,7 +164,7 @@ def canonical(sample: Sample, rng: np.random.Generator) -> Sample:
     return Sample(sample.points.take(rows, axis=0), sample.labels[rows], weights, sample.n_classes)
 
 
-def unmerged(sample: Sample, rng: np.random.Generator, most_rows: int = 4000) -> Sample:
+def unmerged(sample: Sample, rng: np.random.Generator) -> Sample:
     """Repeat rows again if equal ones often differ in label, and so were drawn apart.
 
     Holding out such a row with all its repeats would leave only the rival label to learn from.
@@ -172,7 +172,7 @@ def unmerged(sample: Sample, rng: np.random.Generator, most_rows: int = 4000) ->
     seen = sample.counted
     if clashing_share(seen) < CLASHES:
         return sample
-    repeats = np.rint(seen.weights * min(1, max(most_rows, len(sample)) / seen.total)).clip(1).astype(int)
+    repeats = np.rint(seen.weights * min(1, max(BLOCK_ROWS, len(sample)) / seen.total)).clip(1).astype(int)
     rows = rng.permutation(np.repeat(np.arange(len(sample)), repeats))
     counts = None if sample.counts is None else sample.counts / repeats
     return replace(sample, weights=sample.weights / repeats, counts=counts).take(rows)

@@ -11,7 +11,8 @@ from sepcore._fit.common.margins.program import shortest_direction
 from sepcore._fit.common.progress import still_working
 from sepcore._kernels.fit.cutting import interval_extremes, locate
 
-MOST_ROUNDS = 12
+# Each round of the solver takes in so many rows for each weight and cut.
+MOST_ROUNDS, ROWS_PER_UNKNOWN = 12, 16
 
 
 def separate(grid: Grid, sample: Sample) -> Grid:
@@ -64,26 +65,6 @@ def decisive(grid: Grid, rows: Sample) -> Sample:
     return rows.take(kept)
 
 
-def away_from_cuts(grid: Grid, sample: Sample) -> Sample:
-    """All but the one row in a hundred that is nearest to the cuts of each axis."""
-    kept = np.ones(len(sample), bool)
-    for cuts, z in zip(grid.cuts, grid.project(sample.points), strict=True):
-        distances = distances_to_cuts(cuts, z)
-        kept &= distances >= np.quantile(distances, 0.01, method="lower")
-    return sample.take(kept)
-
-
-def centred(grid: Grid, points: np.ndarray, reach: int = 0) -> Grid:
-    """Move each cut to the middle of its gap, or of the widest gap within `reach` rows of it."""
-    for axis, z in enumerate(np.sort(grid.project(points))):
-        cuts = grid.cuts[axis]
-        above = np.clip(np.searchsorted(z, cuts)[:, None] + np.arange(-reach, reach + 1), 1, len(z) - 1)
-        above = above[np.arange(len(cuts)), (z[above] - z[above - 1]).argmax(axis=1)]
-        if (np.diff(above) > 0).all():
-            grid = grid.with_axis(axis, grid.directions[axis], z[above - 1] / 2 + z[above] / 2)
-    return grid
-
-
 def turned(
     grid: Grid, axis: int, points: np.ndarray, bands: np.ndarray, below: np.ndarray, metric: np.ndarray
 ) -> Grid:
@@ -119,7 +100,7 @@ def widest_direction(
             return direction * (length / np.linalg.norm(direction))
         depths = np.array([z - z[lowest][bands], z[highest][bands] - z])
         depths[cut_of_band[:, bands] < 0] = np.inf
-        count = min(200 + 8 * points.shape[1] + 4 * len(below), len(z) - 1)
+        count = min(ROWS_PER_UNKNOWN * (points.shape[1] + len(below)), len(z) - 1)
         reach = np.partition(depths.min(axis=0), count)[count]
         chosen |= depths <= reach
         faces, rows = np.nonzero(chosen)

@@ -94,7 +94,7 @@ class _Design:
         profiles = []
         for middles, cosines in zip(points[pairs].mean(axis=1).T[: limits.axes], unit(steps).T, strict=False):
             still_working()
-            z = np.unique(middles + noises * np.linspace(-5, 5, 21)[:, None])
+            z = np.unique(middles + noises * np.arange(-DESIGN_SPACING, DESIGN_SPACING + 0.5, 0.5)[:, None])
             z = z[np.linspace(0, len(z) - 1, min(len(z), 2**22 // len(pairs))).astype(int)]
             density = np.exp(-np.minimum(((z[:, None] - middles) / noises) ** 2 / 2, 50)) @ (
                 stakes * cosines**2
@@ -164,10 +164,7 @@ class _PairCuts:
         while (excess := table.min(axis=0) - least).sum() > NEGLIGIBLE / 2 * least.sum():
             still_working()
             axes, sizes = np.unique(owners, return_counts=True)
-            worst, open_ = (
-                np.argsort(-excess * closeness)[:WORST_PAIRS],
-                np.flatnonzero(excess > 1e-4 * excess.max()),
-            )
+            worst, open_ = np.argsort(-excess * closeness)[:WORST_PAIRS], np.flatnonzero(excess > 0)
             # Each of the worst pairs proposes a cut on each axis, and an axis of its own.
             tried = np.append(np.repeat(axes, len(worst)), worst)
             growth = np.append(np.repeat(1 + 1 / (sizes + 1), len(worst)), np.full(len(worst), 2.0))
@@ -179,7 +176,7 @@ class _PairCuts:
             gains[math.prod(sizes + 1) * growth > limits.cells + 0.5] = 0
             gains[-len(worst) :] *= len(axes) < limits.axes
             best = gains.argmax()
-            if gains[best] <= 1e-3 * excess.sum():
+            if gains[best] <= NEGLIGIBLE**2 * excess.sum():
                 break
             owners, cuts = np.append(owners, tried[best]), np.append(cuts, places[best])
             table = np.vstack(

@@ -7,8 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from sepcore._fit.common.grids.sample import Sample, group_means
-from sepcore._fit.common.regression import LEAST_GROUP, RIDGES, likeliest_ridge, principal_axes
+from sepcore._fit.common.grids.sample import BLOCK_ROWS, Sample, group_means, scatter
+from sepcore._fit.common.regions import split_by
+from sepcore._fit.common.regression import (
+    LEAST_GROUP,
+    NOISE_QUANTILE,
+    RIDGES,
+    likeliest_ridge,
+    principal_axes,
+)
 from sepcore._fit.labelled.clusters.nearest import NearestPoint
 
 # A row this many times further from its class's median than is usual is a glitch, or has the wrong label.
@@ -41,13 +48,13 @@ class Discriminants:
         scales = 1 / np.sqrt(variances + ridge)
         directions = np.linalg.svd(moments * scales, full_matrices=False)[2]
         directions = (directions[:contrasts] * scales).T
-        matrix = axes @ directions
-        noise = shares @ (centred @ matrix - (means @ directions)[sample.labels]) ** 2
-        noise *= rows / max(rows - sample.n_classes, 1)
-        # New rows are noisier than these: by the ridge, or by generalised cross-validation, if that is less.
-        spare = max(1 - np.sum(variances * scales**2) / rows, 1e-9)
-        noise = np.minimum(noise + ridge * (directions**2).sum(axis=0), noise / spare**2)
-        matrix = matrix / np.sqrt(noise + LEAST_NOISE)
+        # A ridge leaves the noise correlated. New rows have more of it, by generalised cross-validation.
+        spare, size = max(rows - sample.n_classes, 1), directions.shape[1]
+        noise = scatter(centred @ (axes @ directions) - (means @ directions)[sample.labels], shares)
+        noise *= (spare + size * np.eye(size)) / (spare + size) * rows / spare
+        noise /= max(1 - np.sum(variances * scales**2) / rows, 1 - MOST_FREEDOM) ** 2
+        directions = directions @ np.linalg.inv(np.linalg.cholesky(noise + LEAST_NOISE * np.eye(size))).T
+        matrix = axes @ directions @ np.linalg.svd(moments @ directions, full_matrices=False)[2].T
         means = group_means(sample.labels, sample.n_classes, shares, sample.points @ matrix)
         return cls(matrix, NearestPoint(means, log_priors), contrasts * evidence)
 
@@ -81,13 +88,16 @@ def _sharpest_ridge(variances: np.ndarray, squared_moments: np.ndarray, rows: fl
 
 def typical_rows(sample: Sample) -> Sample:
     """The rows that are no strays. Each class weighs as much as its count; costs only compare its rows."""
-    order = np.argsort(sample.labels, kind="stable")
-    distances, usual = np.zeros((2, len(sample)))
-    for rows in np.split(order, np.flatnonzero(np.diff(sample.labels[order])) + 1):
-        if len(rows) >= LEAST_GROUP:
-            points = sample.points[rows]
-            distances[rows] = np.linalg.norm(points - _median(points), axis=1)
-            usual[rows] = _median(distances[rows])
+    groups = [rows for rows in split_by(sample.labels) if len(rows) >= LEAST_GROUP]
+    offsets, usual = np.zeros_like(sample.points), np.zeros(len(sample))
+    for rows in groups:
+        offsets[rows] = sample.points[rows] - _median(sample.points[rows])
+    # Each feature is measured by its own noise. Otherwise a flag would make strays in a tight cluster.
+    noises = np.quantile(np.abs(offsets[:BLOCK_ROWS]), NOISE_QUANTILE, axis=0)
+    offsets /= np.where(noises > LEAST_NOISE, noises, 1)
+    distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+    for rows in groups:
+        usual[rows] = _median(distances[rows])
     # Where most rows of a class are equal, as whole numbers may be, the others are no strays.
     usual = np.maximum(usual, _median(distances[distances > 0]) if distances.any() else 0)
     if sample.counts is not None:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
+from sepcore._fit.common.grids.problem import FALSE_ALARMS
 from sepcore._fit.common.grids.sample import Sample, group_means, unit
 from sepcore._fit.labelled.clusters.nearest import bordering_pairs, facing_pairs
-from sepcore._fit.labelled.clusters.residuals import FALSE_ALARMS
 
 # A direction counts if the means vary along it by this share of the variance within a class.
 LEAST_SIGNAL = 0.5

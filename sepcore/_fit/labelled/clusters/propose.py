@@ -12,7 +12,14 @@ from scipy.special import chdtri
 from sepcore._fit.common.grids.cuts import at_fewest_errors
 from sepcore._fit.common.grids.grid import Grid
 from sepcore._fit.common.grids.polish import polish
-from sepcore._fit.common.grids.problem import FEW_ROWS, LEAST_EVIDENCE, NEGLIGIBLE, Problem
+from sepcore._fit.common.grids.problem import (
+    FALSE_ALARMS,
+    FEW_ROWS,
+    LEAST_EVIDENCE,
+    MANY,
+    NEGLIGIBLE,
+    Problem,
+)
 from sepcore._fit.common.grids.sample import BLOCK_ROWS, Sample
 from sepcore._fit.common.margins.widest import decisive, separate
 from sepcore._fit.common.regression import least_squares
@@ -21,7 +28,7 @@ from sepcore._fit.labelled.clusters.discriminants import Discriminants, log_prio
 from sepcore._fit.labelled.clusters.layouts import Layout, regular_layouts
 from sepcore._fit.labelled.clusters.maps import onto
 from sepcore._fit.labelled.clusters.nearest import NearestPoint, all_pairs, facing_pairs
-from sepcore._fit.labelled.clusters.residuals import FALSE_ALARMS, Diagnosis
+from sepcore._fit.labelled.clusters.residuals import Diagnosis
 from sepcore._fit.labelled.judge import Candidate, Finish, Freedom, Judge, Learnt
 
 # Up to this many classes get a cut for every pair: 64 cells.
@@ -36,7 +43,7 @@ class Clusters:
         self.log_priors = log_priors(problem.rows)
         self.model = Discriminants.of(self.typical, self.log_priors)
         self.learnt = Learnt(self.model, lambda rows: self._without(rows).model)
-        # Whether the classes are Gaussian as far as the rule for their means can tell, and mostly apart.
+        # Whether the classes are Gaussian as far as the rule for their means can tell, and well apart.
         self.look_gaussian = False
         self._regret = 0.0
         self._folds: dict[bytes, Clusters] = {}
@@ -68,22 +75,18 @@ class Clusters:
     def _clear_means(self) -> np.ndarray:
         """The means along the discriminants that part them more than noise would, by Marchenko and Pastur."""
         sample, means = self.typical, self.model.nearest.points
-        shares, fitted = sample.class_weights / sample.total, sample.n_features + sample.n_classes
-        chance = (
-            1.5
-            * (sample.n_features**0.5 + sample.n_classes**0.5) ** 2
-            / max(sample.total - fitted, sample.total / 4)
-        )
+        shares = sample.class_weights / sample.total
+        chance = 1.5 * (sample.n_features**0.5 + sample.n_classes**0.5) ** 2 / sample.total
         return means[:, : max(np.count_nonzero(shares @ (means - shares @ means) ** 2 > chance), 1)]
 
     def _differ_beyond(self, layout: Layout) -> bool:
-        """Bartlett's test: do the means stray from a line, or from an affine image of the layout?"""
+        """Do the means stray from a line, or from an affine image of the layout?"""
         sample, means, rank = self.typical, self.model.nearest.points, layout.points.shape[1]
-        shares = sample.class_weights / sample.total
-        means = least_squares(layout.points if rank > 1 else means[:, :1], means, shares).residuals
-        rows = sample.total - 1 - (sample.n_features + sample.n_classes) / 2
+        means = least_squares(
+            layout.points if rank > 1 else means[:, :1], means, sample.class_weights
+        ).residuals
         freedom = max((sample.n_features - (rank == 1)) * (sample.n_classes - 1 - rank), 1)
-        return bool(rows * np.log1p(shares @ means**2).sum() > chdtri(freedom, FALSE_ALARMS))
+        return bool((sample.class_weights @ means**2).sum() > chdtri(freedom, FALSE_ALARMS))
 
     def _by_layout(self, layout: Layout) -> Grid | None:
         sample, standardiser = self.typical, self.problem.standardiser
@@ -127,15 +130,15 @@ class Clusters:
         def relearn(part: Sample) -> Grid:
             return learn(self._without(part)) or grid
 
-        approximated = freedom == Freedom.MEANS and grid.n_cells > 2**6 and grid.n_axes > 1
+        approximated = freedom == Freedom.MEANS and grid.n_cells > MANY and grid.n_axes > 1
         wrong = (self.model if approximated else grid).predict(sample.points) != sample.labels
         counts = sample.counted.weights
         found = Diagnosis.of(grid, self.typical, counts @ wrong, self._foreseen_error() * counts.sum())
         gaussian = not (found.abrupt or found.excess) and rows.counted.total > FEW_ROWS
-        self.look_gaussian = (
-            gaussian and 2 * sample.weights @ wrong < sample.total - sample.class_weights.max()
-        )
-        exhaustive = self.look_gaussian and not found.unequal and rows.n_classes >= FEW_CLASSES
+        right, guessed = 1 - sample.weights @ wrong / sample.total, sample.class_weights.max() / sample.total
+        apart, alike = 2 * right > 1 + guessed, not found.unequal and rows.n_classes >= FEW_CLASSES
+        self.look_gaussian = gaussian and (apart or (alike and right**2 > guessed))
+        exhaustive = gaussian and apart and alike
         regions = grid.n_cells if approximated and not gaussian else 0
         candidate = Candidate(grid, relearn, regions, freedom, exhaustive=exhaustive)
         if approximated:
@@ -151,9 +154,14 @@ class Clusters:
         has_edges = found.abrupt and len(sample) >= EDGE_ROWS_PER_FEATURE * rows.n_features
         if has_edges or (alone and (not gaussian or found.unequal or grid.errors(rows))):
             parted = separate(at_fewest_errors(grid, sample), sample)
+            if 0 < parted.errors(sample) < grid.errors(sample) and grid.n_axes > 1:
+                # The axes that are now right put the rows in their true cells for the others.
+                parted = separate(_logistic(parted, sample), sample)
             if not parted.errors(sample):
                 parted = separate(parted, decisive(parted, rows)) if len(rows) > len(sample) else parted
                 yield Candidate(parted, partial(separate, parted), 0, freedom, Finish.WIDEST_MARGIN)
+                # The edges may be chance, but the rule that mislabels rows must show that clearly.
+                yield replace(candidate, freedom=Freedom.FEATURES, exhaustive=False)
                 return
         if alone and rows.counted.total > 2 * len(rows):
             # Rows that repeat many times place the cuts well by their counts.
@@ -177,4 +185,4 @@ class Clusters:
 def _logistic(grid: Grid, sample: Sample) -> Grid:
     """Logistic regression for each border. A single cut's direction rests on one pair, so it gets a ridge."""
     ridge = 1.0 if max(grid.shape, default=0) == 2 and sample.n_features > 1 else None
-    return polish(grid, sample, 12, ridge, relabel=False)
+    return polish(grid, sample, ridge, relabel=False)

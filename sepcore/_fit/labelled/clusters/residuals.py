@@ -8,14 +8,15 @@ import numpy as np
 from scipy.special import chdtri
 
 from sepcore._fit.common.grids.grid import Grid
+from sepcore._fit.common.grids.problem import FALSE_ALARMS
 from sepcore._fit.common.grids.sample import Sample, group_means
 
 # Normal noise has a kurtosis of 3, and uniform noise 1.8. Above this it counts as bell-shaped...
 BELL_KURTOSIS = 2.6
 # ...and n normal rows fall short of 3·exp(−this / √n) less than once in a hundred times.
 KURTOSIS_CHANCE = 3.4
-# Classes are unequally wide if chance would show as much less often than this, and by more than this share.
-FALSE_ALARMS, ALIKE = 1e-3, 0.1
+# Classes differ in width only if by more than this share.
+ALIKE = 0.1
 
 
 @dataclass(frozen=True)

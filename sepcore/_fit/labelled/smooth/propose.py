@@ -10,7 +10,7 @@ from sepcore._base.once import cached_property
 from sepcore._fit.common.grids.gaps import has_gaps
 from sepcore._fit.common.grids.grid import Grid, majority
 from sepcore._fit.common.grids.imitate import from_soft_labels, imitate, imitate_along_features, rows_like
-from sepcore._fit.common.grids.problem import FEW_ROWS, LEAST_EVIDENCE, NEGLIGIBLE, SEARCHED_ROWS, Problem
+from sepcore._fit.common.grids.problem import FEW_ROWS, MANY, NEGLIGIBLE, SEARCHED_ROWS, Problem
 from sepcore._fit.common.grids.sample import Sample, group_sums, unmerged
 from sepcore._fit.labelled.clusters.discriminants import Discriminants, log_priors, typical_rows
 from sepcore._fit.labelled.judge import Candidate, Finish, Freedom, Judge
@@ -56,18 +56,18 @@ class Smooth:
         teacher: Model
         if self.is_curved:
             teacher = Blend.of([*self._models, KernelRidge(sample)], sample)
-        elif not turning and (self.discriminants.evidence > LEAST_EVIDENCE / 5 or len(sample) <= FEW_ROWS):
+        elif not turning and (self.discriminants.evidence > 1 or len(sample) <= FEW_ROWS):
             teacher = Linear(sample, self.discriminants)
         else:
             return None
         error = np.average(teacher.held_out.argmax(axis=1) != sample.labels, weights=sample.weights)
         if judge.best and error >= judge.error(judge.best):
             return None
-        points = rows_like(sample.points, sample.weights, min(MADE_UP_ROWS, 60 * len(sample)), problem.rng)
+        points = rows_like(sample.points, sample.weights, min(MADE_UP_ROWS, MANY * len(sample)), problem.rng)
         probabilities = teacher.probabilities(points)
         made_up = from_soft_labels(points, probabilities)
         if turning:
-            grid = imitate(made_up, self.discriminants.matrix[:, :16].T, problem.limits, problem.rng)
+            grid = imitate(made_up, self.discriminants.matrix.T, problem.limits)
             grid = grid.without_idle_axes()
         else:
             grid = imitate_along_features(made_up, problem.limits)
@@ -101,7 +101,7 @@ class _Relabelled:
         rows = np.flatnonzero(np.isin(self.cells, asked))
         rows = rows[np.argsort(self.cells[rows], kind="stable")]
         # A few made-up rows are enough to label a cell. One that has none goes by the rows that ask.
-        rows = rows[np.arange(len(rows)) - np.searchsorted(self.cells[rows], self.cells[rows]) < 24]
+        rows = rows[np.arange(len(rows)) - np.searchsorted(self.cells[rows], self.cells[rows]) < FEW_ROWS]
         groups = np.append(np.searchsorted(asked, self.cells[rows]), places)
         weights = np.append(np.ones(len(rows)), np.full(len(points), 1e-9))
         probabilities = self.teacher.probabilities(np.vstack([self.made_up[rows], points]))

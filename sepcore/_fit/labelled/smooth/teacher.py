@@ -21,7 +21,7 @@ from sepcore._kernels.fit.forest import Voter
 
 # Each trial width costs the cube of this.
 N_LANDMARKS = 300
-KERNEL_RIDGES = (1e-3, 1e-2, 0.1, 0.3, 1.0, 3.0)
+KERNEL_RIDGES = np.geomspace(1e-3, 3, 6)
 # Each tree grows on two thirds of the rows, and the rest give each row about 20 held-out votes.
 N_TREES = 60
 
@@ -73,7 +73,7 @@ class KernelRidge:
             loss, held_out, coefficients = self._solve(sample, _gaussian(distances, width))
             if loss < least:
                 least, self.width, self.held_out, self.coefficients = loss, width, held_out, coefficients
-            elif attempt > 2 or loss > 1.05 * least:
+            elif attempt > 2 or loss > (1 + NEGLIGIBLE) * least:
                 break
             width /= 3
 

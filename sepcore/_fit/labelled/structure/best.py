@@ -6,17 +6,17 @@ import numpy as np
 
 from sepcore._fit.common.grids.costs import PRICE_PER_WEIGHT, LabelCost
 from sepcore._fit.common.grids.cuts import recut_all
+from sepcore._fit.common.grids.directions import SAME_DIRECTION, SAME_GAPS
 from sepcore._fit.common.grids.gaps import axes_with_gaps, is_settled
 from sepcore._fit.common.grids.grid import Grid, Limits, prune
 from sepcore._fit.common.grids.polish import polish
+from sepcore._fit.common.grids.problem import NEGLIGIBLE
 from sepcore._fit.common.grids.sample import Sample
 
 # Polishing alone gains a few percent, so only a larger fall in price shows a new axis.
-CLEARLY_CHEAPER, SMALL_GAIN = 0.92, 0.02
+CLEARLY_CHEAPER = 0.92
 # A grid without gaps that saves under this share of what the best one saves is too far behind to refine.
 PROMISING = 0.7
-# Cosines at which an axis was tried already. A slight turn can open a gap, but hardly moves a soft border.
-SAME_GAPS, SAME_AXIS = 0.9999, 0.98
 # A direction that is a little off grows cuts that patch it up, and then hold it where it is. Such a cut
 # puts right less than this share of an interval's rows.
 PATCH = 0.15
@@ -64,12 +64,12 @@ class BestGrid:
     def _is_promising(self, grid: Grid) -> bool:
         """Refining is the costly step: spare it grids far behind the best, and those tried already."""
         price = self.price(grid)
-        if not grid.n_axes or price < (1 - SMALL_GAIN) * self.least_price:
+        if not grid.n_axes or price < (1 - NEGLIGIBLE) * self.least_price:
             return grid.n_axes > 0
         gapped = axes_with_gaps(grid, self.sample) > 0
         if not gapped and self.price_uncut - price < PROMISING * (self.price_uncut - self.least_price):
             return False
-        alike = SAME_GAPS if gapped else SAME_AXIS
+        alike = SAME_GAPS if gapped else SAME_DIRECTION
         return not any(
             len(earlier) == grid.n_axes and np.abs(earlier @ grid.directions.T).max(axis=0).min() > alike
             for earlier in self.tried
@@ -77,7 +77,7 @@ class BestGrid:
 
     def _refined(self, grid: Grid) -> tuple[Grid, float]:
         price = self.price(grid)
-        for _ in range(8):
+        while True:
             bare = prune(grid, self.sample, self.limits.cells, share=PATCH).without_idle_axes()
             before = price
             for start in (bare, grid) if bare.shape != grid.shape else (grid,):
@@ -85,7 +85,5 @@ class BestGrid:
                 if (trial_price := self.price(trial)) < price:
                     grid, price = trial, trial_price
                     break
-            # Stop when the gains have died down, or are too slow to catch the best grid.
-            if before - price < SMALL_GAIN * price or price - 4 * (before - price) > self.least_price:
-                break
-        return grid, price
+            if before - price <= NEGLIGIBLE * abs(before):
+                return grid, price

@@ -13,18 +13,16 @@ from scipy.spatial import KDTree
 
 from sepcore._fit.common.grids.cuts import TIE, at_fewest_errors
 from sepcore._fit.common.grids.grid import Grid, prune
+from sepcore._fit.common.grids.problem import FEW, MOST_ROWS
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.progress import still_working
 from sepcore._fit.labelled.structure.best import PATCH
 
-N_NEIGHBOURS = 4
 # Cuts that are a row or two off are found beside the true ones, so the grid may grow this much, for a while.
 OVERSHOOT = 3
 # Most of those go when each axis is cut afresh, which leaves at most this many times the cells.
 PATCHED = 2
 MOST_ROUNDS = 12
-# The rows whose neighbours are looked up in one round.
-MOST_ROWS = 2**17
 
 
 def exact_grid(sample: Sample, max_cells: int) -> Grid | None:
@@ -37,7 +35,7 @@ def exact_grid(sample: Sample, max_cells: int) -> Grid | None:
         mixed = np.flatnonzero(np.isin(cells, cells[_labels_by_cell(cells, sample)[cells] != sample.labels]))
         if not len(mixed):
             break
-        rows = mixed[:MOST_ROWS]
+        rows = mixed[: 2 * MOST_ROWS]
         more = _parting(ranks[:, rows], cells[rows], sample.labels[rows], cuts, max_cells)
         if more is None:
             return None
@@ -94,7 +92,7 @@ def _parting(
     """Add the cut that parts most neighbours of one cell and two labels, until it has parted them all."""
     # The last coordinate keeps the rows of other cells far away.
     points = np.column_stack([(ranks / (1 + ranks.max(axis=1, keepdims=True))).T, len(ranks) * cells])
-    count = min(N_NEIGHBOURS * len(ranks), len(points))
+    count = min(FEW * len(ranks), len(points))
     still_working()
     others = KDTree(points).query(points, count)[1].reshape(len(points), -1)
     rows, which = np.nonzero((labels[others] != labels[:, None]) & (cells[others] == cells[:, None]))

@@ -9,11 +9,12 @@ import numpy as np
 
 from sepcore._fit.common.grids.coordinates import whitening
 from sepcore._fit.common.grids.costs import LabelCost
-from sepcore._fit.common.grids.cuts import USUAL_GAPS, at_fewest_errors, quantile_grid, recut_all
+from sepcore._fit.common.grids.cuts import ROUGH_GAPS, at_fewest_errors, quantile_grid, recut_all
 from sepcore._fit.common.grids.gaps import errors_are_strays, has_gaps, is_settled
 from sepcore._fit.common.grids.grid import Grid, Limits, prune
 from sepcore._fit.common.grids.polish import polish
 from sepcore._fit.common.grids.problem import (
+    FEW,
     FEW_ROWS,
     LEAST_EVIDENCE,
     MOST_EXACT_ROWS,
@@ -23,7 +24,7 @@ from sepcore._fit.common.grids.problem import (
     Problem,
 )
 from sepcore._fit.common.grids.sample import Sample, group_means, unit
-from sepcore._fit.common.margins.widest import away_from_cuts, centred, decisive, least_gaps, separate, widen
+from sepcore._fit.common.margins.widest import decisive, least_gaps, separate
 from sepcore._fit.labelled.judge import Candidate, Finish, Freedom
 from sepcore._fit.labelled.structure import small_cases
 from sepcore._fit.labelled.structure.search import search
@@ -59,12 +60,12 @@ def _along_features(problem: Problem) -> tuple[Grid, bool]:
     rows, max_cells = problem.rows.counted, max(problem.limits.cells, SEARCHED_CELLS)
     sample = problem.larger_sample.counted
     cost, n_axes, grids = LabelCost(sample), rows.n_features, []
-    problem.report(0.2, "searching")
-    sizes = {1} | {min(size, int(min(max_cells, len(sample)) ** (1 / n_axes) + 1e-9)) for size in (4, 32)}
-    for size in sorted(sizes) if n_axes > 1 else [1]:
+    problem.report(0.25, "searching")
+    finest = min(int(min(max_cells, len(sample)) ** (1 / n_axes) + 1e-9), ROUGH_GAPS) if n_axes > 1 else 1
+    for size in sorted({1, min(finest, FEW), finest}):
         grid = quantile_grid(np.eye(n_axes), (size,) * n_axes, sample)
-        for _ in range(min(n_axes, 3)):
-            grid = recut_all(grid, cost, max_cells, 1024 if n_axes == 1 else USUAL_GAPS)
+        for _ in range(min(n_axes, 2)):
+            grid = recut_all(grid, cost, max_cells)
         grids.append(grid)
     return _or_exact(
         _slid(min(grids, key=cost), rows.head(MOST_EXACT_ROWS), problem.limits),
@@ -80,9 +81,7 @@ def _in_any_direction(problem: Problem) -> tuple[Grid, bool]:
     if not matrix.size:
         return Grid.uncut(np.empty((0, rows.n_features))).labelled(problem.rows), False
     white, features = sample.at(sample.points @ matrix), unit(np.linalg.pinv(matrix).T)
-    grid = search(
-        white, features, roomy, problem.rng, lambda done: problem.report(0.2 + 0.3 * done, "searching")
-    )
+    grid = search(white, features, roomy, problem.rng, lambda done: problem.report(done / 2, "searching"))
     grid = _finished(grid, white, limits)
     if len(rows) > len(sample) and grid.n_axes and (errors := grid.before(matrix).errors(rows)):
         problem.report(0.5, "refining on more rows")
@@ -110,7 +109,7 @@ def _or_exact(grid: Grid, problem: Problem, exact_grids: Callable[..., Iterator[
     found = [grid] * (not errors)
     if most_cells >= rows.n_classes:
         limits = replace(problem.limits, cells=most_cells)
-        exact = exact_grids(rows, grid, _plain_directions(grid, sample, problem.rng), limits)
+        exact = exact_grids(rows, grid, _plain_directions(grid, sample), limits)
         found += [each for each in exact if each.n_cells <= most_cells]
     if found and any(each is not grid for each in found):
         return min(found, key=lambda each: (each.n_cells, -least_gaps(each, sample.points).min())), True
@@ -121,21 +120,19 @@ def _or_exact(grid: Grid, problem: Problem, exact_grids: Callable[..., Iterator[
     return grid, grid.n_cuts > 0 and (evident or (not errors and has_gaps(grid, sample)))
 
 
-def _plain_directions(grid: Grid, sample: Sample, rng: np.random.Generator) -> np.ndarray:
-    """Those found and the features; and others, where there are too few of them to part rows by luck."""
+def _plain_directions(grid: Grid, sample: Sample) -> np.ndarray:
+    """Those found and the features; and the means' line, unless it could part the rows by chance."""
     directions = [grid.directions, np.eye(sample.n_features)]
     if len(sample) <= max(FEW_ROWS, 2 * sample.n_classes) or len(sample) >= 10 * sample.n_features:
         means = group_means(sample.labels, sample.n_classes, sample.weights, sample.points)
         directions.append(np.linalg.svd(means - means.mean(axis=0), full_matrices=False)[2][:1])
-    if 1 < sample.n_features <= 3 and len(sample) > FEW_ROWS:
-        directions.append(unit(rng.standard_normal((256, sample.n_features))))
     return np.vstack(directions)
 
 
 def _slid(grid: Grid, sample: Sample, limits: Limits) -> Grid:
     """Where no axis can turn: drop the cuts that decide nothing, and slide the rest to the fewest errors."""
     grid = prune(grid, sample, limits.cells)
-    for _ in range(min(sample.n_features, 3)):
+    for _ in range(min(sample.n_features, 2)):
         grid = prune(at_fewest_errors(grid, sample), sample, limits.cells)
     return grid
 
@@ -144,13 +141,8 @@ def _finished(grid: Grid, sample: Sample, limits: Limits) -> Grid:
     """Drop the cuts that decide nothing, and set the others in the gaps that are there."""
     grid = _slid(grid, sample, limits) if sample.n_features == 1 else prune(grid, sample, limits.cells)
     grid = grid.without_idle_axes()
-    errors = grid.errors(sample)
-    if errors < NEGLIGIBLE * sample.total:
-        # A row just across two cuts at once may have the right label in the wrong cell, and would hold both.
-        trial = separate(grid, away_from_cuts(grid, sample)) if grid.n_axes > 1 else grid
-        trial = prune(separate(trial, sample), sample, limits.cells).without_idle_axes()
+    if grid.errors(sample) < NEGLIGIBLE * sample.total:
+        trial = prune(separate(grid, sample), sample, limits.cells).without_idle_axes()
         if trial.errors(sample) == 0:
             return trial
-    if errors and has_gaps(grid, sample):
-        return widen(centred(grid, sample.points, reach=4), sample.points, np.ones(sample.n_features))
     return grid

@@ -3,47 +3,26 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from sepcore._fit.common.grids.cuts import quantile_grid, with_best_axis
-from sepcore._fit.common.grids.directions import COARSE, MEDIUM, Cloud, distinct, mixtures_of
+from sepcore._fit.common.grids.directions import COARSE, MEDIUM, SAME_GAPS, Cloud, distinct, mixtures_of
 from sepcore._fit.common.grids.gaps import has_gaps
 from sepcore._fit.common.grids.grid import Grid, Limits
+from sepcore._fit.common.grids.problem import FEW, MANY
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.labelled.structure.best import BestGrid
 from sepcore._kernels.fit.cutting import agreements
 
-N_SOURCES = 5
 # Directions with a larger cosine are one axis found twice.
 DISTINCT_AXES = 0.95
-# In the pool a slight turn is worth keeping, since it can open a gap.
-DISTINCT_IN_POOL = 0.9999
-# How many directions are kept from one source to the next: with gaps, informative, and in the pool, which
-# begins with the best few that have gaps. At first there are only these few, and some features and means.
-GAPPED, INFORMATIVE, POOL, BEST_FEW, FIRST_INFORMATIVE = 8, 60, 64, 4, 12
-# Leading directions of the class means and covariances, and the random mixtures of each, that start a climb.
-MEANS, MIXED_MEANS, SPREADS, MIXED_SPREADS = 4, 3, 3, 4
-# Steps down the kurtosis from a first guess, and from one within cells; and steps of FastICA.
-KURTOSIS_STEPS, KURTOSIS_STEPS_IN_CELLS, ICA_STEPS = 12, 8, 40
-# Short tails are sought among this many leading directions, and on a second try among more.
-NARROW_SPAN, WIDE_SPAN = 6, 12
-# The most starts that are climbed together; and the random ones, for each dimension and in all.
-MOST_STARTS, RANDOM_PER_DIMENSION, MOST_RANDOM = 48, 8, 64
-# A grid's axes are sought among mixtures of so many diagonals, with this many mixtures for each diagonal.
-DIAGONALS, MIXTURES_PER_DIAGONAL = (2, 3, 5), 64
-# A further axis is chosen among this many of the pool, at a bandwidth that is wide enough for a small cell.
-POOL_FOR_NEXT_AXIS, BANDWIDTH_IN_CELLS = 16, 0.05
-# Ranks are screened as bytes, and a grid starts with at most 2**6 intervals on an axis.
-N_RANKS, MOST_START_BITS = 256, 6
-# For tuples of each size: how many of the best directions to draw from, and the bits of resolution to try.
-SCREENS: dict[int, tuple[int, list[tuple[int, ...]]]] = {
-    1: (64, [(3,), (6,), (8,)]),
-    2: (32, [(2, 2), (4, 4), (5, 5), (3, 7), (7, 3)]),
-    3: (12, [(2, 2, 2), (3, 3, 3), (4, 4, 4), (2, 2, 6), (2, 6, 2), (6, 2, 2)]),
-    4: (8, [(2, 2, 2, 2), (3, 3, 3, 3)]),
-}
+# Steps down the kurtosis from a guess. FastICA starts anywhere, and gets a few times as many.
+KURTOSIS_STEPS = 10
+# Tuples of axes are screened on the rows' ranks, as bytes, in grids of about one cell for each row.
+MOST_TUPLES, RANK_BITS, CELL_BITS = 256, 8, 12
 
 
 def search(
@@ -61,45 +40,43 @@ def search(
     def sources() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Directions to climb from with the labels in view, and without."""
         rank = sample.n_features
-        means, spreads = (
-            cloud.mean_directions(min(sample.n_classes - 1, MEANS)),
-            cloud.spread_directions(SPREADS),
-        )
-        mixed = [mixtures_of(means[:MIXED_MEANS], MIXED_MEANS, rng), mixtures_of(spreads, MIXED_SPREADS, rng)]
-        starts = np.vstack([means, spreads, *mixed])
-        starts = distinct(starts, len(starts))
+        means, spreads = cloud.mean_directions(min(sample.n_classes - 1, FEW)), cloud.spread_directions(FEW)
+        starts = np.vstack([means, spreads, mixtures_of(means, FEW, rng), mixtures_of(spreads, FEW, rng)])
+        starts = distinct(starts, MANY)
         found = cloud.descend_kurtosis(starts, KURTOSIS_STEPS)
         yield np.vstack([cloud.climb(starts, COARSE), found]), found
-        found = cloud.low_kurtosis_directions(min(3 * (rank + 2), MOST_STARTS), NARROW_SPAN, rng)
+        count = min(FEW * rank, MANY)
+        found = cloud.low_kurtosis_directions(count, 2 * FEW, rng)
         yield found, found
-        found = cloud.independent_components(np.linalg.qr(rng.standard_normal((rank, rank)))[0], ICA_STEPS)
+        turned = np.linalg.qr(rng.standard_normal((rank, rank)))[0]
+        found = cloud.independent_components(turned, FEW * KURTOSIS_STEPS)
         yield found, found
-        anywhere = mixtures_of(np.eye(rank), min(RANDOM_PER_DIMENSION * rank, MOST_RANDOM), rng)
-        found = cloud.low_kurtosis_directions(2 * (rank + BEST_FEW), WIDE_SPAN, rng)
+        anywhere = mixtures_of(np.eye(rank), count, rng)
+        found = cloud.low_kurtosis_directions(2 * (rank + FEW), FEW**2, rng)
         yield cloud.climb(anywhere, COARSE), np.vstack([found, anywhere])
         # Bell-shaped rows have no short tails to follow, but a grid's axes are mixtures of its diagonals.
-        mixed = [mixtures_of(pool[BEST_FEW:][:size], MIXTURES_PER_DIAGONAL * size, rng) for size in DIAGONALS]
-        found = unlabelled.climb(unlabelled.ranked(np.vstack([*mixed, anywhere]), MOST_STARTS), COARSE[1:])
-        yield found[:GAPPED], found
+        mixed = [mixtures_of(pool[FEW:][:size], MANY * size, rng) for size in range(2, FEW + 1)]
+        found = unlabelled.climb(unlabelled.ranked(np.vstack([*mixed, anywhere]), count), COARSE[1:])
+        yield found[: 2 * FEW], found
 
-    informative = cloud.ranked(np.vstack([cloud.mean_directions(MEANS), features]), FIRST_INFORMATIVE)
-    gapped, extended = unlabelled.ranked(features, BEST_FEW), best.grid
+    informative = cloud.ranked(np.vstack([cloud.mean_directions(FEW), features]), FEW**2)
+    gapped, extended = unlabelled.ranked(features, FEW), best.grid
     for done, (for_labels, for_gaps) in enumerate(sources(), 1):
         # A diagonal of a grid says more about the label than its axes do, but only they have gaps.
         gapped = unlabelled.ranked(
-            np.vstack([unlabelled.local_maxima(for_gaps), gapped]), GAPPED, DISTINCT_AXES
+            np.vstack([unlabelled.local_maxima(for_gaps), gapped]), 2 * FEW, DISTINCT_AXES
         )
         _assemble(best, gapped[: limits.axes], in_order=True)
         if has_gaps(best.grid, sample):
             _extend(best, pool)
         if not best.settled:
-            informative = cloud.ranked(np.vstack([cloud.local_maxima(for_labels), informative]), INFORMATIVE)
-            pool = distinct(np.vstack([gapped[:BEST_FEW], informative]), POOL, DISTINCT_IN_POOL)
+            informative = cloud.ranked(np.vstack([cloud.local_maxima(for_labels), informative]), MANY)
+            pool = distinct(np.vstack([gapped[:FEW], informative]), MANY, SAME_GAPS)
             _assemble(best, pool, in_order=False)
             if best.grid is not extended:
                 _extend(best, pool)
                 extended = best.grid
-        report(done / N_SOURCES)
+        report(done / (done + 1))
         if best.settled:
             break
     return best.grid
@@ -112,20 +89,28 @@ def _assemble(best: BestGrid, directions: np.ndarray, in_order: bool) -> None:
     """
     order = np.argsort(directions @ best.sample.points.T)
     ranks = np.empty(order.shape, np.uint8)
-    np.put_along_axis(ranks, order, np.arange(order.shape[1]) * N_RANKS // order.shape[1], axis=1)
+    np.put_along_axis(ranks, order, np.arange(order.shape[1]) * 2**RANK_BITS // order.shape[1], axis=1)
     labels = best.sample.labels
     # What random labels would score, and about one standard deviation more.
     to_beat = np.sum(np.bincount(labels) ** 2) / len(labels) + np.sqrt(len(labels)) / 2
-    for size in range(1, min(best.limits.axes, len(directions), len(SCREENS)) + 1):
-        count, resolutions = SCREENS[size]
-        drawn = range(size if in_order else min(count, len(ranks)))
+    for size in range(1, min(best.limits.axes, len(directions), FEW) + 1):
+        count = max(count for count in range(MANY + 1) if math.comb(count, size) <= MOST_TUPLES)
+        drawn, resolutions = range(size if in_order else min(count, len(ranks))), _resolutions(size)
         tuples = np.array(list(itertools.combinations(drawn, size)))
         scores = np.array([agreements(ranks, tuples, np.array(bits), labels) for bits in resolutions])
         if scores.max() > to_beat and not best.settled:
             to_beat = scores.max()
             resolution, index = np.unravel_index(scores.argmax(), scores.shape)
-            shape = tuple(2 ** min(bits, MOST_START_BITS) for bits in resolutions[resolution])
+            shape = tuple(min(2**bits, MANY) for bits in resolutions[resolution])
             best.offer(quantile_grid(directions[tuples[index]], shape, best.sample))
+
+
+def _resolutions(size: int) -> list[tuple[int, ...]]:
+    """The bits of each axis: alike on all, or few on all but one."""
+    alike = [(bits,) * size for bits in range(2, min(CELL_BITS // size, RANK_BITS) + 1)]
+    return alike + sorted(
+        set(itertools.permutations([min(CELL_BITS - 2 * size, RANK_BITS)] + [2] * (size - 1)))
+    )
 
 
 def _extend(best: BestGrid, pool: np.ndarray) -> None:
@@ -145,8 +130,8 @@ def _with_next_axis(grid: Grid, best: BestGrid, pool: np.ndarray) -> Grid:
     cloud = Cloud.of(best.sample, grid)
     starts = np.vstack([cloud.mean_directions(2), cloud.spread_directions(1)])
     found = cloud.climb(
-        np.vstack([starts, cloud.descend_kurtosis(starts, KURTOSIS_STEPS_IN_CELLS)]), COARSE[1:] + MEDIUM[1:]
+        np.vstack([starts, cloud.descend_kurtosis(starts, KURTOSIS_STEPS)]), np.append(COARSE[1], MEDIUM)
     )
-    directions = np.vstack([starts[:1], found, pool[:POOL_FOR_NEXT_AXIS]])
-    directions = cloud.most_informative(directions, BANDWIDTH_IN_CELLS, BEST_FEW)
+    directions = np.vstack([starts[:1], found, pool[: FEW**2]])
+    directions = cloud.most_informative(directions, MEDIUM[1], FEW)
     return with_best_axis(grid, directions, best.cost, best.limits.cells)

@@ -10,17 +10,15 @@ import numpy as np
 from scipy.special import entr, gammaln
 
 from sepcore._fit.common.grids.grid import Grid, Limits, cut_savings
-from sepcore._fit.common.grids.problem import FEW_ROWS
+from sepcore._fit.common.grids.problem import FEW, FEW_ROWS, MANY, MOST_LEVELS, SEARCHED_ROWS
 from sepcore._fit.common.grids.sample import Sample, unit
 from sepcore._fit.labelled.structure.exact import exact_grid
 
-# A feature with more distinct values than this is treated as continuous.
-MOST_LEVELS = 16
 # Runs of labels are believed if they describe the labels in this share of the nats that chance needs.
 COMPRESSION = 0.7
 # The most projected values that the search for whole-number directions may look at.
 LATTICE_BUDGET = 2**21
-SCREENED_ROWS, SCREENED_CELLS, MOST_FEATURES = 1024, 64, 4
+SCREENED_ROWS = 1024
 # Each cut must put right this many rows, to the power of the axes, since every axis offers a stray row one
 # more way to be fenced off. A gap this many times the usual one needs no such proof.
 ROWS_PER_CUT, WIDE_GAP = 2, 10
@@ -44,14 +42,14 @@ def in_any_direction(sample: Sample, found: Grid, directions: np.ndarray, limits
     for features in _likely_features(found, sample, limits):
         axes = np.eye(sample.n_features)[features]
         # A few rows rule out most features cheaply.
-        hopeful = _along(axes, sample.take(slice(SCREENED_ROWS)), min(limits.cells, SCREENED_CELLS))
+        hopeful = _along(axes, sample.take(slice(SCREENED_ROWS)), min(limits.cells, MANY))
         if hopeful and (grid := _along(axes, sample, limits.cells)) and _is_believable(grid, sample):
             yield grid
 
 
 def _likely_features(found: Grid, sample: Sample, limits: Limits) -> list[np.ndarray]:
     """Sets of features to try as axes: all of a few, or else those on which the grid `found` leans most."""
-    most = min(limits.axes, MOST_FEATURES)
+    most = min(limits.axes, FEW)
     if sample.n_features <= most:
         return [np.arange(sample.n_features)] if sample.n_features > 1 else []
     order = np.argsort(-np.abs(unit(found.directions)).sum(axis=0), kind="stable")
@@ -71,10 +69,10 @@ def _few_cells(sample: Sample) -> int:
 def _with_fewest_changes(directions: np.ndarray, sample: Sample) -> np.ndarray:
     if sample.n_features == 1:
         return np.eye(1)
-    head = sample.take(slice(8 * SCREENED_ROWS if len(directions) < 8 else SCREENED_ROWS))
+    head = sample.take(slice(SEARCHED_ROWS))
     labels = head.labels[np.argsort(directions @ head.points.T)]
     changes = np.count_nonzero(np.diff(labels), axis=1)
-    fewest = np.argsort(changes, kind="stable")[:4]
+    fewest = np.argsort(changes, kind="stable")[:FEW]
     return directions[fewest[changes[fewest] <= max(len(head) / 4, sample.n_classes, FEW_ROWS)]]
 
 
@@ -99,21 +97,11 @@ def _is_believable(grid: Grid, sample: Sample) -> bool:
     return True
 
 
-def _levels(sample: Sample) -> list[np.ndarray] | None:
-    """The values of each feature, if every feature has only a few."""
-    levels = []
-    for column in sample.points.T:
-        levels.append(np.unique(column))
-        if len(levels[-1]) > MOST_LEVELS:
-            return None
-    return levels
-
-
 def _lattice_directions(sample: Sample) -> np.ndarray:
     """Where features take a few evenly spaced values: the sums and differences that best decide the label."""
     head = sample.take(slice(SCREENED_ROWS))
-    levels = _levels(head)
-    if levels is None:
+    levels = [np.unique(column) for column in head.points.T]
+    if max(map(len, levels)) > MOST_LEVELS:
         return np.empty((0, sample.n_features))
     steps = np.array([np.diff(values).min(initial=np.inf) for values in levels])
     varying = np.isfinite(steps) & (steps > 1e-6)
@@ -127,7 +115,7 @@ def _lattice_directions(sample: Sample) -> np.ndarray:
     )
     changes = np.diff(labels) != 0
     clean = np.flatnonzero(~(changes & (np.diff(sums) == 0)).any(axis=1))
-    return unit(directions[clean[np.argsort(changes[clean].sum(axis=1), kind="stable")[:4]]])
+    return unit(directions[clean[np.argsort(changes[clean].sum(axis=1), kind="stable")[:FEW]]])
 
 
 def _small_terms(size: int, most: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from symbols import nearest, noisy, pam, qam
+from symbols import as_real, nearest, noisy, pam, qam
 
 from sepcore import fit, make_separable
 
@@ -52,3 +52,10 @@ def test_levels_of_unequal_width_are_cut_in_their_gaps_and_not_between_their_mea
 def test_a_few_rows_of_uneven_slabs_are_still_parted(seed):
     X, y, _ = make_separable(60, shape=4, n_features=2, seed=seed)
     assert fit(X, y).separable
+
+
+def test_a_flag_makes_no_strays_in_tight_clusters():
+    points, rng = np.exp(1j * np.arange(12)) * np.arange(2, 14), np.random.default_rng(0)
+    y = np.arange(2400) % 12
+    X = np.column_stack([as_real(noisy(points[y], 0.2, rng)), rng.random(2400) < 0.35])
+    assert np.mean(fit(X[:96], y[:96]).partition.predict(X) != y) < 0.002
