@@ -1,5 +1,7 @@
 """net(X) and net.predict against the paper's formula."""
 
+import functools
+
 import numpy as np
 import oracles
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sepcore import Partition, build_network, make_separable, reference
+from sepcore._model.base import replaced
 
 pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("each_backend")]
 
@@ -72,17 +75,23 @@ def test_rows_beyond_an_outer_boundary_get_the_partition_s_label(codes, scale):
     assert build_network(grid, codes=codes, scale=scale).predict(X).tolist() == list("CBCCCC")
 
 
+@functools.cache
+def benchmark_model(scale, shape, d, c, dtype):
+    X, _, p = make_separable(6, shape=shape, n_features=d, n_classes=c, seed=1)
+    net = build_network(p, scale=scale)
+    X = np.vstack([X, near_boundaries(p, np.random.default_rng(0), 12, 0.3)]).astype(dtype)
+    return net, X, [oracles.network_output(net, x) for x in X]
+
+
 @pytest.mark.parametrize(
     ("dtype", "on_support", "anywhere"), [("float64", 1e-12, 1e-9), ("float32", 2e-6, 1e-4)]
 )
 @pytest.mark.parametrize(("shape", "d", "c"), [(20, 2, 20), (1024, 16, 10), ((16, 16), 8, 10)])
 @pytest.mark.parametrize("scale", ["paper", "tight"])
 def test_accuracy_on_the_benchmark_models(scale, shape, d, c, dtype, on_support, anywhere):
-    X, _, p = make_separable(6, shape=shape, n_features=d, n_classes=c, seed=1)
-    net = build_network(p, scale=scale)
-    X = np.vstack([X, near_boundaries(p, np.random.default_rng(0), 12, 0.3)]).astype(dtype)
-    errors = np.abs(net(X) - [oracles.network_output(net, x) for x in X]).max(axis=1)
-    assert (errors <= np.where(p.contains(X), on_support, anywhere)).all()
+    net, X, expected = benchmark_model(scale, shape, d, c, dtype)
+    errors = np.abs(replaced(net)(X) - expected).max(axis=1)
+    assert (errors <= np.where(net.partition.contains(X), on_support, anywhere)).all()
 
 
 def test_far_away_the_outputs_saturate(abc):

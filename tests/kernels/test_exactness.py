@@ -1,5 +1,6 @@
 """assign, contains and clearance against rational arithmetic, aimed at the boundaries."""
 
+import functools
 import math
 from fractions import Fraction
 
@@ -17,14 +18,22 @@ pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("each_backend")]
 LARGEST = np.finfo(float).max
 
 
+@functools.lru_cache(maxsize=100)
+def in_fractions(p, rows):
+    """Every kernel set is held to the same answers, which take far longer than it does."""
+    return [
+        [oracle(p, x) for x in rows]
+        for oracle in (oracles.cell, oracles.in_support, oracles.squared_clearance)
+    ]
+
+
 def check_against_fractions(p, X):
-    cells = [oracles.cell(p, x) for x in X]
+    cells, inside, true_squares = in_fractions(p, tuple(map(tuple, np.asarray(X).tolist())))
     assert p.assign(X).tolist() == cells
     assert sepcore.reference.assign(p, X).tolist() == cells
     assert p.predict(X).tolist() == p.labels.ravel()[cells].tolist()
-    assert p.contains(X).tolist() == [oracles.in_support(p, x) for x in X]
-    for x, found in zip(X, p.clearance(X).tolist(), strict=True):
-        true_square = oracles.squared_clearance(p, x)
+    assert p.contains(X).tolist() == inside
+    for true_square, found in zip(true_squares, p.clearance(X).tolist(), strict=True):
         if true_square == math.inf:
             assert found == math.inf
             continue

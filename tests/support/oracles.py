@@ -1,5 +1,6 @@
 """Answers from the definitions, in rational or high-precision arithmetic, sharing no code with sepcore."""
 
+import functools
 import math
 from decimal import Decimal, localcontext
 from fractions import Fraction
@@ -22,18 +23,19 @@ def cell(p, x):
 
 def in_support(p, x):
     def along(z, b, margin):
-        return any(low < z - margin and z + margin < high for low, high in pairwise(b))
+        below, above = z - margin, z + margin
+        return any(low < below and above < high for low, high in pairwise(b))
 
     axes = zip(p.projections, p.boundaries, p.margin.tolist(), strict=True)
     return all(along(dot(a, x), b.tolist(), Fraction(margin)) for a, b, margin in axes)
 
 
 def squared_clearance(p, x):
-    squares = [
-        (dot(a, x) - Fraction(cut)) ** 2 / dot(a, a)
-        for a, b in zip(p.projections, p.boundaries, strict=True)
-        for cut in b[1:-1].tolist()
-    ]
+    squares = []
+    for a, b in zip(p.projections, p.boundaries, strict=True):
+        if len(b) > 2:
+            z = dot(a, x)
+            squares.append(min(abs(z - Fraction(cut)) for cut in b[1:-1].tolist()) ** 2 / dot(a, a))
     return min(squares, default=math.inf)
 
 
@@ -42,12 +44,18 @@ def paper_scale(codes_by_interval, margin, epsilon):
     return math.log(math.sqrt(len(steps)) * np.linalg.norm(steps, axis=0).max() / epsilon) / margin
 
 
+@functools.lru_cache(maxsize=16)
+def _sigmoid(argument):
+    """Most units of a large network are at one of two limits."""
+    return 1 / (1 + (-argument).exp())
+
+
 def _two_layers(z, boundaries, scale, codes_by_interval):
-    total, previous = 0, 0
-    for knot, code in zip(boundaries[:-1], codes_by_interval, strict=True):
-        argument = max(min(Decimal(scale) * (z - Decimal(knot)), 200), -200)
-        total, previous = total + (code - previous) / (1 + Decimal(-argument).exp()), code
-    return total
+    units = [
+        _sigmoid(max(min(Decimal(scale) * (z - Decimal(knot)), Decimal(200)), Decimal(-200)))
+        for knot in boundaries[:-1]
+    ]
+    return np.array(units) @ np.diff(np.array(codes_by_interval, object), axis=0, prepend=0)
 
 
 def network_output(net, x):
