@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import sepcore
-from race import calls, decide, network, soft, sweep
+from race import calls, decide, network, soft, sweep, worst
 from race.harness import BLOCK
 
-GROUPS = network.GROUPS | decide.GROUPS | soft.GROUPS
+GROUPS = network.GROUPS | decide.GROUPS | worst.GROUPS | soft.GROUPS
 ON_REQUEST = {
     "calls": calls.small_calls,
     "tables": calls.column_tables,

@@ -6,7 +6,7 @@ import sepcore
 from race.harness import DISTINCT_ROWS, race, tiled
 
 
-def network(rng, d, shape, classes, codes="one-hot", scale="paper", epsilon=0.01):
+def network(rng, d, shape, classes, codes="one-hot", scale="paper", epsilon=0.01, dtype="f4"):
     X, _, p = sepcore.make_separable(
         DISTINCT_ROWS, shape=shape, n_features=d, n_classes=classes, seed=int(rng.integers(1 << 30))
     )
@@ -15,19 +15,9 @@ def network(rng, d, shape, classes, codes="one-hot", scale="paper", epsilon=0.01
     (first, bias, _), *middle, (steps, _, _) = net.layers
     strides, cell_bias = (middle[0][0] @ middle[1][0][:, 0], middle[1][1]) if middle else (bias, bias)
     model = np.concatenate([first[:, :: shape[0]].T.ravel(), bias, strides, cell_bias, steps.ravel()])
-    X, m = tiled(X.astype("f4"))[: 1 << 21], steps.shape[1]
-    return race(
-        net,
-        X,
-        np.empty((len(X), m), "f4"),
-        "NETWORK",
-        model,
-        D=d,
-        P=len(shape),
-        K=shape[0],
-        CELLS=len(steps),
-        M=m,
-    )
+    X, m = tiled(X.astype(dtype))[: 1 << 21], steps.shape[1]
+    sizes = {"D": d, "P": len(shape), "K": shape[0], "CELLS": len(steps), "M": m}
+    return race(net, X, np.empty((len(X), m), dtype), "NETWORK", model, **sizes)
 
 
 NETWORKS = [
@@ -42,8 +32,5 @@ NETWORKS = [
     (2, (4, 4), 16, "bits"),
     (6, (3, 3), 3),
     (4, (2, 2, 2), 3),
-    # At ε = 0.5 the sigmoids are gentle, and a row needs all of them.
-    (1, (2,), 2, "bits", "tight", 0.5),
-    (2, (12,), 3, "one-hot", "tight", 0.5),
 ]
 GROUPS = {"network": {"network " + " ".join(map(str, case)): (network, *case) for case in NETWORKS}}
