@@ -3,13 +3,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sepcore._kernels.kernel import Kernel
+
 TABLE_DEGREES: dict[np.dtype[Any], int]
 
-REGISTER_ROOM: int
-
-def register_cells(backend: str) -> int: ...
-
 class BadNoiseScale(ValueError): ...
+
+class Call:
+    kernel: Kernel
+    def __init__(self, kernel: Kernel, options: tuple[Any, ...], bits: Any, is_narrow: bool) -> None: ...
+    def is_for(self, options: tuple[Any, ...], bits: Any, is_narrow: bool) -> bool: ...
+
+def repeat(calls: tuple[Call, ...], options: tuple[Any, ...], *arguments: Any) -> NDArray[Any] | None: ...
 
 class Stage:
     name: str

@@ -10,28 +10,28 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport PyObject
 from libc.math cimport isinf
 from libc.stdint cimport int32_t, uintptr_t
-from libc.string cimport memcpy, memmove, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 from .axis cimport Locator, primitives_named
 from .blocks cimport Job, row_is_finite, tuple_items
 from .primitives cimport CACHE_LINE, FLOAT32, FLOAT64, INT8, Block, Primitives, Stream, element
 from .soft_primitives cimport (
-    DOUBLE_DEGREE, FLOAT_DEGREE, GROUP_BYTES, REGISTER_CELLS, SEPCORE_COORDINATES, SEPCORE_DISTANCE,
-    SEPCORE_LINEAR, SEPCORE_LINES, SEPCORE_MOST_PROBABLE, SEPCORE_NEAREST, SEPCORE_POSTERIORS,
-    SEPCORE_QUADRATIC, SEPCORE_SUMS, SEPCORE_TABLES, SPARE_ROWS, Factor, Piece, StageTables, Work, soft_of,
+    DOUBLE_DEGREE, FLOAT_DEGREE, GROUP_BYTES, SEPCORE_COORDINATES, SEPCORE_DISTANCE, SEPCORE_FOLDS,
+    SEPCORE_LINEAR, SEPCORE_MOST_PROBABLE, SEPCORE_NEAREST, SEPCORE_POSTERIORS, SEPCORE_QUADRATIC,
+    SEPCORE_SUMS, SEPCORE_TABLES, SPARE_ROWS, Factor, Piece, StageTables, Work, soft_of,
 )
 from .source cimport Source, view_of
 
 import numpy as np
 
 TABLE_DEGREES = {np.dtype(np.float32): FLOAT_DEGREE, np.dtype(np.float64): DOUBLE_DEGREE}
-REGISTER_ROOM = REGISTER_CELLS
 cdef dict FORMS = {"linear": SEPCORE_LINEAR, "distance": SEPCORE_DISTANCE, "quadratic": SEPCORE_QUADRATIC}
 cdef dict METHODS = {
     "levels": SEPCORE_COORDINATES, "nearest": SEPCORE_NEAREST, "posteriors": SEPCORE_POSTERIORS,
-    "most probable": SEPCORE_MOST_PROBABLE, "lines": SEPCORE_LINES, "sums": SEPCORE_SUMS,
+    "most probable": SEPCORE_MOST_PROBABLE, "folds": SEPCORE_FOLDS, "sums": SEPCORE_SUMS,
     "tables": SEPCORE_TABLES,
 }
+cdef object ndarray = np.ndarray, SINGLE = np.dtype(np.float32), DOUBLE = np.dtype(np.float64)
 
 cdef enum:
     # A block has so many rows if they and their results are very short, half as many if they are short, and
@@ -43,14 +43,12 @@ cdef enum:
     # The rows that wait for later stages take no more than this, and nor do their results.
     WAITING_BYTES = 1 << 18
     MOST_STAGES = 8
+    # For so few rows, spreading their noise scales takes less time than the runner would.
+    FEW_ROWS = 1 << 16
 
 
 class BadNoiseScale(ValueError):
     """Some row's is zero, negative or NaN."""
-
-
-def register_cells(str backend):
-    return soft_of(primitives_named(backend)).register_cells
 
 
 cdef const void* address(array) except? NULL:
@@ -60,6 +58,65 @@ cdef const void* address(array) except? NULL:
     if not PyBuffer_IsContiguous(&view, b"C"):
         raise ValueError("a stage's arrays must be contiguous")
     return view.buf
+
+
+@cython.final
+cdef class Call:
+    """A kernel and the arguments that chose it. The caller may change `bits` later, so this keeps a copy."""
+
+    cdef readonly object kernel
+    cdef object bits
+    cdef tuple options
+    cdef bint is_narrow
+
+    def __init__(self, kernel, tuple options, bits, bint is_narrow):
+        self.kernel, self.options, self.is_narrow = kernel, options, is_narrow
+        self.bits = None if bits is None else bits.copy("K")
+
+    cpdef bint is_for(self, tuple options, bits, bint is_narrow) except -1:
+        cdef Py_ssize_t at
+        for at in range(len(options)):
+            given, known = options[at], self.options[at]
+            if given is not known and not (type(given) is type(known) and given == known):
+                return False
+        if is_narrow != self.is_narrow or type(bits) is not type(self.bits):
+            return False
+        if bits is None or bits.dtype != self.bits.dtype or bits.shape != self.bits.shape:
+            return bits is None
+        cdef Py_buffer theirs = view_of(bits), ours = view_of(self.bits)
+        if theirs.strides[0] != ours.strides[0] or theirs.strides[1] != ours.strides[1]:
+            return bits.tobytes() == self.bits.tobytes()
+        return memcmp(theirs.buf, ours.buf, ours.len) == 0
+
+
+def repeat(tuple calls, tuple options, X, bits, noise, workers, out, nan_policy):
+    """The result, if one of the calls was like this one and its kernel needs no runner. Otherwise None."""
+    cdef Call call
+    if type(X) is not ndarray:
+        return None
+    cdef bint is_narrow = X.dtype.char in "fF"
+    for call in calls:
+        if call.is_for(options, bits, is_narrow):
+            break
+    else:
+        return None
+    if noise is not None and type(noise) is not ndarray:
+        if not isinstance(noise, (float, np.floating)):
+            return None
+        noise = np.asarray(noise)
+    try:
+        if noise is None or noise.dtype is SINGLE or noise.dtype is DOUBLE:
+            result = call.kernel.repeat(X, workers, out, nan_policy, noise)
+            if result is not None or noise is None:
+                return result
+            leading = X.shape[: max(X.ndim - 1, 1)]
+            if noise.shape != leading and noise.ndim <= len(leading) and X.size <= FEW_ROWS:
+                spread = np.empty(leading, noise.dtype)
+                spread[...] = noise
+                return call.kernel.repeat(X, workers, out, nan_policy, spread)
+    except ValueError:
+        # The noise scales are bad, or do not broadcast. The runner finds that too, and says where.
+        pass
 
 
 cdef class Stage:
@@ -73,20 +130,19 @@ cdef class Stage:
 
     def __init__(
         self, str method, scores, Py_ssize_t n_columns=0, double tolerance=0, *, bint max_log=False,
-        sums=None, bint adds_logarithms=False, double far_gain=0, classes=None, double lead=0,
-        int32_t class_mask=0, bint byte_labels=False, cells=None,
+        columns=None, sums=None, bint adds_logarithms=False, bint has_priors=False, classes=None,
+        double lead=0, int32_t class_mask=0, int label_size=0, double largest_size=0, cells=None,
     ):
         cdef StageTables* own = &self.tables
         cdef Py_ssize_t at
         form, dtype, coordinates, bound, parts, whiteners, kinds = scores
         weights, origins, size_weights, own.least_size, own.has_long_rows = coordinates
-        place = " in registers" if cells and cells.width == 1 else ""
-        self.name = f"{method}{place}, {form}, {dtype.type.__name__}"
-        self.kept = scores, sums, classes, cells
+        self.name = f"{method}, {form}, {dtype.type.__name__}"
+        self.kept = scores, columns, sums, classes, cells
         own.method, own.form, own.precise = METHODS[method], FORMS[form], dtype.itemsize == 8
         own.n_columns, own.tolerance, own.max_log = n_columns, tolerance, max_log
-        own.adds_logarithms, own.far_gain = adds_logarithms, far_gain
-        own.lead, own.class_mask, own.byte_labels = lead, class_mask, byte_labels
+        own.adds_logarithms, own.has_priors, own.largest_size = adds_logarithms, has_priors, largest_size
+        own.lead, own.class_mask, own.label_size = lead, class_mask, label_size
         own.n_dims = len(size_weights if weights is None else weights)
         own.weights, own.origins = <double*>address(weights), <double*>address(origins)
         own.size_weights = <double*>address(size_weights)
@@ -102,16 +158,17 @@ cdef class Stage:
             factor.n_dims = parts[at].shape[1] - 1
             factor.whiteners, factor.kinds = address(whiteners), <int32_t*>address(kinds)
             factor.classes, factor.n_places = <int32_t*>address(classes), factor.n_components
+            if columns:
+                factor.n_bits, factor.columns = len(columns[at]), <int32_t*>address(columns[at])
             if sums:
-                steps, sides, factor.n_places, factor.n_far, columns = sums[at]
+                steps, sides, factor.n_places, runs = sums[at]
                 factor.n_steps, factor.steps = len(steps), <int32_t*>address(steps)
-                factor.n_bits, factor.sides = len(columns), <int32_t*>address(sides)
-                factor.columns = <int32_t*>address(columns)
+                factor.sides, factor.runs = <int32_t*>address(sides), <double*>address(runs)
             self.n_terms = max(self.n_terms, factor.n_places * (2 if sums and not max_log else 1))
             factor += 1
         if cells:
-            own.piece_width, own.largest_size, own.has_gaps = cells.width, cells.largest_size, cells.has_gaps
-            own.reaches, own.most_cells = <double*>address(cells.reaches), cells.most_cells
+            own.piece_width, own.has_gaps = cells.width, cells.has_gaps
+            own.reaches = <double*>address(cells.reaches)
             for at, (first_column, dim, cell_zero) in enumerate(cells.pieces):
                 (<Piece*>own.pieces)[at] = Piece(<const char*>address(cell_zero), dim, first_column)
 
@@ -302,7 +359,7 @@ cdef class SoftJob(Job):
         self.n_given[at] += block.n_rows
         cdef PyObject* stage = self.loaded[at]
         cdef Py_ssize_t n_unsure = (<Stage>stage).answer(self.primitives, block, &self.work, out, streams)
-        if not (self.n_columns or (<Stage>stage).tables.byte_labels):
+        if not (self.n_columns or (<Stage>stage).tables.label_size):
             self.write_labels(self.work.picks, block.n_rows, out)
         return n_unsure
 

@@ -3,22 +3,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_Floats = NDArray[np.float64]
-
 NODE_MAGNIFICATION: float
 
 class Lattice:
     n_axes: int
-    misfit: float
-    square_misfit: float
-    peak_misfit: float
+    stray: float
+    square_stray: float
+    peak_stray: float
     radius: float
-    directions: _Floats
+    offset: float
+    weights: NDArray[np.float64]
+    origins: NDArray[np.float64]
+    norms: NDArray[np.float64]
     places: NDArray[np.int32]
-    levels: list[_Floats]
-    components: list[NDArray[np.intp]]
-    def __init__(self, points: _Floats, peaks: _Floats) -> None: ...
-    def columns(self, ones: NDArray[np.bool_]) -> list[list[int]]: ...
+    levels: list[NDArray[np.float64]]
+    gaps: list[float]
+    def __init__(self, means: NDArray[Any], whitener: NDArray[Any], peaks: NDArray[Any]) -> None: ...
+    def bits_along(self, axis: int, ones: NDArray[np.bool_]) -> tuple[list[int], NDArray[np.bool_]]: ...
 
 class Cells:
     middle: float
@@ -28,16 +29,10 @@ class Cells:
     reach: int
     n_cells: int
     has_gaps: bool
-    lines: _Floats
+    lines: NDArray[np.float64]
+    levels: NDArray[np.float64]
+    ones: NDArray[np.bool_]
     def __init__(
-        self,
-        levels: _Floats,
-        ones: NDArray[np.bool_],
-        degree: int,
-        tolerance: float,
-        unit: float,
-        most_cells: int,
+        self, levels: Any, ones: Any, degree: int, tolerance: float, unit: float, most_cells: int
     ) -> None: ...
-    def piece(
-        self, coefficients: _Floats, lanes: list[tuple[int, int]], width: int, dtype: np.dtype[Any]
-    ) -> NDArray[np.uint8]: ...
+    def piece(self, coefficients: Any, lanes: list[Any], width: int, size: int) -> NDArray[np.uint8]: ...

@@ -8,6 +8,7 @@ cimport cython
 from libc.math cimport INFINITY, NAN, ceil, fabs, log, pow, sqrt
 from libc.stdint cimport int32_t, uint8_t
 from libc.stdlib cimport qsort
+from libc.string cimport memcpy
 
 from .source cimport view_of
 
@@ -15,6 +16,8 @@ import numpy as np
 
 # Points lie on one line if they stray from it by less than this share of the step between two neighbours.
 cdef double SAME_LINE = 1e-3
+# Two axes are alike if their levels differ by less than this share of their length.
+cdef double SAME_PLACE = 1e-15
 cdef double LN_2 = log(2), PI = 3.141592653589793
 # An exact table reaches so many standard deviations past the outer levels, and one step more.
 cdef double SIGMAS = 6
@@ -53,37 +56,46 @@ cdef inline double distance(
     return total
 
 
-@cython.final
-cdef class Lattice:
-    """Points as a rectangular grid, at any rotation, in any order and with any spacing, if `n_axes` is not 0.
+cdef inline double* numbers(array) except NULL:
+    return <double*>view_of(array).buf
 
-    Point k is near Σ directions[a] * its level of axis a. `places` has the numbers of those levels. The grid
-    misses a point by at most `misfit`, its squared length by `square_misfit` and its peak by `peak_misfit`.
+
+cdef class Lattice:
+    """Means as a rectangular grid, at any rotation, in any order and with any spacing, if `n_axes` is not 0.
+
+    Along axis a, the coordinate of a row z is ``weights[a] @ z + origins[a]``, and `places` has the number of
+    each point's level. A row lies within ``norms @ |z| + offset`` of the centre, and a point within `radius`.
+    The grid misses a point by at most `stray`, its squared length by `square_stray` and its peak by
+    `peak_stray`.
     """
 
     cdef readonly Py_ssize_t n_axes
-    cdef readonly double misfit, square_misfit, peak_misfit, radius
-    cdef readonly object directions, places
-    # For each axis, a row (peak, place) for each level, and a component that lies on it.
-    cdef readonly list levels, components
+    cdef readonly double stray, square_stray, peak_stray, radius, offset
+    cdef readonly object weights, origins, norms, places
+    # For each axis: a row (peak, place) for each level, which like axes share, and the least gap.
+    cdef readonly list levels, gaps
 
-    def __init__(self, points, peaks):
+    def __init__(self, means, whitener, peaks):
         """A point and its nearest neighbour differ along one axis, and their line has all its levels."""
-        cdef Py_ssize_t q = len(points), r = points.shape[1], most = min(r, q.bit_length() - 1)
+        cdef Py_ssize_t q = len(means), r = len(whitener), most = min(r, len(means).bit_length() - 1)
         cdef Py_ssize_t k, j, axis = 0, n_levels, n_cells = 1, low, high = 0
-        self.directions, self.places = np.empty((most, r)), np.zeros((most + 2, q), np.int32)
-        self.levels, self.components, room = [], [], np.zeros((q, r + 5))
-        cdef const double* p = <double*>view_of(points).buf
-        cdef const double* peak = <double*>view_of(peaks).buf
-        cdef double* way = <double*>view_of(self.directions).buf
+        self.weights, self.origins, self.norms = np.zeros((most, r)), np.zeros(most), np.zeros(r)
+        self.levels, self.gaps, self.places = [], [], np.zeros((most + 2, q), np.int32)
+        room = np.zeros((q + 1) * (2 * r + 5))
+        cdef const double* peak = numbers(peaks)
+        cdef const double* w = numbers(whitener)
         cdef int32_t* place = <int32_t*>view_of(self.places).buf
         cdef int32_t* cell = place + most * q
-        cdef Level* line = <Level*>view_of(room).buf
+        cdef Level* line = <Level*>numbers(room)
+        cdef double* p = <double*>(line + q)
+        cdef double* centre = p + q * r
+        cdef double* way = centre + r
         # What the axes so far make of each point, of its squared length and of its peak.
-        cdef double* rebuilt = <double*>(line + q)
+        cdef double* rebuilt = way + r
         cdef double* sums = rebuilt + q * r
         cdef double* row
         cdef double step, farthest, along, start, top
+        self.whiten(numbers(means), w, q, r, centre, p)
         while n_cells < q and axis < most:
             step, low = INFINITY, 0
             for k in range(1, q):
@@ -110,6 +122,9 @@ cdef class Lattice:
                 k = line[j].component
                 line[j].place, line[j].peak = dot(p + k * r, way, r), peak[k] - top
             qsort(line, n_levels, sizeof(Level), by_place)
+            self.add_axis(line, n_levels)
+            if not self.gaps[axis] > sqrt(step) * SAME_LINE:
+                return
             for k in range(q):
                 along, low, high = 2 * dot(p + k * r, way, r), 0, n_levels - 1
                 while low < high:
@@ -120,43 +135,74 @@ cdef class Lattice:
                 sums[2 * k + 1] += line[low].peak
                 for j in range(r):
                     rebuilt[k * r + j] += line[low].place * way[j]
-            self.levels.append(np.empty((n_levels, 2)))
-            self.components.append(np.empty(n_levels, np.intp))
-            row = <double*>view_of(self.levels[axis]).buf
-            on_level = <Py_ssize_t*>view_of(self.components[axis]).buf
-            for j in range(n_levels):
-                if j and not line[j].place - line[j - 1].place > sqrt(step) * SAME_LINE:
-                    return
-                row[2 * j], row[2 * j + 1], on_level[j] = line[j].peak, line[j].place, line[j].component
-            n_cells, axis, way, place = n_cells * n_levels, axis + 1, way + r, place + q
+            row = numbers(self.weights) + axis * r
+            for k in range(r):
+                for j in range(k + 1):
+                    row[j] += way[k] * w[k * r + j]
+            numbers(self.origins)[axis] = -dot(row, centre, r)
+            n_cells, axis, place = n_cells * n_levels, axis + 1, place + q
         for k in range(q if n_cells == q else 0):
             if cell[q + cell[k]]:
                 return
             cell[q + cell[k]], along = True, dot(p + k * r, p + k * r, r)
             self.radius = max(self.radius, sqrt(along))
-            self.misfit = max(self.misfit, sqrt(distance(p + k * r, rebuilt + k * r, p, 0, r)))
-            self.square_misfit = max(self.square_misfit, fabs(along - sums[2 * k]))
-            self.peak_misfit = max(self.peak_misfit, fabs(peak[k] - sums[2 * k + 1] - peak[0] + sums[1]))
+            self.stray = max(self.stray, sqrt(distance(p + k * r, rebuilt + k * r, p, 0, r)))
+            self.square_stray = max(self.square_stray, fabs(along - sums[2 * k]))
+            self.peak_stray = max(self.peak_stray, fabs(peak[k] - sums[2 * k + 1] - peak[0] + sums[1]))
         self.n_axes = axis if n_cells == q else 0
 
-    def columns(self, ones):
-        """For each axis, the columns of the (q, b) booleans that vary along it alone."""
-        cdef Py_ssize_t axis, k, column, n_ones, q = len(ones), b = ones.shape[1]
+    cdef void whiten(
+        self, const double* means, const double* w, Py_ssize_t q, Py_ssize_t r, double* centre, double* points
+    ) except *:
+        cdef Py_ssize_t i, j, k
+        cdef double* norms = numbers(self.norms)
+        for j in range(r):
+            for k in range(q):
+                centre[j] += means[k * r + j]
+            centre[j] /= q
+            for i in range(j, r):
+                norms[j] += w[i * r + j] ** 2
+                for k in range(q if w[i * r + j] else 0):
+                    points[k * r + i] += w[i * r + j] * (means[k * r + j] - centre[j])
+            norms[j] = sqrt(norms[j])
+            self.offset += norms[j] * fabs(centre[j])
+
+    cdef void add_axis(self, Level* line, Py_ssize_t n) except *:
+        """A line that is the last one but for rounding becomes the same, so that one table serves both."""
+        cdef Py_ssize_t j
+        cdef bint is_same = self.levels and len(self.levels[len(self.levels) - 1]) == n
+        cdef double gap = INFINITY, slack = SAME_PLACE * (line[n - 1].place - line[0].place)
+        cdef double* row = numbers(self.levels[len(self.levels) - 1]) if is_same else NULL
+        for j in range(n if is_same else 0):
+            is_same &= fabs(row[2 * j] - line[j].peak) + fabs(row[2 * j + 1] - line[j].place) <= slack
+        levels = self.levels[len(self.levels) - 1] if is_same else np.empty((n, 2))
+        row = numbers(levels)
+        for j in range(n):
+            if is_same:
+                line[j].peak, line[j].place = row[2 * j], row[2 * j + 1]
+            row[2 * j], row[2 * j + 1] = line[j].peak, line[j].place
+            gap = min(gap, line[j].place - line[j - 1].place) if j else gap
+        self.levels.append(levels)
+        self.gaps.append(gap)
+
+    def bits_along(self, Py_ssize_t axis, ones):
+        """The columns of the (q, b) booleans that vary along this axis alone, and their values by level."""
+        cdef Py_ssize_t k, column, q = len(ones), b = ones.shape[1], n = len(self.levels[axis])
+        found, columns = np.empty((n, b), bool), []
         cdef const uint8_t* bit = <uint8_t*>view_of(ones).buf
-        cdef const int32_t* place = <int32_t*>view_of(self.places).buf
-        found = [[] for _ in range(self.n_axes)]
-        for axis in range(self.n_axes):
-            on_level = <Py_ssize_t*>view_of(self.components[axis]).buf
-            for column in range(b):
-                n_ones = 0
-                for k in range(q):
-                    if bit[k * b + column] != bit[on_level[place[axis * q + k]] * b + column]:
-                        break
-                    n_ones += bit[k * b + column]
-                else:
-                    if 0 < n_ones < q:
-                        found[axis].append(column)
-        return found
+        cdef uint8_t* by_level = <uint8_t*>view_of(found).buf
+        cdef const int32_t* place = <int32_t*>view_of(self.places).buf + axis * q
+        cdef uint8_t differs, varies
+        for k in range(q):
+            memcpy(by_level + place[k] * b, bit + k * b, b)
+        for column in range(b):
+            differs = varies = 0
+            for k in range(q):
+                differs |= bit[k * b + column] ^ by_level[place[k] * b + column]
+                varies |= bit[k * b + column] ^ bit[column]
+            if varies and not differs:
+                columns.append(column)
+        return columns, found.take(columns, 1)
 
 
 @cython.final
@@ -177,34 +223,30 @@ cdef class Cells:
     cdef readonly double middle, width, sensitivity, sliver
     cdef readonly Py_ssize_t reach, n_cells
     cdef readonly bint has_gaps
-    # For max-log, the value and the slope of each cell and bit.
+    # For max-log, the values and then the slopes, by cell and bit.
     cdef readonly object lines
-    cdef object kept, gaps
-    cdef const double* levels
-    cdef const uint8_t* ones
+    cdef readonly object levels, ones
+    cdef object room, gaps
+    cdef const double* pairs
+    cdef const uint8_t* is_one
     cdef double* scores
     cdef Py_ssize_t n_levels, n_bits, degree
     cdef double unit, tolerance, span, negligible
 
     def __init__(self, levels, ones, Py_ssize_t degree, double tolerance, double unit, Py_ssize_t most_cells):
         cdef Py_ssize_t n = len(levels), n_coarse, parts, cell, part
-        self.kept, self.n_levels, self.n_bits = (levels, ones, np.empty(n)), n, ones.shape[1]
-        self.levels, self.ones = <double*>view_of(levels).buf, <uint8_t*>view_of(ones).buf
-        self.scores, self.degree = <double*>view_of(self.kept[2]).buf, degree
+        self.levels, self.ones, self.room = levels, ones, np.empty(n)
+        self.n_levels, self.n_bits = n, ones.shape[1]
+        self.pairs, self.is_one = numbers(levels), <uint8_t*>view_of(ones).buf
+        self.scores, self.degree = numbers(self.room), degree
         self.tolerance, self.unit = tolerance, unit
-        cdef double low = self.levels[1], high = self.levels[2 * n - 1], sigma = sqrt(0.5 / LN_2), worst = 0
+        cdef double low = self.pairs[1], high = self.pairs[2 * n - 1], sigma = sqrt(0.5 / LN_2), worst = 0
         self.span = 2 * LN_2 * (high - low)
         self.negligible = log(DROPPED_SHARE * tolerance / (1 + LEBESGUE) / n)
-        # Where levels are even, the corners of max-log lie on the borders between them, or halfway. Priors
-        # that fall off like a Gaussian only stretch these.
-        cdef double step = (high - low) / (n - 1), edge = self.border(0)
-        cdef double stretched = self.border(n - 2) - edge
-        if n > 2 and fabs(edge - low) < high - low and 0.5 < stretched / (n - 2) / step < 2:
-            step = stretched / (n - 2)
-        elif not fabs(edge - low) < high - low:
-            edge = low + step / 2
+        # Where levels are even, the corners of max-log lie on the borders between them, or halfway.
+        cdef double step = (high - low) / (n - 1), edge = low + step / 2
         cdef double margin = step + (0 if degree == 1 else SIGMAS * sigma)
-        low, high = min(low, edge) - margin, max(high, edge + (n - 2) * step) + margin
+        low, high = low - margin, high + margin
         if degree == 1:
             self.fit_lines(edge - step, step, n)
             for parts in (2, max(min(64, most_cells // (n + 4)), 2)):
@@ -217,7 +259,7 @@ cdef class Cells:
         low = edge - ceil((edge - low) / step) * step
         n_coarse = <Py_ssize_t>ceil((high - low) / step)
         room = np.empty(n_coarse)
-        cdef double* needs = <double*>view_of(room).buf
+        cdef double* needs = numbers(room)
         for cell in range(n_coarse):
             needs[cell] = self.examine(low + (cell + 0.5) * step, step / 2, NULL)
             worst = max(worst, needs[cell])
@@ -230,10 +272,6 @@ cdef class Cells:
                 gaps[part] = not self.examine(low + (part + 0.5) * self.width, self.width / 2, NULL) <= 1
                 self.has_gaps |= gaps[part]
 
-    cdef double border(self, Py_ssize_t level) noexcept:
-        cdef const double* pair = self.levels + 2 * level
-        return (pair[1] + pair[3] + (pair[0] - pair[2]) / (pair[3] - pair[1])) / 2
-
     cdef uint8_t* lay_out(self, double start, double width, Py_ssize_t n_cells) except NULL:
         self.width, self.reach, self.gaps = width, (n_cells - 1) // 2, np.zeros(n_cells, np.uint8)
         self.middle, self.n_cells, self.has_gaps = start + (self.reach + 0.5) * width, n_cells, False
@@ -242,15 +280,15 @@ cdef class Cells:
     cdef void fit_lines(self, double low, double width, Py_ssize_t n_cells) except *:
         cdef Py_ssize_t cell, bit, end, b = self.n_bits
         cdef uint8_t* gaps = self.lay_out(low, width, n_cells)
-        self.lines, self.sensitivity, self.sliver = np.empty((self.n_cells, 2, b)), 0, 0
-        cdef double* lines = <double*>view_of(self.lines).buf
+        self.lines, self.sensitivity, self.sliver = np.empty((2, n_cells, b)), 0, 0
+        cdef double* lines = numbers(self.lines)
         for cell in range(self.n_cells):
-            gaps[cell] = self.examine(low + (cell + 0.5) * width, width / 2, lines + 2 * cell * b) != 0
+            gaps[cell] = self.examine(low + (cell + 0.5) * width, width / 2, lines + cell * b) != 0
             end = (cell == n_cells - 1) - (cell == 0)
             # An outer cell never ends. Its leaders must be the outermost levels, and its ratios only grow.
             for bit in range(b if end else 0):
-                line = lines + 2 * cell * b + bit
-                gaps[cell] |= not (end * line[0] * line[b] > 0 and self.leads_for_ever(bit, end))
+                line = lines + cell * b + bit
+                gaps[cell] |= not (end * line[0] * line[n_cells * b] > 0 and self.leads_for_ever(bit, end))
             self.has_gaps |= gaps[cell]
 
     cdef bint leads_for_ever(self, Py_ssize_t bit, Py_ssize_t end) noexcept:
@@ -258,7 +296,7 @@ cdef class Cells:
         cdef double[2] outermost = [NAN, NAN]
         for at in range(self.n_levels):
             level = at if end < 0 else self.n_levels - 1 - at
-            side = self.ones[level * self.n_bits + bit]
+            side = self.is_one[level * self.n_bits + bit]
             if outermost[side] != outermost[side]:
                 outermost[side] = self.scores[level]
             elif self.scores[level] >= outermost[side]:
@@ -272,21 +310,22 @@ cdef class Cells:
         cdef double[2] best, leading, lowest, highest, rise
         cdef Py_ssize_t[2] n_kept
         for level in range(self.n_levels):
-            self.scores[level] = LN_2 * (self.levels[2 * level] - (centre - self.levels[2 * level + 1]) ** 2)
+            self.scores[level] = LN_2 * (self.pairs[2 * level] - (centre - self.pairs[2 * level + 1]) ** 2)
         for bit in range(b):
             best[0] = best[1] = -INFINITY
             for level in range(self.n_levels):
-                side = self.ones[level * b + bit]
+                side = self.is_one[level * b + bit]
                 if self.scores[level] > best[side]:
-                    best[side], leading[side] = self.scores[level], 2 * LN_2 * self.levels[2 * level + 1]
+                    best[side], leading[side] = self.scores[level], 2 * LN_2 * self.pairs[2 * level + 1]
             if lines != NULL:
-                lines[bit], lines[b + bit] = best[0] - best[1], 2 * half * (leading[0] - leading[1])
+                lines[bit] = best[0] - best[1]
+                lines[self.n_cells * b + bit] = 2 * half * (leading[0] - leading[1])
             least = max(fabs(best[0] - best[1]) - half * fabs(leading[0] - leading[1]), 0)
             threshold = SLIVER_SHARE * self.tolerance * (self.unit + least) if n == 2 else self.negligible
             lowest, highest = leading, leading
             rise[0] = rise[1] = n_kept[0] = n_kept[1] = 0
             for level in range(self.n_levels):
-                side, slope = self.ones[level * b + bit], 2 * LN_2 * self.levels[2 * level + 1]
+                side, slope = self.is_one[level * b + bit], 2 * LN_2 * self.pairs[2 * level + 1]
                 # The most that this term rises above its side's leader on the cell.
                 excess = self.scores[level] - best[side] + half * fabs(slope - leading[side])
                 if excess > threshold:
@@ -314,22 +353,22 @@ cdef class Cells:
             self.sensitivity = max(self.sensitivity, slope / (self.unit + least))
         return worst
 
-    def piece(self, const double[:, :, :] coefficients, list lanes, Py_ssize_t width, dtype):
-        """The table of one piece, from cell 0 on. `coefficients` is by cell, power and column.
+    def piece(self, coefficients, list lanes, Py_ssize_t width, Py_ssize_t size):
+        """The table of one piece, from cell 0 on. `coefficients` is by power, cell and bit.
 
-        `lanes` has pairs: a place in the piece, and the column that it takes.
+        `lanes` has pairs: a place in the piece, and the bit that it takes. A number has `size` bytes.
         """
-        cdef Py_ssize_t lane, column, cell, at, n = self.degree + 1, n_cells = self.n_cells
-        cdef Py_ssize_t size = dtype.itemsize, n_bytes = n_cells * n * width * size
-        room = np.zeros(n_bytes + 64, np.uint8)
+        cdef Py_ssize_t lane, bit, cell, at, n = self.degree + 1, n_cells = self.n_cells, b = self.n_bits
+        room = np.zeros(n_cells * n * width * size + 64, np.uint8)
         cdef char* table = <char*>view_of(room).buf
         cdef Py_ssize_t start = -<size_t>table % 64
+        cdef const double* given = numbers(coefficients)
         cdef const uint8_t* gaps = <uint8_t*>view_of(self.gaps).buf
         table += start
-        for lane, column in lanes:
+        for lane, bit in lanes:
             for at in range(n):
                 for cell in range(n_cells):
-                    put(table, (cell * n + at) * width + lane, size, coefficients[cell, at, column])
+                    put(table, (cell * n + at) * width + lane, size, given[(at * n_cells + cell) * b + bit])
         for cell in range(n_cells if self.has_gaps else 0):
             for at in range(n * width if gaps[cell] else 0):
                 put(table, cell * n * width + at, size, NAN)

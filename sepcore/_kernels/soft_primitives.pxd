@@ -10,11 +10,10 @@ cdef extern from "soft/primitives.h" nogil:
         SPARE_ROWS "SEPCORE_SPARE_ROWS"
         FLOAT_DEGREE "SEPCORE_FLOAT_DEGREE"
         DOUBLE_DEGREE "SEPCORE_DOUBLE_DEGREE"
-        REGISTER_CELLS "SEPCORE_REGISTER_CELLS"
 
     ctypedef enum Method "sepcore_soft_method":
         SEPCORE_COORDINATES, SEPCORE_NEAREST, SEPCORE_POSTERIORS, SEPCORE_MOST_PROBABLE
-        SEPCORE_LINES, SEPCORE_SUMS, SEPCORE_TABLES
+        SEPCORE_FOLDS, SEPCORE_SUMS, SEPCORE_TABLES
 
     ctypedef enum Form "sepcore_score_form":
         SEPCORE_LINEAR, SEPCORE_DISTANCE, SEPCORE_QUADRATIC
@@ -25,10 +24,11 @@ cdef extern from "soft/primitives.h" nogil:
         const void* whiteners
         const int32_t* kinds
         const int32_t* classes
-        Py_ssize_t n_places, n_steps, n_far, n_bits
+        Py_ssize_t n_places, n_steps, n_bits
         const int32_t* steps
         const int32_t* sides
         const int32_t* columns
+        const double* runs
 
     ctypedef struct Piece "sepcore_piece":
         const char* cell_zero
@@ -37,8 +37,7 @@ cdef extern from "soft/primitives.h" nogil:
     ctypedef struct StageTables "sepcore_stage":
         Method method
         Form form
-        bint precise, max_log, adds_logarithms, byte_labels
-        double far_gain
+        bint precise, max_log, adds_logarithms, has_priors
         Py_ssize_t n_dims, n_columns
         const double* weights
         const double* origins
@@ -50,7 +49,8 @@ cdef extern from "soft/primitives.h" nogil:
         const Factor* factors
         double lead
         int32_t class_mask
-        Py_ssize_t n_pieces, piece_width, most_cells
+        int label_size
+        Py_ssize_t n_pieces, piece_width
         const Piece* pieces
         const double* reaches
         double largest_size
@@ -72,7 +72,6 @@ cdef extern from "soft/primitives.h" nogil:
         double scale
 
     ctypedef struct SoftPrimitives "sepcore_soft_primitives":
-        int register_cells
         Py_ssize_t answer(const StageTables*, const Block*, const Work*, void*, Stream*) noexcept nogil
 
 

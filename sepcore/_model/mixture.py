@@ -9,35 +9,36 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray, frozen, is_float32
+from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray, frozen
 from sepcore._base.labels import number_classes, short_list
 from sepcore._base.limits import MAX_MIXTURE_DIMENSIONS, check_limit
 from sepcore._base.once import cached_property
 from sepcore._base.pickles import public
 from sepcore._kernels.kernel import Kernel
 from sepcore._kernels.mode import in_default_mode
-from sepcore._kernels.soft import BadNoiseScale
+from sepcore._kernels.soft import BadNoiseScale, Call, repeat
 from sepcore._model.base import Decision, Model, Outputs, replaced, rows_for
 from sepcore._model.components import Components, as_bits, as_components, shortest_form
 from sepcore._model.features import REMEMBERED, as_features
 from sepcore._model.geometry import as_projections
-from sepcore._model.soft.chain import preparing
+from sepcore._model.soft.chain import Chain, prepared
 from sepcore._model.soft.gaussians import as_gaussians
 from sepcore._model.soft.methods import Methods
 from sepcore._model.soft.options import (
-    RESULT_TYPES,
-    Request,
+    PROBABILITY_TYPES,
+    RATIO_TYPES,
     as_result_type,
     as_scale,
     noise_error,
     noise_reader,
-    spread_over,
 )
 from sepcore._model.soft.proportions import likeliest_shares
 from sepcore._model.soft.ratios import Ratios
 from sepcore._runner.rows import as_rows
 from sepcore._runner.run import NanPolicy, run
 
+# The method, or None for probabilities; `dtype`, `scale`, and whether rows have noise scales.
+Options = tuple[str | None, Any, float, bool]
 # A receiver may switch between a few bit maps or types, and each has its own tables.
 KEPT_KERNELS = 4
 # `proportions` solves systems with a row and a column for each class.
@@ -102,6 +103,8 @@ class Mixture(Model):
     classes: NDArray[Any]
     # The position in `classes` of each component's label.
     _positions: NDArray[np.int32]
+    # The latest soft calls.
+    _calls: tuple[Call, ...] = ()
 
     @in_default_mode
     def __init__(
@@ -175,8 +178,13 @@ class Mixture(Model):
         >>> Mixture([0, 2], 1, weights=[3, 1]).predict_proba([1.0]).round(9).tolist()
         [[0.75, 0.25]]
         """
-        request = Request(None, as_result_type(dtype, RESULT_TYPES[:2]), noise_scale is not None, 1.0)
-        return self._soft_values(request, X, None, noise_scale, workers, out, nan_policy)
+        options = None, dtype, 1, noise_scale is not None
+        result = repeat(self._calls, options, X, None, noise_scale, workers, out, nan_policy)
+        return (
+            self._soft_values(options, X, None, noise_scale, workers, out, nan_policy)
+            if result is None
+            else result
+        )
 
     def llr(
         self,
@@ -225,10 +233,18 @@ class Mixture(Model):
         """
         if not isinstance(method, str) or method not in ("exact", "max-log"):
             raise ValueError(f"method is {method!r:.60}; expected 'exact' or 'max-log'")
-        request = Request(
-            method, as_result_type(dtype, RESULT_TYPES), noise_scale is not None, as_scale(scale)
+        options = (
+            method,
+            dtype,
+            scale if type(scale) in (float, int) else as_scale(scale),
+            noise_scale is not None,
         )
-        return self._soft_values(request, X, bits, noise_scale, workers, out, nan_policy)
+        result = repeat(self._calls, options, X, bits, noise_scale, workers, out, nan_policy)
+        if result is not None:
+            return result
+        if not (type(bits) is np.ndarray and bits.dtype.kind in "biuf"):
+            bits = as_bits(bits, len(self.classes))
+        return self._soft_values(options, X, bits, noise_scale, workers, out, nan_policy)
 
     @in_default_mode
     def proportions(
@@ -255,7 +271,7 @@ class Mixture(Model):
         check_limit(c, MOST_SHARES, "classes for proportions")
         # Checks every row and option, so that a message names the row as X has it.
         self._balanced.count(X, workers=workers, nan_policy=nan_policy)
-        kernel, n = self._balanced._methods.posteriors(FLOAT64, False).kernel(), rows.shape[0]
+        kernel, n = self._balanced._kernel((None, None, 1, False), None, False), rows.shape[0]
         step = max(SHARES_BYTES // (8 * max(c, rows.shape[1])), 1)
 
         @lru_cache(KEPT_BLOCKS * (n <= KEPT_BLOCKS * step))
@@ -275,7 +291,7 @@ class Mixture(Model):
 
     def _soft_values(
         self,
-        request: Request,
+        options: Options,
         X: Any,
         bits: Any,
         noise_scale: Any,
@@ -283,49 +299,37 @@ class Mixture(Model):
         out: Any,
         nan_policy: NanPolicy,
     ) -> NDArray[Any]:
-        # The caller may change `bits` between calls, so it is known by its contents.
-        if request.method and not (type(bits) is np.ndarray and bits.dtype.kind in "biuf"):
-            bits = as_bits(bits, len(self.classes))
+        rows = rows_for(self, X)
+        side = None if noise_scale is None else noise_reader(X, noise_scale, rows.leading)
         try:
-            if type(X) is np.ndarray:
-                kernel = self._kernel(request, bits, is_float32(X.dtype))
-                result = kernel.repeat(X, workers, out, nan_policy, spread_over(noise_scale, X))
-                if result is not None:
-                    return result
-            rows = rows_for(self, X)
-            side = None if noise_scale is None else noise_reader(X, noise_scale, rows.leading)
             return run(
-                self._kernel(request, bits, rows.dtype == FLOAT32), rows, workers, out, nan_policy, side
+                self._kernel(options, bits, rows.dtype == FLOAT32), rows, workers, out, nan_policy, side
             )
         except BadNoiseScale:
-            raise noise_error(noise_scale, rows_for(self, X).leading) from None
+            raise noise_error(noise_scale, rows.leading) from None
 
-    def _kernel(self, request: Request, bits: Any, is_narrow: bool) -> Kernel:
-        dtype = request.dtype or ("float32" if is_narrow else "float64")
-        key = (dtype, *request, bits is None or (bits.shape, bits.dtype, bits.tobytes()))
-        # Comparing a bit map is quicker than hashing it.
-        recent: list[tuple[object, Kernel]] = self.__dict__.get("_recent", [])
-        for known, kernel in recent:
-            if known == key:
-                return kernel
-        methods, kind = self._methods, np.dtype(dtype)
-        with preparing():
-            if request.method is None:
-                chain = methods.posteriors(kind, request.has_gain)
-            else:
-                ones = as_bits(bits, len(self.classes))
-                ratios = Ratios(methods, ones, request.method == "max-log", request.has_gain)
-                chain = ratios.chain(kind, request.scale)
-        kernel = chain.kernel()
-        self._set(_recent=[(key, kernel), *recent[: KEPT_KERNELS - 1]])
+    def _kernel(self, options: Options, bits: Any, is_narrow: bool) -> Kernel:
+        for call in self._calls:
+            if call.is_for(options, bits, is_narrow):
+                return call.kernel
+
+        def chain(method: str | None, dtype: Any, scale: float, has_gain: bool) -> Chain:
+            dtype = (FLOAT32 if is_narrow else FLOAT64) if dtype is None else dtype
+            if method is None:
+                return self._methods.posteriors(as_result_type(dtype, PROBABILITY_TYPES), has_gain)
+            ratios = Ratios(self._methods, as_bits(bits, len(self.classes)), method == "max-log", has_gain)
+            return ratios.chain(as_result_type(dtype, RATIO_TYPES), as_scale(scale))
+
+        kernel = prepared(chain, *options).kernel()
+        self._set(_calls=(Call(kernel, options, bits, is_narrow), *self._calls[: KEPT_KERNELS - 1]))
         return kernel
 
     def _decision(self, dtype: np.dtype[Any]) -> Decision:
         def kernel(dtype: np.dtype[Any], fill: bytes, values: NDArray[Any] | None) -> Kernel:
-            chain = methods.most_probable(values)
+            chain = prepared(methods.most_probable, values)
             return Kernel(chain.job, dtype, (), chain.stage.work, fill, values)
 
-        methods = self._methods
+        methods = prepared(lambda: self._methods)
         return Decision(kernel, self.classes, None)
 
     def _outputs(self) -> Outputs:
@@ -334,8 +338,7 @@ class Mixture(Model):
     @cached_property
     def _methods(self) -> Methods:
         given = Components(self.means, self.covariances, self.labels, self.weights)
-        with preparing():
-            return Methods(as_gaussians(given, self.projections, self._positions, len(self.classes)))
+        return Methods(as_gaussians(given, self.projections, self._positions, len(self.classes)))
 
     def _arguments(self) -> dict[str, Any]:
         names = ("means", "covariances", "labels", "weights", "projections", *REMEMBERED)

@@ -2,21 +2,24 @@
 
 /* The class takes the place of a score's last bits, so that the best two need no more than maxima. Linear scores that
  * matter are positive, and the others count as zero. */
-INLINE void keep_best_two(floats score, int32_t class, int32_t mask, floats *best, floats *second, const int is_linear)
+INLINE words with_class(floats score, int32_t class, int32_t mask) { return ((words)score & ~mask) | class; }
+
+/* These are kept as words, or GCC would hold a register for each type. */
+INLINE void keep_best_two(words given, words *best, words *second, const int is_linear)
 {
-    const floats key = (floats)(((words)score & ~mask) | class);
-    *second = is_linear ? greater_float(lesser_float(key, *best), *second)
-                        : floats_at_least(floats_at_most(key, *best), *second);
-    *best = is_linear ? greater_float(key, *best) : floats_at_least(key, *best);
+    const floats key = (floats)given, old = (floats)*best;
+    *second = (words)(is_linear ? greater_float(lesser_float(key, old), (floats)*second)
+                                : floats_at_least(floats_at_most(key, old), (floats)*second));
+    *best = (words)(is_linear ? greater_float(key, old) : floats_at_least(key, old));
 }
 
 /* A score that overflows needs a larger gap than counts here. */
-INLINE unsigned_words pick_best(const sepcore_soft_work *work, ptrdiff_t row, floats best, floats second, floats least_gap,
-                                int32_t mask)
+INLINE unsigned_words pick_best(const sepcore_soft_work *work, ptrdiff_t row, words best, words second,
+                                floats least_gap, int32_t mask)
 {
-    const words sure = floats_at_most(best - second, splat_float(1e20f)) > least_gap;
-    *(words *)(work->picks + row) = (words)best & mask & sure;
-    return mark_float(work->unsure + row, (unsigned_words)sure);
+    *(words *)(work->picks + row) = best & mask;
+    const floats gap = floats_at_most((floats)best - (floats)second, splat_float(1e20f));
+    return mark_float(work->unsure + row, (unsigned_words)(gap > least_gap));
 }
 
 INLINE int nearest_of(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows, sepcore_stream ahead,
@@ -25,12 +28,15 @@ INLINE int nearest_of(const sepcore_stage *stage, const sepcore_soft_work work, 
     const sepcore_factor factor = stage->factors[0];
     const bound_float bound = bound_of_float(stage);
     const int32_t mask = stage->class_mask;
+    const int is_linear = form == SEPCORE_LINEAR;
+    const float lead = (float)stage->lead;
     unsigned_words all_sure = ~(unsigned_words){0};
     for (ptrdiff_t row = 0; row < n_rows; row += GROUP * FLOAT_LANES) {
         sepcore_prefetch(&ahead, GROUP * FLOAT_LANES);
         const rows_float rows = rows_at_float(&work, row);
-        group_float best, second, score, top;
-        EACH(i) best[i] = second[i] = splat_float(form == SEPCORE_LINEAR ? 0 : -2 * trusted_float), top[i] = best[i];
+        group_float score, top;
+        words best[GROUP], second[GROUP];
+        EACH(i) top[i] = splat_float(is_linear ? 0 : -2 * trusted_float), best[i] = second[i] = (words)top[i];
         for (ptrdiff_t k = 0; k < factor.n_components; k++) {
             score_float(&factor, k, rows, score, form, factor.n_dims);
             if (k && factor.classes[k - 1] == factor.classes[k])
@@ -38,62 +44,85 @@ INLINE int nearest_of(const sepcore_stage *stage, const sepcore_soft_work work, 
             if (factor.classes[k + 1] == factor.classes[k])
                 EACH(i) top[i] = score[i];
             else
-                EACH(i) keep_best_two(score[i], factor.classes[k], mask, &best[i], &second[i], form == SEPCORE_LINEAR);
+                EACH(i) keep_best_two(with_class(score[i], factor.classes[k], mask), best + i, second + i, is_linear);
         }
         EACH(i) {
-            const floats error = score_error_float(&bound, form, rows.size[i], splat_float(1), second[i]);
-            all_sure &= pick_best(&work, row + i * FLOAT_LANES, best[i], second[i], 4 * error + (float)stage->lead, mask);
+            const floats error = score_error_float(&bound, form, rows.size[i], splat_float(1), (floats)second[i]);
+            all_sure &= pick_best(&work, row + i * FLOAT_LANES, best[i], second[i], 4 * error + lead, mask);
         }
     }
     return any_set((bits)~all_sure);
 }
 
-/* The same for lines in the plane with a class each. Two vectors of rows stay in registers. */
-INLINE int nearest_in_plane(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows,
-                            sepcore_stream ahead)
+APART int nearest(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, sepcore_stream ahead)
+{
+    return stage->form == SEPCORE_LINEAR ? nearest_of(stage, *work, n_rows, ahead, SEPCORE_LINEAR)
+                                         : nearest_of(stage, *work, n_rows, ahead, SEPCORE_QUADRATIC);
+}
+
+INLINE floats on_line(const float *line, const floats *z, const int d)
+{
+    floats sum = splat_float(line[0]);
+    UNROLLED for (int dim = 0; dim < d; dim++)
+        sum = multiply_add_floats(splat_float(line[1 + dim]), z[dim], sum);
+    return sum;
+}
+
+/* The same for lines with a class each, with the rows in registers. Up to two features come straight from packed
+ * floats, and three from columns. */
+INLINE int nearest_of_short(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work work,
+                            const sepcore_stream streams[2], const int d)
 {
     const sepcore_factor factor = stage->factors[0];
-    const float per_size = (float)(4 * stage->gain_error), least_gap = (float)(4 * stage->error);
     const int32_t mask = stage->class_mask;
+    const floats per_size = splat_float((float)(4 * stage->gain_error));
+    const floats least_gap = splat_float((float)(4 * stage->error));
+    const reader_float reader = reader_of_float(stage, block, streams[0].next, d);
+    sepcore_stream input = streams[0], output = streams[1];
+    if (d == 3)
+        copy_columns_float(block, work.z, work.pitch);
     unsigned_words all_sure = ~(unsigned_words){0};
-    for (ptrdiff_t row = 0; row < n_rows; row += 2 * FLOAT_LANES) {
-        sepcore_prefetch(&ahead, 2 * FLOAT_LANES);
-        const floats *const x = (floats *)((float *)work.z + row), *const size = (floats *)((float *)work.size + row);
-        const floats *const y = (floats *)((float *)work.z + work.pitch + row);
+    for (ptrdiff_t row = 0, n_rows = block->n_rows; row < n_rows; row += 2 * FLOAT_LANES) {
         const float *line = factor.parameters;
-        floats best[2] = {{0}}, second[2] = {{0}};
-        for (ptrdiff_t k = 0; k < factor.n_components; k++, line += 3)
-            UNROLLED for (int i = 0; i < 2; i++) {
-                const floats part = multiply_add_floats(splat_float(line[1]), x[i], splat_float(line[0]));
-                keep_best_two(multiply_add_floats(splat_float(line[2]), y[i], part), factor.classes[k], mask, &best[i],
-                              &second[i], 1);
-            }
-        UNROLLED for (int i = 0; i < 2; i++) {
-            const floats gap = multiply_add_floats(size[i], splat_float(per_size), splat_float(least_gap));
-            all_sure &= pick_best(&work, row + i * FLOAT_LANES, best[i], second[i], gap, mask);
+        floats z[2][3], size[2];
+        words best[2], second[2] = {{0}};
+        sepcore_prefetch(&output, 2 * FLOAT_LANES);
+        if (d == 3) {
+            sepcore_prefetch(&input, 2 * FLOAT_LANES);
+            UNROLLED for (int dim = 0; dim < d; dim++)
+                BOTH(i) z[i][dim] = ((floats *)((float *)work.z + dim * work.pitch + row))[i];
+        } else
+            BOTH(i) read_float(&reader, row + i * FLOAT_LANES, d, sizeof(float), z[i]);
+        BOTH(i) size[i] = size_of_float(&reader, z[i], d);
+        BOTH(i) best[i] = with_class(on_line(line, z[i], d), factor.classes[0], mask);
+        for (ptrdiff_t k = 1; k < factor.n_components; k++) {
+            line += d + 1;
+            BOTH(i) keep_best_two(with_class(on_line(line, z[i], d), factor.classes[k], mask), best + i, second + i, 1);
         }
+        BOTH(i) all_sure &= pick_best(&work, row + i * FLOAT_LANES, best[i], second[i],
+                                      multiply_add_floats(size[i], per_size, least_gap), mask);
     }
     return any_set((bits)~all_sure);
 }
 
-OUT_OF_LINE int nearest(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows,
-                        sepcore_stream ahead)
+APART int nearest_of_rows(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work *work,
+                          const sepcore_stream streams[2])
 {
-    if (stage->form != SEPCORE_LINEAR)
-        return nearest_of(stage, *work, n_rows, ahead, SEPCORE_QUADRATIC);
-    return stage->n_dims == 2 && !stage->lead ? nearest_in_plane(stage, *work, n_rows, ahead)
-                                              : nearest_of(stage, *work, n_rows, ahead, SEPCORE_LINEAR);
+    return block->n_features == 1   ? nearest_of_short(stage, block, *work, streams, 1)
+           : block->n_features == 2 ? nearest_of_short(stage, block, *work, streams, 2)
+                                    : nearest_of_short(stage, block, *work, streams, 3);
 }
 
 /* Fills a column of `values` for each class, or `picks`. */
-INLINE int posteriors_of(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows,
-                         sepcore_stream ahead, const int degree)
+APART int posteriors(const sepcore_stage *stage, const sepcore_soft_work *given, ptrdiff_t n_rows, sepcore_stream ahead)
 {
+    const sepcore_soft_work work = *given;
     const sepcore_factor factor = stage->factors[0];
     const bound_double bound = bound_of_double(stage);
     const int is_picking = stage->method == SEPCORE_MOST_PROBABLE;
+    const int is_precise = is_picking || work.out_type == SEPCORE_FLOAT64;
     /* A term under the results' least normal number counts as zero. */
-    const vec least = splat(degree == 10 ? -1021 : -125);
+    const vec least = splat(is_precise ? -1021 : -125);
     /* A lead of so many powers of two leaves all other components under 2^-40 together. */
     const double decisive = 60, rounder = 0x1.8p52 + 1023;
     const ptrdiff_t n_classes = is_picking ? factor.classes[factor.n_components - 1] + 1 : stage->n_columns;
@@ -119,12 +148,19 @@ INLINE int posteriors_of(const sepcore_stage *stage, const sepcore_soft_work wor
         }
         for (ptrdiff_t class = 0, k = 0; class < n_classes; class++) {
             group_double sum = {{0}};
-            for (; factor.classes[k] == class; k++)
+            for (; factor.classes[k] == class; k++) {
+                group_double fraction, power;
                 EACH(i) {
                     const vec below = at_least(scores[k][i] - top[i], least), rounded = below + rounder;
-                    const vec power = only_where(below > least, (vec)((unsigned_bits)rounded << 52));
-                    sum[i] = multiply_add(exp2_near_zero_double(below - (rounded - rounder), degree), power, sum[i]);
+                    power[i] = only_where(below > least, (vec)((unsigned_bits)rounded << 52));
+                    fraction[i] = below - (rounded - rounder);
                 }
+                if (is_precise)
+                    EACH(i) fraction[i] = exp2_near_zero_double(fraction[i], 10);
+                else
+                    EACH(i) fraction[i] = exp2_near_zero_double(fraction[i], 6);
+                EACH(i) sum[i] = multiply_add(fraction[i], power[i], sum[i]);
+            }
             if (is_picking)
                 EACH(i) {
                     pick[i] = at_least(only_where(sum[i] > total[i], splat((double)class)), pick[i]);
@@ -142,12 +178,4 @@ INLINE int posteriors_of(const sepcore_stage *stage, const sepcore_soft_work wor
             EACH(i) store(column + i * LANES, load(column + i * LANES) * total[i]);
     }
     return any_set((bits)~all_sure);
-}
-
-OUT_OF_LINE int posteriors(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows,
-                           sepcore_stream ahead)
-{
-    return stage->method == SEPCORE_POSTERIORS && work->out_type == SEPCORE_FLOAT32
-               ? posteriors_of(stage, *work, n_rows, ahead, 6)
-               : posteriors_of(stage, *work, n_rows, ahead, 10);
 }

@@ -1,43 +1,75 @@
 /* From rows to columns of coordinates, sizes and gains, for the type that reals.h names. Each lane is a row, and
  * every layout does the same arithmetic. */
 
-INLINE void NAME(unzip)(const char *at, size_t item, reals *even, reals *odd)
+INLINE reals NAME(numbers)(const char *at, size_t item)
 {
-#if PRECISE
-    item == sizeof(float) ? unzip_floats(load(at), even, odd) : unzip(load(at), load(at + sizeof(vec)), even, odd);
-#else
-    (void)item;
-    unzip_narrow((floats)load(at), (floats)load(at + sizeof(vec)), even, odd);
-#endif
+    return item == sizeof(double) ? LOAD_DOUBLES(at) : PRECISE ? (reals)load_floats(at) : (reals)load(at);
 }
 
-/* Packed rows of two features that fill whole groups: the work of `from_columns` in one pass. */
-INLINE void NAME(from_pairs)(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work *work,
-                             uintptr_t ahead, const int is_plain)
+/* Reads short packed rows. The quickest methods use it in their own loops, to save a pass. */
+typedef struct {
+    reals weights[2][2], origins[2], size_weights[3], least_size;
+    const char *data;
+    uintptr_t ahead;
+} NAME(reader);
+
+INLINE NAME(reader) NAME(reader_of)(const sepcore_stage *stage, const sepcore_block *block, uintptr_t ahead, int d)
 {
-    const double *const w = stage->weights, *const s = stage->size_weights;
-    const reals s0 = ALL(s[0]), s1 = ALL(s[1]), least = ALL(stage->least_size);
-    reals a[6] = {{0}};
-    for (int i = 0; !is_plain && i < 6; i++)
-        a[i] = ALL(i < 4 ? w[i] : stage->origins[i - 4]);
-    real *const first = work->z, *const second = first + work->pitch, *const size = work->size;
-    const char *const data = block->data;
-    const size_t item = PRECISE ? (size_t)block->feature_stride : sizeof(float);
+    NAME(reader) r = {.least_size = ALL(stage->least_size), .data = block->data, .ahead = ahead};
+    for (int i = 0; i < d; i++)
+        r.size_weights[i] = ALL(stage->size_weights[i]);
+    for (int i = 0; d == 2 && stage->weights && i < stage->n_dims; i++)
+        BOTH(j) r.weights[i][j] = ALL(stage->weights[2 * i + j]), r.origins[i] = ALL(stage->origins[i]);
+    return r;
+}
+
+/* A vector of rows with one or two features. */
+INLINE void NAME(read)(const NAME(reader) *r, ptrdiff_t row, const int d, const size_t item, reals *x)
+{
+    const size_t offset = (size_t)(d * row) * item;
+    const char *const at = r->data + offset;
+    UNROLLED for (size_t line = 0; line < (size_t)d * item * REAL_LANES; line += CACHE_LINE)
+        __builtin_prefetch((const void *)(r->ahead + offset + line));
+    if (d == 1)
+        x[0] = NAME(numbers)(at, item);
+#if !PRECISE && LANES == 4
+    /* AVX2 is slow to move floats between its halves. */
+    else if (item == sizeof(float))
+        unzip_parts(load_parts(at, 32), load_parts(at + 16, 32), &x[0], &x[1]);
+#endif
+    else
+        NAME(unzip)(NAME(numbers)(at, item), NAME(numbers)(at + item * REAL_LANES, item), &x[0], &x[1]);
+}
+
+INLINE reals NAME(size_of)(const NAME(reader) *r, const reals *x, const int d)
+{
+    reals size = r->least_size;
+    UNROLLED for (int i = 0; i < d; i++)
+        size = FUSED(r->size_weights[i], SIZE(x[i]), size);
+    return size;
+}
+
+INLINE reals NAME(coordinate_of)(const NAME(reader) *r, const reals x[2], int dim)
+{
+    return FUSED(r->weights[dim][1], x[1], FUSED(r->weights[dim][0], x[0], r->origins[dim]));
+}
+
+INLINE void NAME(from_pairs)(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work work,
+                             uintptr_t ahead, const size_t item)
+{
+    const NAME(reader) reader = NAME(reader_of)(stage, block, ahead, 2);
+    const int has_weights = !!stage->weights;
     for (ptrdiff_t row = 0, n_rows = block->n_rows; row < n_rows; row += REAL_LANES) {
-        const size_t at = 2 * item * (size_t)row;
-        for (size_t line = 0; line < 2 * sizeof(vec); line += CACHE_LINE)
-            __builtin_prefetch((const void *)(ahead + at + line));
-        reals x, y;
-        NAME(unzip)(data + at, item, &x, &y);
-        AT(first + row) = is_plain ? x : FUSED(a[1], y, FUSED(a[0], x, a[4]));
-        AT(second + row) = is_plain ? y : FUSED(a[3], y, FUSED(a[2], x, a[5]));
-        AT(size + row) = FUSED(s1, SIZE(y), FUSED(s0, SIZE(x), least));
+        reals x[2];
+        NAME(read)(&reader, row, 2, item, x);
+        AT((real *)work.size + row) = NAME(size_of)(&reader, x, 2);
+        BOTH(i) AT((real *)work.z + i * work.pitch + row) = has_weights ? NAME(coordinate_of)(&reader, x, i) : x[i];
     }
 }
 
 /* One column: start + weights·x, where `mask` picks the bits of x that count. */
-OUT_OF_LINE void NAME(combine)(const real *x, ptrdiff_t pitch, const sepcore_block *block, const double *weights,
-                               double start, const real_bits *mask, real *out, sepcore_stream ahead)
+APART void NAME(combine)(const real *x, ptrdiff_t pitch, const sepcore_block *block, const double *weights,
+                         double start, const real_bits *mask, real *out, sepcore_stream ahead)
 {
     for (ptrdiff_t row = 0; row < block->n_rows; row += GROUP_ROWS) {
         sepcore_prefetch(&ahead, GROUP_ROWS);
@@ -51,7 +83,7 @@ OUT_OF_LINE void NAME(combine)(const real *x, ptrdiff_t pitch, const sepcore_blo
     }
 }
 
-OUT_OF_LINE void NAME(copy_columns)(const sepcore_block *block, real *x, ptrdiff_t pitch)
+APART void NAME(copy_columns)(const sepcore_block *block, real *x, ptrdiff_t pitch)
 {
 #if PRECISE
     const sepcore_block rows = *block;
@@ -98,20 +130,28 @@ INLINE void NAME(from_long_rows)(const sepcore_stage *stage, const sepcore_block
 }
 
 /* A gain is NaN outside a range within which none of its products can underflow or overflow unseen. */
-INLINE void NAME(gains)(const sepcore_stage *stage, ptrdiff_t n_rows, const sepcore_soft_work *work)
+INLINE reals NAME(gain_at)(const sepcore_block *noise, ptrdiff_t row)
 {
     const real limit = PRECISE ? 0x1p900 : 0x1p60;
+    const char *const at = noise->data + row * noise->row_stride;
+    const reals scale = NAME(numbers)(at, (size_t)noise->row_stride);
+    __builtin_prefetch((const void *)((uintptr_t)at + 4096));
+    /* Negative numbers and NaN have larger bits than any in the range. */
+    const real_bits least = (real_bits)ALL(1 / limit), range = (real_bits)ALL(limit) - least;
+    return (reals)((real_bits)(1 / scale) | (real_bits)((real_bits)scale - least >= range));
+}
+
+INLINE void NAME(gains)(const sepcore_stage *stage, const sepcore_soft_work *work)
+{
     real *const gain = work->gain, *const size = work->size, *const z = work->z;
-    const char *noise = work->noise.data;
-    if (work->noise.type != REAL_TYPE || work->noise.row_stride != sizeof(real) || n_rows % REAL_LANES) {
+    sepcore_block noise = work->noise;
+    const ptrdiff_t n_rows = noise.n_rows;
+    if (!is_packed(&noise)) {
         NAME(copy_columns)(&work->noise, gain, work->pitch);
-        noise = (const char *)gain;
+        noise.data = (const char *)gain, noise.row_stride = sizeof(real);
     }
-    for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES) {
-        __builtin_prefetch((const void *)((uintptr_t)noise + sizeof(real) * (size_t)(row + 4 * n_rows)));
-        const reals scale = (reals)load(noise + sizeof(real) * (size_t)row);
-        AT(gain + row) = (reals)((real_bits)(1 / scale) | ~(real_bits)((scale > 1 / limit) & (scale < limit)));
-    }
+    for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES)
+        AT(gain + row) = NAME(gain_at)(&noise, row);
     if (stage->form != SEPCORE_LINEAR)
         return;
     const ptrdiff_t n_dims = stage->n_dims, pitch = work->pitch;
@@ -122,20 +162,16 @@ INLINE void NAME(gains)(const sepcore_stage *stage, ptrdiff_t n_rows, const sepc
     }
 }
 
-OUT_OF_LINE void NAME(coordinates)(const sepcore_stage *stage, const sepcore_block *block,
-                                   const sepcore_soft_work *work, sepcore_stream ahead)
+APART void NAME(coordinates)(const sepcore_stage *stage, const sepcore_block *block,
+                             const sepcore_soft_work *work, sepcore_stream ahead)
 {
-    const ptrdiff_t item = sepcore_element_size(block->type);
-    const int is_pairs = item <= (ptrdiff_t)sizeof(real) && block->n_features == 2 && stage->n_dims == 2 &&
-                         block->feature_stride == item && block->row_stride == 2 * item;
     if (stage->has_long_rows)
         NAME(from_long_rows)(stage, block, work, ahead);
-    else if (!is_pairs || block->n_rows % REAL_LANES)
+    else if (block->n_features != 2 || !is_packed(block))
         NAME(from_columns)(stage, block, work, ahead);
-    else if (stage->weights)
-        NAME(from_pairs)(stage, block, work, ahead.next, 0);
     else
-        NAME(from_pairs)(stage, block, work, ahead.next, 1);
+        block->type == SEPCORE_FLOAT32 ? NAME(from_pairs)(stage, block, *work, ahead.next, 4)
+                                       : NAME(from_pairs)(stage, block, *work, ahead.next, 8);
     if (work->noise.data)
-        NAME(gains)(stage, block->n_rows, work);
+        NAME(gains)(stage, work);
 }

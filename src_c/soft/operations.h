@@ -3,7 +3,8 @@
 /* Several vectors at a time hide the latency of each running sum and maximum. */
 enum { GROUP = LANES == 8 ? 2 : 4 };
 #define EACH(i) UNROLLED for (int i = 0; i < GROUP; i++)
-#define OUT_OF_LINE TARGET static __attribute__((noinline))
+/* Loops with much to keep would run out of AVX2's registers, and so take two. */
+#define BOTH(i) UNROLLED for (int i = 0; i < 2; i++)
 
 /* The greater and the lesser of two numbers that are not both negative. Such floats are ordered as their bits are,
  * and with AVX2 integers have ports of their own. */
@@ -16,6 +17,16 @@ INLINE floats lesser_float(floats a, floats b) { return (floats)_mm256_min_epi32
 #endif
 #define greater_double at_least
 #define lesser_double at_most
+#define unzip_double unzip
+#define unzip_float unzip_narrow
+
+/* For a small number that is not negative. A whole one may give the one below. */
+#if SEPCORE_X86 && LANES == 4
+INLINE floats whole_part_float(floats v) { return _mm256_floor_ps(v); }
+#else
+INLINE floats whole_part_float(floats v) { return __builtin_convertvector(__builtin_convertvector(v, words), floats); }
+#endif
+INLINE vec whole_part_double(vec v) { return (v - 0.5 + 0x1.8p52) - 0x1.8p52; }
 
 /* The nearest integers within ±127 to four vectors. */
 INLINE vec round_to_bytes(const floats *v)
@@ -41,24 +52,6 @@ INLINE vec round_to_bytes(const floats *v)
     return bytes.whole;
 #endif
 }
-
-/* table[index] for a table of one vector. Only the low bits of an index count. Four entries are quicker. */
-#if SEPCORE_X86 && LANES >= 4
-enum { REGISTER_CELLS = FLOAT_LANES };
-INLINE floats pick_floats(floats table, words index, const int has_four)
-{
-#if LANES == 4
-    return has_four ? _mm256_permutevar_ps(_mm256_permute2f128_ps(table, table, 0), (__m256i)index)
-                    : _mm256_permutevar8x32_ps(table, (__m256i)index);
-#else
-    (void)has_four;
-    return _mm512_permutexvar_ps((__m512i)index, table);
-#endif
-}
-#else
-enum { REGISTER_CELLS = 0 };
-#define pick_floats(table, index, has_four) ((void)(index), (void)(has_four), table)
-#endif
 
 /* The pieces of a row of results, whatever the processor's own width. */
 typedef float four_floats __attribute__((vector_size(16)));

@@ -13,11 +13,12 @@ enum {
     /* Of the tables' polynomials. Higher degrees would save few cells. Max-log's have the degree 1. */
     SEPCORE_FLOAT_DEGREE = 2,
     SEPCORE_DOUBLE_DEGREE = 7,
-    SEPCORE_REGISTER_CELLS = 16,
 };
 
-/* The coefficients, from the constant up, of the polynomial by which logarithms are added; see ratios.h. */
-#define SEPCORE_SOFTPLUS_ROOT 0.9999914733f, -6.235196660e-2f, -3.216195349e-3f, 7.840912962e-4f, -5.098567525e-5f, 1.100311338e-6f
+/* The polynomial by which logarithms are added (ratios.h) is ((s² + c1)² + c2) (c3 s + c4) + c5, for s = t + c0. This
+ * form has the steps of Horner's, but fewer of them wait for another. */
+#define SEPCORE_SOFTPLUS_ROOT \
+    -12.98694324f, -3.957176447f, -35793.42188f, 1.100311351e-6f, 2.046272857e-5f, 1.053488135f
 
 typedef enum {
     /* Projects, and leaves the rest to the caller. */
@@ -29,8 +30,8 @@ typedef enum {
     SEPCORE_POSTERIORS,
     SEPCORE_MOST_PROBABLE,
     /* The last three give log-likelihood ratios, and a row is sure if error < tolerance * (1 + |ratio|) for each. */
-    /* Each ratio is a linear score. */
-    SEPCORE_LINES,
+    /* Max-log in closed form, for axes with even levels and a reflected Gray code; see folds.h. */
+    SEPCORE_FOLDS,
     /* ln(Σ 2^score where the bit is 0 / the same where it is 1), or with `max_log` the largest terms alone. */
     SEPCORE_SUMS,
     /* g times a sum of polynomials, one for each coordinate. */
@@ -56,9 +57,10 @@ typedef struct {
     const int32_t *kinds, *classes;
     /* Terms have numbered places, and the components start in the first. Each step is three places: it adds the terms
      * in two and puts the sum in the third. Then `sides` has the places of the sides 0 and 1 of each of `columns`.
-     * The first `n_far` steps need only the larger term for a row with a gain of at least the stage's `far_gain`. */
-    ptrdiff_t n_places, n_steps, n_far, n_bits;
+     * The steps come in `runs`: pairs of a count, and the gain from which a row needs only the larger terms. */
+    ptrdiff_t n_places, n_steps, n_bits;
     const int32_t *steps, *sides, *columns;
+    const double *runs;
 } sepcore_factor;
 
 /* What one coordinate adds to `piece_width` columns of the result. A row gets the cell nearest to its coordinate,
@@ -76,7 +78,8 @@ typedef struct {
     int precise, max_log;
     /* Whether SUMS of floats adds logarithms, which is quicker, but errs by 7.5e-5 in a score at every step. */
     int adds_logarithms;
-    double far_gain;
+    /* Whether FOLDS has any curvature or tilt. */
+    int has_priors;
     ptrdiff_t n_dims, n_columns;
     /* z = weights x + origins, or z = x if these are NULL. A row's size is size_weights·|x| + least_size. */
     const double *weights, *origins, *size_weights;
@@ -89,16 +92,14 @@ typedef struct {
     double root_error, gain_error, depth_error, error, shallowest, tolerance;
     ptrdiff_t n_factors;
     const sepcore_factor *factors;
-    /* For NEAREST. The classes fit into `class_mask`, and take the place of those bits of a score. If they are
-     * `byte_labels`, they go straight to the result. */
+    /* For NEAREST. The classes fit into `class_mask`, and take the place of those bits of a score. They go
+     * straight to the result, as integers of `label_size` bytes, unless that is 0. */
     double lead;
     int32_t class_mask;
-    int byte_labels;
-    /* For TABLES, whose error is g size. `reaches` has each coordinate's first and last cell, which with `max_log`
-     * never end. Pieces are sorted by column. No row is sure whose size is over `largest_size`.
-     * With a `piece_width` of 1, max-log's tables have no gaps and fit in registers. Pieces are then sorted by
-     * coordinate, and each is SEPCORE_REGISTER_CELLS constants, from the first cell on, and as many slopes. */
-    ptrdiff_t n_pieces, piece_width, most_cells;
+    int label_size;
+    /* For FOLDS and TABLES, whose error is g size. No row is sure whose size is over `largest_size`. `reaches` has each
+     * coordinate's first and last cell, which with `max_log` never end. Pieces are sorted by column. */
+    ptrdiff_t n_pieces, piece_width;
     const sepcore_piece *pieces;
     const double *reaches;
     double largest_size;
@@ -124,8 +125,6 @@ typedef struct {
 } sepcore_soft_work;
 
 typedef struct sepcore_soft_primitives {
-    /* The most cells that a table in registers may have in this set. */
-    int register_cells;
     /* Writes `picks`, or packed rows to `out`, for a block of floats or doubles, and advances two streams. Returns how
      * many rows are unsure, among them all that are not finite or whose noise scale is not positive and finite. */
     ptrdiff_t (*answer)(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work *work,

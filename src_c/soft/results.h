@@ -1,74 +1,91 @@
 /* From a method's values to packed rows of the result's type. Nothing is written past the rows. */
 
-OUT_OF_LINE void rows_of_doubles(const double *columns, ptrdiff_t pitch, ptrdiff_t n_columns, ptrdiff_t n_rows,
-                                 double *restrict out)
+APART void rows_of_doubles(const double *columns, ptrdiff_t pitch, ptrdiff_t n_columns, ptrdiff_t n_rows,
+                           double *restrict out)
 {
     for (ptrdiff_t column = 0; column < n_columns; column++)
         _Pragma("GCC unroll 4") for (ptrdiff_t row = 0; row < n_rows; row++)
             out[row * n_columns + column] = columns[column * pitch + row];
 }
 
-/* Transposes four by four floats. The steps between rows are in floats. */
-INLINE void transpose_four(const float *from, ptrdiff_t from_step, float *to, ptrdiff_t to_step)
-{
-    four_floats v[4];
-    UNROLLED for (int i = 0; i < 4; i++)
-        memcpy(&v[i], from + i * from_step, sizeof v[i]);
-    const four_floats early_ab = SHUFFLE_FOUR(v[0], v[1], 0, 4, 1, 5), late_ab = SHUFFLE_FOUR(v[0], v[1], 2, 6, 3, 7);
-    const four_floats early_cd = SHUFFLE_FOUR(v[2], v[3], 0, 4, 1, 5), late_cd = SHUFFLE_FOUR(v[2], v[3], 2, 6, 3, 7);
-    v[0] = SHUFFLE_FOUR(early_ab, early_cd, 0, 1, 4, 5), v[1] = SHUFFLE_FOUR(early_ab, early_cd, 2, 3, 6, 7);
-    v[2] = SHUFFLE_FOUR(late_ab, late_cd, 0, 1, 4, 5), v[3] = SHUFFLE_FOUR(late_ab, late_cd, 2, 3, 6, 7);
-    UNROLLED for (int i = 0; i < 4; i++)
-        memcpy(to + i * to_step, &v[i], sizeof v[i]);
-}
-
 /* Transposes four rows of four columns at a time. The last four columns may overlap the ones before. With three, a
- * fourth spills into the next row, which is written later. */
-OUT_OF_LINE void rows_of_floats(const float *columns, ptrdiff_t pitch, ptrdiff_t n_columns, ptrdiff_t n_rows,
-                                float *restrict out)
+ * fourth spills into the next row, which is written later. The items need not be numbers, nor `out` be aligned. */
+APART void rows_of_floats(const float *columns, ptrdiff_t pitch, ptrdiff_t n_columns, ptrdiff_t n_rows,
+                          char *restrict out)
 {
-    const ptrdiff_t whole = n_columns == 1 ? 0 : (n_rows - (n_columns == 3)) / 4 * 4;
-    if (n_columns == 2)
-        _Pragma("GCC unroll 2") for (ptrdiff_t row = 0; row < whole; row += 4) {
-            const four_floats u = *(const four_floats *)(columns + row), v = *(const four_floats *)(columns + pitch + row);
-            const four_floats early = SHUFFLE_FOUR(u, v, 0, 4, 1, 5), late = SHUFFLE_FOUR(u, v, 2, 6, 3, 7);
-            memcpy(out + 2 * row, &early, sizeof early), memcpy(out + 2 * row + 4, &late, sizeof late);
-        }
+    if (n_columns == 1) {
+        memcpy(out, columns, 4 * (size_t)n_rows);
+        return;
+    }
+    const ptrdiff_t whole = n_columns == 2 ? n_rows & -FLOAT_LANES : (n_rows - (n_columns == 3)) & -4;
+    for (ptrdiff_t row = 0; n_columns == 2 && row < whole; row += FLOAT_LANES) {
+        const words lane = FLOAT_LANE_NUMBERS, from = (lane >> 1) + (lane & 1) * FLOAT_LANES;
+        const floats u = *(const floats *)(columns + row), v = *(const floats *)(columns + pitch + row);
+        store(out + 8 * row, (vec)SHUFFLED(u, v, from));
+        store(out + 8 * row + sizeof(vec), (vec)SHUFFLED(u, v, from + LANES));
+    }
     for (ptrdiff_t next = 0; n_columns > 2 && next < n_columns; next += 4) {
         const ptrdiff_t first = next && next + 4 > n_columns ? n_columns - 4 : next;
-        for (ptrdiff_t row = 0; row < whole; row += 4)
-            transpose_four(columns + first * pitch + row, pitch, out + row * n_columns + first, n_columns);
+        for (ptrdiff_t row = 0; row < whole; row += 4) {
+            four_floats v[4];
+            UNROLLED for (int i = 0; i < 4; i++)
+                v[i] = *(const four_floats *)(columns + (first + i) * pitch + row);
+            four_floats low_ab = SHUFFLE_FOUR(v[0], v[1], 0, 4, 1, 5), high_ab = SHUFFLE_FOUR(v[0], v[1], 2, 6, 3, 7);
+            four_floats low_cd = SHUFFLE_FOUR(v[2], v[3], 0, 4, 1, 5), high_cd = SHUFFLE_FOUR(v[2], v[3], 2, 6, 3, 7);
+            v[0] = SHUFFLE_FOUR(low_ab, low_cd, 0, 1, 4, 5), v[1] = SHUFFLE_FOUR(low_ab, low_cd, 2, 3, 6, 7);
+            v[2] = SHUFFLE_FOUR(high_ab, high_cd, 0, 1, 4, 5), v[3] = SHUFFLE_FOUR(high_ab, high_cd, 2, 3, 6, 7);
+            UNROLLED for (int i = 0; i < 4; i++)
+                memcpy(out + 4 * ((row + i) * n_columns + first), &v[i], sizeof v[i]);
+        }
     }
-    if (n_columns == 1)
-        memcpy(out, columns, sizeof(float) * (size_t)n_rows);
-    for (ptrdiff_t row = whole; n_columns > 1 && row < n_rows; row++)
+    for (ptrdiff_t row = whole; row < n_rows; row++)
         for (ptrdiff_t column = 0; column < n_columns; column++)
-            out[row * n_columns + column] = columns[column * pitch + row];
+            memcpy(out + 4 * (row * n_columns + column), columns + column * pitch + row, 4);
 }
 
-/* Columns straight to rows of int8, for four columns or more. Four of a row's make one word, so nothing moves between
- * lanes. Adding 1.5 * 2^23 rounds a float, and leaves it in the low bits. */
-OUT_OF_LINE void rows_of_bytes(float *columns, ptrdiff_t pitch, ptrdiff_t n_columns, ptrdiff_t n_rows, float scale,
-                               int32_t *spare, char *out)
+/* So many columns as the bytes of one column of words, which moves nothing between lanes. Adding 1.5 * 2^23 + 128
+ * rounds a float, and leaves it in the low byte with the top bit turned over. */
+INLINE void pack_bytes(const float *columns, ptrdiff_t pitch, ptrdiff_t n_rows, float scale, char *packed, int count)
 {
-    for (ptrdiff_t next = 0; next < n_columns; next += 4) {
-        const ptrdiff_t first = next + 4 > n_columns ? n_columns - 4 : next;
-        char *const packed = n_columns == 4 && n_rows % FLOAT_LANES == 0 ? out : (char *)spare;
-        for (ptrdiff_t row = 0; row < n_rows; row += FLOAT_LANES) {
-            unsigned_words four = {0};
-            UNROLLED for (int i = 0; i < 4; i++) {
-                const floats scaled = *(floats *)(columns + (first + i) * pitch + row) * scale;
-                const floats within = floats_at_least(lesser_float(scaled, splat_float(127)), splat_float(-127));
-                const int place = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? i : 3 - i;
-                four |= ((unsigned_words)(within + 0x1.8p23f) & 255) << 8 * place;
-            }
-            store(packed + 4 * row, (vec)four);
+    const floats zero = splat_float(0x1.8p23f + 128);
+    for (ptrdiff_t row = 0; row < n_rows; row += FLOAT_LANES) {
+        unsigned_words word = {0}, zeros = {0};
+        UNROLLED for (int i = 0; i < count; i++) {
+            const floats ratio = *(const floats *)(columns + i * pitch + row);
+            const floats rounded = multiply_add_floats(ratio, splat_float(scale), zero);
+            const int shift = 8 * (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? i : 3 - i);
+            word ^= (unsigned_words)greater_float(lesser_float(rounded, zero + 127), zero - 127) << shift;
+            zeros ^= (unsigned_words)zero << shift;
         }
-        if (packed == out)
-            return;
-        _Pragma("GCC unroll 4") for (ptrdiff_t row = 0; row < n_rows; row++)
-            memcpy(out + row * n_columns + first, spare + row, 4);
+        store(packed + 4 * row, (vec)(word ^ zeros));
     }
+}
+
+/* Three columns or more to rows of int8. Rows that are no whole number of words are padded at first. */
+APART void rows_of_bytes(float *columns, ptrdiff_t pitch, ptrdiff_t n_columns, ptrdiff_t n_rows, float scale,
+                         float *spare, char *out)
+{
+    const ptrdiff_t n_words = (n_columns + 3) / 4;
+    const int is_direct = n_columns == 4 && n_rows % FLOAT_LANES == 0;
+    for (ptrdiff_t word = 0; word < n_words; word++) {
+        char *const packed = is_direct ? out : (char *)(spare + word * pitch);
+        n_columns - 4 * word > 2 ? pack_bytes(columns + 4 * word * pitch, pitch, n_rows, scale, packed, 4)
+                                 : pack_bytes(columns + 4 * word * pitch, pitch, n_rows, scale, packed, 2);
+    }
+    if (!is_direct)
+        rows_of_floats(spare, pitch, n_words, n_rows, n_columns % 4 ? (char *)columns : out);
+    if (n_columns % 4 == 0)
+        return;
+    const float *padded = columns;
+    ptrdiff_t left = n_rows;
+    if (n_words <= 2)
+        _Pragma("GCC unroll 4") for (; left > 2; left--, padded += n_words, out += n_columns)
+            memcpy(out, padded, 8);
+    else if (n_words <= 4)
+        _Pragma("GCC unroll 4") for (; left > 1; left--, padded += n_words, out += n_columns)
+            memcpy(out, padded, 16);
+    for (; left; left--, padded += n_words, out += n_columns)
+        memcpy(out, padded, (size_t)n_columns);
 }
 
 /* One vector of results, scaled and clipped, from the numbers at `from`. Returns the bytes that it read. */
@@ -103,7 +120,7 @@ INLINE void convert_as(char *from, ptrdiff_t count, double scale, char *to, cons
         convert_vector(from, given, scale, wanted, from), memmove(to, from, left);
 }
 
-OUT_OF_LINE void convert(void *from, sepcore_type given, ptrdiff_t count, double scale, void *to, sepcore_type wanted)
+APART void convert(void *from, sepcore_type given, ptrdiff_t count, double scale, void *to, sepcore_type wanted)
 {
     if (given == SEPCORE_FLOAT64)
         wanted == given ? convert_as(from, count, scale, to, SEPCORE_FLOAT64, SEPCORE_FLOAT64)
@@ -125,7 +142,7 @@ INLINE void write_results(const sepcore_stage *stage, const sepcore_soft_work *w
         convert(values, type, n_columns * (in_columns ? pitch : n_rows), scale, values, SEPCORE_FLOAT32);
         type = SEPCORE_FLOAT32, scale = 1;
     }
-    if (in_columns && work->out_type == SEPCORE_INT8 && n_columns >= 4) {
+    if (in_columns && work->out_type == SEPCORE_INT8 && n_columns >= 3) {
         rows_of_bytes(values, pitch, n_columns, n_rows, (float)scale, work->rows, out);
         return;
     }
@@ -139,8 +156,15 @@ INLINE void write_results(const sepcore_stage *stage, const sepcore_soft_work *w
         convert(values, type, n_rows * n_columns, scale, out, work->out_type);
 }
 
-INLINE void narrow_picks(const int32_t *restrict picks, ptrdiff_t n_rows, uint8_t *restrict out)
+/* The picks themselves, as integers of so many bytes. */
+APART void write_picks(const int32_t *restrict picks, ptrdiff_t n_rows, int size, void *restrict out)
 {
-    for (ptrdiff_t row = 0; row < n_rows; row++)
-        out[row] = (uint8_t)picks[row];
+#define AS(type) \
+    for (ptrdiff_t row = 0; size == sizeof(type) && row < n_rows; row++) \
+        ((type *)out)[row] = (type)picks[row]
+    AS(uint8_t);
+    AS(uint16_t);
+    AS(int32_t);
+    AS(int64_t);
+#undef AS
 }

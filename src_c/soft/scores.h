@@ -32,20 +32,20 @@ INLINE void NAME(score)(const sepcore_factor *factor, ptrdiff_t k, NAME(rows) ro
             EACH(i) score[i] = FUSED(ALL(vector[dim]), Z(dim, i), score[i]);
         return;
     }
-    group squares = {{0}};
-    if (form == SEPCORE_DISTANCE)
-        EACH(i) squares[i] = (Z(0, i) - vector[0]) * (Z(0, i) - vector[0]);
-    else {
-        const real *w = (const real *)factor->whiteners + factor->kinds[k] * (n_dims * (n_dims + 1) / 2);
-        for (ptrdiff_t last = 0; last < n_dims; w += ++last) {
-            group white;
-            EACH(i) white[i] = w[0] * (Z(0, i) - vector[0]);
-            for (ptrdiff_t dim = 1; dim <= last; dim++)
-                EACH(i) white[i] = FUSED(ALL(w[dim]), Z(dim, i) - vector[dim], white[i]);
-            EACH(i) squares[i] = FUSED(white[i], white[i], squares[i]);
-        }
+    if (form == SEPCORE_DISTANCE) {
+        EACH(i) score[i] = FUSED(-((Z(0, i) - vector[0]) * (Z(0, i) - vector[0])), rows.gain[i], score[i]);
+        return;
     }
-    /* A score that overflows is raised to one that is too low to be trusted. */
+    group squares = {{0}};
+    const real *w = (const real *)factor->whiteners + factor->kinds[k] * (n_dims * (n_dims + 1) / 2);
+    for (ptrdiff_t last = 0; last < n_dims; w += ++last) {
+        group white;
+        EACH(i) white[i] = w[0] * (Z(0, i) - vector[0]);
+        for (ptrdiff_t dim = 1; dim <= last; dim++)
+            EACH(i) white[i] = FUSED(ALL(w[dim]), Z(dim, i) - vector[dim], white[i]);
+        EACH(i) squares[i] = FUSED(white[i], white[i], squares[i]);
+    }
+    /* A score that overflows, perhaps to NaN, is raised to one that is too low to be trusted. */
     EACH(i) score[i] = AT_LEAST(FUSED(-squares[i], rows.gain[i], score[i]), ALL(-2 * NAME(trusted)));
 }
 
@@ -61,8 +61,8 @@ INLINE void NAME(score_each)(sepcore_factor factor, NAME(rows) rows, group *rest
     }
 }
 
-OUT_OF_LINE void NAME(score_all)(sepcore_score_form form, const sepcore_factor *factor, const NAME(rows) *rows,
-                                 group *scores)
+APART void NAME(score_all)(sepcore_score_form form, const sepcore_factor *factor, const NAME(rows) *rows,
+                           group *scores)
 {
     const ptrdiff_t n_dims = factor->n_dims;
     /* Points in the plane get loops of their own. */

@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "../shuffle.h"
 #include "operations.h"
 #include "primitives.h"
 
@@ -17,11 +18,20 @@ typedef floats group_float[GROUP];
 /* The vector at an aligned place in a column. */
 #define AT(place) (*(reals *)(place))
 
+/* Whether a block's numbers follow one another, and its rows fill whole pairs of vectors. */
+INLINE int is_packed(const sepcore_block *block)
+{
+    const ptrdiff_t item = sepcore_element_size(block->type);
+    const int is_whole = block->n_rows % (2 * FLOAT_LANES) == 0;
+    return is_whole && block->feature_stride == item && block->row_stride == block->n_features * item;
+}
+
 /* These files are compiled for doubles and then for floats. Their names end in the type. */
 #define PRECISE 1
 #include "../cpu/reals.h"
 #include "coordinates.h"
 #include "scores.h"
+#include "folds.h"
 #include "ratios.h"
 #include "tables.h"
 #undef PRECISE
@@ -29,6 +39,7 @@ typedef floats group_float[GROUP];
 #include "../cpu/reals.h"
 #include "coordinates.h"
 #include "scores.h"
+#include "folds.h"
 #include "ratios.h"
 #include "tables.h"
 #undef PRECISE
@@ -53,32 +64,40 @@ TARGET static ptrdiff_t answer(const sepcore_stage *stage, const sepcore_block *
                                void *out, sepcore_stream streams[2])
 {
 #define IN_TYPE(function, ...) (stage->precise ? function##_double(__VA_ARGS__) : function##_float(__VA_ARGS__))
-    const ptrdiff_t n_rows = block->n_rows;
+    const ptrdiff_t n_rows = block->n_rows, d = block->n_features;
     const sepcore_soft_method method = stage->method;
-    int any_unsure = 0;
-    /* The method's pass is the longer one, so it fetches the larger stream. */
-    const int swaps = method != SEPCORE_COORDINATES && streams[0].bytes_per_row >= streams[1].bytes_per_row;
-    const sepcore_stream ahead = streams[!swaps];
-    IN_TYPE(coordinates, stage, block, work, streams[swaps]);
-    if (method == SEPCORE_TABLES) {
-        const sepcore_type type = stage->precise ? SEPCORE_FLOAT64 : SEPCORE_FLOAT32;
-        const int in_columns = stage->piece_width == 1;
-        const int goes_straight = work->out_type == type && work->scale == 1 && !in_columns &&
-                                  stage->n_columns >= stage->piece_width;
-        any_unsure = IN_TYPE(tables, stage, work, n_rows, goes_straight ? out : work->values, ahead);
-        if (!goes_straight)
-            write_results(stage, work, n_rows, in_columns, out);
-    } else if (method != SEPCORE_COORDINATES) {
-        any_unsure = method == SEPCORE_LINES     ? IN_TYPE(lines, stage, work, n_rows, ahead)
+    const sepcore_type type = stage->precise ? SEPCORE_FLOAT64 : SEPCORE_FLOAT32;
+    const int goes_straight = method == SEPCORE_TABLES && work->out_type == type && work->scale == 1 &&
+                              stage->n_columns >= stage->piece_width;
+    /* With wide vectors, the quickest methods have loops that read short rows themselves. */
+    const int is_plain = LANES > 2 && d == stage->n_dims && !stage->has_long_rows && !stage->precise;
+    const int is_short = is_plain && d <= 2 && block->type == SEPCORE_FLOAT32 && is_packed(block);
+    int any_unsure;
+    if (method == SEPCORE_NEAREST && stage->form == SEPCORE_LINEAR && !stage->lead &&
+        (is_short || (is_plain && d == 3)))
+        any_unsure = nearest_of_rows(stage, block, work, streams);
+    else if (method == SEPCORE_FOLDS && is_short && d == 2 && !stage->has_priors &&
+             (!work->noise.data || is_packed(&work->noise)))
+        any_unsure = folds_of_pairs(stage, block, work, streams);
+    else {
+        /* The method's pass is the longer one, so it fetches the larger stream. */
+        const int swaps = method != SEPCORE_COORDINATES && streams[0].bytes_per_row >= streams[1].bytes_per_row;
+        const sepcore_stream ahead = streams[!swaps];
+        IN_TYPE(coordinates, stage, block, work, streams[swaps]);
+        if (method == SEPCORE_COORDINATES)
+            return 0;
+        void *const values = goes_straight ? out : work->values;
+        any_unsure = method == SEPCORE_TABLES    ? IN_TYPE(tables, stage, work, n_rows, values, ahead)
+                     : method == SEPCORE_FOLDS   ? IN_TYPE(folds, stage, work, n_rows, ahead)
                      : method == SEPCORE_SUMS    ? IN_TYPE(sums, stage, work, n_rows, ahead)
                      : method == SEPCORE_NEAREST ? nearest(stage, work, n_rows, ahead)
                                                  : posteriors(stage, work, n_rows, ahead);
-        if (method != SEPCORE_NEAREST && method != SEPCORE_MOST_PROBABLE)
-            write_results(stage, work, n_rows, 1, out);
-        else if (stage->byte_labels)
-            narrow_picks(work->picks, n_rows, out);
     }
+    if (stage->label_size)
+        write_picks(work->picks, n_rows, stage->label_size, out);
+    else if (stage->n_columns && !goes_straight)
+        write_results(stage, work, n_rows, method != SEPCORE_TABLES, out);
     return any_unsure ? list_unsure(work->unsure, n_rows) : 0;
 }
 
-const sepcore_soft_primitives IN_SET(soft) = {.register_cells = REGISTER_CELLS, .answer = answer};
+const sepcore_soft_primitives IN_SET(soft) = {answer};

@@ -1,14 +1,6 @@
 /* Log-likelihood ratios from tables, for the type that reals.h names. A first pass, in which each lane is a row, finds
  * the cells. In the second each lane is a column, so the results come out in order whatever the bit map. */
 
-/* Returns the number of the cell nearest to z, plus `rounder`, and moves z's origin to that cell's middle. */
-INLINE reals NAME(nearest_cell)(reals *z, reals first, reals last, reals rounder)
-{
-    const reals rounded = AT_MOST(AT_LEAST(*z, first), last) + rounder;
-    *z -= rounded - rounder;
-    return rounded;
-}
-
 /* Leaves each coordinate's place within its cell in z, and the cell's offset in a further column. */
 INLINE void NAME(find_cells)(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows, int cell_bytes)
 {
@@ -19,15 +11,18 @@ INLINE void NAME(find_cells)(const sepcore_stage *stage, const sepcore_soft_work
         const reals rounder = ALL(ROUNDER - BIAS);
         const int is_endless = stage->max_log;
         for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES) {
+            const real_bits is_outside = (real_bits)((AT(z + row) < first) | (AT(z + row) > last));
             if (!is_endless)
-                AT(size + row) = (reals)((real_bits)AT(size + row) | (real_bits)((AT(z + row) < first) | (AT(z + row) > last)));
-            const real_bits cell = (real_bits)NAME(nearest_cell)(&AT(z + row), first, last, rounder) - (real_bits)rounder;
+                AT(size + row) = (reals)((real_bits)AT(size + row) | is_outside);
+            const reals rounded = AT_MOST(AT_LEAST(AT(z + row), first), last) + rounder;
+            const real_bits cell = (real_bits)rounded - (real_bits)rounder;
+            AT(z + row) -= rounded - rounder;
             *(__typeof__(LOW_WORDS(cell)) *)(offsets + row) = LOW_WORDS(cell) * cell_bytes;
         }
     }
 }
 
-/* Turns each size into the least |ratio| that makes its row sure, or NaN if none does. Returns whether any needs one. */
+/* Turns each size into the least |ratio| that makes its row sure, or NaN if none does. Says whether any needs one. */
 INLINE int NAME(least_ratios)(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows)
 {
     real *const size = work.size;
@@ -43,7 +38,7 @@ INLINE int NAME(least_ratios)(const sepcore_stage *stage, const sepcore_soft_wor
 }
 
 /* Marks the rows whose ratios are all large enough. A ratio from a gap is NaN, and so never is. */
-OUT_OF_LINE int NAME(review)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, const real *ratios)
+APART int NAME(review)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, const real *ratios)
 {
     const real *const least = work->size;
     const ptrdiff_t n_columns = stage->n_columns, count = n_rows * n_columns;
@@ -51,9 +46,7 @@ OUT_OF_LINE int NAME(review)(const sepcore_stage *stage, const sepcore_soft_work
     real_bits all_sure = ~(real_bits){0};
     for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES) {
         /* A ratio that overflows would need more than this. */
-        real_bits sure = (real_bits)(AT(least + row) < (real)(PRECISE ? 1e280 : 1e20));
-        for (ptrdiff_t column = 0; stage->piece_width == 1 && column < n_columns; column++)
-            sure &= (real_bits)(SIZE(AT(ratios + column * work->pitch + row)) >= AT(least + row));
+        const real_bits sure = (real_bits)(AT(least + row) < (real)(PRECISE ? 1e280 : 1e20));
         largest = AT_LEAST((reals)((real_bits)AT(least + row) & sure), largest);
         all_sure &= NAME(mark)(work->unsure + row, sure);
     }
@@ -61,9 +54,9 @@ OUT_OF_LINE int NAME(review)(const sepcore_stage *stage, const sepcore_soft_work
     real limit = 0;
     for (int lane = 0; lane < REAL_LANES; lane++)
         limit = largest[lane] > limit ? largest[lane] : limit;
-    if (stage->piece_width == 1 || !(limit > 0 || stage->has_gaps))
+    if (!(limit > 0 || stage->has_gaps))
         return any_unsure;
-    /* In packed rows, few ratios are under the largest that any row needs. */
+    /* Few ratios are under the largest that any row needs. */
     for (ptrdiff_t start = 0; start < count; start += REAL_LANES) {
         if (start + REAL_LANES <= count && !sign_bits((chars)~(SIZE(load(ratios + start)) >= limit)))
             continue;
@@ -73,33 +66,6 @@ OUT_OF_LINE int NAME(review)(const sepcore_stage *stage, const sepcore_soft_work
     }
     return any_unsure;
 }
-
-#if !PRECISE
-/* Few cells are looked up in registers, with a row in each lane. The results are columns. */
-INLINE void from_registers(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows,
-                           sepcore_stream ahead, const int has_four)
-{
-    const sepcore_piece *const stop = stage->pieces + stage->n_pieces;
-    for (ptrdiff_t row = 0; row < n_rows; row += GROUP_ROWS) {
-        sepcore_prefetch(&ahead, GROUP_ROWS);
-        const rows_float rows = rows_at_float(&work, row);
-        const sepcore_piece *piece = stage->pieces;
-        for (ptrdiff_t dim = 0; piece < stop; dim++) {
-            const floats first = ALL(stage->reaches[2 * dim]), last = ALL(stage->reaches[2 * dim + 1]);
-            group place, cell;
-            EACH(i) place[i] = (&AT(rows.z + dim * rows.pitch))[i];
-            EACH(i) cell[i] = nearest_cell_float(&place[i], first, last, ROUNDER - BIAS - first);
-            for (; piece < stop && piece->dim == dim; piece++) {
-                const floats constants = (floats)load(piece->cell_zero);
-                const floats slopes = (floats)load(piece->cell_zero + SEPCORE_REGISTER_CELLS * sizeof(float));
-                floats *const column = &AT((float *)work.values + piece->first_column * work.pitch + row);
-                EACH(i) column[i] = rows.gain[i] * FUSED(pick_floats(slopes, (words)cell[i], has_four), place[i],
-                                                         pick_floats(constants, (words)cell[i], has_four));
-            }
-        }
-    }
-}
-#endif
 
 /* Defines the second pass for one piece of each row, from the `n_parts` coordinates that it depends on. */
 #define DEFINE_PIECES(type) \
@@ -132,25 +98,18 @@ INLINE void from_registers(const sepcore_stage *stage, const sepcore_soft_work w
             memcpy(out, &total, sizeof total); \
         } \
     } \
-    INLINE void type##_for(const sepcore_stage *stage, const sepcore_piece *parts, const sepcore_soft_work *work, \
-                           ptrdiff_t n_rows, real *out, sepcore_stream ahead, const ptrdiff_t n_parts) \
+    APART void type##_from(const sepcore_stage *stage, const sepcore_piece *parts, ptrdiff_t n_parts, \
+                           const sepcore_soft_work *work, ptrdiff_t n_rows, real *out, sepcore_stream ahead) \
     { \
-        if (!stage->max_log) \
-            type##_of(stage, parts, work, n_rows, out, ahead, DEGREE, 0, n_parts); \
-        else if (work->noise.data) \
-            type##_of(stage, parts, work, n_rows, out, ahead, 1, 1, n_parts); \
+        const int has_gain = !!work->noise.data; \
+        if (n_parts > 2) \
+            type##_of(stage, parts, work, n_rows, out, ahead, stage->max_log ? 1 : DEGREE, has_gain, n_parts); \
+        else if (stage->max_log) \
+            n_parts == 1 ? type##_of(stage, parts, work, n_rows, out, ahead, 1, has_gain, 1) \
+                         : type##_of(stage, parts, work, n_rows, out, ahead, 1, has_gain, 2); \
         else \
-            type##_of(stage, parts, work, n_rows, out, ahead, 1, 0, n_parts); \
-    } \
-    OUT_OF_LINE void type##_from(const sepcore_stage *stage, const sepcore_piece *parts, ptrdiff_t n_parts, \
-                                 const sepcore_soft_work *work, ptrdiff_t n_rows, real *out, sepcore_stream ahead) \
-    { \
-        if (n_parts == 1) \
-            type##_for(stage, parts, work, n_rows, out, ahead, 1); \
-        else if (n_parts == 2) \
-            type##_for(stage, parts, work, n_rows, out, ahead, 2); \
-        else \
-            type##_of(stage, parts, work, n_rows, out, ahead, stage->max_log ? 1 : DEGREE, !!work->noise.data, n_parts); \
+            n_parts == 1 ? type##_of(stage, parts, work, n_rows, out, ahead, DEGREE, 0, 1) \
+                         : type##_of(stage, parts, work, n_rows, out, ahead, DEGREE, 0, 2); \
     }
 
 #if PRECISE
@@ -164,13 +123,14 @@ DEFINE_PIECES(eight_floats)
 #define PIECES_FROM(width) (width == 8 ? eight_floats_from : four_floats_from)
 #endif
 
-/* Writes packed rows, and past them if a row is shorter than a piece. */
-INLINE void NAME(from_memory)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, real *out,
-                              sepcore_stream ahead)
+/* Writes packed rows, and past them if a row is shorter than a piece. Returns whether any row is unsure. */
+APART int NAME(tables)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, real *out,
+                       sepcore_stream ahead)
 {
-    const ptrdiff_t n_columns = stage->n_columns, width = stage->piece_width;
+    const ptrdiff_t width = stage->piece_width, n_passes = (stage->n_columns + width - 1) / width;
+    NAME(find_cells)(stage, *work, n_rows, (int)(((stage->max_log ? 1 : DEGREE) + 1) * width) * (int)sizeof(real));
+    const int any_in_doubt = NAME(least_ratios)(stage, *work, n_rows);
     /* Each pass fetches its share. */
-    const ptrdiff_t n_passes = (n_columns + width - 1) / width;
     ahead.bytes_per_row = (ahead.bytes_per_row + n_passes - 1) / n_passes;
     for (const sepcore_piece *first = stage->pieces, *next = first, *stop = first + stage->n_pieces; first < stop;
          first = next, ahead.next += (uintptr_t)(n_rows * ahead.bytes_per_row)) {
@@ -178,24 +138,6 @@ INLINE void NAME(from_memory)(const sepcore_stage *stage, const sepcore_soft_wor
             next++;
         PIECES_FROM(width)(stage, first, next - first, work, n_rows, out + first->first_column, ahead);
     }
-}
-
-/* Writes columns or rows, as the pieces say. Returns whether any row is unsure. */
-OUT_OF_LINE int NAME(tables)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, real *out,
-                             sepcore_stream ahead)
-{
-    const ptrdiff_t width = stage->piece_width;
-    if (width > 1)
-        NAME(find_cells)(stage, *work, n_rows, (int)(((stage->max_log ? 1 : DEGREE) + 1) * width) * (int)sizeof(real));
-    const int any_in_doubt = NAME(least_ratios)(stage, *work, n_rows);
-    if (width > 1)
-        NAME(from_memory)(stage, work, n_rows, out, ahead);
-#if !PRECISE
-    else if (LANES == 4 && stage->most_cells <= 4)
-        from_registers(stage, *work, n_rows, ahead, 1);
-    else if (REGISTER_CELLS > 0)
-        from_registers(stage, *work, n_rows, ahead, 0);
-#endif
     return (any_in_doubt || stage->has_gaps) && NAME(review)(stage, work, n_rows, out);
 }
 

@@ -103,7 +103,7 @@ static void check_scores(const sepcore_set *set, sepcore_soft_method method, int
     const int is_picking = method == SEPCORE_NEAREST || method == SEPCORE_MOST_PROBABLE, max_log = rand() % 2;
     const int has_gain = !is_picking && rand() % 2, is_shared = rand() % 2;
     const int n_dims = form == SEPCORE_DISTANCE ? 1 : form == SEPCORE_LINEAR ? 2 + has_gain : 2;
-    const int q = method == SEPCORE_LINES ? 1 + rand() % N_COMPONENTS : N_COMPONENTS;
+    const int q = N_COMPONENTS;
     const double steepness = (double[]){1, 4, 32}[rand() % 3], whiteners[] = {1, 0.5, 2, 0.5, -1, 0.25};
     const int32_t kinds[] = {0, 1, 1, 0, 1, 0}, classes[] = {0, 2, 2 + !is_shared, 4, 5, 6, -1};
     /* The first step's sum serves both bits. */
@@ -111,12 +111,12 @@ static void check_scores(const sepcore_set *set, sepcore_soft_method method, int
     const int is_one[2][N_COMPONENTS] = {{1, 1, 1, 1, 1, 0}, {0, 0, 1, 1, 0, 1}};
     double p[4 * N_COMPONENTS];
     soft_case c;
-    begin_soft(&c, method, precise, is_picking ? 0 : method == SEPCORE_SUMS ? 2 : method == SEPCORE_LINES ? q : 7, has_gain);
+    begin_soft(&c, method, precise, is_picking ? 0 : method == SEPCORE_SUMS ? 2 : 7, has_gain);
     for (int i = 0; i < (1 + n_dims) * q; i++)
         p[i] = i % (1 + n_dims) ? eighths(8) * (form == SEPCORE_LINEAR ? steepness : 2) : -(rand() % 1024) / 256.0;
     const sepcore_factor factor = {
         q, n_dims, in_type(&c, p, (1 + n_dims) * q), in_type(&c, whiteners, 6), kinds, classes,
-        7, 5, 0, 2, steps, sides, columns,
+        7, 5, 2, steps, sides, columns, (double[]){5, INFINITY},
     };
     c.stage.form = form, c.stage.factors = &factor, c.stage.max_log = max_log, c.stage.adds_logarithms = is_shared;
     c.stage.lead = is_shared, c.stage.class_mask = 7, c.stage.error = is_picking && !precise ? 1e-3 : 0;
@@ -136,8 +136,6 @@ static void check_scores(const sepcore_set *set, sepcore_soft_method method, int
                 long double *side = &halves[bit][is_one[bit][k]];
                 *side = max_log ? fmaxl(*side, exp2l(score)) : *side + exp2l(score);
             }
-            if (method == SEPCORE_LINES)
-                check_result(&c, row, k, score, 0);
         }
         for (int class = 0; class < 7; class++) {
             const int is_narrow = c.work.out_type == SEPCORE_FLOAT32;
@@ -156,6 +154,42 @@ static void check_scores(const sepcore_set *set, sepcore_soft_method method, int
         /* Only NEAREST may leave a row: one near a tie, or whose best linear score is not clearly positive. */
         CHECK(is_sure[row] || (method == SEPCORE_NEAREST && (best < 5 * second || (form == SEPCORE_LINEAR && best < 5))));
     }
+    end_soft(&c);
+}
+
+/* Two axes with up to 64 levels, against the nearest level on each side of a reflected Gray code. */
+static void check_folds(const sepcore_set *set, int precise)
+{
+    const int n_bits[] = {1 + rand() % 6, rand() % 2 ? 1 + rand() % 6 : 0}, b = n_bits[0] + n_bits[!!n_bits[1]];
+    const double weights[] = {16, 2, -1, 4}, origins[] = {0.25, 0}, curvature = rand() % 4 ? 0 : 0.5, tilt = 3 * curvature;
+    const int32_t columns[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+    sepcore_factor axes[2];
+    soft_case c;
+    begin_soft(&c, SEPCORE_FOLDS, precise, b, rand() % 2);
+    for (int axis = 0; axis < 2; axis++) {
+        const int n = axis ? b - n_bits[0] : n_bits[0];
+        double p[3 * 6] = {2, curvature, tilt};
+        for (int bit = 1, half = 1 << (n - 1); bit < n; bit++, half /= 2)
+            p[3 * bit] = half - 0.5, p[3 * bit + 1] = 1, p[3 * bit + 2] = -half / 2;
+        axes[axis] = (sepcore_factor){.parameters = in_type(&c, p, 3 * n), .n_bits = n, .columns = columns + axis * n_bits[0]};
+    }
+    c.stage.form = SEPCORE_DISTANCE, c.stage.weights = weights, c.stage.origins = origins;
+    c.stage.factors = axes, c.stage.n_factors = 2, c.stage.has_priors = curvature != 0;
+    const char *is_sure = run_soft(set, &c);
+    for (int row = 1; row < c.rows.n_rows; row++)
+        for (int column = 0; column < b; column++) {
+            const int axis = column >= n_bits[0], n = (int)axes[axis].n_bits, shift = n - 1 - column + axis * n_bits[0];
+            const double *w = weights + 2 * axis;
+            const double z = w[0] * sepcore_element(&c.rows, row, 0) + w[1] * sepcore_element(&c.rows, row, 1) + origins[axis];
+            double best[2] = {-INFINITY, -INFINITY};
+            for (int k = 0; k < 1 << n; k++) {
+                const double place = ((1 << n) - 1) / 2.0 - k, prior = (2 * tilt - curvature * place) * place;
+                double *side = &best[(k ^ k >> 1) >> shift & 1];
+                *side = fmax(*side, prior - gain_of(&c, row) * (z - place) * (z - place));
+            }
+            CHECK(is_sure[row]);
+            check_result(&c, row, column, best[0] - best[1], curvature * 4096 * (precise ? DBL_EPSILON : FLT_EPSILON));
+        }
     end_soft(&c);
 }
 
@@ -212,12 +246,12 @@ static void check_softplus(void)
     const double c[] = {SEPCORE_SOFTPLUS_ROOT};
     double worst = 0;
     for (double t = 0; t <= 14; t += 1 / 2048.0) {
-        const double value = pow(c[0] + t * (c[1] + t * (c[2] + t * (c[3] + t * (c[4] + t * c[5])))), 8);
+        const double s = t + c[0], value = pow((pow(s * s + c[1], 2) + c[2]) * (c[3] * s + c[4]) + c[5], 8);
         /* Past 14 the truth falls to 0, and the polynomial stays. */
         worst = fmax(worst, fmax(fabs(value - log2(1 + exp2(-t))), t == 14 ? value : 0));
     }
-    /* The rest is for rounding in float32: 8 times 3 roundings of the root. */
-    CHECK(worst + 1e-7 + 32 * FLT_EPSILON / 2 < 7.5e-5);
+    /* The rest is for rounding in float32: 8 times 7 roundings of the root, and those of the powers. */
+    CHECK(worst + 1e-7 + 64 * FLT_EPSILON / 2 < 7.5e-5);
 }
 
 static void check_soft(const sepcore_set *set)
@@ -227,7 +261,7 @@ static void check_soft(const sepcore_set *set)
         const int precise = round & 1;
         const sepcore_score_form either = round & 2 ? SEPCORE_LINEAR : SEPCORE_QUADRATIC;
         check_scores(set, SEPCORE_SUMS, precise, round % 3 ? either : SEPCORE_DISTANCE);
-        check_scores(set, SEPCORE_LINES, precise, SEPCORE_LINEAR);
+        check_folds(set, precise);
         check_scores(set, precise ? SEPCORE_MOST_PROBABLE : SEPCORE_NEAREST, precise, either);
         check_scores(set, SEPCORE_POSTERIORS, 1, either);
         check_tables(set, precise, round >> 1 & 1);

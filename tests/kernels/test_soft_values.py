@@ -10,8 +10,7 @@ import soft_oracle as oracle
 from scipy.special import logsumexp
 from soft_oracle import gray, psk, qam
 
-from sepcore import Mixture, backend
-from sepcore._kernels.soft import register_cells
+from sepcore import Mixture
 from sepcore._model.soft import chain
 
 pytestmark = pytest.mark.kernels
@@ -327,12 +326,12 @@ def test_a_noise_scale_is_a_wider_covariance_however_extreme(noise_scale):
 @pytest.mark.parametrize(
     ("name", "options", "stage"),
     [
-        ("QPSK", {}, "lines, linear, float32"),
-        ("QPSK", {"noise_scale": 0.3, "dtype": "float64"}, "lines, linear, float64"),
-        ("16-QAM", {"noise_scale": 0.3, "method": "max-log"}, "tables in registers, distance, float32"),
-        ("64-QAM", {"method": "max-log", "dtype": "int8"}, "tables in registers, distance, float32"),
-        ("1024-QAM", {"noise_scale": 0.3, "method": "max-log"}, "tables, distance, float32"),
-        ("shaped", {"method": "max-log"}, "tables in registers, distance, float32"),
+        ("QPSK", {}, "folds, distance, float32"),
+        ("QPSK", {"noise_scale": 0.3, "dtype": "float64"}, "folds, distance, float64"),
+        ("16-QAM", {"noise_scale": 0.3, "method": "max-log"}, "folds, distance, float32"),
+        ("64-QAM", {"method": "max-log", "dtype": "int8"}, "folds, distance, float32"),
+        ("1024-QAM", {"noise_scale": 0.3, "method": "max-log"}, "folds, distance, float32"),
+        ("shaped", {"method": "max-log"}, "folds, distance, float32"),
         ("uneven", {"method": "max-log"}, "tables, distance, float32"),
         ("256-QAM", {}, "tables, distance, float32"),
         ("three axes", {"dtype": "float64"}, "tables, distance, float64"),
@@ -347,8 +346,6 @@ def test_each_fast_stage_answers_nearly_all_rows(each_backend, stages_of, name, 
     m, bits, *_ = link(name)
     m, X = fresh(m), typical_rows(m, np.random.default_rng(0), 2000).astype("float32")
     given = stages_of(m.predict, X) if options is None else stages_of(m.llr, X, bits, **options)
-    if len(m.means) > register_cells(backend()) ** 2:
-        stage = stage.replace(" in registers", "")
     # On each of two uneven axes, about one cell in 50 holds a corner of max-log.
     share = 0.05 if name == "uneven" else 0.02
     assert given.pop(stage) == len(X) and max(given.values(), default=0) < share * len(X)

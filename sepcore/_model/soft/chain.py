@@ -6,41 +6,40 @@ same result in any batch.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray
+from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray
 from sepcore._kernels import soft
 from sepcore._kernels.kernel import Kernel
 from sepcore._kernels.mode import DefaultMode
 from sepcore._kernels.soft import Stage
 
 INT8, INT32 = np.dtype(np.int8), np.dtype(np.int32)
+# A row with NaN gets NaN, or for integers 0, which a decoder takes as an erasure.
+FILLS = {INT8: bytes(1), FLOAT32: np.float32("nan").tobytes(), FLOAT64: np.float64("nan").tobytes()}
+T = TypeVar("T")
 Makers = list[Callable[[], Stage]]
 
 
-@contextmanager
-def preparing() -> Iterator[None]:
+def prepared(make: Callable[..., T], *arguments: Any) -> T:
     """Whatever the caller's floating-point modes. A stage whose numbers overflow just answers no row."""
     with DefaultMode(), np.errstate(all="ignore"):
-        yield
+        return make(*arguments)
 
 
 class Stages:
-    """The stages of one kind of call, each made when it is first needed. `work` is that of a row."""
+    """The stages of one kind of call, each later one made when a row needs it. `work` is a row's."""
 
     def __init__(self, makers: Makers, work: int) -> None:
-        self.makers, self.work = makers, work
-        self.made: dict[int, Stage] = {}
+        self.makers, self.work, self.made = makers, work, {0: makers[0]()}
 
     def __call__(self, at: int) -> Stage | None:
         if at not in self.made and at < len(self.makers):
-            with preparing():
-                self.made.setdefault(at, self.makers[at]())
+            self.made.setdefault(at, prepared(self.makers[at]))
         return self.made.get(at)
 
 
@@ -60,19 +59,16 @@ class Chain(NamedTuple):
     def exactly(self, rows: FloatArray) -> NDArray[Any]:
         """Whole-number readings repeat, and each distinct row is worked out once."""
         distinct, positions = np.unique(rows, axis=0, return_inverse=True)
-        with preparing():
-            answers = np.array([self.answer(row[1:], float(row[0])) for row in distinct])
-            return (clipped(answers, self.dtype) if self.n_columns else answers.astype(INT32))[
-                positions.ravel()
-            ]
+        answers = np.array([prepared(self.answer, row[1:], float(row[0])) for row in distinct])
+        return (prepared(clipped, answers, self.dtype) if self.n_columns else answers.astype(INT32))[
+            positions.ravel()
+        ]
 
     def job(self, X: Any) -> soft.SoftJob:
         return soft.SoftJob(self, X)
 
     def kernel(self) -> Kernel:
-        """A row with NaN gets NaN, or for integers 0, which a decoder takes as an erasure."""
-        fill = np.array(0 if self.dtype == INT8 else np.nan, self.dtype).tobytes()
-        return Kernel(self.job, self.dtype, (self.n_columns,), self.stage.work, fill)
+        return Kernel(self.job, self.dtype, (self.n_columns,), self.stage.work, FILLS[self.dtype])
 
 
 def clipped(values: FloatArray, dtype: np.dtype[Any]) -> NDArray[Any]:

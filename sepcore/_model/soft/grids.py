@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FLOAT64, FloatArray
+from sepcore._base.checks import FLOAT32, FLOAT64
 from sepcore._kernels.axis import Locator
 from sepcore._kernels.soft import Levels
 from sepcore._kernels.soft_grids import Lattice
@@ -19,7 +19,6 @@ from sepcore._model.soft.scores import (
     ROUNDOFFS,
     Bound,
     Coordinates,
-    Lines,
     Scores,
     coordinates_of,
     projection_error,
@@ -30,6 +29,9 @@ from sepcore._model.soft.scores import (
 LARGEST_MISFIT = 1e-5
 # Grids whose whitened size is out of this range are left to the general stages, so nothing here overflows.
 RADII = 1e-50, 1e50
+LARGEST_WEIGHT = {FLOAT32: 1e36, FLOAT64: 1e300}
+# Ratios near a level, in nats, for which each type has room to spare.
+UNITS = {FLOAT32: (1e-15, 1e15), FLOAT64: (0, math.inf)}
 LN_2 = math.log(2)
 
 
@@ -41,24 +43,22 @@ class Axis(NamedTuple):
     ones: NDArray[np.bool_]
 
 
-class Grid:
-    """Along axis a the coordinate is ``weights[a] @ z + origins[a]``, and a level scores as a distance.
+class Grid(Lattice):
+    """A level scores as its peak less a squared distance.
 
-    A row's whitened distance from the centre is at most its size, ``norms @ |z| + offset``. The axes' scores
-    add up to a component's within ``gain * misfit * (size + radius) + peak_misfit``.
+    With a row's size as ``norms @ |z| + offset``, the axes' scores add up to a component's within
+    ``gain * misfit * (size + radius) + peak_misfit``.
     """
 
-    def __init__(self, g: Gaussians, lattice: Lattice, whitener: FloatArray, centre: FloatArray) -> None:
-        n, radius = lattice.n_axes, lattice.radius
-        self.g, self.lattice, self.levels, self.radius = g, lattice, lattice.levels, radius
-        self.weights = lattice.directions[:n] @ whitener
-        self.origins = -(self.weights @ centre)
-        self.norms = np.sqrt((whitener * whitener).sum(axis=0))
-        self.offset = float(self.norms @ np.abs(centre))
+    def __init__(self, g: Gaussians) -> None:
+        super().__init__(np.ascontiguousarray(g.means), g.log2_whiteners[0].astype(float, "C"), g.log2_peaks)
+        self.g, n, radius = g, self.n_axes, self.radius
+        fits = self.stray <= LARGEST_MISFIT * radius and self.peak_stray <= LARGEST_MISFIT
+        self.is_found = n and fits and RADII[0] < radius < RADII[1]
         # Rounding moved the points, and may have hidden some of the misfit.
-        rounding = 2 * g.whitener_error + 4 * (len(centre) + n + 2) * ROUNDOFF * (g.amplification + 1)
-        self.misfit = max(2 * lattice.misfit, lattice.square_misfit / radius) + rounding * radius
-        self.peak_misfit = lattice.peak_misfit + (n + 1) * g.peak_error
+        rounding = 2 * g.whitener_error + 4 * (len(self.norms) + n + 2) * ROUNDOFF * (g.amplification + 1)
+        self.misfit = max(2 * self.stray, self.square_stray / max(radius, RADII[0])) + rounding * radius
+        self.peak_misfit = self.peak_stray + (n + 1) * g.peak_error
 
     def coordinate_error(self, dtype: np.dtype[Any]) -> float:
         """Relative to the size."""
@@ -83,47 +83,46 @@ class Grid:
 
     def axes_of(self, ones: NDArray[np.bool_]) -> list[Axis] | None:
         """The axes that have bits, if each of the components' bits varies along one axis alone."""
-        axes = [
-            Axis(number, columns, ones.take(self.lattice.components[number], 0).take(columns, 1))
-            for number, columns in enumerate(self.lattice.columns(ones))
-            if columns
-        ]
-        return axes if sum(len(axis.columns) for axis in axes) == ones.shape[1] else None
+        axes = [Axis(number, *self.bits_along(number, ones)) for number in range(self.n_axes)]
+        found = sum([len(axis.columns) for axis in axes]) == ones.shape[1]
+        return [axis for axis in axes if axis.columns] if found else None
 
-    def lines(self, with_bits: list[Axis]) -> Lines:
-        """The ratios themselves, if these axes have two levels each."""
-        by_column = {
-            column: (a.number, a.ones[0, at]) for a in with_bits for at, column in enumerate(a.columns)
-        }
-        axes, starts_with_one = map(
-            list, zip(*map(by_column.__getitem__, range(len(by_column))), strict=True)
-        )
-        (low_peaks, lows), (high_peaks, highs) = np.array([self.levels[axis] for axis in axes]).transpose(
-            1, 2, 0
-        )
-        factors = np.where(starts_with_one, LN_2, -LN_2)
-        slopes, error = 2 * (highs - lows) * factors, 2 * self.misfit
-        return Lines(
-            (high_peaks - low_peaks) * factors,
-            slopes * (self.origins[axes] - (lows + highs) / 2),
-            slopes[:, None] * self.weights[axes],
-            2 * self.peak_misfit,
-            error * (self.offset + self.radius),
-            error * self.norms,
-        )
+    def in_units(
+        self,
+        units: list[tuple[int, float, float]],
+        dtype: np.dtype[Any],
+        slope: float,
+        error: float,
+        limit: float,
+    ) -> Coordinates | None:
+        """For each of `units`, the coordinate on an axis from a middle and over a width.
+
+        A row's size is then the error of a ratio with this `slope`, and `error` more. None if that would pass
+        `limit` even among the levels.
+        """
+        _, middles, widths = zip(*units, strict=True)
+        steepness, misfit = slope * self.coordinate_error(dtype), 2 * LN_2 * self.misfit
+        error += steepness * (self.offset + max(map(abs, middles))) + misfit * (self.offset + self.radius)
+        if not error + (steepness + misfit) * (self.offset + 2 * self.radius) < limit:
+            return None
+        if max(self.norms.tolist()) > LARGEST_WEIGHT[dtype] * min(map(abs, widths)):
+            return None
+        weights = np.array([self.weights[number] / width for number, _, width in units])
+        origins = np.array([(self.origins[number] - middle) / width for number, middle, width in units])
+        return coordinates_of(self.g, dtype, (steepness + misfit) * self.norms, error, weights, origins)
 
     def nearest_levels(self, backend: str) -> Levels:
         """For classes with one component each."""
         axes = list(range(len(self.levels)))
         winners = np.empty([len(levels) for levels in self.levels], np.int32)
-        winners[tuple(self.lattice.places[axes])] = self.g.classes
+        winners[tuple(self.places[axes])] = self.g.classes
         locators = []
         for axis, levels in enumerate(self.levels):
             leaders, cuts = _upper_envelope(levels)
             winners = winners.take(leaders, axis)
             locators.append(Locator(np.array(cuts), backend))
         # At a distance t from its cut a level leads by 2 gap t, and two scores can each be off by the misfit.
-        gap = min(float(np.diff(levels[:, 1]).min()) for levels in self.levels)
+        gap = min(self.gaps)
         relative = 2 * (self.coordinate_error(FLOAT64) + self.misfit / gap)
         scores = Scores("distance", FLOAT64, self._coordinates(axes, FLOAT64), Bound(), [])
         return Levels(scores, tuple(locators), winners, relative, 2 * self.peak_misfit / gap)
@@ -132,11 +131,8 @@ class Grid:
 def find_grid(g: Gaussians) -> Grid | None:
     if len(g.covariances) > 1 or len(g.means) < 2:
         return None
-    whitener, centre = g.log2_whiteners[0].astype(float), g.weights @ g.means
-    lattice = Lattice((g.means - centre) @ whitener.T, g.log2_peaks)
-    fits = lattice.misfit <= LARGEST_MISFIT * lattice.radius and lattice.peak_misfit <= LARGEST_MISFIT
-    is_grid = lattice.n_axes and RADII[0] < lattice.radius < RADII[1] and fits
-    return Grid(g, lattice, whitener, centre) if is_grid else None
+    grid = Grid(g)
+    return grid if grid.is_found else None
 
 
 def _upper_envelope(levels: NDArray[Any]) -> tuple[list[int], list[float]]:

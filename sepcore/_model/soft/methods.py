@@ -50,7 +50,7 @@ class Methods:
             r if g.is_plain else g.projections.size,
             q * r * (1 if self.has_lines else r),
         )
-        self.labelling: dict[bytes | None, Chain] = {}
+        self.labelling: dict[object, Chain] = {}
 
     @cached_property
     def exact(self) -> Exact:
@@ -107,7 +107,8 @@ class Methods:
 
     def most_probable(self, values: NDArray[Any] | None) -> Chain:
         """The job writes the picked one of `values`, or with None its position."""
-        key = values.tobytes() if values is not None and values.itemsize == 1 else None
+        direct = _as_direct(values, self.g.n_classes)
+        key = None if direct is None else (direct.itemsize, direct.tobytes())
         if key not in self.labelling:
             most = int(np.bincount(self.g.classes).max())
             first: Callable[[], Stage]
@@ -115,17 +116,17 @@ class Methods:
             if self.grid is not None and most == 1 and len(self.g.means) > FEW_POINTS:
                 first, work = partial(self.grid.nearest_levels, self.backend), 32
             else:
-                first, work = partial(self._nearest, math.log2(most), key), self.scoring + 2
+                first, work = partial(self._nearest, math.log2(most), direct), self.scoring + 2
             makers = [first, *self._by_class("most probable", 0, FLOAT64, False)]
             self.labelling[key] = self.chain(
                 0, INT32, makers, work, lambda *row: self.exact.posteriors(*row).argmax()
             )
         return self.labelling[key]
 
-    def _nearest(self, lead: float, byte_labels: bytes | None) -> Stage:
+    def _nearest(self, lead: float, direct: NDArray[Any] | None) -> Stage:
         """A class whose best component has this `lead` wins, however many others the second class has."""
         g = self.g
-        classes = g.classes if byte_labels is None else np.frombuffer(byte_labels, np.uint8)[g.classes]
+        classes = g.classes if direct is None else direct[g.classes].astype(np.int32)
         n_bits = int(classes.max()).bit_length()
         # The class takes the place of a score's last bits.
         roundings = 2 << n_bits
@@ -138,9 +139,19 @@ class Methods:
             scores = lines.scores(g, FLOAT32, False, roundings)
         else:
             scores = quadratic_scores(g, FLOAT32, roundings)
-        options = {"class_mask": (1 << n_bits) - 1, "byte_labels": byte_labels is not None}
+        options = {"class_mask": (1 << n_bits) - 1, "label_size": 0 if direct is None else direct.itemsize}
         # The lead is rounded to float32, and added to the error there.
         return Stage("nearest", scores, classes=_ended(classes), lead=lead * (1 + 1e-6), **options)
+
+
+def _as_direct(values: NDArray[Any] | None, n_classes: int) -> NDArray[Any] | None:
+    """The values' bytes as whole numbers, if these are so small that a score can carry them."""
+    if values is None:
+        return np.arange(n_classes, dtype=np.int32)
+    if values.itemsize != 1 and not (values.dtype.kind in "iu" and values.dtype.isnative):
+        return None
+    numbers = values.view(f"u{values.itemsize}")
+    return numbers if numbers.max() < max(256, n_classes) else None
 
 
 def _ended(classes: NDArray[Any]) -> NDArray[np.int32]:

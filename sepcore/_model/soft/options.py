@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,64 +15,25 @@ from sepcore._base.one_each import check_same_order
 from sepcore._runner.leading import Flat, row_name
 from sepcore._runner.run import Side
 
-RESULT_TYPES = "float32", "float64", "int8"
-_NAMES = {np.dtype(name): name for name in RESULT_TYPES}
-# For so few rows, copying their noise scales takes less time than the runner would.
-FEW_ROWS = 2**16
+PROBABILITY_TYPES, RATIO_TYPES = (FLOAT32, FLOAT64), (FLOAT32, FLOAT64, np.dtype(np.int8))
 
 
-class Request(NamedTuple):
-    """With no `method`, for probabilities. With no `dtype`, in that of the rows."""
-
-    method: str | None
-    dtype: str | None
-    has_gain: bool
-    scale: float
-
-
-def as_result_type(dtype: Any, allowed: Sequence[str]) -> str | None:
-    if dtype is None:
-        return None
+def as_result_type(dtype: Any, allowed: Sequence[np.dtype[Any]]) -> np.dtype[Any]:
     try:
-        name = _NAMES.get(np.dtype(dtype))
+        return allowed[allowed.index(np.dtype(dtype))]
     except (TypeError, ValueError):
-        name = None
-    if name not in allowed:
-        raise ValueError(f"dtype is {dtype!r:.60}; expected {' or '.join(map(repr, allowed))}")
-    return name
+        raise ValueError(
+            f"dtype is {dtype!r:.60}; expected {' or '.join(repr(each.name) for each in allowed)}"
+        ) from None
 
 
 def as_scale(scale: Any) -> float:
-    if type(scale) not in (float, int):
-        scale = scale[()] if isinstance(scale, np.ndarray) and not scale.ndim else scale
-        if not isinstance(scale, numbers.Real) or isinstance(scale, bool):
-            raise TypeError(f"scale is {scale!r:.60}; expected one number")
+    scale = scale[()] if isinstance(scale, np.ndarray) and not scale.ndim else scale
+    if not isinstance(scale, numbers.Real) or isinstance(scale, bool):
+        raise TypeError(f"scale is {scale!r:.60}; expected one number")
     if not 0 < abs(scale) < math.inf:
         raise ValueError(f"scale is {scale}; expected a finite number other than 0")
     return float(scale)
-
-
-def spread_over(noise_scale: Any, X: NDArray[Any]) -> Any:
-    """For `Kernel.repeat`: plain noise scales in X's leading shape, or else something that it declines."""
-    if noise_scale is None:
-        return None
-    scales = np.asarray(noise_scale) if isinstance(noise_scale, (float, np.floating)) else noise_scale
-    if type(scales) is not np.ndarray or scales.dtype not in (FLOAT32, FLOAT64):
-        return False
-    leading = X.shape[:-1] if X.ndim > 1 else X.shape
-    if scales.shape == leading:
-        return scales
-    if math.prod(leading) > FEW_ROWS or not _broadcasts(scales.shape, leading):
-        return False
-    spread = np.empty(leading, scales.dtype)
-    spread[...] = scales
-    return spread
-
-
-def _broadcasts(shape: tuple[int, ...], leading: tuple[int, ...]) -> bool:
-    return len(shape) <= len(leading) and all(
-        a in (1, b) for a, b in zip(shape[::-1], leading[::-1], strict=False)
-    )
 
 
 def noise_reader(X: Any, noise_scale: Any, leading: tuple[int, ...]) -> Side:
@@ -80,7 +41,8 @@ def noise_reader(X: Any, noise_scale: Any, leading: tuple[int, ...]) -> Side:
     check_same_order(X, noise_scale=noise_scale)
     scales = as_array(noise_scale, "noise_scale")
     check_real(scales.dtype, "noise_scale")
-    if not _broadcasts(scales.shape, leading):
+    pairs = zip(scales.shape[::-1], leading[::-1], strict=False)
+    if scales.ndim > len(leading) or any(own not in (1, length) for own, length in pairs):
         raise ValueError(
             f"noise_scale has shape {scales.shape}; expected one number for each row of X, "
             f"in a shape that broadcasts to {leading}"

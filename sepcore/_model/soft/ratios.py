@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray
 from sepcore._kernels.soft import Stage
 from sepcore._model.soft.chain import INT8, Chain, Makers, clipped
+from sepcore._model.soft.folds import fold
 from sepcore._model.soft.grids import LN_2, Axis, Grid
 from sepcore._model.soft.methods import Methods
 from sepcore._model.soft.scores import Scores
-from sepcore._model.soft.sides import Sums, sums_of
+from sepcore._model.soft.sides import FAR_ERROR, Sums, sums_of
 from sepcore._model.soft.tables import tabulate
 
 # What the call promises, as a share of 1 + a ratio's size.
@@ -24,8 +25,6 @@ RATIO_ERROR = {FLOAT32: 1e-3, FLOAT64: 1e-9}
 SERIES_ERROR = {FLOAT32: 1.4e-4, FLOAT64: 2e-12}
 # What adding logarithms does instead, at each step on both sides (ratios.h); and so how deep it may go.
 STEP_ERROR, MOST_STEPS = 2 * LN_2 * 7.5e-5, 5
-# What the terms that far steps drop may add, on each side.
-FAR_ERROR = 2e-5
 # float32 serves these sizes of `scale`. For int8, a larger one would make its error over a quarter of a step.
 FLOAT_SCALES = {FLOAT32: (2.0**-60, 2.0**60), INT8: (2.0**-60, 128), FLOAT64: (math.inf, 0)}
 
@@ -55,44 +54,46 @@ class Ratios:
 
     def _along_axes(self, grid: Grid, axes: list[Axis], types: list[np.dtype[Any]]) -> tuple[Makers, int]:
         """The stages of a grid, and the work that the first takes beyond reading and writing."""
-        if all(len(axis.ones) == 2 for axis in axes):
-            return [partial(self._lines, grid, axes, dtype) for dtype in types], 0
         makers: Makers = [partial(self._over_levels, grid, axes, dtype) for dtype in types]
-        # With equal priors, the noise only scales max-log's ratios.
-        for dtype in types if not self.has_gain or (self.max_log and not self.g.peaks.any()) else ():
-            if table := tabulate(grid, axes, self.max_log, dtype, self.tolerance, self.methods.backend):
-                return [lambda: table, *makers], 0
-        return makers, 12 * sum(len(axis.ones) for axis in axes)
-
-    def _lines(self, grid: Grid, axes: list[Axis], dtype: np.dtype[Any]) -> Stage:
-        scores = grid.lines(axes).scores(self.g, dtype, self.has_gain)
-        return Stage("lines", scores, self.n_columns, 0.9 * self.tolerance)
+        # With two levels on each axis max-log is exact. With equal priors, the noise only scales its ratios.
+        is_max_log = self.max_log or all(len(axis.ones) == 2 for axis in axes)
+        first = None
+        for dtype in types:
+            if is_max_log:
+                first = first or fold(grid, axes, dtype, self.tolerance)
+            if not first and (not self.has_gain or (is_max_log and not self.g.peaks.any())):
+                first = tabulate(grid, axes, is_max_log, dtype, self.tolerance, self.methods.backend)
+        return ([lambda: first, *makers], 0) if first else (makers, 12 * sum(len(axis.ones) for axis in axes))
 
     def _over_levels(self, grid: Grid, axes: list[Axis], dtype: np.dtype[Any]) -> Stage:
-        sums, far_gain = [sums_of(axis.ones, True) for axis in axes], 0.0
-        for axis, (*_, between) in zip(axes, sums, strict=True):
-            # A score is concave along the axis, so a level tops the lesser of two around it by this much.
-            peaks, places = grid.levels[axis.number].T
-            margin = np.diff(places[between]).prod(axis=1).min(initial=math.inf)
-            far_gain = max(far_gain, (math.log2(len(places) / FAR_ERROR) - peaks.min()) / margin)
+        sums = [sums_of(axis.ones, dtype == FLOAT32 and not self.max_log) for axis in axes]
         scores = grid.scores([axis.number for axis in axes], dtype, MOST_STEPS)
-        return self._sums(scores, sums, [axis.columns for axis in axes], far_gain)
+        return self._sums(
+            scores, sums, [grid.levels[axis.number] for axis in axes], [axis.columns for axis in axes]
+        )
 
     def _in_floats(self) -> Stage:
         return self._over_all(self.methods.scores(FLOAT32, self.has_gain, self.tolerance, MOST_STEPS))
 
     def _over_all(self, scores: Scores) -> Stage:
-        return self._sums(scores, [sums_of(self.ones, False)], [list(range(self.n_columns))], 0)
+        return self._sums(scores, [sums_of(self.ones)], [None], [range(self.n_columns)])
 
-    def _sums(self, scores: Scores, sums: list[Sums], columns: list[list[int]], far_gain: float) -> Stage:
+    def _sums(self, scores: Scores, sums: list[Sums], levels: list[Any], columns: list[Any]) -> Stage:
         depth = max(each.depth for each in sums)
         adds_logarithms = scores.dtype == FLOAT32 and depth <= MOST_STEPS and not self.max_log
         series = depth * STEP_ERROR + 2 * FAR_ERROR if adds_logarithms else SERIES_ERROR[scores.dtype]
         # A ratio compares two base-2 scores. The rest covers the rounding of the bound itself.
         tolerance = 0.95 * (self.tolerance - series) / (2 * LN_2)
-        options = {"max_log": self.max_log, "adds_logarithms": adds_logarithms, "far_gain": far_gain}
-        factors = [each.for_columns(own) for each, own in zip(sums, columns, strict=True)]
-        return Stage("sums", scores, self.n_columns, tolerance, sums=factors, **options)
+        return Stage(
+            "sums",
+            scores,
+            self.n_columns,
+            tolerance,
+            max_log=self.max_log,
+            adds_logarithms=adds_logarithms,
+            columns=[np.array(own, np.int32) for own in columns],
+            sums=[*map(Sums.for_kernel, sums, levels)],
+        )
 
     def _check_varying(self) -> None:
         if (constant := (self.ones == self.ones[0]).all(axis=0)).any():

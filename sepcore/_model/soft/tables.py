@@ -7,18 +7,17 @@ What rounding adds is bounded here, as size * (gain + |ratio| / unit), with the 
 from __future__ import annotations
 
 from functools import cache, lru_cache
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray
-from sepcore._kernels.soft import REGISTER_ROOM, TABLE_DEGREES, Stage, register_cells
+from sepcore._base.checks import FLOAT64, FloatArray
+from sepcore._kernels.soft import TABLE_DEGREES, Stage
 from sepcore._kernels.soft_grids import NODE_MAGNIFICATION, Cells
 from sepcore._model.soft.chain import Chain, Stages
-from sepcore._model.soft.grids import LN_2, Axis, Grid
-from sepcore._model.soft.scores import ROUNDOFF, ROUNDOFFS, Bound, Coordinates, Scores, coordinates_of
+from sepcore._model.soft.grids import LN_2, UNITS, Axis, Grid
+from sepcore._model.soft.scores import ROUNDOFF, ROUNDOFFS, Bound, Coordinates, Scores
 from sepcore._model.soft.sides import KEPT_BIT_MAPS, sums_of
 
 # The share of the tolerance that is left for rounding, by whether the table is of max-log.
@@ -32,10 +31,8 @@ SERIES_ERROR = 2e-12
 FITTING_ERROR = 2**14 * ROUNDOFF
 # By degree, the most that Σ|coefficient * place^power| can be, over the largest value on the cell.
 MARKOV = {1: 2, 2: 3, 7: 239}
-# Ratios near a level, in nats, for which float32 has room to spare.
-FLOAT_UNITS = 1e-15, 1e15
 
-# Pairs of a lane in a piece and the column of coefficients that it takes.
+# Pairs of a lane in a piece and the bit of its axis that it takes.
 Lanes = list[tuple[int, int]]
 
 
@@ -44,9 +41,7 @@ class Pieces(NamedTuple):
 
     pieces: list[tuple[int, int, NDArray[Any]]]
     width: int
-    most_cells: int
     reaches: FloatArray
-    largest_size: float
     has_gaps: bool
 
 
@@ -54,84 +49,58 @@ def tabulate(
     grid: Grid, axes: list[Axis], max_log: bool, dtype: np.dtype[Any], tolerance: float, backend: str
 ) -> Stage | None:
     """None if the tables would be too large, or too imprecise for rows among the levels."""
-    levels, n_columns = [grid.levels[axis.number] for axis in axes], sum(len(axis.columns) for axis in axes)
-    degree, share = 1 if max_log else TABLE_DEGREES[dtype], ROUNDING_SHARE[max_log] * tolerance
-    gap = min(high - low for along in levels for low, high in pairwise(along[:, 1].tolist()))
-    unit = max(LN_2 * gap**2, 0 if max_log else 1)
-    if max(map(len, levels)) > MOST_LEVELS or not (
-        dtype == FLOAT64 or FLOAT_UNITS[0] < unit < FLOAT_UNITS[1]
-    ):
+    n_columns, degree = sum([len(axis.columns) for axis in axes]), 1 if max_log else TABLE_DEGREES[dtype]
+    share = ROUNDING_SHARE[max_log] * tolerance - 2 * LN_2 * grid.peak_misfit
+    unit = max(LN_2 * min([grid.gaps[axis.number] for axis in axes]) ** 2, 0 if max_log else 1)
+    if max([len(axis.ones) for axis in axes]) > MOST_LEVELS or not UNITS[dtype][0] < unit < UNITS[dtype][1]:
         return None
     most_cells = MOST_BYTES // (8 * (degree + 1) * max(n_columns, 4) * len(axes))
-    cells = [Cells(grid.levels[axis.number], axis.ones, degree, tolerance, unit, most_cells) for axis in axes]
-    widths, middles = [each.width for each in cells], [each.middle for each in cells]
-    sensitivity = max(each.sensitivity for each in cells)
+    # The two axes of square QAM are alike, and are worked out once.
+    cells: list[Cells] = []
+    for number, _, ones in axes:
+        is_alike = (
+            cells and cells[-1].levels is grid.levels[number] and cells[-1].ones.tobytes() == ones.tobytes()
+        )
+        cells.append(
+            cells[-1] if is_alike else Cells(grid.levels[number], ones, degree, tolerance, unit, most_cells)
+        )
+    widths, sensitivity = [each.width for each in cells], max([each.sensitivity for each in cells])
 
-    # Errors in proportion to unit + |ratio|: of a coordinate, and of a polynomial.
-    steepness = unit * sensitivity * grid.coordinate_error(dtype)
+    # Errors in proportion to unit + |ratio|, of a polynomial; then those of the values at the nodes.
     horner = (2 * degree + len(axes) + 4) * ROUNDOFFS[dtype] * MARKOV[degree] + FITTING_ERROR * (not max_log)
-    relative = horner * (1 + max(widths) * sensitivity) + 3 * max(each.sliver for each in cells)
-    # Then those of the values at the nodes, or of the lines, and the grid's misfit.
-    farthest = max(abs(each.middle) + each.n_cells * each.width / 2 + each.width for each in cells)
-    values = NODE_MAGNIFICATION * (SERIES_ERROR + 16 * ROUNDOFF * (farthest + grid.radius) ** 2)
-    misfit = 2 * LN_2 * (grid.misfit * (grid.offset + grid.radius) + grid.peak_misfit)
-    least_size = steepness * (grid.offset + max(map(abs, middles))) + unit * relative + values + misfit
-    slope = steepness + 2 * LN_2 * grid.misfit
+    relative = horner * (1 + max(widths) * sensitivity) + 3 * max([each.sliver for each in cells])
+    farthest = max([abs(each.middle) + each.n_cells * each.width / 2 + each.width for each in cells])
+    values = SERIES_ERROR * (not max_log) + 16 * ROUNDOFF * (farthest + grid.radius) ** 2
     # The second limit keeps the error of a coordinate within half a cell.
     largest_size = unit * min(share, sensitivity * min(widths)) / 2
-    if not least_size + slope * (grid.offset + 2 * grid.radius) < largest_size:
+    units = [(axis.number, each.middle, each.width) for axis, each in zip(axes, cells, strict=True)]
+    error = unit * relative + NODE_MAGNIFICATION * values
+    if not (coordinates := grid.in_units(units, dtype, unit * sensitivity, error, largest_size)):
         return None
 
-    numbers, scales = [axis.number for axis in axes], np.array(widths)
-    weights = grid.weights.take(numbers, 0) / scales[:, None]
-    origins = (grid.origins.take(numbers) - middles) / scales
-    coordinates = coordinates_of(grid.g, dtype, slope * grid.norms, least_size, weights, origins)
-    has_gaps, most = any(each.has_gaps for each in cells), max(each.n_cells for each in cells)
-    if max_log and dtype == FLOAT32 and not has_gaps and most <= register_cells(backend):
-        width, pieces = 1, _for_registers(axes, cells)
-    else:
-        width, layout = _layout(tuple(tuple(axis.columns) for axis in axes), dtype, max_log)
-        fitted = None if max_log else _interpolate(levels, axes, cells, degree, backend)
-        pieces = [
-            (
-                first,
-                dim,
-                cells[dim].piece(cells[dim].lines if fitted is None else fitted, lanes, width, dtype),
-            )
-            for first, dim, lanes in layout
-        ]
+    width, layout = _layout(tuple([tuple(axis.columns) for axis in axes]), dtype, max_log)
+    fitted = {each: each.lines if max_log else _interpolate(each, degree, backend) for each in set(cells)}
+    pieces = [
+        (first, dim, cells[dim].piece(fitted[cells[dim]], lanes, width, dtype.itemsize))
+        for first, dim, lanes in layout
+    ]
     reaches = np.array([(-each.reach, each.n_cells - 1 - each.reach) for each in cells], float)
-    tables = Pieces(pieces, width, most, reaches, largest_size, has_gaps)
+    tables = Pieces(pieces, width, reaches, any(each.has_gaps for each in cells))
     scores = Scores("distance", dtype, coordinates, Bound(), [])
-    return Stage("tables", scores, n_columns, share, max_log=max_log, cells=tables)
+    return Stage("tables", scores, n_columns, share, max_log=max_log, largest_size=largest_size, cells=tables)
 
 
-def _for_registers(axes: list[Axis], cells: list[Cells]) -> list[tuple[int, int, NDArray[Any]]]:
-    pieces = []
-    for dim, (axis, each) in enumerate(zip(axes, cells, strict=True)):
-        tables = np.zeros((len(axis.columns), 2, REGISTER_ROOM), FLOAT32)
-        tables[:, :, : each.n_cells] = each.lines.T
-        pieces += [(column, dim, tables[at]) for at, column in enumerate(axis.columns)]
-    return pieces
-
-
-def _interpolate(
-    levels: list[FloatArray], axes: list[Axis], cells: list[Cells], degree: int, backend: str
-) -> FloatArray:
-    """Coefficients by cell, power and column. The kernel's sums give the values, with no bound of theirs."""
-    nodes, to_coefficients = _chebyshev(degree)
-    steps = (nodes[:, None] + np.arange(max(each.n_cells for each in cells))).ravel()
-    Z, d, n_columns = np.empty((len(axes), len(steps))), len(axes), sum(len(axis.columns) for axis in axes)
-    for z, each in zip(Z, cells, strict=True):
-        np.add(steps * each.width, each.middle - each.reach * each.width, out=z)
-    scores = Scores("distance", FLOAT64, Coordinates(None, None, np.zeros(d), 0, False), Bound(0, 0), levels)
-    stage = Stage(
-        "sums", scores, n_columns, 1, sums=[sums_of(a.ones, True).for_columns(a.columns) for a in axes]
-    )
-    stages, values = Stages([], 1), np.empty((len(nodes), len(steps) // len(nodes) * n_columns))
-    stages.made[0] = stage
-    Chain(backend, d, d, n_columns, FLOAT64, stages, max).kernel()(Z.T, values)
-    return (to_coefficients @ values).reshape(len(nodes), -1, n_columns).swapaxes(0, 1)
+def _interpolate(cells: Cells, degree: int, backend: str) -> FloatArray:
+    """Coefficients by power, cell and bit. The kernel's sums give the values, with no bound of theirs."""
+    (nodes, to_coefficients), b = _chebyshev(degree), cells.ones.shape[1]
+    z = np.add.outer(nodes - cells.reach, np.arange(float(cells.n_cells))).ravel()
+    line = np.array([cells.width, cells.middle, 0])
+    coordinates = Coordinates(line[:1], line[1:2], line[2:], 0, False)
+    scores, sums = Scores("distance", FLOAT64, coordinates, Bound(0, 0), [cells.levels]), sums_of(cells.ones)
+    stage = Stage("sums", scores, b, 1, columns=[np.arange(b, dtype=np.int32)], sums=[(*sums[:3], None)])
+    values = np.empty((len(nodes), cells.n_cells * b))
+    Chain(backend, 1, 1, b, FLOAT64, Stages([lambda: stage], 1), max).kernel()(z, values)
+    return to_coefficients @ values
 
 
 @cache
@@ -150,18 +119,14 @@ def _chebyshev(degree: int) -> tuple[FloatArray, FloatArray]:
 def _layout(
     columns: tuple[tuple[int, ...], ...], dtype: np.dtype[Any], max_log: bool
 ) -> tuple[int, list[tuple[int, int, Lanes]]]:
-    """The width of a piece, and each one's first column, axis and lanes. Lines number an axis's columns."""
+    """The width of a piece, and each one's first column, axis and lanes."""
     n_columns = sum(map(len, columns))
 
     def pieces(width: int) -> list[tuple[int, int, Lanes]]:
         # The last piece overlaps the one before, rather than the next row.
         firsts = [max(min(start, n_columns - width), 0) for start in range(0, n_columns, width)]
         found = [
-            (
-                first,
-                dim,
-                [(c - first, at if max_log else c) for at, c in enumerate(own) if 0 <= c - first < width],
-            )
+            (first, dim, [(c - first, at) for at, c in enumerate(own) if 0 <= c - first < width])
             for first in firsts
             for dim, own in enumerate(columns)
         ]
