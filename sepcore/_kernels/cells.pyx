@@ -14,13 +14,13 @@ from .blocks cimport Job, tuple_items
 from .intervals cimport Axis, Located
 from .narrow cimport NarrowFilter, narrow_axes, narrow_filter
 from .primitives cimport (
-    FLOAT64, FORTRAN, MAX_LANES, MAX_STEPS, MOST_TILE, Block, Output, Primitives, Steps, Stream, element_size,
-    is_integer,
+    BYTE_RANKS, FLOAT64, FORTRAN, MAX_LANES, MAX_STEPS, MOST_TILE, Block, Output, Primitives, Steps, Stream,
+    element_size, is_integer,
 )
 from .source cimport view_of
 
 from .edges import Edges, steps_in
-from .planes import plan_planes
+from .planes import plan_planes, small_numbers
 
 # A call on fewer numbers is over before the narrow filter would have set up.
 cdef Py_ssize_t FEWEST_NARROW_NUMBERS = 2048
@@ -166,9 +166,9 @@ cdef class Classify(CellJob):
         cdef Py_ssize_t item = element_size(self.rows.type)
         cdef bint is_series = self.rows.n_features == 1 and self.rows.row_stride == item
         is_short = len(edges) == 1 and len(edges[0].ends) <= MAX_STEPS
-        if is_series and is_short and self.rows.type != FLOAT64 and row_bytes == 1:
-            self.take_steps(edges[0])
-        elif edges:
+        if is_series and is_short and self.rows.type != FLOAT64 and not self.output.counts:
+            self.take_steps(edges[0], labels)
+        if edges and not self.has_steps:
             self.take_filter(edges, labels)
         if self.has_steps:
             # A bad row has its whole block searched.
@@ -181,17 +181,20 @@ cdef class Classify(CellJob):
         self.rest, self.block_rows = n_blocks, self.float64_block_rows if n_blocks else LONG_BLOCK_ROWS
         self.fetches_columns = not n_blocks and self.narrow.state.reading == FORTRAN
 
-    cdef void take_steps(self, edges) except *:
+    cdef void take_steps(self, edges, labels) except *:
         cdef Py_ssize_t i
         key = "steps", self.has_margins, self.dtype.char
         if key not in self.cells.tables:
             self.cells.tables[key] = steps_in(self.dtype, edges)
         after, picks = self.cells.tables[key]
+        values = picks if labels is None else small_numbers(labels[picks])
+        if values is None or max(values) >= BYTE_RANKS:
+            return
         self.has_steps, self.steps.n_steps = True, len(after)
         for i in range(len(after)):
             self.steps.after[i] = after[i]
         for i in range(MAX_STEPS + 1):
-            self.steps.values[i] = self.labels[<Py_ssize_t>picks[min(i, len(after))]]
+            self.steps.values[i] = values[min(i, len(after))]
 
     cdef void take_filter(self, list edges, labels) except *:
         cdef dict tables = self.cells.tables
@@ -215,7 +218,7 @@ cdef class Classify(CellJob):
     cdef bint compute(self, const Block* block, char* out) noexcept nogil:
         if self.has_steps:
             self.rows_by_steps += block.n_rows
-            return not self.primitives.decide.step(&self.steps, block, <uint8_t*>out)
+            return not self.primitives.decide.step(&self.steps, block, self.row_bytes, out)
         if self.narrow is not None and not self.rest:
             self.by_filter(block, out)
             return False

@@ -23,7 +23,7 @@ cdef Py_ssize_t TILE_NUMBERS = 2048
 # is if the row has so many bytes for each axis and as many again: waiting for memory then hides the work.
 cdef Py_ssize_t FEWEST_ALONG_ROWS = 40, BYTES_PER_AXIS = 32
 # Shorter windows are read as rows of their own.
-cdef Py_ssize_t SHORTEST_WINDOW = 8
+cdef Py_ssize_t SHORTEST_WINDOW = 5
 # Rows are not copied to more columns than this: a tile of them would leave the second-level cache.
 cdef Py_ssize_t MOST_COLUMNS = 1024
 # The error of a longer sum in float32 leaves most rows in doubt.
@@ -58,16 +58,17 @@ cdef NarrowFilter narrow_filter(Job job, tuple axes, planes):
     cdef float* aligned
     cdef FilterAxis* axis
     self.kept, (narrow, locators, weights) = [axes, planes], axes
+    cdef bint is_wide = adjacent and (d >= FEWEST_ALONG_ROWS or d * item // BYTES_PER_AXIS > len(narrow))
     if adjacent and d == step == 2 and not any(locators):
         self.state.reading = PAIRS
     elif step == 1 and not adjacent and not any(locators):
         self.state.reading = FORTRAN
     elif adjacent and 0 < step < LONG_ROW and d >= max(2 * step, SHORTEST_WINDOW):
         self.state.reading = WINDOWS
-    elif adjacent and d >= LONG_ROW and (d >= FEWEST_ALONG_ROWS or d * item // BYTES_PER_AXIS > len(narrow)):
+    elif is_wide and d >= LONG_ROW:
         self.state.reading = ALONG_ROWS
-    elif job.rows.type == FLOAT64 and all(locators):
-        # The search is float64's own, and so is the faster way to read these rows.
+    elif job.rows.type == FLOAT64 and (is_wide or all(locators)):
+        # float64 then sums along the row, or does the same search, and need not take the rows apart.
         return None
     else:
         self.state.reading = FEATURES

@@ -37,7 +37,7 @@ def plan_planes(axes: list[Edges], labels: NDArray[Any] | None) -> Planes | None
     terms = pick_terms(axes)
     n_picks = sum(int(term.max()) for term in terms) + 1
     values = (
-        _small_numbers(np.arange(n_picks) if labels is None else labels) if n_picks <= _MOST_VALUES else None
+        small_numbers(np.arange(n_picks) if labels is None else labels) if n_picks <= _MOST_VALUES else None
     )
     if values is not None and math.prod(shape) <= _MOST_VALUES:
         # As with one axis, or with Gray labels, whose bits each belong to one axis.
@@ -53,7 +53,7 @@ def plan_planes(axes: list[Edges], labels: NDArray[Any] | None) -> Planes | None
     return Planes(_padded(addends), len(table), _padded([table]), n_picks, int(values.max()) + 1, True)
 
 
-def _small_numbers(labels: NDArray[Any]) -> NDArray[Any] | None:
+def small_numbers(labels: NDArray[Any]) -> NDArray[Any] | None:
     """The labels' bits as unsigned integers, if those all fit the planes."""
     if labels.itemsize not in (1, 2, 4, 8):
         return None

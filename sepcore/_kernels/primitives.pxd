@@ -115,7 +115,7 @@ cdef extern from "decide/primitives.h" nogil:
         float to_columns(const Block*, float*, Py_ssize_t) noexcept nogil
         Py_ssize_t filter(Filter*, const Block*, char*) noexcept nogil
         int most_tree_edges
-        bint step(const Steps*, const Block*, uint8_t*) noexcept nogil
+        bint step(const Steps*, const Block*, Py_ssize_t, char*) noexcept nogil
         void emit(const Output*, int32_t*, Py_ssize_t, Py_ssize_t, char*, Stream) noexcept nogil
         int32_t exact_rank(
             const ExactEdges*, const Block*, Py_ssize_t, double, double, int32_t

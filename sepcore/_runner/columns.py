@@ -25,7 +25,10 @@ class TableRows:
     array = None
 
     def __init__(self, columns: Sequence[Any], names: Sequence[str]) -> None:
-        columns, units = zip(*map(without_unit, columns, names), strict=True)
+        # Polars and Arrow hold no units, and are slow to say which attributes they lack.
+        is_bare = library_of(columns[0]) in ("polars", "pyarrow")
+        pairs = zip(columns, itertools.repeat(None)) if is_bare else map(without_unit, columns, names)
+        columns, units = zip(*pairs, strict=True)
         self._columns = list(map(_Column, columns, names))
         self.units: Units | None = units if any(units) else None
         self.shape, self.leading = (len(columns[0]), len(columns)), (len(columns[0]),)
@@ -97,7 +100,7 @@ def library_of(value: object) -> str | None:
 
 
 def sliced(column: Any, start: int, stop: int) -> Any:
-    return getattr(column, "iloc", column)[start:stop]
+    return (column.iloc if hasattr(type(column), "iloc") else column)[start:stop]
 
 
 def _unwrapped(column: Any) -> Any:
@@ -122,9 +125,13 @@ def _present_values(column: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None
     library = library_of(column)
     if library is None:
         return column, None
+    if library == "polars" and not column.null_count():
+        return column.to_numpy(), None
     # A null may stand in the dictionary of an Arrow column, where `is_null` does not look.
     if library == "pyarrow" and hasattr(column.type, "index_type"):
         column = column.cast(column.type.value_type)
+    if library == "pyarrow" and not column.null_count:
+        return np.asarray(column), None
     nulls = np.asarray(column.isna() if library == "pandas" else column.is_null())
     if nulls.any():
         column = getattr(

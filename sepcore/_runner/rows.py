@@ -170,7 +170,10 @@ def _table_rows(table: Any, columns: list[str], wanted: Sequence[str] | None) ->
             return table.columns[at]
         if library != "pandas":
             return table.column(at) if library == "pyarrow" else table[:, at]
-        return getattr(table.iloc[:, at].to_numpy(), part[1:]) if part else table.iloc[:, at]
+        # By name is several times as fast as by position.
+        name = table.columns[at]
+        column = table[name] if type(name) is str and table.columns.is_unique else table.iloc[:, at]
+        return getattr(column.to_numpy(), part[1:]) if part else column
 
     rows = TableRows(
         [values(at, part) for _, at, part in features], [f"X[{name!r}]" for name, _, _ in features]

@@ -1,5 +1,7 @@
 /* From the ranks of a tile to its results: as *planes*, which each hold one byte of every row's number, or as picks. */
 
+static const uint8_t ZEROS[SEPCORE_MOST_TILE] __attribute__((aligned(SEPCORE_CACHE_LINE))) = {0};
+
 #define ADD_ENTRIES(n_entries) \
     for (ptrdiff_t row = 0; row < n_rows; row += CHAR_LANES) { \
         const chars entry = look_up_chars(table, n_entries, (chars)load(index + row)); \
@@ -71,17 +73,15 @@ APART int32_t add_starts(uint8_t *restrict plane, ptrdiff_t n_rows, int32_t n_nu
     return most + n_numbers;
 }
 
-/* Adds up a plane whose numbers are under `n_numbers`. An increment waits for the last one at the same place, so a
- * few numbers are counted by a pass of comparisons each. */
-APART void count_plane(const uint8_t *plane, ptrdiff_t n_rows, int32_t n_numbers, int64_t *counts, sepcore_stream ahead)
+/* An increment waits for the last one at the same place, so a few numbers are counted by a pass of comparisons each. */
+INLINE void count_by_comparing(const uint8_t *plane, ptrdiff_t n_rows, int32_t n_numbers, int64_t *counts,
+                               sepcore_stream ahead)
 {
-    enum { FEW_NUMBERS = 16 };
-    const ptrdiff_t whole = n_rows & -CHAR_LANES;
-    for (int number = 0; number < n_numbers && n_numbers <= FEW_NUMBERS; number++) {
+    for (int number = 0; number < n_numbers; number++) {
         unsigned_chars found = {0};
         int total = 0;
         sepcore_prefetch(&ahead, n_rows / n_numbers);
-        for (ptrdiff_t row = 0; row < whole; row += CHAR_LANES)
+        for (ptrdiff_t row = 0; row < n_rows; row += CHAR_LANES)
             found -= (unsigned_chars)((unsigned_chars)load(plane + row) == (uint8_t)number);
         /* The product adds up each four shorts in its top one. */
         const unsigned_bits pairs = (unsigned_bits)(((unsigned_shorts)found & 255) + ((unsigned_shorts)found >> 8));
@@ -89,14 +89,38 @@ APART void count_plane(const uint8_t *plane, ptrdiff_t n_rows, int32_t n_numbers
             total += (int)(pairs[lane] * 0x0001000100010001 >> 48);
         counts[number] += total;
     }
-    for (ptrdiff_t row = 0; row < whole && n_numbers > FEW_NUMBERS; row += 16) {
+}
+
+/* One load serves several numbers of `width` bits. */
+INLINE void count_by_adding(const uint8_t *numbers, ptrdiff_t n_rows, int64_t *counts, sepcore_stream ahead,
+                            const int width)
+{
+    for (ptrdiff_t row = 0; row < n_rows; row += 16) {
         prefetch_lines(&ahead, 16, CACHE_LINE);
-        UNROLLED for (int i = 0; i < 16; i += 4) {
-            uint32_t four;
-            memcpy(&four, plane + row + i, sizeof four);
-            counts[four & 255]++, counts[four >> 8 & 255]++, counts[four >> 16 & 255]++, counts[four >> 24]++;
+        UNROLLED for (int i = 0; i < 16; i += 32 / width) {
+            uint32_t word;
+            memcpy(&word, numbers + (row + i) * width / 8, sizeof word);
+            UNROLLED for (int shift = 0; shift < 32; shift += width)
+                counts[word >> shift & ((1 << width) - 1)]++;
         }
     }
-    for (ptrdiff_t row = whole; row < n_rows; row++)
-        counts[plane[row]]++;
+}
+
+/* Adds up numbers under `n_numbers`, which take a byte each if they all fit one, and otherwise two. */
+APART void count_numbers(const uint8_t *numbers, ptrdiff_t n_rows, int32_t n_numbers, int64_t *counts,
+                         sepcore_stream ahead)
+{
+    enum { FEW_NUMBERS = 16 };
+    const ptrdiff_t whole = n_rows & -CHAR_LANES;
+    if (n_numbers <= FEW_NUMBERS)
+        count_by_comparing(numbers, whole, n_numbers, counts, ahead);
+    else if (n_numbers <= SEPCORE_BYTE_RANKS)
+        count_by_adding(numbers, whole, counts, ahead, 8);
+    else
+        count_by_adding(numbers, whole, counts, ahead, 16);
+    for (ptrdiff_t row = whole; row < n_rows; row++) {
+        uint16_t wide;
+        memcpy(&wide, numbers + 2 * row * (n_numbers > SEPCORE_BYTE_RANKS), sizeof wide);
+        counts[n_numbers > SEPCORE_BYTE_RANKS ? wide : numbers[row]]++;
+    }
 }

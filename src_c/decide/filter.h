@@ -8,8 +8,6 @@ static const float HEADROOM = 2, STALE = 8;
 /* Settling a rank costs about as much as so many in float64's vectors. */
 enum { RANKS_PER_SETTLED = 8 };
 
-static const uint8_t ZEROS[SEPCORE_MOST_TILE] __attribute__((aligned(SEPCORE_CACHE_LINE))) = {0};
-
 typedef struct __attribute__((aligned(SEPCORE_CACHE_LINE))) {
     uint8_t ranks[SEPCORE_MOST_TILE], sums[2][SEPCORE_MOST_TILE];
     estimates q[2];
@@ -141,7 +139,7 @@ TARGET static ptrdiff_t filter_rows(sepcore_filter *filter, const sepcore_block 
 {
     const sepcore_output *output = &filter->output;
     const int emits = !filter->n_planes || output->labels || output->counts;
-    const int counts_plane = filter->n_planes == 1 && output->counts && !output->labels;
+    const int counts_planes = filter->n_planes && output->counts && !output->labels;
     shares ahead = share_prefetching(filter, block, emits);
     sepcore_block tile = *block;
     tile_arrays work;
@@ -157,11 +155,14 @@ TARGET static ptrdiff_t filter_rows(sepcore_filter *filter, const sepcore_block 
         const int is_direct = !emits && output->item_size == 1 && tile.n_rows % CHAR_LANES == 0;
         uint8_t *low = is_direct ? (uint8_t *)results : work.sums[0];
         const ptrdiff_t n_settled = combine_axes(filter, &tile, &work, low, &ahead);
-        int32_t n_counted = counts_plane ? filter->n_numbers : 0;
-        if (counts_plane && output->starts)
+        int32_t n_counted = counts_planes ? filter->n_numbers : 0;
+        if (counts_planes && output->starts)
             n_counted = add_starts(low, tile.n_rows, n_counted, output->starts + first);
+        if (n_counted > SEPCORE_BYTE_RANKS)
+            join_planes(low, work.sums[1], tile.n_rows, 2, (char *)work.picks);
         if (n_counted)
-            count_plane(low, tile.n_rows, n_counted, (int64_t *)out, ahead.emit);
+            count_numbers(n_counted > SEPCORE_BYTE_RANKS ? (uint8_t *)work.picks : low, tile.n_rows, n_counted,
+                          (int64_t *)out, ahead.emit);
         else if (filter->n_planes && !is_direct)
             join_planes(work.sums[0], filter->n_planes > 1 ? work.sums[1] : ZEROS, tile.n_rows,
                         emits ? 4 : output->item_size, emits ? (char *)work.picks : results);

@@ -180,8 +180,9 @@ typedef struct sepcore_decide_primitives {
     /* The most edges for SEPCORE_TREE. */
     int most_tree_edges;
 
-    /* For one feature of adjacent elements, other than doubles. Returns whether all are finite. */
-    int (*step)(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out);
+    /* For one feature of adjacent elements, other than doubles. Writes items of 1, 2, 4 or 8 bytes, and returns
+     * whether all elements are finite. */
+    int (*step)(const sepcore_steps *steps, const sepcore_block *block, ptrdiff_t item_size, char *out);
 
     /* The same in every set. The modules that are not linked to them call them from here. */
     void (*emit)(const sepcore_output *, int32_t *, ptrdiff_t, ptrdiff_t, char *, sepcore_stream);

@@ -59,24 +59,25 @@ INLINE void step_some(const step_vectors *all, int n_steps, const char *x, uint8
     }
 }
 
-INLINE int step_sized(const step_vectors *all, int n_steps, const sepcore_block *block, uint8_t *out,
+INLINE int step_sized(const step_vectors *all, int n_steps, const char *x, ptrdiff_t n_rows, uint8_t *out,
                       const ptrdiff_t item)
 {
-    const ptrdiff_t n_rows = block->n_rows, whole = n_rows & -(STEP_BYTES / item);
-    const char *x = block->data;
-    vec last_rows[STEP_VECTORS] = {{0}}, last_results[STEP_VECTORS];
+    const ptrdiff_t whole = n_rows & -(STEP_BYTES / item);
+    vec last_rows[STEP_VECTORS], last_results[STEP_VECTORS];
     unsigned_shorts largest = {0};
-    memcpy(last_rows, x + whole * item, (size_t)((n_rows - whole) * item));
+    if (whole < n_rows)
+        memcpy(memset(last_rows, 0, STEP_BYTES), x + whole * item, (size_t)((n_rows - whole) * item));
     for (ptrdiff_t row = 0; row < n_rows; row += STEP_BYTES / item) {
         prefetch_lines(&(sepcore_stream){(uintptr_t)(x + row * item) + PREFETCH_BYTES, 0}, 0, STEP_BYTES);
         step_some(all, n_steps, row < whole ? x + row * item : (char *)last_rows,
                   row < whole ? out + row : (uint8_t *)last_results, &largest, item);
     }
-    memcpy(out + whole, last_results, (size_t)(n_rows - whole));
+    if (whole < n_rows)
+        memcpy(out + whole, last_results, (size_t)(n_rows - whole));
     return bound_on_sizes(largest, SEPCORE_FLOAT32) >= 0;
 }
 
-TARGET static int step(const sepcore_steps *steps, const sepcore_block *block, uint8_t *out)
+TARGET static int step(const sepcore_steps *steps, const sepcore_block *block, ptrdiff_t item_size, char *out)
 {
     const ptrdiff_t item = sepcore_element_size(block->type);
     const int32_t flip = block->type == SEPCORE_UINT8 ? 0x80 : block->type == SEPCORE_UINT16 ? 0x8000 : 0;
@@ -93,9 +94,21 @@ TARGET static int step(const sepcore_steps *steps, const sepcore_block *block, u
     for (int i = 0; i < steps->n_steps; i++)
         all.drop[i] = splat_lanes(values[i] - values[i + 1], item);
 #endif
-    return item == 1   ? step_sized(&all, steps->n_steps, block, out, 1)
-           : item == 2 ? step_sized(&all, steps->n_steps, block, out, 2)
-                       : step_sized(&all, steps->n_steps, block, out, 4);
+    /* Wider results are written a few at a time, so that reading and writing overlap. */
+    uint8_t bytes[SEPCORE_LEAST_TILE];
+    const ptrdiff_t most = item_size == 1 ? block->n_rows : SEPCORE_LEAST_TILE;
+    int all_finite = 1;
+    for (ptrdiff_t first = 0; first < block->n_rows; first += most) {
+        const ptrdiff_t n_rows = block->n_rows - first < most ? block->n_rows - first : most;
+        const char *x = block->data + first * item;
+        uint8_t *found = item_size == 1 ? (uint8_t *)out : bytes;
+        all_finite &= item == 1   ? step_sized(&all, steps->n_steps, x, n_rows, found, 1)
+                      : item == 2 ? step_sized(&all, steps->n_steps, x, n_rows, found, 2)
+                                  : step_sized(&all, steps->n_steps, x, n_rows, found, 4);
+        if (item_size > 1)
+            join_planes(bytes, ZEROS, n_rows, item_size, out + first * item_size);
+    }
+    return all_finite;
 }
 
 #undef PASS

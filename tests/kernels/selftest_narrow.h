@@ -155,7 +155,7 @@ static void check_step(const sepcore_set *set, int n_steps, sepcore_type type)
             steps.after[at] = steps.after[at - 1];
         steps.after[at] = value;
     }
-    CHECK(set->decide->step(&steps, &block, out));
+    CHECK(set->decide->step(&steps, &block, 1, (char *)out));
     for (int row = 0; row < 601; row++) {
         int passed_steps = 0;
         for (int i = 0; i < n_steps; i++)
@@ -164,7 +164,7 @@ static void check_step(const sepcore_set *set, int n_steps, sepcore_type type)
     }
     if (type == SEPCORE_FLOAT32) {
         spoil(&block, rand() % 601);
-        CHECK(!set->decide->step(&steps, &block, out));
+        CHECK(!set->decide->step(&steps, &block, 1, (char *)out));
     }
     free((void *)block.data);
 }

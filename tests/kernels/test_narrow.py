@@ -124,11 +124,18 @@ def test_rows_on_and_beside_cuts_in_every_layout(dtype, d, n_axes, n_cuts):
         if dtype == "float64" and backend() == "baseline" and paths["float64"] and n_cuts > 31:
             # A set with no shuffles has no tree for so many cuts.
             continue
+        if d == 1 and n_cuts <= 15 and layout.strides[0] == layout.itemsize < 8:
+            assert paths["steps"] == N_ROWS
+            continue
         is_fortran = d > 1 and layout.flags.f_contiguous and not paths["buckets"]
         others = "pairs" if is_pairs else "Fortran" if is_fortran else "features"
         assert paths["along rows" if is_long else others] == N_ROWS
         # Half the cuts miss their row by a margin, so a few may leave none in doubt.
         assert paths["settled"] or n_cuts < 7 or (d == 1 and dtype in INTEGERS)
+
+
+def test_wide_rows_of_float64_are_summed_as_they_lie():
+    assert check(*scattered("float64", 11, 1, 7))["float64"] == N_ROWS
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "float32", "float64"])
@@ -193,7 +200,10 @@ def shuffled(shape, most):
     ("labels", "path"),
     [
         *(((gray(32)[:, None] * 32 | gray(32)).astype(dtype), "sums") for dtype in ("u2", ">u2", "i4", "i8")),
-        (np.array(list("abcdefg")), "sums"),
+        *((np.array([255, 0, 7, 128]).astype(dtype), "steps") for dtype in ("u2", "i4", "i8")),
+        (np.array(list("abcdefg")), "steps"),
+        (np.array(list("abcdefж")), "sums"),
+        (np.array([3, -1, 0]), "sums"),
         (np.indices((2, 3, 2)).sum(axis=0).astype("u1"), "sums"),
         *((shuffled((k, k), 200).astype("u1"), "table") for k in (4, 5, 8, 16)),
         (shuffled((4, 9), 60_000), "table"),
@@ -258,7 +268,7 @@ def windows(dtype, d, step):
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "float32", "float64"])
 @pytest.mark.parametrize(("d", "step"), [(2, 1), (15, 1), (42, 2), (7, 2), (42, 4), (70, 20)])
 def test_overlapping_windows(dtype, d, step):
-    reading = "features" if d < 8 else "windows" if step < 16 else "along rows"
+    reading = "features" if d < 5 else "windows" if step < 16 else "along rows"
     assert check(*windows(dtype, d, step))[reading] == N_ROWS
 
 
@@ -291,6 +301,7 @@ def test_one_integer_feature_on_every_value(dtype, weight, n_cuts):
     found, paths = traced(p, "predict", X)
     assert np.array_equal(found, cells[order]) and np.array_equal(p.assign(X), cells[order])
     assert paths["steps" if n_cuts <= 15 else "features"] == len(X)
+    assert traced(p, "assign", X)[1].keys() >= {"steps" if n_cuts <= 15 else "features"}
     assert np.array_equal(p.contains(X), in_margin[order] == 0)
 
 
