@@ -90,18 +90,21 @@ def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
     own = improved(Tailed(cores, np.ones(1)), z, weights, None, floor, own=True)
     if own.likelihood - plain.likelihood > (own_price := by_chance((q - 1) * r * (r + 1) / 2, 3) / 2):
         plain, price = own, own_price
-    if _looks_gaussian(plain.cores, sample):
+    options, is_gaussian = [(plain, price)], _looks_gaussian(plain.cores, sample)
+    if is_gaussian and plain is not own:
         return plain.cores
-    options = [
-        (plain, price),
-        (with_tails(plain, z, weights, None, floor, own=plain is own), price + TAIL_EVIDENCE),
-    ]
     rich, gain = richer([rows.take(each) for each in split_by(groups)], cores, floor)
+    skewed = Tailed(rich, np.ones(1))
     if gain > 0:
+        # Where the classes do not overlap, the decisions are as good as labels.
+        options.append((improved(skewed, z, weights, None, floor, own=True, rounds=0), own_price + TAIL_EVIDENCE))
+    if not is_gaussian:
+        options.append((with_tails(plain, z, weights, None, floor, own=plain is own), price + TAIL_EVIDENCE))
+    if gain > 0 and not is_gaussian:
         # Each group's last Gaussian only stands for the tail that it cannot show.
         n_parameters = (len(rich.means) - 2 * q) * (r + 1) * (r + 2) / 2
         rich_price = own_price + 2 * price_of(weights.sum()) * n_parameters
-        options.append((improved(Tailed(rich, np.ones(1)), z, weights, None, floor, own=True), rich_price))
+        options.append((improved(skewed, z, weights, None, floor, own=True), rich_price))
     return max(options, key=lambda option: option[0].likelihood - option[1])[0].gaussians()
 
 

@@ -52,6 +52,7 @@ def improved(
     *,
     own: bool = False,
     moves: bool = True,
+    rounds: int = MOST_ROUNDS,
 ) -> Tailed:
     """After EM, sped up by Varadhan and Roland's SQUAREM.
 
@@ -86,7 +87,7 @@ def improved(
         return Tailed(cores._replace(covariances=covariances), counts.sum(1) / counts.sum(), found.likelihood)
 
     state = step(start)
-    for _ in range(MOST_ROUNDS):
+    for _ in range(rounds):
         first = step(state)
         second = step(first)
         if second.likelihood - first.likelihood < LEAST_GAIN / 10:
