@@ -287,6 +287,25 @@ def flash(rng):
 
 
 @family
+def uneven(rng):
+    """Levels of unlike gaps and widths, which may be skewed. A lopsided chunk of them drifts a little."""
+    k = rng.integers(2, 9)
+    widths = np.exp(rng.normal(0, 0.4, k))
+    means = np.append(0, np.cumsum((widths[1:] + widths[:-1]) * rng.uniform(2.2, 5, k - 1)))
+    skew, shift = rng.choice([0, 0.1]), rng.choice([0, 1]) * rng.normal(0, widths.min())
+
+    def readings(count, shares=None):
+        level, scores = rng.choice(k, count, p=shares), rng.normal(size=count)
+        return means[level] + widths[level] * (scores + skew * scores**2), level
+
+    p, count = best_cuts(*readings(FRESH_ROWS)), log_uniform(rng, 50, 5000)
+    x = with_glitches(rng, readings(count, rng.dirichlet(np.full(k, rng.choice([0.3, 1, 10]))))[0] + shift)
+    fresh, truth = readings(FRESH_ROWS)
+    errors = (wrong(model, fresh + shift, truth) for model in (sepcore.refit(p, x), p))
+    return within(*errors, 1.2, f"{k} levels, {count} rows, skew {skew}, shift {shift:.2f}")
+
+
+@family
 def traces(rng):
     """Pulses of a few heights in coloured noise, which a matched filter decides."""
     d, k = log_uniform(rng, 80, 300), rng.integers(2, 6)

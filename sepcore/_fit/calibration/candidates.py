@@ -97,7 +97,9 @@ def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
     skewed = Tailed(rich, np.ones(1))
     if gain > 0:
         # Where the classes do not overlap, the decisions are as good as labels.
-        options.append((improved(skewed, z, weights, None, floor, own=True, rounds=0), own_price + TAIL_EVIDENCE))
+        options.append(
+            (improved(skewed, z, weights, None, floor, own=True, rounds=0), own_price + TAIL_EVIDENCE)
+        )
     if not is_gaussian:
         options.append((with_tails(plain, z, weights, None, floor, own=plain is own), price + TAIL_EVIDENCE))
     if gain > 0 and not is_gaussian:

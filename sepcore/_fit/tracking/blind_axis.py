@@ -37,8 +37,6 @@ STRAYS = 0.25
 DOMINANT = 2.5
 # A stream has many chunks, so a chance valley must be rare.
 FALSE_ALARM = 1e-4
-# A lump with under this share of an average level's rows may be glitches.
-GLITCHES = 0.02
 # Flanks whose rows differ by less than this logarithm matter little to a crossing, however clear it is.
 SKEW = 0.3
 
@@ -74,13 +72,13 @@ class _Axis:
         if self.z[-1] > middle + FAR * max(span, usual):
             self.z, self.weights = self.z[:-1], self.weights[:-1]
         self.spacing = span / (self.n - 2) if span else 2 * usual or 1.0
-        self.line = self._binned(self.spacing)
+        self.line = self._binned()
         self.even = are_even(cuts)
         # The crossings that `find_valleys` sees, which assume no shape, if it sees every level.
         self.valley_cuts: FloatArray | None = None
 
-    def _binned(self, spacing: float) -> Line:
-        return Line(self.z, self.weights, spacing / BINS, self.weights.sum() / (BINS // 2 * self.n))
+    def _binned(self) -> Line:
+        return Line(self.z, self.weights, self.spacing / BINS, self.weights.sum() / (BINS // 2 * self.n))
 
     def follow(self) -> Placement:
         still = Placement(1.0, 0.0, self.cuts)
@@ -90,10 +88,8 @@ class _Axis:
         fit, crowded = self._fit(self.cuts, idle), False
         if not (fit.levels.is_even if idle else self._is_plain(fit)):
             fit, crowded = self._by_order(fit)
-        levels = fit.levels if fit.levels.is_even else self._merged(fit.levels)
-        found = crossings(levels, self.costs)
-        if not levels.is_even:
-            found = self._in_valleys(levels, found)
+        levels = fit.levels
+        found = crossings(levels, self.costs) if levels.is_even else self._in_valleys(levels)
         placement, places = mapped(self.cuts, found, levels.is_even, 2.0)
         if levels.is_even:
             if placement.statistic and not (self._shows_comb(levels) or self._looks_gaussian(levels)):
@@ -129,7 +125,7 @@ class _Axis:
             even = improved(cuts.mean() + step * (np.arange(self.n) - (self.n - 1) / 2), priors, True)
         free = improved(medians, ((upper - lower) / 1.35) ** 2 + priors / 4, False)
         if not self.even:
-            if self.n >= FEW_STATES or _separation(free.levels) > OVERLAPPING:
+            if self.n >= FEW_STATES or _separations(free.levels).min() > OVERLAPPING:
                 return free
             even = improved(np.linspace(medians[0], medians[-1], self.n), np.full(self.n, priors.max()), True)
             if not self._looks_gaussian(even.levels):
@@ -139,7 +135,11 @@ class _Axis:
     def _looks_gaussian(self, levels: Levels) -> bool:
         """A few even states can be told apart with no valleys, if the rows look like their Gaussians."""
         counts, means = levels[:2]
-        if self.n > FEW_STATES or counts.min() < ROWS_TO_REFUSE / 3 or not _separation(levels) > RESOLVED:
+        if (
+            self.n > FEW_STATES
+            or counts.min() < ROWS_TO_REFUSE / 3
+            or not _separations(levels).min() > RESOLVED
+        ):
             return False
         peaks, valleys = self._around(means)
         step = means[1] - means[0]
@@ -189,29 +189,17 @@ class _Axis:
             and self._shows_comb(spread.levels)
         ):
             return spread, False
-        cuts = valleys = find_valleys(self.z, self.weights, false_alarm=FALSE_ALARM, step=self.step).cuts
-        counts = self.line.quartiles(cuts)[0]
-        # A few glitches that lie together are no level.
-        while len(cuts) >= self.n and counts.min() < GLITCHES * self.line.total / self.n:
-            cuts = np.delete(cuts, min(counts.argmin(), len(cuts) - 1))
-            counts = self.line.quartiles(cuts)[0]
-        if len(cuts) == self.n - 1 and _are_alike(cuts, self.cuts) and not self._cuts_hold():
-            if self.n > 2 and np.ptp(cuts) < np.ptp(self.cuts) / 2:
-                self.line = self._binned(np.ptp(cuts) / (self.n - 2))
-            ordered, means = self._fit(cuts), fit.levels.means
-            own, agrees = (each.searchsorted(means) == np.arange(self.n) for each in (self.cuts, cuts))
-            # A comb that goes on beyond the lumps that were seen, as of photon numbers, has not slipped.
-            if (
-                agrees.any()
-                or not (own.all() and fit.levels.is_even)
-                or (ordered.levels.is_even and ordered.strays < STRAYS)
-            ):
+        cuts = find_valleys(self.z, self.weights, false_alarm=FALSE_ALARM, step=self.step).cuts
+        if len(cuts) == self.n - 1:
+            ordered, (counts, means) = self._fit(cuts), fit.levels[:2]
+            # If the cuts lie in valleys already, as between photon numbers, the order has to explain all.
+            misses = np.abs(means - nominal_levels(self.cuts))[counts > 1] / self.spacing
+            slips = self.n > 2 and np.mean(cuts.searchsorted(means) != np.arange(self.n)) > 0.5
+            explains = counts.min() < 1 and ordered.strays < STRAYS and ordered.levels.is_even >= self.even
+            if explains or not (slips and misses.size and np.median(misses) < 0.3):
                 self.valley_cuts = cuts
-                price = by_chance(2 * self.n - 3, 3) / 2 * (fit.levels.is_even - ordered.levels.is_even)
-                return (
-                    fit if (agrees & own).all() and fit.likelihood + price >= ordered.likelihood else ordered
-                ), False
-        if self._without_outer_lumps(valleys):
+                return ordered, False
+        if self._without_outer_lumps(cuts):
             fit = self._fit(self.cuts)
         # A valley in the middle of a level parts two lumps that it covers.
         cuts = cuts[(self.z[0] < cuts) & (cuts < self.z[-1])]
@@ -226,15 +214,6 @@ class _Axis:
         mean = np.average(z, 0, self.weights)
         step = math.sqrt(np.average((z - mean) ** 2, 0, self.weights) * 12 / (self.n**2 - 0.6))
         return mean + max(step, self.spacing / 100) * (np.arange(1, self.n) - self.n / 2)
-
-    def _cuts_hold(self) -> bool:
-        """Does every interval have rows in its middle, and fewer at its cuts? Then nothing has slipped."""
-        if self.n < 3:
-            return False
-        places = nominal_levels(self.cuts)
-        reach = np.minimum(self.cuts - places[:-1], places[1:] - self.cuts)
-        lower, at, upper = (self.line.near(self.cuts + side * reach, reach / 2) for side in (-1, 0, 1))
-        return bool((np.minimum(lower, upper) > 1.5 * at + 0.5).all())
 
     def _without_outer_lumps(self, valleys: FloatArray) -> bool:
         """An outer interval may hold many lumps, as "five photons or more" does. Only the nearest counts."""
@@ -254,58 +233,40 @@ class _Axis:
         self.z, self.weights = self.z[kept], self.weights[kept]
         if self.n == 2:
             self.spacing = gap
-        self.line = self._binned(self.spacing)
+        self.line = self._binned()
         return True
 
-    def _merged(self, levels: Levels) -> Levels:
-        """A level that the rows lack may have split its neighbour's lump. That lump is made whole again."""
-        counts, means, variances = (np.array(part) for part in levels[:3])
-        counts[counts < 2] = 0
-        while len(present := np.flatnonzero(counts)) > 1:
-            widths = np.sqrt(variances[present])
-            separations = 2 * np.diff(means[present]) / (widths[1:] + widths[:-1])
-            if separations.min() > RESOLVED:
-                break
-            pair = present[separations.argmin() :][:2]
-            total, mean = counts[pair].sum(), np.average(means[pair], 0, counts[pair])
-            variance = np.average(variances[pair] + (means[pair] - mean) ** 2, 0, counts[pair])
-            counts[pair], owner = 0, np.clip(self.cuts.searchsorted(mean), *pair)
-            counts[owner], means[owner], variances[owner] = total, mean, variance
-        # Idle rows on a level would make it look narrow, and so draw its cuts in.
-        top, others = counts.argmax(), counts * (np.arange(self.n) != counts.argmax())
-        if others.any() and counts[top] > DOMINANT * others.max():
-            variances[top] = max(variances[top], variances[others.argmax()])
-        return levels._replace(
-            counts=counts, means=means, variances=variances, information=levels.information**2
-        )
-
-    def _in_valleys(self, levels: Levels, found: Crossings) -> Crossings:
-        """Keep the crossings that lie in valleys. Skewed levels do not cross where Gaussians would."""
-        precisions = found.precisions * (levels.counts[1:] * levels.counts[:-1] > 0)
-        shifts, contrasts = np.zeros(self.n - 1), np.zeros(self.n - 1)
-        bayes = crossings(levels, np.ones(self.n)).weighted
+    def _in_valleys(self, levels: Levels) -> Crossings:
+        """The crossings that lie in valleys. Skewed levels do not cross where Gaussians would."""
+        # Overlap hides more of what the rows say of a width than of a mean.
+        levels = levels._replace(information=levels.information**2)
+        found, contrasts = crossings(levels, self.costs), np.zeros(self.n - 1)
         gaps = np.diff(self.z[:: len(self.z) // 256 + 1])
         step = gaps[gaps > 0].min(initial=np.inf)
-        for at in np.flatnonzero(precisions):
-            places = np.append(np.linspace(levels.means[at], levels.means[at + 1], 33), bayes[at])
-            distance = places[-2] - places[0]
-            narrower = math.sqrt(levels.variances[at : at + 2].min())
-            width = max(min(distance / 6, 2 * narrower), min(step, distance / 3))
-            counts = self.line.near(places, np.full(len(places), width))
+        # A level that the rows lack may have taken half of its neighbour's lump. Then neither tells.
+        present = np.flatnonzero(levels.counts > 2)
+        is_split, tells = _separations(levels, present) <= RESOLVED, levels.counts > 2
+        tells[present[:-1][is_split]] = tells[present[1:][is_split]] = False
+        for at in np.flatnonzero(found.precisions * tells[1:] * tells[:-1]):
+            places, narrower = (
+                np.linspace(*levels.means[at : at + 2], 33),
+                levels.variances[at : at + 2].min(),
+            )
+            distance = places[-1] - places[0]
+            width = max(min(distance / 6, 2 * math.sqrt(narrower)), min(step, distance / 3))
             # Scaled so that the counts vary as Poisson's do.
-            counts *= 1.5
-            floor = counts[:-1].argmin()
-            peak = min(counts[:floor].max(initial=0), counts[floor:-1].max(initial=0))
-            contrasts[at] = contrast(peak, 1, counts[floor], 1)
-            # Between unequal Gaussians, too, the crossing is somewhat above the floor.
-            expected = _expected(levels, places[[-1, floor]], width)
-            if contrast(counts[-1], 1.25 * max(expected[0] / expected[1], 1), counts[floor], 1) > SEEN / 2:
-                low = places[counts <= counts[floor] + math.sqrt(counts[floor])]
-                shifts[at] = low[np.abs(low - bayes[at]).argmin()] - bayes[at]
+            counts = 1.5 * self.line.near(places, np.full(len(places), width))
+            floor = counts.argmin()
+            contrasts[at] = contrast(
+                min(counts[: floor + 1].max(), counts[floor:].max()), 1, counts[floor], 1
+            )
+        shifts = np.zeros(self.n - 1)
         if self.valley_cuts is not None and self._is_skewed(levels):
-            shifts = self.valley_cuts - bayes
-        seen = (contrasts > SEEN / 4) & (contrasts.sum() > SEEN)
-        return Crossings(found.equal + shifts, found.weighted + shifts, precisions * seen)
+            shifts = self.valley_cuts - crossings(levels, np.ones(self.n)).weighted
+        # A few rows may show a level as far narrower than it is.
+        fewer = np.minimum(levels.counts[1:], levels.counts[:-1])
+        seen = (contrasts > SEEN / 4) * (contrasts.sum() > SEEN) * fewer / (fewer + LEAST_ROWS)
+        return Crossings(found.equal + shifts, found.weighted + shifts, found.precisions * seen)
 
     def _is_skewed(self, levels: Levels) -> bool:
         """Beside what the Gaussians give them, has any level clearly more rows on one flank?"""
@@ -352,13 +313,7 @@ def _expected(levels: Levels, places: FloatArray, widths: FloatArray | float) ->
     return widths * (densities @ levels.counts) + 1e-300
 
 
-def _separation(levels: Levels) -> float:
-    """Of the closest neighbours, in standard deviations."""
-    widths = np.sqrt(levels.variances)
-    return float((2 * np.diff(levels.means) / (widths[1:] + widths[:-1])).min())
-
-
-def _are_alike(found: FloatArray, cuts: FloatArray) -> bool:
-    """Drift stretches neighbouring intervals about alike. Lumps that are not the levels seldom do."""
-    stretches = np.diff(found) / np.diff(cuts)
-    return len(cuts) < 3 or bool(np.abs(np.diff(np.log(stretches))).max() < math.log(2.5))
+def _separations(levels: Levels, which: np.ndarray | slice = slice(None)) -> FloatArray:
+    """Between neighbours, in standard deviations."""
+    widths = np.sqrt(levels.variances[which])
+    return 2 * np.diff(levels.means[which]) / (widths[1:] + widths[:-1])

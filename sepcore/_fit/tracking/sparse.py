@@ -13,7 +13,7 @@ from scipy.special import ndtr
 from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regions import group_means
-from sepcore._fit.tracking.chunk import LEAST_GROUP, UNSEEN, Geometry, Move, inliers
+from sepcore._fit.tracking.chunk import FEW_STATES, LEAST_GROUP, UNSEEN, Geometry, Move, inliers
 from sepcore._fit.tracking.levels import SINGLE_CUT, Levels, crossings
 
 # A grid is sparse if it has this many classes for each cell, and this share of them are unseen.
@@ -31,7 +31,10 @@ SAFE = 4.5
 def is_sparse(geometry: Geometry, z: FloatArray, weights: FloatArray) -> bool:
     counts = geometry.class_counts(z, weights, geometry.still)
     empty = np.mean(counts < UNSEEN * counts.mean()) - 2 * np.exp(-counts.mean() / 2)
-    if geometry.r == 1 or (geometry.feature_range is None and np.count_nonzero(counts > LEAST_GROUP) < 3):
+    # With no range to go by, a small grid whose rows have jumped would pass for a sparse one.
+    if geometry.r == 1 or (
+        geometry.feature_range is None and np.count_nonzero(counts > LEAST_GROUP) <= FEW_STATES
+    ):
         return False
     return bool(len(counts) > OWN_CELLS * geometry.classes.size and empty > EMPTY_SHARE)
 
