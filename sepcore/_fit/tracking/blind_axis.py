@@ -94,8 +94,11 @@ class _Axis:
         if levels.is_even:
             if placement.statistic and not (self._shows_comb(levels) or self._looks_gaussian(levels)):
                 placement = still
-        elif not crowded:
-            placement = with_single_cuts(placement, found, places)
+        else:
+            # A map that a few crossings call for must not carry the other cuts into their levels.
+            after, before = (self.costs @ _beyond(levels, each) for each in (placement, still))
+            placement = still if after > 1.2 * before + self.costs.max() else placement
+            placement = placement if crowded else with_single_cuts(placement, found, places)
         self._check(levels, fit.strays, placement, crowded)
         return placement
 
@@ -286,9 +289,8 @@ class _Axis:
                 raise FitError("most rows lie in one lump on a cut, as idle rows would")
             if crowded and not levels.is_even:
                 raise FitError("there are more lumps than levels")
-        edges, is_long = np.concatenate([[-np.inf], cuts, [np.inf]]), self.line.total >= ROWS_TO_REFUSE
-        beyond = ndtr((edges[:-1] - means) / widths) + ndtr((means - edges[1:]) / widths)
-        if counts @ beyond > OVERLAP * counts.sum() and not (levels.is_even and self._looks_gaussian(levels)):
+        is_long, overlap = self.line.total >= ROWS_TO_REFUSE, _beyond(levels, placement).sum()
+        if overlap > OVERLAP * counts.sum() and not (levels.is_even and self._looks_gaussian(levels)):
             places, ends = nominal_levels(cuts, self.spacing / 2), [0, -1]
             if not are_even(cuts, DESIGNED):
                 # An outer level may lie anywhere in its open interval.
@@ -302,6 +304,13 @@ class _Axis:
         missed = strays > self.n / 2 or (crowded and not levels.is_even and counts.min() == 0)
         if missed and is_long:
             raise FitError("most rows lie away from the levels")
+
+
+def _beyond(levels: Levels, placement: Placement) -> FloatArray:
+    """The rows that each level's Gaussian has beyond its cuts."""
+    edges = np.concatenate([[-np.inf], (placement.cuts - placement.offset) / placement.gain, [np.inf]])
+    means, widths = levels.means, np.sqrt(levels.variances)
+    return levels.counts * (ndtr((edges[:-1] - means) / widths) + ndtr((means - edges[1:]) / widths))
 
 
 def _expected(levels: Levels, places: FloatArray, widths: FloatArray | float) -> FloatArray:
