@@ -35,13 +35,6 @@ INLINE void load_pairs(const char *const *at, vec *first, vec *second)
     *second = _mm256_unpackhi_pd(even_lanes, odd_lanes);
 }
 
-INLINE void unzip_floats(vec v, vec *even, vec *odd)
-{
-    __m256 sorted = _mm256_permutevar8x32_ps((__m256)v, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
-    *even = _mm256_cvtps_pd(_mm256_castps256_ps128(sorted));
-    *odd = _mm256_cvtps_pd(_mm256_extractf128_ps(sorted, 1));
-}
-
 INLINE floats floats_at_least(floats v, floats low) { return _mm256_max_ps(v, low); }
 INLINE floats floats_at_most(floats v, floats high) { return _mm256_min_ps(v, high); }
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }

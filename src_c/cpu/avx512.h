@@ -36,14 +36,6 @@ INLINE void load_pairs(const char *const *at, vec *first, vec *second)
     *second = _mm512_unpackhi_pd(even_lanes, odd_lanes);
 }
 
-INLINE void unzip_floats(vec v, vec *even, vec *odd)
-{
-    const __m512i order = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15);
-    __m512 sorted = _mm512_permutexvar_ps(order, (__m512)v);
-    *even = _mm512_cvtps_pd(_mm512_castps512_ps256(sorted));
-    *odd = _mm512_cvtps_pd(_mm512_extractf32x8_ps(sorted, 1));
-}
-
 INLINE floats floats_at_least(floats v, floats low) { return _mm512_max_ps(v, low); }
 INLINE floats floats_at_most(floats v, floats high) { return _mm512_min_ps(v, high); }
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }

@@ -28,12 +28,6 @@ INLINE void load_pairs(const char *const *at, vec *first, vec *second)
     unzip(load_pair(at[0]), load_pair(at[1]), first, second);
 }
 
-INLINE void unzip_floats(vec v, vec *even, vec *odd)
-{
-    *even = vcvt_f64_f32(vget_low_f32(vuzp1q_f32((floats)v, (floats)v)));
-    *odd = vcvt_f64_f32(vget_low_f32(vuzp2q_f32((floats)v, (floats)v)));
-}
-
 INLINE floats floats_at_least(floats v, floats low) { return vmaxnmq_f32(v, low); }
 INLINE floats floats_at_most(floats v, floats high) { return vminnmq_f32(v, high); }
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return vfmaq_f32(c, a, b); }

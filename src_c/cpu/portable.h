@@ -30,12 +30,6 @@ INLINE void load_pairs(const char *const *at, vec *first, vec *second)
     unzip(u, v, first, second);
 }
 
-INLINE void unzip_floats(vec v, vec *even, vec *odd)
-{
-    *even = (vec){((floats)v)[0], ((floats)v)[2]};
-    *odd = (vec){((floats)v)[1], ((floats)v)[3]};
-}
-
 INLINE floats select_floats(words mask, floats yes, floats no)
 {
     return (floats)select_where((bits)mask, (vec)yes, (vec)no);

@@ -25,12 +25,6 @@ INLINE void load_pairs(const char *const *at, vec *first, vec *second)
     unzip(_mm_loadu_pd((const void *)at[0]), _mm_loadu_pd((const void *)at[1]), first, second);
 }
 
-INLINE void unzip_floats(vec v, vec *even, vec *odd)
-{
-    *even = _mm_cvtps_pd(_mm_shuffle_ps((__m128)v, (__m128)v, _MM_SHUFFLE(2, 0, 2, 0)));
-    *odd = _mm_cvtps_pd(_mm_shuffle_ps((__m128)v, (__m128)v, _MM_SHUFFLE(3, 1, 3, 1)));
-}
-
 INLINE floats floats_at_least(floats v, floats low) { return _mm_max_ps(v, low); }
 INLINE floats floats_at_most(floats v, floats high) { return _mm_min_ps(v, high); }
 INLINE floats multiply_add_floats(floats a, floats b, floats c) { return a * b + c; }

@@ -9,7 +9,6 @@
  *   widen_ints(v)                `ints` as doubles, which GCC would convert half a vector at a time
  *   load_pairs(at, &a, &b)       the two doubles at each of LANES addresses
  *   unzip(u, v, &a, &b)          the even and the odd places of u followed by v
- *   unzip_floats(v, &a, &b)      the even and the odd places of v read as floats, widened
  *   low_halves(v)                the low 32 bits of each place, as a vector of `ints`
  *
  * and, for the narrow filter's floats and 16-bit lanes:
