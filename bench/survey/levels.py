@@ -1,6 +1,7 @@
 """`find_levels`, judged against the planted truth, the best cuts, or Hartigan's dip test."""
 
-import diptest
+import importlib.util
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.cluster import contingency_matrix
@@ -32,6 +33,14 @@ def missing_codes(rng, x):
     return codes[(codes < first) | (codes > first + rng.integers(2))]
 
 
+def starved_codes(rng, x):
+    """One or two codes are so narrow that they lose most of their rows to their neighbours."""
+    edges, first, count = np.arange(4096.0), int(rng.choice(x).clip(-2000, 2000)) + 2048, rng.integers(1, 3)
+    run = edges[first : first + count + 1]
+    run[:] = run.mean() + (run - run.mean()) * rng.uniform(0.02, 0.5)
+    return np.searchsorted(edges, x + 2048)
+
+
 # Each takes readings in units of a converter's step.
 RECORDINGS = {
     "exact": lambda rng, x: x * 10 ** rng.uniform(-9, 9) + rng.choice([0, 1e3]),
@@ -44,7 +53,11 @@ RECORDINGS = {
     "three digits": lambda rng, x: significant(1 + (x + rng.normal() * x.std()) / 300, 3),
     "uneven codes": uneven_codes,
     "missing codes": missing_codes,
+    "starved codes": starved_codes,
     "clipped": lambda rng, x: x.round().clip(*np.quantile(x, rng.uniform([0, 0.8], [0.2, 1])).round()),
+    "clipped, uneven codes": lambda rng, x: (y := uneven_codes(rng, x)).clip(
+        int(np.quantile(y, rng.uniform(0, 0.4)))
+    ),
     "copied rows": lambda rng, x: np.repeat(x[: len(x) // 3], 3),
 }
 
@@ -73,12 +86,28 @@ def rotation(rng, size):
     return np.linalg.qr(rng.standard_normal((size, size)))[0]
 
 
+def near_best_cuts(x, level, detail, shape=None, spare=0.0):
+    """Within 1.3 times the errors of the best cuts, plus 20 rows and a `spare` share."""
+    best = 0
+    for lower in range(level.max()):
+        pair = np.isin(level, [lower, lower + 1])
+        places, is_upper = np.unique(x[pair], return_inverse=True)[1], level[pair] > lower
+        best += np.sum(~is_upper) + np.cumsum(np.bincount(places, 2 * is_upper - 1)).min()
+    p = sepcore.find_levels(x, shape=shape)
+    errors = np.sum(p.predict(x) != level)
+    return Verdict(
+        errors <= 1.3 * best + 20 + spare * len(x), f"{detail}: {p.shape}, {errors} errors, best {best}"
+    )
+
+
 @family
 def lump(rng):
     (shape, draw), (recording, record) = one_of(rng, SHAPES), one_of(rng, RECORDINGS)
     n, width = int(log_uniform(rng, 100, 300_000)), log_uniform(rng, 1, 100)
     # Eight equally common values or fewer cannot be told from levels with no noise.
     width = max(width, 2.5) if shape == "uniform" else width
+    # Nor can a narrow lump whose middle is starved from two levels.
+    width = max(width, 5) if record is starved_codes else width
     p = sepcore.find_levels(record(rng, width * draw(rng, n)))
     return Verdict(p.shape == (1,), f"{n} rows, {shape}, {width:.1f} codes wide, {recording}: {p.shape}")
 
@@ -115,15 +144,33 @@ def flash(rng):
     level = rng.integers(k, size=n)
     x = rng.normal(np.cumsum(np.r_[-110, gaps])[level], widths[level])
     x = x.round() if rng.random() < 0.5 else x
-    best = 0
-    for lower in range(k - 1):
-        pair = np.isin(level, [lower, lower + 1])
-        places, is_upper = np.unique(x[pair], return_inverse=True)[1], level[pair] > lower
-        best += np.sum(~is_upper) + np.cumsum(np.bincount(places, 2 * is_upper - 1)).min()
-    p = sepcore.find_levels(x)
-    errors = np.sum(p.predict(x) != level)
-    return Verdict(
-        errors <= 1.3 * best + 20, f"{k} levels, {n} rows: {p.shape}, {errors} errors, best {best}"
+    return near_best_cuts(x, level, f"{k} levels, {n} rows")
+
+
+@family
+def photon_counts(rng):
+    """An ion's or a colour centre's dark and bright states. Some bright shots go dark part of the way."""
+    n, dark = int(log_uniform(rng, 3000, 300_000)), log_uniform(rng, 0.02, 10)
+    bright = (np.sqrt(dark + 0.2) + log_uniform(rng, 1.6, 5)) ** 2
+    level = rng.binomial(1, rng.uniform(0.2, 0.8), n)
+    lit = np.minimum(rng.exponential(rng.choice([20, 1e9]), n), 1)
+    x = rng.poisson(dark + (bright - dark) * level * lit)
+    counts = np.bincount(x)[int(dark) :]
+    has_valley = 2 * counts[: int(bright - dark)].min() < min(counts[0], counts[int(bright - dark)])
+    shape = None if has_valley and rng.random() < 0.7 else 2
+    return near_best_cuts(
+        x, level, f"means {dark:.2f} and {bright:.1f}, {n} rows, shape {shape}", shape, 0.005
+    )
+
+
+@family
+def close_codes(rng):
+    k, apart = int(log_uniform(rng, 2, 17)), rng.uniform(4, 7)
+    apart, width = round(apart) if rng.random() < 0.5 else apart, apart / rng.uniform(5, 10)
+    level = rng.choice(k, int(k * log_uniform(rng, 200, 20_000)), p=rng.dirichlet(np.full(k, 10)))
+    x = rng.normal(apart * level + rng.choice([0, rng.random()]), width).round()
+    return near_best_cuts(
+        x, level, f"{k} levels {apart:.1f} apart and {width:.2f} wide, {len(x)} rows", spare=0.005
     )
 
 
@@ -162,9 +209,10 @@ def clusters(rng):
     )
 
 
-@family
 def two_close_levels(rng):
     """Each draw is a batch of samples, since what is judged is how often the levels are found."""
+    import diptest
+
     ours = theirs = 0
     while theirs < 50:
         x = rng.normal(rng.uniform(3, 4.5) * rng.integers(2, size=int(log_uniform(rng, 80, 1000))))
@@ -173,18 +221,54 @@ def two_close_levels(rng):
     return Verdict(ours >= 0.9 * theirs, f"found {ours} times, and by the dip test {theirs}")
 
 
+# It has no build for ARM.
+if importlib.util.find_spec("diptest"):
+    family(two_close_levels)
+
+
 @family
 def histogram(rng):
     k, n, per_width = rng.integers(1, 9), int(log_uniform(rng, 3000, 1e6)), log_uniform(rng, 1.5, 20)
     x = rng.normal(rng.uniform(6, 12) * rng.integers(k, size=n))
-    edges = np.arange(x.min() - 3, x.max() + 3, 1 / per_width)
+    return binned(rng, x, k, np.arange(x.min() - 3, x.max() + 3, 1 / per_width))
+
+
+@family
+def coarse_histogram(rng):
+    n_bins, k, n = rng.integers(50, 101), rng.integers(1, 9), int(log_uniform(rng, 10_000, 300_000))
+    shares = log_uniform(rng, 1, rng.choice([1, 3, 10]), k)
+    x = rng.normal(rng.uniform(6, 12) * rng.choice(k, n, p=shares / shares.sum()))
+    return binned(rng, x, k, np.linspace(x.min() - 3, x.max() + 3, n_bins + 1))
+
+
+@family
+def sparse_histogram(rng):
+    """One lump, with few rows in a bin or with noise that grows faster than that of counts."""
+    (shape, draw), n, n_bins = one_of(rng, SHAPES), int(log_uniform(rng, 100, 10_000)), rng.integers(30, 300)
+    x = draw(rng, n)
+    counts, edges = np.histogram(x, n_bins, np.quantile(x, [0.005, 0.995]) + rng.uniform(0, 3) * np.r_[-1, 1])
+    background = log_uniform(rng, 0.1, 10) * np.linspace(1, rng.uniform(0.5, 1), n_bins)
+    name, weights = one_of(
+        rng,
+        {
+            "less a background": counts + rng.poisson(background) - background,
+            "weighted rows": np.histogram(x, edges, weights=rng.lognormal(0, rng.uniform(0, 1), n))[0],
+            "uneven gains": counts * rng.lognormal(0, rng.uniform(0, 0.2), n_bins),
+            "printed density": significant(counts / n + 1e-30, 3).round(12),
+        },
+    )
+    p = sepcore.find_levels(edges[1:], sample_weight=weights)
+    return Verdict(p.shape == (1,), f"{n} rows, {shape}, {n_bins} bins, {name}: {p.shape}")
+
+
+def binned(rng, x, k, edges):
     counts = np.histogram(x, edges)[0]
     background = counts.max() * rng.uniform(0.02, 0.3) * np.linspace(1, rng.uniform(0.5, 1), len(counts))
     less = rng.poisson(background) + counts - background
     name, weights = one_of(
         rng,
         {
-            "density": counts / n * per_width,
+            "density": counts / len(x) / (edges[1] - edges[0]),
             "nearly whole": counts + rng.normal(0, 1e-14, len(counts)),
             "printed rate": np.round(counts / rng.uniform(3, 30), 2),
             "rate on a background": (counts + rng.poisson(background[0], len(counts))) / 7.3,
@@ -194,7 +278,7 @@ def histogram(rng):
         },
     )
     p = sepcore.find_levels(edges[1:], sample_weight=weights)
-    return Verdict(p.shape == (k,), f"{k} levels, {n} rows, {len(counts)} bins, {name}: {p.shape}")
+    return Verdict(p.shape == (k,), f"{k} levels, {len(x)} rows, {len(counts)} bins, {name}: {p.shape}")
 
 
 @family
@@ -216,3 +300,35 @@ def grid(rng):
         f"{shape} in {X.shape}, noise {noise:.2f}, whole {is_whole}: {p.shape}, {right:.3f} of {best:.3f}"
     )
     return Verdict(sorted(p.shape) == sorted(shape) and 1 - right <= 1.5 * (1 - best) + 0.005, detail)
+
+
+@family
+def three_states(rng):
+    """A qutrit's clusters in the IQ plane, with their number given."""
+    sides, turn = rng.uniform(5, 9, 2), rng.uniform(1.1, np.pi)
+    centres = np.array([0, sides[0], sides[1] * np.exp(1j * turn)]) * np.exp(2j * np.pi * rng.random())
+    truth = rng.choice(3, int(log_uniform(rng, 1500, 20_000)), p=rng.dirichlet([20, 20, 20]))
+    z = centres[truth] + rng.standard_normal((len(truth), 2)) @ [1, 1j]
+    p = sepcore.find_levels(z, shape=3)
+    right, best = share_right(p.predict(z), truth), np.mean(np.abs(z[:, None] - centres).argmin(1) == truth)
+    detail = f"{len(z)} rows, sides {sides.round(1)} at {turn:.1f} rad: {p.shape}, {right:.3f} of {best:.3f}"
+    return Verdict(1 - right <= 1.5 * (1 - best) + 0.005, detail)
+
+
+@family
+def droplets(rng):
+    """Digital PCR with two targets: one combination may be absent, and some droplets lie between ("rain")."""
+    n, shares = int(log_uniform(rng, 5000, 30_000)), log_uniform(rng, 0.06, 0.5, 2)
+    bits = rng.random((n, 2)) < shares
+    bits = bits[~bits.all(axis=1)] if rng.random() < 0.6 else bits
+    is_rain = rng.random(bits.shape) < rng.choice([0, 0.01, 0.03])
+    X = rng.normal(bits * np.where(is_rain, rng.random(bits.shape), 1), (1 + bits) * rng.uniform(0.01, 0.05))
+    X = np.r_[X, rng.uniform(0, 1.2, (rng.integers(6), 2))]
+    X = 1000 + X @ (np.eye(2) + rng.uniform(0, 0.25, (2, 2))) * rng.uniform(2000, 8000, 2)
+    p = sepcore.find_levels(X)
+    found, truth, kept = p.predict(X), bits @ [2, 1], ~(is_rain & bits).any(axis=1)
+    right, count = share_right(found[: len(bits)][kept], truth[kept]), len(set(found))
+    detail = (
+        f"{np.bincount(truth)}, {np.sum(~kept)} rain: {p.shape}, {np.unique(found, return_counts=True)[1]}"
+    )
+    return Verdict(right > 0.998 and count == len(set(truth)), f"{detail}, {right:.4f}")

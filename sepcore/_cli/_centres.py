@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -35,11 +35,10 @@ def centres(
             ["share", *(percent(x, 1) for x in levels["share"])],
         ]
     by_name: dict[str, list[list[str]]] = {}
-    if X.shape[1] <= _MOST_AXES:
-        groups = np.searchsorted(partition.classes, partition.predict(X))
-        shown = np.searchsorted(partition.classes, levels["label"])
-        for name, values in zip(column_names(partition), X.T, strict=True):
-            medians = _medians(values, groups, weights, shown)
+    if 1 < X.shape[1] <= _MOST_AXES:
+        features = describe_levels(partition, X, sample_weight=weights, in_features=True)
+        for at, name in enumerate(column_names(partition)):
+            medians = features[f"centre_{at}"]
             by_name[name] = [[f"centre {name}", *(place(x, np.ptp(medians) / 10) for x in medians)]]
     for axis in range(min(len(partition.shape), _MOST_AXES)):
         name, weight = axis_name(partition, axis)
@@ -50,13 +49,3 @@ def centres(
         ]
     columns += (column for pair in by_name.values() for column in pair)
     return aligned([*zip(*columns, strict=True)])
-
-
-def _medians(values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None, shown: Any) -> np.ndarray:
-    """The weighted median of the values in each of the groups `shown`."""
-    weights = None if weights is None else weights.clip(0)
-    order = np.lexsort((values, groups))
-    totals = np.bincount(groups, weights)
-    passed = np.arange(1, len(order) + 1) if weights is None else np.cumsum(weights[order])
-    halfway = np.searchsorted(passed, (np.cumsum(totals) - totals / 2)[shown])
-    return values[order[np.minimum(halfway, len(order) - 1)]]

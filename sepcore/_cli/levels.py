@@ -40,7 +40,7 @@ def register(subparsers: Any) -> None:
         "--shape",
         type=_shape,
         metavar="K[,K...]",
-        help="the number of levels along each projection (default: as many as the rows give evidence for)",
+        help="the number of levels, or of those along each projection (default: as many as the rows show)",
     )
     parser.add_argument(
         "--false-alarm",
@@ -94,8 +94,8 @@ def _named(partition: Partition, X: np.ndarray, weights: np.ndarray | None, name
     return replaced(partition, labels=labels, classes=None, class_costs=None)
 
 
-def _shape(text: str) -> tuple[int, ...]:
+def _shape(text: str) -> int | tuple[int, ...]:
     sizes = [size.strip() for size in text.split(",")]
     if not all(size.isdecimal() and int(size) for size in sizes):
         raise argparse.ArgumentTypeError(f"expected positive whole numbers, such as 4 or 8,8, not {text!r}")
-    return tuple(map(int, sizes))
+    return tuple(map(int, sizes)) if len(sizes) > 1 else int(text)

@@ -20,12 +20,12 @@ from sepcore._fit.common.grids.grid import Grid, Limits
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.inputs import as_limits, rows_to_fit, unit_projections
 from sepcore._fit.common.margins import placing
-from sepcore._fit.common.progress import Report, as_report
+from sepcore._fit.common.progress import Report, reporting
 from sepcore._fit.common.remembered import remembered
 from sepcore._fit.common.valleys.search import FALSE_ALARM
 from sepcore._fit.levels.axes import Axis, Scatter
 from sepcore._fit.levels.borders import parted
-from sepcore._fit.levels.clusters import Clusters
+from sepcore._fit.levels.clusters import OUTSIDE, Clusters, groups
 from sepcore._fit.levels.histograms import as_rows_seen, weights_and_bins
 from sepcore._fit.levels.search import Search
 from sepcore._fit.levels.tally import tally, unlabelled
@@ -63,7 +63,8 @@ def find_levels(
         The share of single lumps that may be cut, at most 0.5. A larger one finds fainter valleys.
     shape : int or sequence of int, optional
         The number of levels along each projection. The clearest valleys are kept. If there are too few,
-        the other cuts go where they leave the least spread, as in k-means.
+        the other cuts go where they leave the least spread, as in k-means. If one number is given and X
+        shows that many clusters, they get as many projections as they need; ``(3,)`` insists on one.
     projections : array_like of shape (d,) or (n, d), optional
         Directions to use, all of them and no others.
     max_projections, max_cells : int, optional
@@ -103,25 +104,27 @@ def find_levels(
     limits = as_limits(max_projections, max_cells, 1)
     sizes = None if shape is None else _as_shape(shape, directions, n_features, limits)
     rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0))
-    report = as_report(progress)
 
-    report(0.0, "merging equal rows")
-    rows = tally(source, weights, int(rng.integers(2**63)))
-    if sizes and max(sizes) > len(rows):
-        distinct = counted(len(rows), "distinct value" if n_features == 1 else "distinct row")
-        raise ValueError(f"shape asks for {max(sizes):,} levels, but X has only {distinct}")
-    if directions is None and (n_features == 1 or len(rows) == 1):
-        directions = np.eye(len(sizes or [1]), n_features)
-    if directions is not None:
-        grid = _along(directions, rows, least + math.log(len(directions)), sizes, limits, rng)
-    elif sizes:
-        limits = replace(limits, axes=len(sizes))
-        grid = _of_shape(Search(Scatter(rows, least, rng), sizes, limits, rng), sizes, report)
-    else:
-        grid = _of_clusters(Search(Scatter(rows, least, rng), None, limits, rng), report)
-    partition = _finished(grid, rows, remembered(X, rows.points))
-    report(1.0, "done")
-    return partition
+    with reporting(progress) as report:
+        report(0.0, "merging equal rows")
+        rows = tally(source, weights, int(rng.integers(2**63)))
+        if sizes and max(sizes) > len(rows):
+            distinct = counted(len(rows), "distinct value" if n_features == 1 else "distinct row")
+            raise ValueError(f"shape asks for {max(sizes):,} levels, but X has only {distinct}")
+        if directions is None and (n_features == 1 or len(rows) == 1):
+            directions = np.eye(len(sizes or [1]), n_features)
+        if directions is not None:
+            grid = _along(directions, rows, least + math.log(len(directions)), sizes, limits, rng)
+        elif sizes:
+            scatter = Scatter(rows, least, rng)
+            grid = _of_shape(Search(scatter, sizes, replace(limits, axes=len(sizes)), rng), sizes, report)
+            if not np.iterable(shape) and limits.axes > 1:
+                grid = _or_clusters(grid, Search(scatter, None, limits, rng), report)
+        else:
+            grid = _of_clusters(Search(Scatter(rows, least, rng), None, limits, rng), report)
+        partition = _finished(grid, rows, remembered(X, rows.points))
+        report(1.0, "done")
+        return partition
 
 
 def _as_shape(shape: Any, directions: np.ndarray | None, n_features: int, limits: Limits) -> tuple[int, ...]:
@@ -172,6 +175,15 @@ def _of_shape(search: Search, sizes: tuple[int, ...], report: Report) -> Grid:
     directions = [found.pop([sizes[place] for _, place in found].index(size))[0] for size in sizes]
     cuts = (search.rows.along(each).cuts_for(size) for each, size in zip(directions, sizes, strict=True))
     return Grid(np.array(directions), tuple(cuts))
+
+
+def _or_clusters(slabs: Grid, search: Search, report: Report) -> Grid:
+    """The clusters if they are as many as the slabs, and the slabs cut through them."""
+    grid, points = _of_clusters(search, report), search.points
+    labels = grid.cells(grid.project(points)) if grid.labels is None else grid.predict(points)
+    clusters, cells = groups(labels), slabs.cells(slabs.project(points))
+    is_cut = any(np.bincount(cells[rows]).max() < (1 - OUTSIDE) * len(rows) for rows in clusters)
+    return grid if len(clusters) == slabs.n_cells and len(grid.shape) > 1 and is_cut else slabs
 
 
 def _of_clusters(search: Search, report: Report) -> Grid:

@@ -21,7 +21,9 @@ from sepcore._model.partition import Partition
 
 
 @in_default_mode
-def describe_levels(p: Partition, X: Any, *, sample_weight: ArrayLike | None = None) -> dict[str, np.ndarray]:
+def describe_levels(
+    p: Partition, X: Any, *, sample_weight: ArrayLike | None = None, in_features: bool = False
+) -> dict[str, np.ndarray]:
     """Tabulate the rows that `p` gives each label.
 
     Parameters
@@ -31,6 +33,8 @@ def describe_levels(p: Partition, X: Any, *, sample_weight: ArrayLike | None = N
         Finite rows with the features of `p`. It is read in blocks, and only its distinct rows are kept.
     sample_weight : array_like of shape (N,), optional
         What each row counts for, as in `find_levels`.
+    in_features : bool
+        Give a centre and a width for each feature of X, in its own units, instead of each projection.
 
     Returns
     -------
@@ -54,8 +58,7 @@ def describe_levels(p: Partition, X: Any, *, sample_weight: ArrayLike | None = N
     check_same_order(X, sample_weight=sample_weight)
     source = rows_to_fit(X, p)
     rows = tally(source, None if sample_weight is None else weights_and_bins(sample_weight, source)[0], 0)
-    positions, projected = class_positions_of(p, rows.points, 1), project(rows.points, p.projections)
-    cells = p.assign(rows.points, workers=1)
+    positions, cells = class_positions_of(p, rows.points, 1), p.assign(rows.points, workers=1)
     levels = [level for level in groups(positions) if rows.weights[level].sum() > 0]
     levels.sort(key=lambda level: cells[level].min())
     totals = np.array([rows.weights[level].sum() for level in levels])
@@ -64,7 +67,7 @@ def describe_levels(p: Partition, X: Any, *, sample_weight: ArrayLike | None = N
         "rows": totals.astype(np.int64) if (totals == np.rint(totals).clip(max=2**53)).all() else totals,
         "share": totals / totals.sum(),
     }
-    for axis, z in enumerate(projected):
+    for axis, z in enumerate(rows.points.T if in_features else project(rows.points, p.projections)):
         quartiles = np.array([_quartiles(z[level], rows.weights[level]) for level in levels]).reshape(-1, 3)
         table[f"centre_{axis}"] = quartiles[:, 1]
         table[f"width_{axis}"] = (quartiles[:, 2] / 2 - quartiles[:, 0] / 2) / ndtri(0.75)

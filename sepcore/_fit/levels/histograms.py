@@ -21,6 +21,8 @@ LEAST_BINS = 12
 DIFFERENCE = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
 # The relative standard error of the median of n such squared differences is about this over √n.
 MEDIAN_ERROR = 3.0
+# A peak of a few bins looks like scatter. It counts for at most so many rows.
+NARROW_PEAK = 200
 
 
 def weights_and_bins(sample_weight: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray | None]:
@@ -43,23 +45,35 @@ def weights_and_bins(sample_weight: Any, rows: Rows) -> tuple[np.ndarray, np.nda
 def as_rows_seen(weights: np.ndarray, order: np.ndarray | None) -> np.ndarray:
     """Counts whose Poisson noise is as large as the noise of the weights."""
     weights = np.where(np.abs(weights) > ROUNDING * weights.max(), weights, 0)
-    if weights.min() >= 0 and (unit := unit_weight(weights)) is not None:
+    if weights.min() >= 0 and (unit := unit_weight(weights) or (order is not None and _common_unit(weights))):
         return np.rint(weights / unit)
     weights /= weights.max()
     if order is None:
         # They only compare rows, and uneven ones are worth fewer (Kish's effective sample size).
         return np.minimum(weights * (weights.sum() / (weights @ weights)), HEAVIEST_ROW)
-    bins = weights[order]
-    squares = np.convolve(bins, DIFFERENCE, "valid") ** 2 / ndtri(0.75) ** 2
-    heights = np.convolve(bins.clip(0), DIFFERENCE**2, "valid")
-    ranked = np.argsort(heights)
-    ranked = ranked[heights[ranked] > 0]
-    highest = ranked[np.cumsum(heights[ranked]) > heights.sum() / 4]
-    unit = max(np.median(squares[highest] / heights[highest]), bins.sum() / MOST_COUNTED)
+    bins, values, most = weights[order], np.unique(weights), np.inf
+    squares = np.convolve(bins, DIFFERENCE, "valid") ** 2
+    # Noise is as large in every order of difference. If the first is far larger, the scatter is signal, and
+    # no count is heavier than the lightest bins are apart.
+    if squares.mean() < 0.3 * np.mean(np.diff(bins) ** 2):
+        most = max(values[len(values) // 8 + 1] - values[0], np.ptp(values) / NARROW_PEAK)
+    squares, heights = squares / ndtri(0.75) ** 2, np.convolve(bins.clip(0), DIFFERENCE**2, "valid")
+    ranked = np.argsort(heights)[np.sum(heights <= 0) :]
+    highest, lowest = ranked[np.cumsum(heights[ranked]) > heights.sum() / 4], ranked[: len(ranked) // 2 + 1]
+    unit = np.clip(np.median(squares[highest] / heights[highest]), bins.sum() / MOST_COUNTED, most)
     # Beside a bin with nothing left in it lies the noise of the background alone. Put that much back.
     beside = np.r_[bins[1:][bins[:-1] <= 0], bins[:-1][bins[1:] <= 0], 0]
-    background = max((np.quantile(beside, 0.9) / ndtri(0.9)) ** 2 / unit, -bins.min())
-    lowest = ranked[: len(ranked) // 2 + 1]
+    background = max(min(np.quantile(beside, 0.9) / ndtri(0.9), 2 * most) ** 2 / unit, -bins.min())
     unit = max(unit, np.median(squares[lowest] / (heights[lowest] + background)))
     # A median of so few squares is itself uncertain, and too small a unit would make levels of noise.
-    return (weights + background) / (unit * np.exp(2 * MEDIAN_ERROR / np.sqrt(len(lowest))))
+    return (weights + background) / min(unit * np.exp(2 * MEDIAN_ERROR / np.sqrt(len(lowest))), most)
+
+
+def _common_unit(weights: np.ndarray) -> float | None:
+    """What many distinct weights are all multiples of, unless that is only their last decimal place."""
+    values = np.unique(weights)
+    if len(values) >= LEAST_BINS and (gap := np.diff(values).min()) > values[-1] / 1e7:
+        for unit in gap / np.arange(1, 33):
+            if np.abs(values / unit - np.rint(values / unit)).max() < 1e-3:
+                return None if np.isclose(np.log10(unit), np.rint(np.log10(unit))) else unit
+    return None

@@ -1,4 +1,3 @@
-import diptest
 import numpy as np
 import pytest
 from scipy import stats
@@ -40,6 +39,7 @@ def test_rows_that_a_quantiser_may_have_moved_are_no_evidence():
 
 
 def test_broad_valleys_are_found_nearly_as_often_as_by_the_dip_test():
+    diptest = pytest.importorskip("diptest")
     rng, none = np.random.default_rng(0), np.zeros(299)
     samples = np.sort(rng.normal(3.5 * rng.integers(2, size=(300, 300))))
     ours = sum(len(clear_valleys(x, np.arange(300.0), none, none, np.log(100), 9)) for x in samples)

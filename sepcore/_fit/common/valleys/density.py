@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import grey_closing, grey_opening
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import grey_closing, grey_dilation, grey_opening
 
 from sepcore._fit.common.quantisers import MISSING_CODES, steps_between, without_rounding
 
@@ -17,6 +18,10 @@ FEW_TIES = 0.05
 ATOM = 4
 # Noise reaches a quantiser's outer codes rarely. Up to this many values with no rare one are exact levels.
 MOST_EXACT_LEVELS = 8
+# Uneven codes take no more rows from a valley than this many of its steps hold.
+REACH = 1.5
+# Counts fall from one code to the next if they differ by this factor, which few converters' codes do.
+FALL = 1.25
 
 
 @dataclass(frozen=True)
@@ -60,8 +65,9 @@ class Density:
     def knots(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Increasing places and the rows below each; and for the gaps between them, `rough` and `reach`.
 
-        Codes differ in width, so some rows may lie on the wrong side of an edge: no more than stand out in
-        any nearby spike or notch (`rough`), and no more than a step and its missing codes hold (`reach`).
+        A sheer spike or notch of one or two codes is the quantiser's. A notch in a wider lump is filled. And
+        as codes differ in width, some rows may lie on the wrong side of an edge: no more than stand out in a
+        nearby spike or notch (`rough`), and no more than lie within `reach`.
         """
         through = np.cumsum(self.counts)
         if self.lower is self.upper:
@@ -78,16 +84,26 @@ class Density:
         x, below = x[kept], below.ravel()[kept]
         if self.steps is None:
             return x, below, np.zeros(len(x) - 1), np.zeros(len(x) - 1)
-        is_code, code = kept[1:] % 2, kept[1:] // 2
-        gaps = np.where(apart[1:-1], self.steps, np.diff(self.values))
-        reach = np.maximum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])[code] * is_code
-        widths = np.diff(x)
-        heights = np.diff(below) / widths
+        is_code, widths = kept[1:] % 2, np.diff(x)
+        steps = np.maximum(np.r_[0, self.steps], np.r_[self.steps, 0])[kept[1:] // 2]
+        # At a rail, what matters here is how full its code is, not how far its rows were spread.
+        widths[[0, -1]], is_code[[0, -1]] = steps[[0, -1]], 0
+        heights = np.diff(below).clip(1e-100) / widths
         # Closing fills notches of one or two codes and opening shaves such spikes. Noise makes some of each.
-        filled, shaved = grey_closing(heights, 3) * widths, grey_opening(heights, 3) * widths
-        # The notch of missing codes is shared by the cells on its two sides.
-        rough = (filled - shaved - 2 * np.sqrt(filled)) * (reach / widths) ** 2
-        return x, below, rough.clip(0), reach
+        is_sheer, around = ~_is_gradual(heights), grey_closing(grey_opening(heights, 3), 3) * widths
+        lost = (around - heights * widths - np.sqrt(around)).clip(0) * is_sheer * is_code
+        heights += lost / widths
+        top = np.where(is_sheer, grey_closing(heights, 3), heights) * widths
+        bottom = np.where(_is_gradual(1 / heights), heights, grey_opening(heights, 3)) * widths
+        rough = (top - bottom - 2 * np.sqrt(top)).clip(0) * is_code
+        return x, below + np.r_[0, np.cumsum(lost)], rough, REACH * steps * is_code
+
+
+def _is_gradual(heights: np.ndarray) -> np.ndarray:
+    """Which codes lie at or beside a floor to which the counts fall over two codes from both sides."""
+    far_left, left, here, right, far_right = sliding_window_view(np.pad(heights, 2, "edge"), len(heights))
+    falls = (far_left > FALL * left) & (far_right > FALL * right)
+    return grey_dilation(falls & (here <= np.minimum(left, right)), 3)
 
 
 def _are_exact_levels(gaps: np.ndarray, counts: np.ndarray, steps: np.ndarray | None) -> bool:
@@ -115,17 +131,17 @@ def _beyond_rails(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows at either end may have been clipped. Spread them as far as the heaviest of tails would have gone.
 
-    Beyond a rail, even a Cauchy tail is half as dense as the same number of rows just inside it. If fewer
-    rows inside are denser, they are a level of their own, and the tail would have been theirs.
+    Beyond a rail, even a Cauchy tail is half as dense as the same number of rows just inside it, and spreads
+    over 1.5 times the distance to the median. No tail is denser than the rows inside: if a few of those are
+    dense, they are a level of their own, and the tail would have been theirs.
     """
-    for bounds, order in ((lower, slice(None)), (upper, slice(None, None, -1))):
-        ends, clipped = values[order], counts[order][0]
+    for bounds, order, side in ((lower, slice(None), -1), (upper, slice(None, None, -1), 1)):
+        end, clipped = values[order][0], counts[order][0]
         if clipped > 2:
-            inside = np.cumsum(counts[order][1:])
-            sizes = np.searchsorted(inside, [max(clipped / 8, min(clipped, FEW_VALUES)), clipped])
-            first, last = sizes.clip(max=len(inside) - 1)
-            widths = np.abs(ends[first + 1 : last + 2] - ends[0]) * (clipped / inside[first : last + 1]).clip(
-                1
-            )
-            bounds[order][0] = ends[0] - np.copysign(2 * widths.min(), ends[1] - ends[0])
+            ends, inside = values[order][1:], np.cumsum(counts[order][1:])
+            sizes = [max(clipped / 8, min(clipped, FEW_VALUES)), clipped, inside[-1] / 2]
+            first, last, median = np.searchsorted(inside, sizes).clip(max=len(inside) - 1)
+            near = slice(first, last + 1)
+            width = (np.abs(ends[near] - end) * (clipped / inside[near]).clip(1)).min()
+            bounds[order][0] = end + side * np.clip(1.5 * abs(ends[median] - end), width, 2 * width)
     return lower, upper

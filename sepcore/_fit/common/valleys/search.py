@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,20 +57,26 @@ class Profile:
         x, below, peaks, windows = self.x, self.below, found[:, [[1, 2], [5, 6]]], found[:, 3:5]
         if not len(found):
             return Valleys(found[:, 0], found[:, 0], windows, windows, peaks)
-        values, middles = self.density.values, np.interp(peaks, x, below).mean(axis=2)
-
-        def quantiles(rows: np.ndarray) -> np.ndarray:
-            # Rows that were spread beyond a rail say nothing of their level's width.
-            return np.interp(rows, below, x).clip(values[0], values[-1])
+        # Rows that were spread beyond a rail say nothing of their level's width.
+        x = x.clip(*2 * self.density.values[[0, -1]] - x[[1, -2]])
+        middles, quantiles = np.interp(peaks, x, below).mean(axis=2), partial(np.interp, xp=below, fp=x)
 
         # Levels need not be Gaussian, so a cut keeps to its window, give or take a tenth of the rows in it.
         ends = np.interp(windows, x, below)
-        bounds = quantiles(ends + np.diff(ends) * [-0.1, 0.1])
+        edges = np.linspace(*quantiles(ends + np.diff(ends) * [-0.1, 0.1]).T, 13, axis=1)
+        # And where two densities cross, their sum is at most twice its least, but for the noise of a count.
+        roots = np.sqrt(np.diff(np.interp(edges, x, below)).clip(0))
+        is_low = roots <= np.sqrt(2) * roots.min(axis=1, keepdims=True) + 2
+        bounds = np.take_along_axis(edges, np.c_[is_low.argmax(1), -1 - is_low[:, ::-1].argmax(1)], 1)
         centres, cuts = quantiles(middles), windows.mean(axis=1)
-        for _ in range(2):
+        for _ in range(3):
             rows = np.interp(cuts, x, below)[:, None] - middles
             widths = np.abs(quantiles(middles + rows * (2 * ndtr(1) - 1)) - centres)
             cuts = _crossings(centres, widths, np.abs(rows)).clip(*bounds.T)
+            # A peak's window may lie to one side of its level. Move to the median of the rows around it.
+            reach = np.minimum(2 * widths, np.abs(cuts[:, None] - centres))
+            middles = np.interp([centres - reach, centres + reach], x, below).mean(axis=0)
+            centres = quantiles(middles)
         cuts = self.clear_of_values(cuts)
         cuts, kept = np.unique(cuts, return_index=True)
         with np.errstate(over="ignore"):
