@@ -8,13 +8,13 @@ missed. The survey (`make survey ONLY=levels`) has the families of random proble
 """
 
 import argparse
+import importlib.util
 import sys
 import tracemalloc
 import warnings
 from pathlib import Path
 
 import ckwrap
-import diptest
 import numpy as np
 from fit_report import MISSES, heading, row, timed, verdict
 from planted import Planted, Problem
@@ -86,6 +86,10 @@ def lumps(options, rng):
         cut = np.array([sum((each > -np.log(rate)).any() for each in evidence) for rate in RATES])
         is_met = (cut <= binom.ppf(0.99, count, RATES)).all()
         row(n_rows, count, *(f"{share:.2%}" for share in cut / count), verdict(is_met, f"{n_rows} flat rows"))
+    if not importlib.util.find_spec("diptest"):
+        return
+    import diptest
+
     heading("two levels", "found", "by the dip test", "target")
     for n_rows, apart in ((80, 4.5), (100, 4), (300, 3.5), (1000, 3)):
         samples = rng.normal(apart * rng.integers(2, size=(1000 * options.repeats, n_rows)))

@@ -31,8 +31,8 @@ NEIGHBOURS = 6
 PATIENCE = 8
 # The cells of a grid that is so full share the evidence of its valleys, and need none of their own.
 FULL = 0.8
-# How often clusters that have grown are broken up again.
-ROUNDS = 3
+# With fewer rows, a full grid may be one by chance.
+FEW_ROWS = 2000
 # With more clusters than this, the grid stands as it is.
 MOST_CLUSTERS = 512
 # The share of a Gaussian's rows that lie outside its core.
@@ -111,7 +111,7 @@ class Clusters:
         members, sizes = groups(cells), np.bincount(cells)
         if len(members) > MOST_CLUSTERS:
             return None
-        is_level = sizes >= min(2 * PIECE_ROWS, np.median(sizes[cells]) / 8)
+        is_level = sizes >= min(2 * PIECE_ROWS, np.median(sizes[cells]) / 4)
         is_level &= (is_level.sum() >= FULL * grid.n_cells) & ~_lean_on_cuts(grid, projected, cells)
         residuals = self.points - group_means(cells, len(members), np.ones(len(cells)), self.points)[cells]
         spreads = np.bincount(cells, np.einsum("ij,ij->i", residuals, residuals)) / sizes
@@ -126,24 +126,16 @@ class Clusters:
             found += parts
         if len(found) > MOST_CLUSTERS:
             return None
-        tried = set(found)
-        found = self._joined(self._without_strays(found))
-        # A sliver that a cut left may have joined the wrong cluster, and drawn the rest of its own after it.
-        for _ in range(ROUNDS):
-            pieces = [part for c in found for part in ([c] if c in tried or c.is_cell else self._split(c))]
-            if len(pieces) == len(found):
-                break
-            tried, found = set(pieces), self._joined(pieces)
-        homes = [np.bincount(cells[each.rows]) for each in found]
-        is_same = len({home.argmax() for home in homes}) == len(found) == len(members)
-        if is_same and sum(home.max() for home in homes) >= (1 - OUTSIDE) * len(cells):
-            return None
-        if len(members) > 1 and not is_level.any():
+        found = self._joined(found)
+        if len(members) > 1 and (not is_level.any() or len(cells) < FEW_ROWS):
             # The grid may have been a bad start. Every cluster has its valleys, so more of them is better.
             self.cells = np.zeros_like(cells)
             afresh = self._joined(self._split(Cluster.of(self.points, np.arange(len(cells)))))
-            found = max(found, afresh, key=lambda each: (len(each), sum(map(Cluster.log_likelihood, each))))
-        return found
+            gain = sum(map(Cluster.log_likelihood, afresh)) - sum(map(Cluster.log_likelihood, found))
+            found = afresh if (len(afresh), gain) > (len(found), self.least) else found
+        homes = [np.bincount(cells[each.rows]) for each in found]
+        is_same = len({home.argmax() for home in homes}) == len(found) == len(members)
+        return None if is_same and sum(map(np.max, homes)) >= (1 - OUTSIDE) * len(cells) else found
 
     def cuts_between(self, one: Cluster, other: Cluster, direction: np.ndarray) -> np.ndarray:
         """The valleys among the rows of both. One that the grid has too needs only a hint of its own."""
@@ -200,26 +192,6 @@ class Clusters:
                     pairs = {pair: pairs[pair] for pair in pairs if one not in pair and other not in pair}
                     break
         return kept
-
-    def _without_strays(self, clusters: list[Cluster]) -> list[Cluster]:
-        """Move the rows that lie far outside their own cluster's core, and well inside another's."""
-        labels = np.empty(len(self.points), np.intp)
-        own = np.empty(len(self.points))
-        for at, cluster in enumerate(clusters):
-            labels[cluster.rows], own[cluster.rows] = at, cluster.distances(self.points[cluster.rows])
-        core = chdtri(self.points.shape[1], OUTSIDE)
-        far = np.flatnonzero(own > 2 * core)
-        distances = np.array([cluster.distances(self.points[far]) for cluster in clusters])
-        strays, homes = (
-            far[distances.min(axis=0) < core],
-            distances.argmin(axis=0)[distances.min(axis=0) < core],
-        )
-        changed = {*labels[strays], *homes}
-        labels[strays] = homes
-        return [
-            Cluster.of(self.points, np.flatnonzero(labels == at), old.is_cell) if at in changed else old
-            for at, old in enumerate(clusters)
-        ]
 
 
 def groups(labels: np.ndarray) -> list[np.ndarray]:

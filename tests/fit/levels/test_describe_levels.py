@@ -21,6 +21,9 @@ def test_centres_and_widths_along_each_projection_ignore_outliers():
     table = describe_levels(p, X)
     found = [table[name] for name in ("centre_0", "centre_1", "width_0", "width_1")]
     np.testing.assert_allclose(found, [[0, 10], [0, 10], [0.5, 2**0.5], [0.8, 2]], atol=0.1)
+    table = describe_levels(p, X, in_features=True)
+    found = [table[name] for name in ("centre_0", "centre_1", "width_0", "width_1")]
+    np.testing.assert_allclose(found, [[0, 5], [0, 5], [0.3, 1], [0.4, 1]], atol=0.1)
 
 
 def test_whole_readings_and_their_histogram_give_a_fraction_of_a_code():

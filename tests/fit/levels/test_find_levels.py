@@ -94,6 +94,9 @@ RECORDED = {
         float(f"{x:.3g}") for x in rng.normal(0.975, 0.01, 20_000)
     ],
     "two neighbouring codes missing": lambda rng: (x := rng.normal(0, 9, 300_000).round())[(x < 3) | (x > 4)],
+    "two codes nearly missing": lambda rng: np.searchsorted(
+        np.r_[-60:3, 3.9, 4, 4.1, 6:60], rng.normal(0, 9, 100_000)
+    ),
     "uneven codes": lambda rng: np.searchsorted(
         np.arange(99) + rng.uniform(-0.2, 0.2, 99), 99 * rng.random(10**5)
     ),
@@ -114,6 +117,21 @@ def test_quantised_levels_are_still_found(rng):
         assert find_levels(step * rng.choice([10, 11, 200, 201], 1000)).shape == (2,)
 
 
+@pytest.mark.parametrize(("apart", "width"), [(4, 0.6), (4.4, 0.75), (5, 0.6), (6, 1.1)])
+def test_whole_number_levels_a_few_codes_apart(rng, apart, width):
+    centres = apart * np.arange(8) + 0.3
+    p = find_levels(rng.normal(rng.choice(centres, 8000), width).round())
+    np.testing.assert_allclose(p.boundaries[0][1:-1], centres[1:] - apart / 2, atol=0.75)
+
+
+@pytest.mark.parametrize(("dark", "bright"), [(0.05, 12), (0.3, 6), (0.5, 9), (2, 20)])
+def test_dark_and_bright_photon_counts(rng, dark, bright):
+    x = rng.poisson(rng.choice([dark, bright], 20_000))
+    cut = np.floor((bright - dark) / np.log(bright / dark)) + 0.5
+    assert find_levels(x) == find_levels(x, shape=2)
+    assert find_levels(x).boundaries[0][1:-1] == pytest.approx([cut], abs=1)
+
+
 def test_a_shallow_valley_of_many_counts():
     codes = np.arange(300)
     counts = np.rint(1e6 * np.exp(-codes / 200) * (1 - 0.15 * np.cos(2 * np.pi * codes / 30)))
@@ -131,10 +149,17 @@ HISTOGRAMS = {
 
 @pytest.mark.parametrize("change", HISTOGRAMS.values(), ids=HISTOGRAMS)
 @pytest.mark.parametrize("n_levels", [1, 5])
-def test_histograms_as_users_have_them(change, n_levels, rng):
-    counts, edges = np.histogram(rng.normal(rng.integers(n_levels, size=50_000), 0.1), 300, (-1, 5))
-    p = find_levels(edges[1:], sample_weight=change(counts, rng.poisson(400, 300) - 400))
+@pytest.mark.parametrize("n_bins", [50, 300])
+def test_histograms_as_users_have_them(change, n_levels, n_bins, rng):
+    counts, edges = np.histogram(rng.normal(rng.integers(n_levels, size=50_000), 0.1), n_bins, (-1, 5))
+    p = find_levels(edges[1:], sample_weight=change(counts, rng.poisson(400, n_bins) - 400))
     assert p.predict(np.arange(n_levels)).tolist() == p.labels.tolist() == list(range(n_levels))
+
+
+def test_a_light_level_of_a_coarse_density_on_a_pedestal(rng):
+    x = np.r_[rng.normal(np.repeat([0, 1, 2, 3], [10**5, 10**5, 10**5, 600]), 0.1), rng.uniform(-1, 4, 5000)]
+    density, edges = np.histogram(x, 50, density=True)
+    assert find_levels(edges[1:], sample_weight=density).shape == (4,)
 
 
 def test_a_cut_lies_where_the_densities_cross(rng):
@@ -303,13 +328,23 @@ class TestProjections:
         assert (find_levels(X).predict(X) == four[1]).all()
 
 
+def draw_pinwheel(rng, size):
+    """Four long clusters around a round one. No straight cut misses them all."""
+    label = np.repeat(np.arange(5), size // 5)
+    arms = (rng.normal(8, 3.5, size) + 1j * rng.normal(12, 0.4, size)) * 1j**label
+    return np.where(label < 4, arms, rng.normal(0, 1.5, (size, 2)) @ [1, 1j]), label
+
+
 class TestClusters:
     @pytest.fixture
     def pinwheel(self, rng):
-        """Four long clusters around a round one. No straight cut misses them all."""
-        label = np.repeat(np.arange(5), 300)
-        arms = (rng.normal(8, 3.5, 1500) + 1j * rng.normal(12, 0.4, 1500)) * 1j**label
-        return np.where(label < 4, arms, rng.normal(0, 1.5, (1500, 2)) @ [1, 1j]), label
+        return draw_pinwheel(rng, 1500)
+
+    def test_one_number_for_shape_counts_clusters(self, rng):
+        state = rng.integers(3, size=1500)
+        z = 4 * np.exp(2j * np.pi * state / 3) + rng.standard_normal((1500, 2)) @ [1, 1j]
+        assert share_right(find_levels(z, shape=3).predict(z), state) > 0.995
+        assert find_levels(z, shape=(3,)).shape == find_levels(z, shape=3, max_projections=1).shape == (3,)
 
     def test_the_cells_of_a_cluster_take_the_index_of_the_fullest(self, pinwheel):
         z, label = pinwheel
@@ -328,9 +363,10 @@ class TestClusters:
         p = find_levels(pinwheel[0], **limit)
         assert p.labels.size <= limit.get("max_cells", 99) and len(p.shape) <= limit.get("max_projections", 2)
 
-    def test_heavy_rows_are_no_clusters(self, pinwheel, rng):
-        z, label = pinwheel
-        assert share_right(find_levels(z, sample_weight=rng.lognormal(0, 1.5, 1500)).predict(z), label) > 0.98
+    def test_heavy_rows_are_no_clusters(self, rng):
+        # Such weights leave a tenth of the rows' evidence.
+        z, label = draw_pinwheel(rng, 5000)
+        assert share_right(find_levels(z, sample_weight=rng.lognormal(0, 1.5, 5000)).predict(z), label) > 0.98
 
     def test_glitches_are_no_clusters(self, pinwheel, rng):
         z, label = pinwheel
