@@ -72,8 +72,9 @@ def as_rows_seen(weights: np.ndarray, order: np.ndarray | None) -> np.ndarray:
 def _common_unit(weights: np.ndarray) -> float | None:
     """What many distinct weights are all multiples of, unless that is only their last decimal place."""
     values = np.unique(weights)
-    if len(values) >= LEAST_BINS and (gap := np.diff(values).min()) > values[-1] / 1e7:
-        for unit in gap / np.arange(1, 33):
+    gaps = np.diff(values)[np.diff(values) > values[-1] / 1e7]
+    if len(gaps) >= LEAST_BINS:
+        for unit in gaps.min() / np.arange(1, 33):
             if np.abs(values / unit - np.rint(values / unit)).max() < 1e-3:
                 return None if np.isclose(np.log10(unit), np.rint(np.log10(unit))) else unit
     return None
