@@ -28,7 +28,9 @@ lint: $(VENV)/with-test $(VENV)/with-lint
 docs: $(VENV)/with-docs
 	$(BIN)/mkdocs build --strict
 
+# The race against loops compiled for one model comes first. DATA=FOLDER adds real tables.
 bench: $(VENV)/with-bench
+	PYTHONPATH=bench $(BIN)/python -m race network decide nearest soft calls tables threads $(if $(DATA),real --data "$(DATA)")
 	$(BIN)/python -m pytest bench
 
 # DATA=FOLDER adds real tables; the two scripts say which. ONLY="PART ..." runs some parts of the first,

@@ -1,6 +1,10 @@
 import doctest
+import os
 
 import pytest
+
+# No test or example opens a window.
+os.environ["MPLBACKEND"] = "Agg"
 
 
 @pytest.fixture(autouse=True)

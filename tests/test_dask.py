@@ -210,6 +210,7 @@ def test_the_command_gives_the_local_result_on_a_cluster(run, client, monkeypatc
     run("predict", "m.json", "d.npy", "--scheduler", client.scheduler.address).fails_with("needs Parquet")
 
 
+@pytest.mark.not_under_wine("Dask's client never gives up there")
 @pytest.mark.usefixtures("dataset")
 def test_a_scheduler_that_does_not_answer_is_named(run):
     with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "200ms"}):

@@ -28,7 +28,8 @@ class NpyTable(Table):
         try:
             # NumPy has no other public reader for every version of the header.
             array = np.lib.format.open_memmap(path, mode="r", max_header_size=_HEADER_BYTES)
-        except (ValueError, SyntaxError, OverflowError, tokenize.TokenError) as error:
+        # Windows reports a map that is longer than its file as an OSError.
+        except (ValueError, SyntaxError, OverflowError, tokenize.TokenError, OSError) as error:
             raise TableError(f"{name}: this .npy file is cut short, damaged or pickled ({error})") from None
         fields = array.dtype.names
         if array.ndim not in ((1,) if fields else (1, 2)) or 0 in array.shape[1:]:

@@ -160,6 +160,7 @@ def test_a_failed_save_leaves_the_old_file(path, abc, monkeypatch):
     assert path.read_text() == "old" and os.listdir(path.parent) == [path.name]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX links and permissions")
 def test_saving_through_a_link_keeps_the_link_and_the_permissions(path, abc):
     path.touch(0o600)
     link = path.with_name("link")

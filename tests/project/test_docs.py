@@ -25,7 +25,6 @@ def blocks(page, language):
 )
 def test_python_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "Agg")
     namespace = {"__name__": "__main__"}
     for code in blocks(page, "python"):
         try:
@@ -67,7 +66,6 @@ def test_the_model_files_in_the_manual_load(tmp_path):
 def test_the_reference_lists_exactly_the_public_names():
     documented = set(re.findall(r"^::: sepcore\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE))
     public = {name for name in dir(sepcore) if not name.startswith("_")}
-    modules = {
-        path.stem for path in (ROOT / "sepcore").iterdir() if re.fullmatch(r"[a-z]+(\.py)?", path.name)
-    }
+    package = Path(sepcore.__file__).parent
+    modules = {path.stem for path in package.iterdir() if re.fullmatch(r"[a-z]+(\.py)?", path.name)}
     assert documented == public | modules
