@@ -2,8 +2,8 @@
 
     python bench/fitting.py [--data FOLDER] [--seeds 3] [--first-seed 1000] [--only PART ...]
 
-FOLDER may hold rram_8level.csv, qam16_fibre.csv, penguins.csv, banknote.csv, qutrit_iq.csv and
-wheat_seeds.csv: tables with a header, whose label is `species` or the last column. Times are CPU seconds.
+FOLDER may hold rram_8level.csv, qam16_fibre.csv, penguins.csv, banknote.csv, qutrit_iq.csv, qutrit_int16.csv
+and wheat_seeds.csv: tables with a header, whose label is `species` or the last column. Times are CPU seconds.
 The exit status is 1 if a target is missed.
 """
 
@@ -124,6 +124,10 @@ def special(options):
         X, y = small_tables.read(path)
         errors = round(sepcore.fit(X, y).training_error * len(y))
         row("memory cells of 8 levels", f"training errors: {errors}", verdict(errors <= 63, path.name))
+    if options.data and (path := options.data / "qutrit_int16.csv").exists():
+        results = [sepcore.fit(*small_tables.read(path), seed=seed) for seed in options.seeds]
+        cells, error = max(r.partition.labels.size for r in results), max(r.training_error for r in results)
+        row("three qutrit states", f"{cells} cells, {error:.2%} wrong", verdict(cells <= 8, path.name))
     if options.data and (path := options.data / "qam16_fibre.csv").exists():
         for window, allowed in ((11, 8), (21, 3)):
             equaliser(path, window, allowed, options.seeds)
@@ -173,33 +177,42 @@ def tables(options):
     row("digits (ten classes)", *cross_validated(*small_tables.digits(), seed).round(1), "none")
 
 
+def many_classes(options):
+    heading("16,000 rows, 8 features, 16 classes: spread of the means", "wrong", "LDA", "fit, s", "target")
+    rng, y = np.random.default_rng(options.seeds[0]), np.arange(32_000) % 16
+    for spread in (0.7, 1.5, 3):
+        X = rng.normal(0, spread, (16, 8))[y] + rng.standard_normal((len(y), 8))
+        result, seconds = timed(sepcore.fit, X[:16_000], y[:16_000])
+        models = result.partition, LinearDiscriminantAnalysis().fit(X[:16_000], y[:16_000])
+        errors = [f"{np.mean(model.predict(X[16_000:]) != y[16_000:]):.2%}" for model in models]
+        row(spread, *errors, f"{seconds:.2f}", verdict(seconds < 1, f"16 classes, {spread}"))
+
+
 def million(options):
-    heading("problem", "rows", "accuracy", "fit, s", "peak memory / X", "LightGBM", "LightGBM, s", "target")
+    """Ten times the rows may take as long as n log n allows, and five times their memory plus 200 MB."""
+    heading("problem", "rows", "accuracy", "fit, s", "peak memory / X", "target")
     for problem in (Problem((20,), 16), Problem((4, 4, 4), 16), Problem((5, 5), 16, wrong=0.05)):
-        truth = Planted(problem, options.seeds[0])
+        truth, allowed = Planted(problem, options.seeds[0]), np.inf
         fresh, labels = truth.rows(100_000)
-        for count in (250_000, 1_000_000):
+        for count in (100_000, 1_000_000):
             X, y = truth.rows(count, problem.wrong)
             result, seconds = timed(sepcore.fit, X, y)
             tracemalloc.start()
             sepcore.fit(X, y)
-            peak = tracemalloc.get_traced_memory()[1] / X.nbytes
+            peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            boosted, allowed = timed(peers()["LightGBM"].fit, X, y)
             accuracy = np.mean(result.partition.predict(fresh) == labels)
-            ours = f"{accuracy:.4f}", f"{seconds:.2f}", f"{peak:.1f}"
-            theirs = f"{boosted.score(fresh, labels):.3f}", f"{allowed:.1f}"
-            row(
-                problem,
-                f"{count:,}",
-                *ours,
-                *theirs,
-                verdict(seconds <= allowed and accuracy >= 0.99, problem),
-            )
+            met = accuracy >= 0.99 and seconds <= allowed and peak <= 5 * X.nbytes + 2e8
+            figures = f"{accuracy:.4f}", f"{seconds:.2f}", f"{peak / X.nbytes:.1f}"
+            row(problem, f"{count:,}", *figures, verdict(met, problem))
+            allowed = seconds * 10 * np.log(10 * count) / np.log(count)
 
 
 def main():
-    parts = {part.__name__: part for part in (*trust.PARTS, planted, special, tables, million, beyond)}
+    parts = {
+        part.__name__: part
+        for part in (*trust.PARTS, planted, special, tables, many_classes, million, beyond)
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -112,11 +112,16 @@ def select(problem: Problem, judge: Judge, turning: bool) -> tuple[Candidate, Cl
     if not judge.is_unbeatable():
         problem.report(0.15, "trying the features' own axes")
         judge.offer(from_tree(problem, every_axis=not turning))
-    if is_open() and (not clusters.look_gaussian or smooth.is_curved):
-        judge.offer(from_search(problem, turning))
+    searching = is_open() and (not clusters.look_gaussian or smooth.is_curved)
+    searched = from_search(problem, turning) if searching else None
     # Along one feature the search has tried every way to cut.
+    if searched and (searched.exhaustive or rows.n_features == 1 or not searched.rule.errors(rows)):
+        judge.offer(searched)
+        searched = None
     if is_open() and (rows.n_features > 1 or judge.best is constant):
         judge.offer(smooth.candidate(judge, turning))
+    # A grid that was bent round overlapping rows comes last, where it must do at least as well as the others.
+    judge.offer(searched)
     return judge.best, clusters
 
 
