@@ -111,3 +111,12 @@ def test_fit_with_points_decides_classes_that_it_has_not_seen(run):
     run(*line, "new.json").fails_with("pam.csv", "several points for 'c'")
     run(*line, "pam.csv").fails_with("overwrite")
     assert not Path("new.json").exists()
+
+
+def test_fit_without_points_says_that_40_pilots_are_too_few_for_16_symbols(run):
+    rng = np.random.default_rng(0)
+    sent = rng.integers(16, size=40)
+    table = np.column_stack([np.column_stack(divmod(sent, 4)) + rng.normal(0, 0.1, (40, 2)), sent])
+    np.savetxt("pilots.csv", table, "%g", ",", header="i,q,symbol", comments="")
+    status, out, err = run("fit", "pilots.csv", "--label", "symbol", "-o", "m.json")
+    assert status == 0 and "too few rows: 40 for" in err and "by cross-validation" in out

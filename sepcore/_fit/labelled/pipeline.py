@@ -111,7 +111,7 @@ def select(problem: Problem, judge: Judge, turning: bool) -> tuple[Candidate, Cl
 
     if not judge.is_unbeatable():
         problem.report(0.15, "trying the features' own axes")
-        judge.offer(from_tree(problem, every_axis=not turning))
+        judge.offer(from_tree(problem, not turning, judge.error(judge.best)))
     searching = is_open() and (not clusters.look_gaussian or smooth.is_curved)
     searched = from_search(problem, turning) if searching else None
     # Along one feature the search has tried every way to cut.

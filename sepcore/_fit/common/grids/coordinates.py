@@ -31,11 +31,12 @@ class Standardiser:
     def of(cls, sample: Sample) -> Standardiser:
         """Centre on the median, and scale by a standard deviation that outliers cannot swamp."""
         middle = len(sample) // 2
-        centre = np.partition(sample.points, middle, axis=0)[middle]
+        columns = np.ascontiguousarray(sample.points.T)
+        centre = np.partition(columns, middle)[:, middle].copy()
         with np.errstate(over="ignore"):
-            distances = np.minimum(np.abs(sample.points - centre), np.finfo(float).max)
+            distances = np.minimum(np.abs(columns - centre[:, None]), np.finfo(float).max)
         spread = np.full(sample.n_features, np.inf)
-        for column, distance in enumerate(distances.T):
+        for column, distance in enumerate(distances):
             if distance.any():
                 usual = np.quantile(distance[distance > 0], 0.9, method="lower")
                 with np.errstate(over="ignore"):
@@ -43,7 +44,7 @@ class Standardiser:
                 size = np.sqrt(np.average(relative**2, weights=sample.weights))
                 spread[column] = usual * min(size, 1.0) or usual
         # A column that varies by rounding alone is constant, unless nothing else varies.
-        rounding = distances.max(axis=0) <= ROUNDING_STEPS * np.spacing(np.abs(centre))
+        rounding = distances.max(axis=1) <= ROUNDING_STEPS * np.spacing(np.abs(centre))
         return cls(centre, spread if rounding.all() else np.where(rounding, np.inf, spread))
 
     def apply(self, sample: Sample) -> Sample:

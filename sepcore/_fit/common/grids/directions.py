@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sepcore._fit.common.grids.coordinates import inlier_weights
 from sepcore._fit.common.grids.grid import Grid
 from sepcore._fit.common.grids.problem import FEW, FEW_ROWS
-from sepcore._fit.common.grids.sample import Sample, group_means, scatter, unit
+from sepcore._fit.common.grids.sample import MEDIAN_ROWS, Sample, group_means, scatter, unit
 from sepcore._fit.common.progress import still_working
 from sepcore._kernels.fit.density import log_density_slopes, log_likelihoods
 
@@ -19,8 +19,8 @@ COARSE, MEDIUM, FINE = sliding_window_view(np.geomspace(0.3, 0.01, 7), 3)[::2]
 SHARP, BLURRED = FINE[1], COARSE[1]
 # Directions with a larger cosine count as one. But a slight turn can open a gap.
 SAME_DIRECTION, SAME_GAPS = 0.99, 0.9999
-# Rows enough for a median, and the most standard deviations that a row may lie from it.
-MEDIAN_ROWS, FARTHEST_ROW = 1000, 1e3
+# The most standard deviations that a row may lie from the median.
+FARTHEST_ROW = 1e3
 # The kurtosis ignores how far a row lies beyond this many standard deviations.
 KURTOSIS_REACH = 2.6
 # The descent of kurtosis has two phases. For the first share of its steps it also follows a hint, with

@@ -10,6 +10,8 @@ from sepcore._base.once import cached_property
 from sepcore._kernels.fit.cutting import add_to_groups
 
 BLOCK_ROWS = 4096
+# Rows enough for a median.
+MEDIAN_ROWS = 1000
 # A draw keeps this many rows of each class, enough to place its cell.
 ROWS_PER_RARE_CLASS = 24
 # If this share of the rows meet an equal row with another label, equal rows were drawn apart, not copied.

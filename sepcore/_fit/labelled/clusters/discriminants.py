@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from sepcore._fit.common.grids.sample import BLOCK_ROWS, Sample, group_means, scatter
+from sepcore._fit.common.grids.sample import MEDIAN_ROWS, Sample, group_means, scatter
 from sepcore._fit.common.regions import split_by
 from sepcore._fit.common.regression import (
     LEAST_GROUP,
@@ -91,9 +91,9 @@ def typical_rows(sample: Sample) -> Sample:
     groups = [rows for rows in split_by(sample.labels) if len(rows) >= LEAST_GROUP]
     offsets, usual = np.zeros_like(sample.points), np.zeros(len(sample))
     for rows in groups:
-        offsets[rows] = sample.points[rows] - _median(sample.points[rows])
+        offsets[rows] = sample.points[rows] - _median(sample.points[rows[:MEDIAN_ROWS]])
     # Each feature is measured by its own noise. Otherwise a flag would make strays in a tight cluster.
-    noises = np.quantile(np.abs(offsets[:BLOCK_ROWS]), NOISE_QUANTILE, axis=0)
+    noises = np.quantile(np.abs(offsets[:MEDIAN_ROWS]), NOISE_QUANTILE, axis=0)
     offsets /= np.where(noises > LEAST_NOISE, noises, 1)
     distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
     for rows in groups:

@@ -15,7 +15,7 @@ from sepcore._fit.common.grids.costs import dirichlet_tables
 from sepcore._fit.common.grids.cuts import TIE, at_fewest_errors
 from sepcore._fit.common.grids.gaps import has_gaps
 from sepcore._fit.common.grids.grid import Grid
-from sepcore._fit.common.grids.problem import LEAST_EVIDENCE, ROWS_PER_PARAMETER, Problem
+from sepcore._fit.common.grids.problem import LEAST_EVIDENCE, NEGLIGIBLE, ROWS_PER_PARAMETER, Problem
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.margins.widest import decisive
 from sepcore._fit.common.progress import still_working
@@ -29,10 +29,10 @@ DEEPEST = 32
 SCREENED_FEATURES = 32
 
 
-def from_tree(problem: Problem, every_axis: bool) -> Candidate | None:
-    """With `every_axis`, the features that are not cut stay among the axes."""
+def from_tree(problem: Problem, every_axis: bool, to_beat: float) -> Candidate | None:
+    """With `every_axis`, the features that are not cut stay among the axes. `to_beat` is an error rate."""
     tree = _Tree(problem)
-    if tree.evidence < LEAST_EVIDENCE:
+    if tree.evidence < LEAST_EVIDENCE or tree.error() > to_beat + NEGLIGIBLE:
         return None
     grid, sample = tree.as_grid(), problem.larger_sample.counted
     nearly_exact = grid.errors(sample) < grid.n_cuts
@@ -140,6 +140,12 @@ class _Tree:
         above = self.columns[feature][order] >= cut
         for side in (False, True):
             self._consider(order[above == side].reshape(len(order), -1), (*path, (feature, cut, side)))
+
+    def error(self) -> float:
+        right = [
+            np.bincount(self.sample.labels[rows], self.sample.weights[rows]).max() for rows, _ in self.leaves
+        ]
+        return float(1 - sum(right) / self.sample.total)
 
     def as_grid(self) -> Grid:
         features, sample = sorted(self.cuts), self.sample
