@@ -126,9 +126,12 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
         self.separable_ = result.separable
         self.classes_ = found.classes.copy()
         if self.points is None and self.projections is None:
-            found = with_discriminants(found, values, y, sample_weight)
+            found = with_discriminants(found, values, np.asarray(y), sample_weight)
         mixture = calibrate(found, values, y, points=self.points, sample_weight=sample_weight)
-        self.mixture_ = with_costs(mixture, found.class_costs)
+        # A class whose rows have no weight is not there, unless it has a point.
+        present = result.counts.reshape(-1, len(found.classes)).any(axis=0) | (self.points is not None)
+        costs = np.where(present, 1.0 if found.class_costs is None else found.class_costs, 0.0)
+        self.mixture_ = with_costs(mixture, costs)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

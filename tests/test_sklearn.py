@@ -136,5 +136,6 @@ def test_bagging_and_folds_may_lack_a_rare_class():
     X, y = (values[:102] for values in load_iris(return_X_y=True))
     bagged = BaggingClassifier(SeparableClassifier(), n_estimators=8, random_state=0).fit(X, y)
     assert bagged.score(X, y) > 0.98 and bagged.predict_proba(X).shape == (102, 3)
+    assert SeparableClassifier().fit(X, y, sample_weight=1 * (y < 2)).predict_proba(X)[:100, 2].max() < 1e-6
     model = SeparableClassifier(class_weight={0: 1, 1: 2, 2: 5}).fit(X[:100], y[:100])
     assert model.score(X[:100], y[:100]) == 1

@@ -44,10 +44,8 @@ def with_discriminants(p: Partition, X: FloatArray, y: NDArray[Any], sample_weig
             spanned = np.column_stack([spanned, z])
     if not added:
         return p
-    boundaries = [
-        *(b for b, cut in zip(p.boundaries, cutting, strict=True) if cut),
-        *[[-np.inf, np.inf]] * len(added),
-    ]
+    boundaries = [b for b, cut in zip(p.boundaries, cutting, strict=True) if cut]
+    boundaries += [np.array([-np.inf, np.inf])] * len(added)
     return replaced(
         p,
         projections=np.vstack(
@@ -59,9 +57,9 @@ def with_discriminants(p: Partition, X: FloatArray, y: NDArray[Any], sample_weig
     )
 
 
-def with_costs(m: Mixture, costs: FloatArray | None) -> Mixture:
+def with_costs(m: Mixture, costs: FloatArray) -> Mixture:
     """The mixture with each class's prior multiplied by its cost."""
-    if costs is None:
+    if not np.ptp(costs):
         return m
     factors = np.maximum(costs / costs.max(), LEAST_COST)[np.searchsorted(m.classes, m.labels)]
     weights = m.weights * factors

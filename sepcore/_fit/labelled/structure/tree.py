@@ -28,6 +28,9 @@ from sepcore._kernels.fit.cutting import split_gains
 DEEPEST = 32
 SCREENED_FEATURES = 32
 
+# The splits that lead to a node: a feature, a cut, and whether the node lies above it.
+Path = tuple[tuple[int, float, bool], ...]
+
 
 def from_tree(problem: Problem, every_axis: bool, to_beat: float) -> Candidate | None:
     """With `every_axis`, the features that are not cut stay among the axes. `to_beat` is an error rate."""
@@ -69,24 +72,23 @@ class _Tree:
         if self.n_features > SCREENED_FEATURES:
             # Of many features, only those whose own best split gains most are worth sorting at every node.
             columns = np.ascontiguousarray(self.sample.points.T)
-            gains = _gains(self.sample.counted, columns, np.argsort(columns, axis=1)).max(
-                axis=1, initial=-np.inf
-            )
-            self.features = np.sort(np.argsort(-gains, kind="stable")[:SCREENED_FEATURES])
+            gains = _gains(self.sample.counted, columns, np.argsort(columns, axis=1))
+            best = np.argsort(-gains.max(axis=1, initial=-np.inf), kind="stable")
+            self.features = np.sort(best[:SCREENED_FEATURES])
             self.sample = self.sample.at(columns[self.features].T)
         # A cut in a tail is cheap, and would fence off a glitch. Many may well tell the class.
         sound = without_glitches(self.sample)
         self.sample = sound if self.sample.counted.total - sound.counted.total < LEAST_GROUP else self.sample
         self.columns = np.ascontiguousarray(self.sample.points.T)
         self.cuts: dict[int, list[float]] = {}
-        self.leaves: list[tuple[np.ndarray, tuple[tuple[int, float, bool], ...]]] = []
+        self.leaves: list[tuple[np.ndarray, Path]] = []
         self.evidence, self._visited, self._serial = 0.0, 0, itertools.count()
         self._heap: list[tuple] = []  # type: ignore[type-arg]
         self._consider(np.argsort(self.columns, axis=1), ())
         while self._heap:
             self._split(*heapq.heappop(self._heap))
 
-    def _consider(self, order: np.ndarray, path: tuple[tuple[int, float, bool], ...]) -> None:
+    def _consider(self, order: np.ndarray, path: Path) -> None:
         still_working()
         sample, size = self.sample, order.shape[1]
         self._visited += size
@@ -98,28 +100,13 @@ class _Tree:
             net = gains - np.log(self.n_features * odds.sum() / odds)
             feature, gap = map(int, np.unravel_index(net.argmax(), net.shape))
             if net[feature, gap] > 0:
-                entry = (
-                    -net[feature, gap],
-                    next(self._serial),
-                    order,
-                    path,
-                    feature,
-                    gap,
-                    gains[feature].copy(),
-                )
-                heapq.heappush(self._heap, entry)
+                split = order, path, feature, gap, gains[feature].copy()
+                heapq.heappush(self._heap, (-net[feature, gap], next(self._serial), *split))
                 return
         self.leaves.append((order[0].copy(), path))
 
     def _split(
-        self,
-        loss: float,
-        _: int,
-        order: np.ndarray,
-        path: tuple[tuple[int, float, bool], ...],
-        feature: int,
-        gap: int,
-        gains: np.ndarray,
+        self, loss: float, _: int, order: np.ndarray, path: Path, feature: int, gap: int, gains: np.ndarray
     ) -> None:
         z, known = self.columns[feature, order[feature]], np.array(self.cuts.get(feature, []))
         # A cut that the grid has already is cheaper to name, and adds no cells.
