@@ -206,6 +206,6 @@ def whole_number(value: Any, name: str, least: int) -> int:
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """Make an array that we own read-only; the view that is returned cannot be made writable again."""
-    array = np.require(array, requirements=["C", "O"])
+    array = array if array.flags.c_contiguous and array.flags.owndata else array.copy()
     array.flags.writeable = False
     return array.view()

@@ -223,10 +223,9 @@ cdef class Cells:
     cdef readonly double middle, width, sensitivity, sliver
     cdef readonly Py_ssize_t reach, n_cells
     cdef readonly bint has_gaps
-    # For max-log, the values and then the slopes, by cell and bit.
-    cdef readonly object lines
     cdef readonly object levels, ones
-    cdef object room, gaps
+    # The coefficients are by power, cell and bit.
+    cdef object coefficients, room, gaps
     cdef const double* pairs
     cdef const uint8_t* is_one
     cdef double* scores
@@ -280,8 +279,8 @@ cdef class Cells:
     cdef void fit_lines(self, double low, double width, Py_ssize_t n_cells) except *:
         cdef Py_ssize_t cell, bit, end, b = self.n_bits
         cdef uint8_t* gaps = self.lay_out(low, width, n_cells)
-        self.lines, self.sensitivity, self.sliver = np.empty((2, n_cells, b)), 0, 0
-        cdef double* lines = numbers(self.lines)
+        self.coefficients, self.sensitivity, self.sliver = np.empty((2, n_cells, b)), 0, 0
+        cdef double* lines = numbers(self.coefficients)
         for cell in range(self.n_cells):
             gaps[cell] = self.examine(low + (cell + 0.5) * width, width / 2, lines + cell * b) != 0
             end = (cell == n_cells - 1) - (cell == 0)
@@ -353,25 +352,45 @@ cdef class Cells:
             self.sensitivity = max(self.sensitivity, slope / (self.unit + least))
         return worst
 
-    def piece(self, coefficients, list lanes, Py_ssize_t width, Py_ssize_t size):
-        """The table of one piece, from cell 0 on. `coefficients` is by power, cell and bit.
+    def interpolate(self, evaluate, nodes, to_coefficients):
+        """``evaluate(z, out)`` gives the ratios. The nodes are on a cell from -1/2 to 1/2."""
+        cdef Py_ssize_t node, at, i, n = self.degree + 1, n_cells = self.n_cells, count = n_cells * self.n_bits
+        places, ratios = np.empty(n * n_cells), np.empty(n * count)
+        self.coefficients = np.zeros(n * count)
+        cdef double* z = numbers(places)
+        cdef double* found = numbers(self.coefficients)
+        cdef const double* values = numbers(ratios)
+        cdef const double* given = numbers(nodes)
+        for node in range(n):
+            for i in range(n_cells):
+                z[node * n_cells + i] = (given[node] + (i - self.reach)) * self.width + self.middle
+        evaluate(places, ratios)
+        given = numbers(to_coefficients)
+        for at in range(n):
+            for node in range(n):
+                weight = given[at * n + node]
+                for i in range(count):
+                    found[at * count + i] += weight * values[node * count + i]
 
-        `lanes` has pairs: a place in the piece, and the bit that it takes. A number has `size` bytes.
-        """
-        cdef Py_ssize_t lane, bit, cell, at, n = self.degree + 1, n_cells = self.n_cells, b = self.n_bits
-        room = np.zeros(n_cells * n * width * size + 64, np.uint8)
-        cdef char* table = <char*>view_of(room).buf
-        cdef Py_ssize_t start = -<size_t>table % 64
-        cdef const double* given = numbers(coefficients)
+    def piece(self, tuple lanes, Py_ssize_t size):
+        """The table of one piece, from cell 0 on, in numbers of `size` bytes. A lane takes a bit, or -1."""
+        cdef Py_ssize_t lane, cell, at, n = self.degree + 1, n_cells = self.n_cells, width = len(lanes)
+        cdef Py_ssize_t[8] bits
+        room = np.empty(n_cells * n * width * size + 64, np.uint8)
+        cdef Py_ssize_t start = -<size_t>numbers(room) % 64
+        cdef char* table = <char*>numbers(room) + start
+        cdef const double* coefficients = numbers(self.coefficients)
         cdef const uint8_t* gaps = <uint8_t*>view_of(self.gaps).buf
-        table += start
-        for lane, bit in lanes:
+        cdef double nothing
+        for lane in range(width):
+            bits[lane] = lanes[lane]
+        for cell in range(n_cells):
+            nothing = NAN if gaps[cell] else 0
             for at in range(n):
-                for cell in range(n_cells):
-                    put(table, (cell * n + at) * width + lane, size, given[(at * n_cells + cell) * b + bit])
-        for cell in range(n_cells if self.has_gaps else 0):
-            for at in range(n * width if gaps[cell] else 0):
-                put(table, cell * n * width + at, size, NAN)
+                own = coefficients + (at * n_cells + cell) * self.n_bits
+                for lane in range(width):
+                    put(table, lane, size, nothing if bits[lane] < 0 else own[bits[lane]] + nothing)
+                table += width * size
         return room[start + self.reach * n * width * size :]
 
 

@@ -44,14 +44,17 @@ def as_components(
 ) -> Components:
     centres = _as_means(means)
     count, width = centres.shape
-    shares = one_weight_each(weights, "weights", count, "mean")
-    # Shares that already add up to 1 keep their bits, so that a mixture can be rebuilt from its attributes.
-    total = shares.sum() if weights is None or abs(shares.sum() - 1) > 1e-14 else 1
+    if weights is None:
+        shares = np.full(count, 1 / count)
+    else:
+        shares = one_weight_each(weights, "weights", count, "mean")
+        # Shares that already add up to 1 keep their bits, so that a mixture can be rebuilt from its attributes.
+        shares /= shares.sum() if abs(shares.sum() - 1) > 1e-14 else 1
     return Components(
         centres,
         _as_covariances(covariances, count, width),
         np.arange(count) if labels is None else one_label_each(labels, "labels", count, "mean"),
-        shares / total,
+        shares,
     )
 
 
@@ -140,7 +143,7 @@ def as_bits(values: ArrayLike, n_classes: int) -> NDArray[np.bool_]:
         raise ValueError(f"bits has shape {given.shape}; expected ({n_classes}, b), one row for each class")
     check_real(given.dtype, "bits")
     ones = given == 1
-    if (other := (given == 0) == ones).any():
+    if np.count_nonzero(other := (given == 0) == ones):
         index = first_index(other)
         raise ValueError(f"{position('bits', index)} is {given[index]}; expected 0 or 1")
     return ones

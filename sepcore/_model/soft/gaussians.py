@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepcore._base.checks import FloatArray
+from sepcore._base.checks import FloatArray, frozen
 from sepcore._model.components import ROUNDING, Components, distinct_covariances
 
 # Stages are prepared in the platform's widest type, so that an ill-conditioned covariance costs no accuracy.
@@ -68,8 +69,9 @@ def as_gaussians(
     given: Components, projections: FloatArray | None, classes: NDArray[np.int32], n_classes: int
 ) -> Gaussians:
     order = classes.argsort(kind="stable")
-    order = order[given.weights[order] > 0]
-    means, weights = given.means.take(order, 0), given.weights[order]
+    if np.count_nonzero(given.weights) < len(order):
+        order = order[given.weights[order] > 0]
+    means, weights = given.means.take(order, 0), given.weights.take(order)
     covariances, kinds = distinct_covariances(given.covariances), np.zeros(len(order), np.int32)
     if len(covariances) > 1:
         # As bytes, since NumPy would otherwise compare the entries one by one.
@@ -84,7 +86,7 @@ def as_gaussians(
     inverses: NDArray[Any]
     if conditions is None:
         roots = np.sqrt(covariances.diagonal(0, 1, 2).astype(np.longdouble))
-        inverses, amplification, condition = np.eye(means.shape[1]) / roots[:, None], 1.0, 1.0
+        inverses, amplification, condition = _identity(means.shape[1]) / roots[:, None], 1.0, 1.0
     elif np.isinf(condition := float(conditions.max())):
         at = order[np.isinf(conditions)[kinds]].min()
         raise ValueError(
@@ -106,7 +108,7 @@ def as_gaussians(
             4 * (r + 2) * WIDE_ROUNDOFF * (float(np.abs(logs).sum(axis=1).max()) + r * amplification**2)
         )
     return Gaussians(
-        np.eye(r) if projections is None else np.ascontiguousarray(projections),
+        _identity(r) if projections is None else np.ascontiguousarray(projections),
         projections is None,
         means,
         weights,
@@ -116,17 +118,22 @@ def as_gaussians(
         conditions is None,
         amplification,
         condition,
-        np.asarray(peaks - peaks.max(), float),
+        np.asarray(peaks - peaks[peaks.argmax()], float),
         peak_error,
-        classes[order],
+        classes.take(order),
         n_classes,
     )
+
+
+@lru_cache(1)
+def _identity(r: int) -> FloatArray:
+    return frozen(np.eye(r))
 
 
 def _conditions(covariances: FloatArray) -> FloatArray | None:
     """The correlation matrices' condition numbers, infinite if singular. None if all are the identity."""
     variances = covariances.diagonal(0, 1, 2)
-    if np.count_nonzero(covariances) == variances.size and variances.min() > 0:
+    if np.count_nonzero(covariances) == variances.size == np.count_nonzero(variances > 0):
         return None
     sizes = np.sqrt(np.where(variances > 0, variances, 1))
     spectra = np.linalg.eigvalsh(covariances / sizes[:, :, None] / sizes[:, None, :])

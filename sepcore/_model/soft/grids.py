@@ -107,8 +107,9 @@ class Grid(Lattice):
             return None
         if max(self.norms.tolist()) > LARGEST_WEIGHT[dtype] * min(map(abs, widths)):
             return None
-        weights = np.array([self.weights[number] / width for number, _, width in units])
-        origins = np.array([(self.origins[number] - middle) / width for number, middle, width in units])
+        rows, starts = self.weights.tolist(), self.origins.tolist()
+        weights = np.array([[weight / width for weight in rows[number]] for number, _, width in units])
+        origins = np.array([(starts[number] - middle) / width for number, middle, width in units])
         return coordinates_of(self.g, dtype, (steepness + misfit) * self.norms, error, weights, origins)
 
     def nearest_levels(self, backend: str) -> Levels:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.checks import FLOAT64, FloatArray
+from sepcore._kernels.kernel import Kernel
 from sepcore._kernels.soft import TABLE_DEGREES, Stage
 from sepcore._kernels.soft_grids import NODE_MAGNIFICATION, Cells
 from sepcore._model.soft.chain import Chain, Stages
@@ -32,8 +33,8 @@ FITTING_ERROR = 2**14 * ROUNDOFF
 # By degree, the most that Σ|coefficient * place^power| can be, over the largest value on the cell.
 MARKOV = {1: 2, 2: 3, 7: 239}
 
-# Pairs of a lane in a piece and the bit of its axis that it takes.
-Lanes = list[tuple[int, int]]
+# For each lane of a piece, the bit of its axis that it takes, or -1.
+Lanes = tuple[int, ...]
 
 
 class Pieces(NamedTuple):
@@ -58,12 +59,9 @@ def tabulate(
     # The two axes of square QAM are alike, and are worked out once.
     cells: list[Cells] = []
     for number, _, ones in axes:
-        is_alike = (
-            cells and cells[-1].levels is grid.levels[number] and cells[-1].ones.tobytes() == ones.tobytes()
-        )
-        cells.append(
-            cells[-1] if is_alike else Cells(grid.levels[number], ones, degree, tolerance, unit, most_cells)
-        )
+        levels = grid.levels[number]
+        is_alike = cells and cells[-1].levels is levels and cells[-1].ones.tobytes() == ones.tobytes()
+        cells.append(cells[-1] if is_alike else Cells(levels, ones, degree, tolerance, unit, most_cells))
     widths, sensitivity = [each.width for each in cells], max([each.sensitivity for each in cells])
 
     # Errors in proportion to unit + |ratio|, of a polynomial; then those of the values at the nodes.
@@ -79,28 +77,22 @@ def tabulate(
         return None
 
     width, layout = _layout(tuple([tuple(axis.columns) for axis in axes]), dtype, max_log)
-    fitted = {each: each.lines if max_log else _interpolate(each, degree, backend) for each in set(cells)}
-    pieces = [
-        (first, dim, cells[dim].piece(fitted[cells[dim]], lanes, width, dtype.itemsize))
-        for first, dim, lanes in layout
-    ]
+    for each in () if max_log else set(cells):
+        each.interpolate(_ratios_along(each, backend), *_chebyshev(degree))
+    made = {key: key[0].piece(key[1], dtype.itemsize) for key in {(cells[dim], lanes) for _, dim, lanes in layout}}
+    pieces = [(first, dim, made[cells[dim], lanes]) for first, dim, lanes in layout]
     reaches = np.array([(-each.reach, each.n_cells - 1 - each.reach) for each in cells], float)
     tables = Pieces(pieces, width, reaches, any(each.has_gaps for each in cells))
     scores = Scores("distance", dtype, coordinates, Bound(), [])
     return Stage("tables", scores, n_columns, share, max_log=max_log, largest_size=largest_size, cells=tables)
 
 
-def _interpolate(cells: Cells, degree: int, backend: str) -> FloatArray:
-    """Coefficients by power, cell and bit. The kernel's sums give the values, with no bound of theirs."""
-    (nodes, to_coefficients), b = _chebyshev(degree), cells.ones.shape[1]
-    z = np.add.outer(nodes - cells.reach, np.arange(float(cells.n_cells))).ravel()
-    line = np.array([cells.width, cells.middle, 0])
-    coordinates = Coordinates(line[:1], line[1:2], line[2:], 0, False)
-    scores, sums = Scores("distance", FLOAT64, coordinates, Bound(0, 0), [cells.levels]), sums_of(cells.ones)
+def _ratios_along(cells: Cells, backend: str) -> Kernel:
+    """The kernel's sums in float64, with no bound of their own."""
+    scores = Scores("distance", FLOAT64, Coordinates(None, None, np.zeros(1), 0, False), Bound(0, 0), [cells.levels])
+    b, sums = cells.ones.shape[1], sums_of(cells.ones)
     stage = Stage("sums", scores, b, 1, columns=[np.arange(b, dtype=np.int32)], sums=[(*sums[:3], None)])
-    values = np.empty((len(nodes), cells.n_cells * b))
-    Chain(backend, 1, 1, b, FLOAT64, Stages([lambda: stage], 1), max).kernel()(z, values)
-    return to_coefficients @ values
+    return Chain(backend, 1, 1, b, FLOAT64, Stages([lambda: stage], 1), max).kernel()
 
 
 @cache
@@ -126,11 +118,11 @@ def _layout(
         # The last piece overlaps the one before, rather than the next row.
         firsts = [max(min(start, n_columns - width), 0) for start in range(0, n_columns, width)]
         found = [
-            (first, dim, [(c - first, at) for at, c in enumerate(own) if 0 <= c - first < width])
+            (first, dim, tuple(own.index(c) if c in own else -1 for c in range(first, first + width)))
             for first in firsts
             for dim, own in enumerate(columns)
         ]
-        return [piece for piece in found if piece[2]]
+        return [piece for piece in found if max(piece[2]) >= 0]
 
     narrow = pieces(4)
     if dtype == FLOAT64 or n_columns <= 4:
