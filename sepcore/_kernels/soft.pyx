@@ -125,13 +125,13 @@ cdef class Stage:
     cdef StageTables tables
     cdef readonly str name
     cdef object kept
-    # How many terms the longest factor keeps.
+    # How many groups of numbers it keeps at a time.
     cdef Py_ssize_t n_terms
 
     def __init__(
         self, str method, scores, Py_ssize_t n_columns=0, double tolerance=0, *, bint max_log=False,
-        columns=None, sums=None, bint adds_logarithms=False, bint has_priors=False, classes=None,
-        double lead=0, int32_t class_mask=0, int label_size=0, double largest_size=0, cells=None,
+        columns=None, sums=None, far_gains=(0, 0), bint adds_logarithms=False, bint has_priors=False,
+        classes=None, double lead=0, int32_t class_mask=0, int label_size=0, double largest_size=0, cells=None,
     ):
         cdef StageTables* own = &self.tables
         cdef Py_ssize_t at
@@ -157,15 +157,16 @@ cdef class Stage:
             factor.parameters, factor.n_components = address(parts[at]), len(parts[at])
             factor.n_dims = parts[at].shape[1] - 1
             factor.whiteners, factor.kinds = address(whiteners), <int32_t*>address(kinds)
-            factor.classes, factor.n_places = <int32_t*>address(classes), factor.n_components
+            factor.classes, self.n_terms = <int32_t*>address(classes), factor.n_components
             if columns:
-                factor.n_bits, factor.columns = len(columns[at]), <int32_t*>address(columns[at])
-            if sums:
-                steps, sides, factor.n_places, runs = sums[at]
-                factor.n_steps, factor.steps = len(steps), <int32_t*>address(steps)
-                factor.sides, factor.runs = <int32_t*>address(sides), <double*>address(runs)
-            self.n_terms = max(self.n_terms, factor.n_places * (2 if sums and not max_log else 1))
+                factor.n_bits, factor.columns = len(columns[at][0]), <int32_t*>address(columns[at][0])
+                factor.n_odd = columns[at][1]
             factor += 1
+        if sums:
+            own.n_places, own.n_steps, own.steps = sums.n_places, len(sums.steps), <int32_t*>address(sums.steps)
+            own.sides, own.runs = <int32_t*>address(sums.sides), <int32_t*>address(sums.runs)
+            own.far_gains[0], own.far_gains[1] = far_gains
+            self.n_terms = own.n_places * (1 if max_log else 2)
         if cells:
             own.piece_width, own.has_gaps = cells.width, cells.has_gaps
             own.reaches = <double*>address(cells.reaches)

@@ -24,11 +24,8 @@ cdef extern from "soft/primitives.h" nogil:
         const void* whiteners
         const int32_t* kinds
         const int32_t* classes
-        Py_ssize_t n_places, n_steps, n_bits
-        const int32_t* steps
-        const int32_t* sides
+        Py_ssize_t n_bits, n_odd
         const int32_t* columns
-        const double* runs
 
     ctypedef struct Piece "sepcore_piece":
         const char* cell_zero
@@ -47,6 +44,11 @@ cdef extern from "soft/primitives.h" nogil:
         double root_error, gain_error, depth_error, error, shallowest, tolerance
         Py_ssize_t n_factors
         const Factor* factors
+        Py_ssize_t n_places, n_steps
+        const int32_t* steps
+        const int32_t* sides
+        const int32_t* runs
+        double far_gains[2]
         double lead
         int32_t class_mask
         int label_size

@@ -55,12 +55,10 @@ typedef struct {
     const void *parameters, *whiteners;
     /* The components are sorted by class, and `classes` ends with one entry more, which is negative. */
     const int32_t *kinds, *classes;
-    /* Terms have numbered places, and the components start in the first. Each step is three places: it adds the terms
-     * in two and puts the sum in the third. Then `sides` has the places of the sides 0 and 1 of each of `columns`.
-     * The steps come in `runs`: pairs of a count, and the gain from which a row needs only the larger terms. */
-    ptrdiff_t n_places, n_steps, n_bits;
-    const int32_t *steps, *sides, *columns;
-    const double *runs;
+    /* The result's columns that it decides. For SUMS, an axis with `n_odd` is mirrored: its scores are those of |z|,
+     * and so many of its first columns then take the sign of z. */
+    ptrdiff_t n_bits, n_odd;
+    const int32_t *columns;
 } sepcore_factor;
 
 /* What one coordinate adds to `piece_width` columns of the result. A row gets the cell nearest to its coordinate,
@@ -92,6 +90,13 @@ typedef struct {
     double root_error, gain_error, depth_error, error, shallowest, tolerance;
     ptrdiff_t n_factors;
     const sepcore_factor *factors;
+    /* For SUMS. Terms have numbered places, and all factors' components start in the first. Each step is three places:
+     * it adds the terms in two and puts the sum in the third. Then `sides` has the places of each column's sides 0 and
+     * 1. The steps come in `runs`: a count, a tier, and whether the larger term is known to be in the sum's place. In
+     * tier 1 or 2, a row with at least that one of `far_gains` needs only the larger term. */
+    ptrdiff_t n_places, n_steps;
+    const int32_t *steps, *sides, *runs;
+    double far_gains[2];
     /* For NEAREST. The classes fit into `class_mask`, and take the place of those bits of a score. They go
      * straight to the result, as integers of `label_size` bytes, unless that is 0. */
     double lead;
@@ -113,7 +118,7 @@ typedef struct {
     void *x, *z, *size, *gain;
     /* A column for each of the result's and 4 more, twice. */
     void *values, *rows;
-    /* A group for each of a factor's places, or two if it adds mantissas. */
+    /* A group for each component or place, or two if it adds mantissas. */
     void *scratch;
     /* `unsure` first marks the sure rows, and ends up listing the others. */
     int32_t *picks, *unsure;

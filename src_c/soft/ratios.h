@@ -61,44 +61,48 @@ INLINE void NAME(keep_larger)(group *terms, const int32_t *step, const int32_t *
     }
 }
 
-APART void NAME(add_sides)(const sepcore_stage *stage, const sepcore_factor *factor, const reals *gain, group *terms)
+APART void NAME(add_sides)(const sepcore_stage *stage, ptrdiff_t n_components, const reals *gain, group *terms)
 {
-    const int32_t *step = factor->steps, *const stop = step + 3 * factor->n_steps;
+    const int32_t *step = stage->steps, *const stop = step + 3 * stage->n_steps;
     if (stage->max_log)
         NAME(keep_larger)(terms, step, stop);
     else if (PRECISE || !stage->adds_logarithms) {
-        NAME(split)(terms, terms + factor->n_places, factor->n_components);
-        NAME(add_mantissas)(terms, terms + factor->n_places, step, stop);
-    } else
-        for (const double *run = factor->runs; step < stop; run += 2) {
-            const int32_t *const start = step;
-            real_bits is_near[GROUP], any_near = {0};
-            step += 3 * (ptrdiff_t)run[0];
-            if (run[1] == INFINITY) {
+        NAME(split)(terms, terms + stage->n_places, n_components);
+        NAME(add_mantissas)(terms, terms + stage->n_places, step, stop);
+    } else {
+        const real far_gains[] = {(real)stage->far_gains[0], (real)stage->far_gains[1]};
+        reals least = ALL(INFINITY);
+        EACH(i) least = AT_MOST(gain[i], least);
+        const int any_near[] = {!!sign_bits((chars)(least < far_gains[0])), !!sign_bits((chars)(least < far_gains[1]))};
+        for (const int32_t *run = stage->runs; step < stop; run += 3) {
+            const int32_t *const start = step, tier = run[1];
+            step += 3 * run[0];
+            if (!tier)
                 NAME(add_logarithms)(terms, start, step, NULL);
-                continue;
-            }
-            EACH(i) any_near |= is_near[i] = (real_bits)(gain[i] < (real)run[1]);
-            if (sign_bits((chars)any_near))
+            else if (!any_near[tier - 1])
+                NAME(keep_larger)(terms, run[2] ? step : start, step);
+            else {
+                real_bits is_near[GROUP];
+                EACH(i) is_near[i] = (real_bits)(gain[i] < far_gains[tier - 1]);
                 NAME(add_logarithms)(terms, start, step, is_near);
-            else
-                NAME(keep_larger)(terms, start, step);
+            }
         }
+    }
 }
 
-/* Writes a factor's ratios, and lowers `leader` to its leading side. */
-INLINE void NAME(take_ratios)(const sepcore_factor factor, const group *terms, const int has_mantissas, real *values,
-                              ptrdiff_t pitch, reals *restrict leader)
+/* Writes the ratios. Notes the least size of one, and the sum of the sizes. */
+INLINE void NAME(take_ratios)(const sepcore_stage *stage, const group *terms, const int has_mantissas, real *values,
+                              ptrdiff_t pitch, reals *restrict least, reals *restrict total)
 {
-    const group *const mantissas = terms + factor.n_places;
-    EACH(i) leader[i] = AT_MOST(AT_LEAST(terms[factor.sides[0]][i], terms[factor.sides[1]][i]), leader[i]);
-    for (ptrdiff_t bit = 0; bit < factor.n_bits; bit++) {
-        reals *const column = &AT(values + factor.columns[bit] * pitch);
-        const ptrdiff_t zero = factor.sides[2 * bit], one = factor.sides[2 * bit + 1];
+    const group *const mantissas = terms + stage->n_places;
+    const int32_t *side = stage->sides;
+    for (const int32_t *const stop = side + 2 * stage->n_columns; side < stop; side += 2, values += pitch) {
+        const ptrdiff_t zero = side[0], one = side[1];
         EACH(i) {
             const reals gap = terms[zero][i] - terms[one][i];
-            column[i] = has_mantissas ? NAME(log_of_ratio)(mantissas[zero][i], mantissas[one][i], gap)
-                                      : gap * (real)LN_2;
+            const reals ratio = has_mantissas ? NAME(log_of_ratio)(mantissas[zero][i], mantissas[one][i], gap)
+                                              : gap * (real)LN_2;
+            (&AT(values))[i] = ratio, least[i] = NAME(lesser)(SIZE(ratio), least[i]), total[i] += SIZE(ratio);
         }
     }
 }
@@ -111,6 +115,7 @@ APART int NAME(sums)(const sepcore_stage *stage, const sepcore_soft_work *work, 
     const int has_mantissas = !stage->max_log && (PRECISE || !stage->adds_logarithms);
     /* A linear score that is not trusted has a larger error than this. */
     const reals largest_error = ALL(PRECISE ? NAME(trusted) : 0.125);
+    const sepcore_factor *const first = stage->factors, *const stop = first + stage->n_factors;
     group *const terms = work->scratch;
     real_bits all_sure = ~(real_bits){0};
     for (ptrdiff_t row = 0; row < n_rows; row += GROUP_ROWS) {
@@ -118,22 +123,26 @@ APART int NAME(sums)(const sepcore_stage *stage, const sepcore_soft_work *work, 
         NAME(rows) rows = NAME(rows_at)(work, row);
         real *const values = (real *)work->values + row;
         group least, total, leader;
-        EACH(i) leader[i] = ALL(NAME(trusted));
-        for (const sepcore_factor *factor = stage->factors; factor < stage->factors + stage->n_factors; factor++) {
-            NAME(score_all)(stage->form, factor, &rows, terms);
-            NAME(add_sides)(stage, factor, rows.gain, terms);
-            if (has_mantissas)
-                NAME(take_ratios)(*factor, terms, 1, values, rows.pitch, leader);
-            else
-                NAME(take_ratios)(*factor, terms, 0, values, rows.pitch, leader);
-            rows.z += factor->n_dims * rows.pitch;
+        ptrdiff_t n_components = 0;
+        for (const sepcore_factor *factor = first; factor < stop; rows.z += factor++->n_dims * rows.pitch) {
+            NAME(score_all)(stage->form, factor, &rows, terms + n_components);
+            n_components += factor->n_components;
         }
-        EACH(i) least[i] = total[i] = SIZE((&AT(values))[i]);
-        for (ptrdiff_t column = 1; column < stage->n_columns; column++)
-            EACH(i) {
-                const reals size = SIZE((&AT(values + column * rows.pitch))[i]);
-                least[i] = NAME(lesser)(size, least[i]), total[i] += size;
+        NAME(add_sides)(stage, n_components, rows.gain, terms);
+        EACH(i) least[i] = leader[i] = ALL(NAME(trusted)), total[i] = ALL(0);
+        if (has_mantissas)
+            NAME(take_ratios)(stage, terms, 1, values, rows.pitch, least, total);
+        else
+            NAME(take_ratios)(stage, terms, 0, values, rows.pitch, least, total);
+        const real *z = (real *)work->z + row;
+        for (const sepcore_factor *factor = first; factor < stop; factor++, z += rows.pitch) {
+            const int32_t *const side = stage->sides + 2 * factor->columns[0];
+            EACH(i) leader[i] = AT_MOST(AT_LEAST(terms[side[0]][i], terms[side[1]][i]), leader[i]);
+            for (ptrdiff_t bit = 0; bit < factor->n_odd; bit++) {
+                real_bits *const column = (real_bits *)(values + factor->columns[bit] * rows.pitch);
+                EACH(i) column[i] ^= (real_bits)(&AT(z))[i] & (real_bits)ALL(-0.0);
             }
+        }
         /* A side lies |ratio| / ln 2 below the leader. The bound is concave in the depth, so if the smallest ratio
          * allows it, the others do too. */
         EACH(i) {

@@ -8,8 +8,8 @@ APART void rows_of_doubles(const double *columns, ptrdiff_t pitch, ptrdiff_t n_c
             out[row * n_columns + column] = columns[column * pitch + row];
 }
 
-/* Transposes four rows of four columns at a time. The last four columns may overlap the ones before. With three, a
- * fourth spills into the next row, which is written later. The items need not be numbers, nor `out` be aligned. */
+/* Transposes four rows of four or eight columns at a time. The last four columns may overlap the ones before. With
+ * three, a fourth spills into the next row, which is written later. Items need not be numbers, nor `out` aligned. */
 APART void rows_of_floats(const float *columns, ptrdiff_t pitch, ptrdiff_t n_columns, ptrdiff_t n_rows,
                           char *restrict out)
 {
@@ -24,7 +24,19 @@ APART void rows_of_floats(const float *columns, ptrdiff_t pitch, ptrdiff_t n_col
         store(out + 8 * row, (vec)SHUFFLED(u, v, from));
         store(out + 8 * row + sizeof(vec), (vec)SHUFFLED(u, v, from + LANES));
     }
-    for (ptrdiff_t next = 0; n_columns > 2 && next < n_columns; next += 4) {
+    ptrdiff_t next = 0;
+#if LANES == 4
+    for (; next + 8 <= n_columns; next += 8)
+        for (ptrdiff_t row = 0; row < whole; row += 4) {
+            vec v[4];
+            UNROLLED for (int i = 0; i < 4; i++)
+                v[i] = (vec)load_parts((const char *)(columns + (next + i) * pitch + row), 16 * pitch);
+            interleave(&v[0], &v[2]), interleave(&v[1], &v[3]), interleave(&v[0], &v[1]), interleave(&v[2], &v[3]);
+            UNROLLED for (int i = 0; i < 4; i++)
+                store(out + 4 * ((row + i) * n_columns + next), v[i]);
+        }
+#endif
+    for (; n_columns > 2 && next < n_columns; next += 4) {
         const ptrdiff_t first = next && next + 4 > n_columns ? n_columns - 4 : next;
         for (ptrdiff_t row = 0; row < whole; row += 4) {
             four_floats v[4];

@@ -65,10 +65,12 @@ APART void NAME(score_all)(sepcore_score_form form, const sepcore_factor *factor
                            group *scores)
 {
     const ptrdiff_t n_dims = factor->n_dims;
-    /* Points in the plane get loops of their own. */
-    if (form == SEPCORE_DISTANCE)
-        NAME(score_each)(*factor, *rows, scores, SEPCORE_DISTANCE, 1);
-    else if (LANES > 2 && n_dims == 2)
+    /* An axis, and points in the plane, get loops of their own. */
+    if (form == SEPCORE_DISTANCE) {
+        group z, gain;
+        EACH(i) z[i] = factor->n_odd ? SIZE((&AT(rows->z))[i]) : (&AT(rows->z))[i], gain[i] = rows->gain[i];
+        NAME(score_each)(*factor, (NAME(rows)){.z = (real *)z, .gain = gain}, scores, SEPCORE_DISTANCE, 1);
+    } else if (LANES > 2 && n_dims == 2)
         form == SEPCORE_LINEAR ? NAME(score_each)(*factor, *rows, scores, SEPCORE_LINEAR, 2)
                                : NAME(score_each)(*factor, *rows, scores, SEPCORE_QUADRATIC, 2);
     else

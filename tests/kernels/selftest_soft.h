@@ -107,7 +107,8 @@ static void check_scores(const sepcore_set *set, sepcore_soft_method method, int
     const double steepness = (double[]){1, 4, 32}[rand() % 3], whiteners[] = {1, 0.5, 2, 0.5, -1, 0.25};
     const int32_t kinds[] = {0, 1, 1, 0, 1, 0}, classes[] = {0, 2, 2 + !is_shared, 4, 5, 6, -1};
     /* The first step's sum serves both bits. */
-    const int32_t steps[] = {1, 4, 1, 0, 1, 0, 2, 3, 2, 2, 5, 6, 0, 2, 2}, sides[] = {0, 6, 5, 2}, columns[] = {1, 0};
+    const int32_t steps[] = {1, 4, 1, 0, 1, 0, 2, 3, 2, 2, 5, 6, 0, 2, 2}, sides[] = {5, 2, 0, 6}, runs[] = {5, 0, 0};
+    const int32_t columns[] = {1, 0};
     const int is_one[2][N_COMPONENTS] = {{1, 1, 1, 1, 1, 0}, {0, 0, 1, 1, 0, 1}};
     double p[4 * N_COMPONENTS];
     soft_case c;
@@ -115,9 +116,9 @@ static void check_scores(const sepcore_set *set, sepcore_soft_method method, int
     for (int i = 0; i < (1 + n_dims) * q; i++)
         p[i] = i % (1 + n_dims) ? eighths(8) * (form == SEPCORE_LINEAR ? steepness : 2) : -(rand() % 1024) / 256.0;
     const sepcore_factor factor = {
-        q, n_dims, in_type(&c, p, (1 + n_dims) * q), in_type(&c, whiteners, 6), kinds, classes,
-        7, 5, 2, steps, sides, columns, (double[]){5, INFINITY},
+        q, n_dims, in_type(&c, p, (1 + n_dims) * q), in_type(&c, whiteners, 6), kinds, classes, 2, 0, columns,
     };
+    c.stage.n_places = 7, c.stage.n_steps = 5, c.stage.steps = steps, c.stage.sides = sides, c.stage.runs = runs;
     c.stage.form = form, c.stage.factors = &factor, c.stage.max_log = max_log, c.stage.adds_logarithms = is_shared;
     c.stage.lead = is_shared, c.stage.class_mask = 7, c.stage.error = is_picking && !precise ? 1e-3 : 0;
     const char *is_sure = run_soft(set, &c);

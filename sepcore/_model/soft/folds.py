@@ -42,11 +42,11 @@ def fold(grid: Grid, axes: list[Axis], dtype: np.dtype[Any], tolerance: float) -
         # What the priors add does not shrink with the gain. The tilt is rounded under 10 + n times.
         share -= LN_2 * misfit + unit * n * (shift * curvature + (shift + (10 + n) * roundoff) * abs(tilt))
         parameters.append(np.array([[2 * unit, curvature, first * tilt, *folds]], dtype))
-        columns.append(order)
+        columns.append((order, 0))
         has_priors |= any(peaks)
         units.append((axis.number, (low + places[-1]) / 2, first * step))
     steps = [abs(step) for _, _, step in units]
-    largest_size, n_columns = share * LN_2 * min(steps) * max(steps), sum(map(len, columns))
+    largest_size, n_columns = share * LN_2 * min(steps) * max(steps), sum(len(axis.columns) for axis in axes)
     error *= max(steps) / min(steps)
     coordinates = grid.in_units(units, dtype, 2 * LN_2 * max(steps), error, largest_size / ROOM)
     if coordinates is None:

@@ -16,7 +16,7 @@ from sepcore._model.soft.folds import fold
 from sepcore._model.soft.grids import LN_2, Axis, Grid
 from sepcore._model.soft.methods import Methods
 from sepcore._model.soft.scores import Scores
-from sepcore._model.soft.sides import FAR_ERROR, Sums, sums_of
+from sepcore._model.soft.sides import FAR_ERROR, FIRST_COLUMN, Part, Sums, sums_of
 from sepcore._model.soft.tables import tabulate
 
 # What the call promises, as a share of 1 + a ratio's size.
@@ -66,34 +66,33 @@ class Ratios:
         return ([lambda: first, *makers], 0) if first else (makers, 12 * sum(len(axis.ones) for axis in axes))
 
     def _over_levels(self, grid: Grid, axes: list[Axis], dtype: np.dtype[Any]) -> Stage:
-        sums = [sums_of(axis.ones, dtype == FLOAT32 and not self.max_log) for axis in axes]
-        scores = grid.scores([axis.number for axis in axes], dtype, MOST_STEPS)
-        return self._sums(
-            scores, sums, [grid.levels[axis.number] for axis in axes], [axis.columns for axis in axes]
-        )
+        seeks_far = dtype == FLOAT32 and not self.max_log
+        parts, columns = [], []
+        for axis in axes:
+            # Reflection must keep each bit or turn it over.
+            is_odd = axis.ones != axis.ones[::-1]
+            can_mirror = seeks_far and grid.is_symmetric(axis.number) and (is_odd == is_odd[0]).all()
+            n_odd = int(is_odd[0].sum()) if can_mirror else 0
+            parts.append(Part(axis.ones.tobytes(), tuple(axis.columns), n_odd > 0))
+            columns.append((np.array(axis.columns, np.int32)[np.argsort(~is_odd[0])], n_odd))
+        sums, numbers = sums_of(tuple(parts), seeks_far), [axis.number for axis in axes]
+        gains = sums.far_gains(np.concatenate([grid.levels[number] for number in numbers]))
+        return self._sums(grid.scores(numbers, dtype, MOST_STEPS), sums, columns=columns, far_gains=gains)
 
     def _in_floats(self) -> Stage:
         return self._over_all(self.methods.scores(FLOAT32, self.has_gain, self.tolerance, MOST_STEPS))
 
     def _over_all(self, scores: Scores) -> Stage:
-        return self._sums(scores, [sums_of(self.ones)], [None], [range(self.n_columns)])
+        sums = sums_of((Part(self.ones.tobytes(), tuple(range(self.n_columns))),))
+        return self._sums(scores, sums, columns=FIRST_COLUMN)
 
-    def _sums(self, scores: Scores, sums: list[Sums], levels: list[Any], columns: list[Any]) -> Stage:
-        depth = max(each.depth for each in sums)
-        adds_logarithms = scores.dtype == FLOAT32 and depth <= MOST_STEPS and not self.max_log
-        series = depth * STEP_ERROR + 2 * FAR_ERROR if adds_logarithms else SERIES_ERROR[scores.dtype]
+    def _sums(self, scores: Scores, sums: Sums, **options: Any) -> Stage:
+        adds_logarithms = scores.dtype == FLOAT32 and sums.depth <= MOST_STEPS and not self.max_log
+        series = sums.depth * STEP_ERROR + 2 * FAR_ERROR if adds_logarithms else SERIES_ERROR[scores.dtype]
         # A ratio compares two base-2 scores. The rest covers the rounding of the bound itself.
         tolerance = 0.95 * (self.tolerance - series) / (2 * LN_2)
-        return Stage(
-            "sums",
-            scores,
-            self.n_columns,
-            tolerance,
-            max_log=self.max_log,
-            adds_logarithms=adds_logarithms,
-            columns=[np.array(own, np.int32) for own in columns],
-            sums=[*map(Sums.for_kernel, sums, levels)],
-        )
+        options |= {"max_log": self.max_log, "adds_logarithms": adds_logarithms}
+        return Stage("sums", scores, self.n_columns, tolerance, sums=sums, **options)
 
     def _check_varying(self) -> None:
         if (constant := (self.ones == self.ones[0]).all(axis=0)).any():
