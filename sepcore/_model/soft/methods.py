@@ -16,7 +16,7 @@ from sepcore._kernels.backend import backend
 from sepcore._kernels.kernel import CHUNK_WORK
 from sepcore._kernels.soft import Stage
 from sepcore._model.soft.chain import INT32, Chain, Makers, Stages
-from sepcore._model.soft.gaussians import Gaussians
+from sepcore._model.soft.gaussians import WIDE_ROUNDOFF, Gaussians
 from sepcore._model.soft.grids import find_grid
 from sepcore._model.soft.scores import ROUNDOFF, Lines, Scores, lines_of, quadratic_scores
 
@@ -28,7 +28,8 @@ PROBABILITY_ERROR = {FLOAT32: 1e-5, FLOAT64: 1e-9}
 SCORE_SHARE = 0.6
 # In more dimensions than this, exact arithmetic is too slow for typical rows. There float64's promise is at
 # least so much, times the square of the dimensions and the condition number of the correlations.
-FEW_DIMENSIONS, CONDITIONED_ERROR = 8, 1e-15
+# It is more where long double is double, as on Windows, since factoring the covariance then errs as much.
+FEW_DIMENSIONS, CONDITIONED_ERROR = 8, 1e-15 if WIDE_ROUNDOFF < ROUNDOFF else 1e-13
 # The kernels take as long for one row as for a group of so many.
 FEWEST_CHUNK_ROWS = 32
 # Up to so many points, scoring all of a grid's is quicker than searching its axes.

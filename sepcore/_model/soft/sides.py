@@ -11,9 +11,10 @@ mirrored axis, where rows are reflected into the upper half, steps within the lo
 
 from __future__ import annotations
 
+from array import array
 from functools import lru_cache
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,7 @@ TIER_MARGINS = 3, 6
 KEPT_BIT_MAPS = 8
 # Of a part that decides all columns and is not mirrored, the kernel needs only one.
 FIRST_COLUMN = [(np.zeros(1, np.int32), 0)]
+Ints = NDArray[Any]
 
 
 class Part(NamedTuple):
@@ -44,14 +46,14 @@ class Part(NamedTuple):
 class Sums(NamedTuple):
     """As in `sepcore_stage`."""
 
-    steps: NDArray[np.int32]
-    sides: NDArray[np.int32]
-    runs: NDArray[np.int32]
+    steps: Ints
+    sides: Ints
+    runs: Ints
     n_places: int
     # The most steps that any term passes.
     depth: int
     # What far steps rely on: a tier, the most levels in a term that is dropped, and the levels of a margin.
-    margins: NDArray[np.intp]
+    margins: Ints
 
     def far_gains(self, levels: FloatArray) -> list[float]:
         """The gain that each tier needs. `levels` has the rows (peak, place) of all parts."""
@@ -64,11 +66,11 @@ class Sums(NamedTuple):
 def sums_of(parts: tuple[Part, ...], seeks_far: bool = False) -> Sums:
     """For far steps, the parts are axes."""
     q = sum(len(part.ones) // len(part.columns) for part in parts)
-    # Term q + i is the sum of pairs[i]. A term's span is its first and its last component.
-    pairs: list[tuple[int, int]] = []
-    margins: list[tuple[int, ...]] = []
-    sides, tiers = [0] * sum(2 * len(part.columns) for part in parts), dict[int, int]()
-    depths, spans, in_lower_half = [0] * q, [(k, k) for k in range(q)], set[int]()
+    # Term q + i is the sum of pairs[i]. A term spans the components from its low to its high. There may be
+    # 200,000 terms, for which Python's own lists would take 100 MB.
+    pairs, depths, lows, highs = array("i"), array("i", [0]) * q, array("i", range(q)), array("i", range(q))
+    sides, margins = [0] * sum(2 * len(part.columns) for part in parts), list[tuple[int, ...]]()
+    tiers, in_lower_half = dict[int, int](), set[int]()
 
     def mark_far(steps: range, most: int, triples: list[tuple[int, int, int]]) -> None:
         tier = sum(min((b - a) * (c - b) for a, b, c in triples) >= least for least in TIER_MARGINS)
@@ -76,16 +78,16 @@ def sums_of(parts: tuple[Part, ...], seeks_far: bool = False) -> Sums:
         margins.extend((tier, most, *triple) for triple in triples if tier)
 
     def add(a: int, b: int) -> int:
-        # The term that is nearer to the top of the axis comes last.
-        pairs.append((a, b) if spans[a][1] < spans[b][1] else (b, a))
+        (a, b), term = (a, b) if highs[a] < highs[b] else (b, a), len(depths)
+        pairs.extend((a, b))
         depths.append(max(depths[a], depths[b]) + 1)
-        outer, inner = sorted([spans[a][1], spans[b][1]])
-        spans.append((min(spans[a][0], spans[b][0]), inner))
-        if part.is_mirrored and 2 * inner < start + stop - 1:
-            in_lower_half.add(len(depths) - 1)
-            triple = outer, inner, start + stop - 1 - outer
-            mark_far(range(len(depths) - 1, len(depths)), outer - spans[-1][0] + 1, [triple])
-        return len(depths) - 1
+        lows.append(min(lows[a], lows[b]))
+        highs.append(highs[b])
+        if part.is_mirrored and 2 * highs[b] < start + stop - 1:
+            in_lower_half.add(term)
+            triple = highs[a], highs[b], start + stop - 1 - highs[a]
+            mark_far(range(term, term + 1), highs[a] - lows[a] + 1, [triple])
+        return term
 
     def tree(terms: list[int]) -> int:
         while len(terms) > 1:
@@ -93,11 +95,11 @@ def sums_of(parts: tuple[Part, ...], seeks_far: bool = False) -> Sums:
         return terms[0]
 
     def side(terms: list[int]) -> int:
-        ends, first = [spans[term] for term in terms], len(depths)
-        if seeks_far and len(terms) > 2 and all(a[1] < b[0] for a, b in pairwise(ends)):
+        if seeks_far and len(terms) > 2 and all(highs[a] < lows[b] for a, b in pairwise(terms)):
+            triples = [(highs[a], lows[b], lows[c]) for (a, b), (_, c) in pairwise(pairwise(terms))]
+            first, most = len(depths), max(highs[term] - lows[term] + 1 for term in terms)
             terms = [tree(terms[::2]), tree(terms[1::2])]
-            triples = [(a[1], b[0], c[0]) for a, b, c in zip(ends, ends[1:], ends[2:], strict=False)]
-            mark_far(range(first, len(depths)), max(high - low + 1 for low, high in ends), triples)
+            mark_far(range(first, len(depths)), most, triples)
         return tree(terms)
 
     def split(terms: list[tuple[int, int]], bits: list[int]) -> None:
@@ -120,22 +122,24 @@ def sums_of(parts: tuple[Part, ...], seeks_far: bool = False) -> Sums:
         patterns = [int.from_bytes(row, "little") for row in np.packbits(ones, axis=1, bitorder="little")]
         # The bit that changes most often comes first.
         split([*enumerate(patterns, start)], (ones[1:] == ones[:-1]).sum(axis=0).argsort().tolist())
-    turns = {
-        t: (spans[t][1] // WINDOW, depths[t], tiers.get(t, 0), t in in_lower_half)
-        for t in range(q, len(depths))
-    }
-    order = sorted(turns, key=turns.__getitem__)
+    kinds = np.zeros((2, len(depths)), np.int32)
+    kinds[0, [*tiers]], kinds[1, [*in_lower_half]] = [*tiers.values()], True
+    order = np.lexsort([kinds[1, q:], kinds[0, q:], depths[q:], np.array(highs[q:], int) // WINDOW])
+    steps, places, n_places = _placed(np.array(pairs, np.int32).reshape(-1, 2)[order], order + q, sides, q)
+    # In the lower half the second term is the larger, and it may be where the sum belongs.
+    tier, is_in_place = kinds[:, order + q] * [np.ones(len(steps), bool), steps[:, 1] == steps[:, 2]]
+    runs = [(len([*run]), kind // 2, kind % 2) for kind, run in groupby((2 * tier + is_in_place).tolist())]
+    found = steps, places[sides], np.array(runs, np.int32)
+    return Sums(*found, n_places, max(depths), np.array(margins, np.intp).reshape(-1, 5))
 
-    # A sum takes the place of a term that no later step needs.
-    last_uses = {term: at for at, step in enumerate(order) for term in pairs[step - q]}
-    last_uses |= dict.fromkeys(sides, -1)
-    places, free, steps, kinds, n_places = list(range(len(depths))), list[int](), [], [], q
-    for at, step in enumerate(order):
-        a, b = pairs[step - q]
-        free += [places[term] for term in (a, b) if last_uses[term] == at]
-        places[step], n_places = (free.pop(), n_places) if free else (n_places, n_places + 1)
-        steps.append((places[a], places[b], places[step]))
-        kinds.append((tiers.get(step, 0), step in in_lower_half and places[step] == places[b]))
-    runs = [(len([*run]), *kind) for kind, run in groupby(kinds)]
-    arrays = np.array(steps, np.int32), np.array(places, np.int32)[sides], np.array(runs, np.int32)
-    return Sums(*arrays, n_places, max(depths), np.array(margins, np.intp).reshape(-1, 5))
+
+def _placed(pairs: Ints, sums: Ints, kept: list[int], q: int) -> tuple[Ints, Ints, int]:
+    """Steps as places, and each term's place. A sum takes the place of a term that no later step needs."""
+    last_uses, places, free, n_places = np.zeros(q + len(sums), int), array("i", range(q + len(sums))), [], q
+    np.maximum.at(last_uses, pairs, np.arange(len(sums))[:, None])
+    last_uses[kept] = -1
+    is_last = last_uses[pairs] == np.arange(len(sums))[:, None]
+    for term, ends in zip(sums, np.where(is_last, pairs, -1), strict=True):
+        free += [places[end] for end in ends.tolist() if end >= 0]
+        places[term], n_places = (free.pop(), n_places) if free else (n_places, n_places + 1)
+    return np.array(places)[np.column_stack([pairs, sums])], np.array(places), n_places
