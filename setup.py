@@ -21,7 +21,7 @@ PRIMITIVE_FLAGS = ["-O3", "--param=vect-epilogues-nomask=0"]
 # Most of what Cython writes only talks to Python, and an optimiser would spend its time on that. So these
 # modules, which leave every hot loop to others, get less of it.
 CYTHON_FLAGS = ["-O2", "-ftree-vectorize", "-fno-inline-functions"]
-LOWER_LEVELS = dict.fromkeys(["blocks", "network", "source", "window"], "-O1")
+LOWER_LEVELS = dict.fromkeys(["blocks", "network", "soft", "soft_grids", "source", "window"], "-O1")
 LOWER_LEVELS |= dict.fromkeys(["mode", "narrow"], "-O0")
 SANITIZER_FLAGS = ["-O1", "-g1", "-fno-wrapv", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # Windows aligns the stack for SSE alone, yet GCC spills wider vectors with aligned moves. Python's headers

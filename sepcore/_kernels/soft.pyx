@@ -131,7 +131,8 @@ cdef class Stage:
     def __init__(
         self, str method, scores, Py_ssize_t n_columns=0, double tolerance=0, *, bint max_log=False,
         columns=None, sums=None, far_gains=(0, 0), bint adds_logarithms=False, bint has_priors=False,
-        classes=None, double lead=0, int32_t class_mask=0, int label_size=0, double largest_size=0, cells=None,
+        classes=None, double lead=0, int32_t class_mask=0, int label_size=0, double largest_size=0,
+        cells=None,
     ):
         cdef StageTables* own = &self.tables
         cdef Py_ssize_t at
@@ -163,7 +164,8 @@ cdef class Stage:
                 factor.n_odd = columns[at][1]
             factor += 1
         if sums:
-            own.n_places, own.n_steps, own.steps = sums.n_places, len(sums.steps), <int32_t*>address(sums.steps)
+            own.n_places, own.n_steps = sums.n_places, len(sums.steps)
+            own.steps = <int32_t*>address(sums.steps)
             own.sides, own.runs = <int32_t*>address(sums.sides), <int32_t*>address(sums.runs)
             own.far_gains[0], own.far_gains[1] = far_gains
             self.n_terms = own.n_places * (1 if max_log else 2)
@@ -211,14 +213,13 @@ cdef class Levels(Stage):
         cdef int32_t n_levels
         cdef bint any_unsure = False
         soft_of(primitives).answer(&self.tables, block, work, out, streams)
-        memset(cells, 0, n_rows * sizeof(int32_t))
         for axis in range(self.tables.n_dims):
             any_unsure |= primitives.decide.locate(
                 &(<Locator>self.locators[axis]).tables, n_rows, <double*>work.z + axis * work.pitch,
-                <double*>work.size, self.relative, self.absolute, ranks,
+                <double*>work.size, self.relative, self.absolute, ranks if axis else cells,
             )
             n_levels = self.shape[axis]
-            for row in range(n_rows):
+            for row in range(n_rows if axis else 0):
                 cells[row] = -1 if (cells[row] | ranks[row]) < 0 else cells[row] * n_levels + ranks[row]
         for row in range(n_rows if any_unsure else 0):
             if cells[row] < 0:

@@ -354,23 +354,15 @@ cdef class Cells:
 
     def interpolate(self, evaluate, nodes, to_coefficients):
         """``evaluate(z, out)`` gives the ratios. The nodes are on a cell from -1/2 to 1/2."""
-        cdef Py_ssize_t node, at, i, n = self.degree + 1, n_cells = self.n_cells, count = n_cells * self.n_bits
-        places, ratios = np.empty(n * n_cells), np.empty(n * count)
-        self.coefficients = np.zeros(n * count)
+        cdef Py_ssize_t node, i, n = self.degree + 1, n_cells = self.n_cells
+        places, ratios = np.empty(n * n_cells), np.empty((n, n_cells * self.n_bits))
         cdef double* z = numbers(places)
-        cdef double* found = numbers(self.coefficients)
-        cdef const double* values = numbers(ratios)
         cdef const double* given = numbers(nodes)
         for node in range(n):
             for i in range(n_cells):
                 z[node * n_cells + i] = (given[node] + (i - self.reach)) * self.width + self.middle
         evaluate(places, ratios)
-        given = numbers(to_coefficients)
-        for at in range(n):
-            for node in range(n):
-                weight = given[at * n + node]
-                for i in range(count):
-                    found[at * count + i] += weight * values[node * count + i]
+        self.coefficients = to_coefficients @ ratios
 
     def piece(self, tuple lanes, Py_ssize_t size):
         """The table of one piece, from cell 0 on, in numbers of `size` bytes. A lane takes a bit, or -1."""

@@ -12,6 +12,7 @@ from soft_oracle import gray, psk, qam
 
 from sepcore import Mixture
 from sepcore._model.soft import chain
+from sepcore._model.soft.sides import Part, sums_of
 
 pytestmark = pytest.mark.kernels
 RATIO_ERROR, PROBABILITY_ERROR = {"float32": 1e-3, "float64": 1e-9}, {"float32": 1e-5, "float64": 1e-9}
@@ -214,6 +215,8 @@ def stages_of(monkeypatch):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", CASES)
 def test_typical_rows_need_no_exact_arithmetic(stages_of, name, dtype):
+    if (name, dtype, np.dtype("g").itemsize) == ("ill-conditioned", "float64", 8):
+        pytest.skip("factoring this covariance to 1e-9 needs a type that is wider than double")
     m, bits, _, _ = case(name, dtype)
     X = typical_rows(m, np.random.default_rng(0), 500).astype(dtype)
     for call in calls(fresh(m), bits):
@@ -229,12 +232,26 @@ def shaped(n_levels, variance):
     return qam(n_levels, variance, 0.4, weights=np.exp(-(points**2).sum(axis=1) / n_levels**2))
 
 
+def relabelled(m, bits, rng):
+    """The same code with its columns in any order, and some turned over."""
+    return m, rng.permutation(bits ^ rng.integers(2, size=bits.shape[1]), axis=1)
+
+
+def rectangle(rng):
+    """8 x 2 levels with different steps, off the origin, and priors that lean to one side."""
+    i, q = np.divmod(np.arange(16), 2)
+    m = Mixture(2 * i + 5j * q + 3 - 1j, 0.5, weights=np.exp(0.9 * i - 0.1 * i**2 + q))
+    return relabelled(m, np.column_stack([gray(8)[i], q]), rng)
+
+
 LINKS = {
     "QPSK": lambda rng: qam(2, 0.5, 0.2, weights=[1, 2, 3, 6]),
     "16-QAM": lambda rng: interleaved(*qam(4, 0.5)),
     "64-QAM": lambda rng: interleaved(*qam(8, 0.5, 1.0)),
     "256-QAM": lambda rng: interleaved(*qam(16, 0.5, 0.3)),
-    "1024-QAM": lambda rng: qam(32, 0.5),
+    "1024-QAM": lambda rng: relabelled(*qam(32, 0.5), rng),
+    "rectangle": rectangle,
+    "4 digits": lambda rng: qam(4, 0.5, levels=[-2.8461, -0.9487 + 1e-3, 0.9487, 2.8461]),
     "shaped": lambda rng: shaped(16, 0.5),
     "uneven": lambda rng: qam(16, 0.5, 0.1, np.cumsum(rng.uniform(1, 3, 16))),
     "natural bits": lambda rng: (Mixture(2 * np.arange(32), 0.5), np.arange(32)[:, None] >> np.arange(5) & 1),
@@ -299,6 +316,20 @@ def test_noise_for_each_row(each_backend, name):
             assert found.dtype == dtype and again.tobytes() == found[:40:-1].tobytes()
 
 
+@pytest.mark.parametrize("name", ["64-QAM", "1024-QAM", "shaped", "natural bits"])
+def test_a_row_with_little_noise_is_the_same_beside_noisy_ones(each_backend, name):
+    """Where all rows have little noise, the kernel skips far steps that it would otherwise mask."""
+    m, bits, X, noise, _, _ = link(name)
+    m, order = fresh(m), noise.argsort()
+    found = m.llr(X[order], bits, noise_scale=noise[order])
+    assert found.tobytes() == m.llr(X, bits, noise_scale=noise)[order].tobytes()
+
+
+def test_most_steps_of_a_mirrored_gray_axis_are_far():
+    runs = sums_of((Part(gray(32).astype(bool).tobytes(), tuple(range(5)), is_mirrored=True),), True).runs
+    assert runs[runs[:, 1] == 0, 0].sum() <= 24 and runs[:, 0].sum() < 3 * 32
+
+
 @pytest.mark.parametrize("name", ["QPSK", "16-QAM", "shaped", "general"])
 def test_a_null_subcarrier_gives_the_priors_and_is_not_read(name):
     m, bits, X, noise, _, _ = link(name)
@@ -332,6 +363,10 @@ def test_a_noise_scale_is_a_wider_covariance_however_extreme(noise_scale):
         ("64-QAM", {"method": "max-log", "dtype": "int8"}, "folds, distance, float32"),
         ("1024-QAM", {"noise_scale": 0.3, "method": "max-log"}, "folds, distance, float32"),
         ("shaped", {"method": "max-log"}, "folds, distance, float32"),
+        ("shaped", {"method": "max-log", "noise_scale": 0.3}, "folds, distance, float32"),
+        ("rectangle", {"method": "max-log", "dtype": "float64"}, "folds, distance, float64"),
+        ("4 digits", {"method": "max-log", "noise_scale": 0.3}, "tables, distance, float32"),
+        ("natural bits", {"method": "max-log"}, "tables, distance, float32"),
         ("uneven", {"method": "max-log"}, "tables, distance, float32"),
         ("256-QAM", {}, "tables, distance, float32"),
         ("three axes", {"dtype": "float64"}, "tables, distance, float64"),
@@ -352,13 +387,22 @@ def test_each_fast_stage_answers_nearly_all_rows(each_backend, stages_of, name, 
 
 
 @pytest.mark.parametrize(
-    "labels", [np.arange(7), np.array([200, 3, 9, 9, 9, 0, 77], "u1"), np.arange(7) % 2 == 0]
+    ("labels", "d", "dtype"),
+    [
+        (np.arange(7), 2, "f8"),
+        (np.arange(7, dtype="i2")[::-1], 1, "f4"),
+        (np.arange(-3, 4, dtype="i4"), 2, "f4"),
+        (np.arange(7, dtype=">u2") * 40, 3, "f4"),
+        (np.array([200, 3, 9, 9, 9, 0, 77], "u1"), 2, "f8"),
+        (np.arange(7) % 2 == 0, 2, "f4"),
+    ],
 )
-def test_near_ties_go_to_the_more_probable_class(each_backend, labels):
+def test_near_ties_go_to_the_more_probable_class(each_backend, labels, d, dtype):
     rng = np.random.default_rng(1)
-    m = Mixture(rng.normal(size=(7, 2)), 0.01, labels)
-    first, second = m.means[rng.integers(7, size=(2, 3000))]
-    X = first + (second - first) * (0.5 + rng.normal(size=(3000, 1)) * 10 ** rng.uniform(-10, -1, (3000, 1)))
+    m = Mixture(rng.normal(size=(7, d)), 0.01, labels)
+    first, second = m.means[rng.integers(7, size=(2, 1500))]
+    shares = 0.5 + rng.normal(size=(1500, 1)) * 10 ** rng.uniform(-10, -1, (1500, 1))
+    X = (first + (second - first) * shares).astype(dtype)
     logs = dense_logs(m, X, 1)
     shares = np.exp(logs - logsumexp(logs, 1)[:, None]) @ (labels[:, None] == m.classes)
     chosen = shares[np.arange(len(X)), np.searchsorted(m.classes, m.predict(X))]

@@ -1,4 +1,5 @@
 import copy
+import itertools
 import pickle
 import tracemalloc
 
@@ -223,6 +224,26 @@ def test_bits_may_change_between_calls():
     bits[0, 0] = 2
     with pytest.raises(ValueError, match="expected 0 or 1"):
         m.llr(Y, bits)
+
+
+def test_a_call_like_the_last_but_for_one_argument_is_not_taken_for_it():
+    (m, bits), Y, scale = qam(4, 1), np.array([0.3 + 2j, -1j]), np.array(2.0)
+    calls = [
+        (Y, bits, {}),
+        (Y.astype("c8"), bits, {}),
+        (Y.astype("c8"), bits, {"dtype": np.dtype(float)}),
+        (Y, np.asfortranarray(bits[::-1]), {}),
+        (Y, bits[:, ::-1], {}),
+        (Y, bits[:, :3], {}),
+        (Y, bits, {"method": "max-log"}),
+        (Y, bits, {"noise_scale": 2.0}),
+        (Y, bits, {"scale": scale}),
+    ]
+    for first, second in itertools.permutations(calls, 2):
+        m.llr(*first[:2], **first[2])
+        scale += 1
+        found, expected = (each.llr(*second[:2], **second[2]) for each in (m, copy.deepcopy(m)))
+        assert found.dtype == expected.dtype and np.array_equal(found, expected)
 
 
 @pytest.mark.parametrize("counts", [(700, 250, 50), (1000, 0, 0), (0, 3, 997), (1, 0, 0)])
