@@ -142,9 +142,7 @@ def _fit(p: Partition, frame: Frame, known: bool) -> Gaussians:
 
 def _on_points(p: Partition, frame: Frame, places: FloatArray, known: bool) -> Gaussians:
     if np.ptp(frame.rows.labels) == 0 or not np.ptp(frame.rows.z, axis=0).any():
-        raise ValueError(
-            "points needs rows of at least two classes that differ, to learn where the points lie"
-        )
+        raise ValueError("points needs rows of at least two classes that differ, to learn where they lie")
     directions = p.projections[frame.kept] / frame.units[:, None]
     metric = directions @ directions.T
     # Where the features' units differ so much, white noise among them means nothing.

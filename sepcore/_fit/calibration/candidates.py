@@ -29,28 +29,20 @@ SAMPLED_ROWS = 2**16
 QUANTILES = (0.003, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
 
 
-def _classes_of(rows: Rows, groups: np.ndarray) -> np.ndarray:
-    classes = np.zeros(groups.max() + 1, np.intp)
-    classes[groups] = rows.labels
-    return classes
-
-
 def linear(rows: Rows, floor: FloatArray) -> Gaussians:
     """Linear discriminant analysis: one Gaussian for each class, and one covariance."""
     classes, groups = np.unique(rows.labels, return_inverse=True)
     counts, means = group_means(rows.z, rows.weights, groups)
     offsets = rows.z - means[groups]
     pooled = at_least(offsets.T * rows.weights @ offsets / max(counts.sum() - len(counts), 1), floor)
-    return Gaussians(
-        counts / counts.sum(), means, np.broadcast_to(pooled, (len(means), *pooled.shape)), classes
-    )
+    return Gaussians(counts / counts.sum(), means, np.tile(pooled, (len(means), 1, 1)), classes)
 
 
 def _cores(rows: Rows, groups: np.ndarray, floor: FloatArray) -> tuple[list[Rows], Gaussians]:
     members = [rows.take(each) for each in split_by(groups)]
     means, covariances = fit_cores(members, floor)
-    counts = np.bincount(groups, rows.weights)
-    return members, Gaussians(counts / counts.sum(), means, covariances, _classes_of(rows, groups))
+    counts, classes = np.bincount(groups, rows.weights), np.array([each.labels[0] for each in members])
+    return members, Gaussians(counts / counts.sum(), means, covariances, classes)
 
 
 def labelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
@@ -80,7 +72,7 @@ def _tailed(
 
 def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
     """EM from the partition's decisions. The plainest mixture wins unless another gains its price."""
-    cores, sample = _cores(rows, groups, floor)[1], rows
+    (members, cores), sample = _cores(rows, groups, floor), rows
     if len(rows.z) > SAMPLED_ROWS:
         sample = rows.take(np.random.default_rng(0).choice(len(rows.z), SAMPLED_ROWS, replace=False))
     z, weights, (q, r) = sample.z, sample.weights, cores.means.shape
@@ -93,13 +85,12 @@ def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
     options, is_gaussian = [(plain, price)], _looks_gaussian(plain.cores, sample)
     if is_gaussian and plain is not own:
         return plain.cores
-    rich, gain = richer([rows.take(each) for each in split_by(groups)], cores, floor)
+    rich, gain = richer(members, cores, floor)
     skewed = Tailed(rich, np.ones(1))
     if gain > 0:
         # Where the classes do not overlap, the decisions are as good as labels.
-        options.append(
-            (improved(skewed, z, weights, None, floor, own=True, rounds=0), own_price + TAIL_EVIDENCE)
-        )
+        decided = improved(skewed, z, weights, None, floor, own=True, rounds=0)
+        options.append((decided, own_price + TAIL_EVIDENCE))
     if not is_gaussian:
         options.append((with_tails(plain, z, weights, None, floor, own=plain is own), price + TAIL_EVIDENCE))
     if gain > 0 and not is_gaussian:

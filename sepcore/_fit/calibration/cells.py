@@ -54,9 +54,8 @@ class Cells:
             if len(keys) > 1:
                 spreads = np.maximum(z[home].std(axis=0), 1e-100)
                 groups[home] += parts
-                groups[strays] += KDTree(group_medians(z[home], parts) / spreads).query(z[strays] / spreads)[
-                    1
-                ]
+                centres = KDTree(group_medians(z[home], parts) / spreads)
+                groups[strays] += centres.query(z[strays] / spreads)[1]
             n_groups += max(len(keys), 1)
         return groups
 
@@ -80,26 +79,19 @@ class Cells:
             reached = np.all([cuts[1:-1].searchsorted(along, "right") == at for along, cuts, at in places], 0)
             kept = reached | ~np.isin(self.classes[empty], self.classes[empty[reached]])
             _, firsts, regions = np.unique(self.regions[empty[kept]], return_index=True, return_inverse=True)
-            middles = group_means(frame.inward(centres[kept][:, frame.kept]), np.ones(len(regions)), regions)[
-                1
-            ]
-            classes, means = (
-                np.append(classes, self.classes[empty[kept][firsts]]),
-                np.vstack([means, middles]),
-            )
+            inward = frame.inward(centres[kept][:, frame.kept])
+            classes = np.append(classes, self.classes[empty[kept][firsts]])
+            means = np.vstack([means, group_means(inward, np.ones(len(regions)), regions)[1]])
         return classes, means, ABSENT_ROWS / np.bincount(classes)[classes]
 
     def _levels(self) -> Iterator[FloatArray]:
         """Along each projection, each interval's median. An empty one is taken to be like its neighbour."""
         rows = self.frame.rows
         indices = np.unravel_index(rows.cells, self.p.shape)
-        for along, index, edges in zip(
-            self.frame.means_outward(rows.z).T, indices, self.p.boundaries, strict=True
-        ):
-            medians, seen = (
-                group_medians(along[:, None], index, len(edges) - 1)[:, 0],
-                np.bincount(index, minlength=len(edges) - 1) > 0,
-            )
+        outward = self.frame.means_outward(rows.z)
+        for along, index, edges in zip(outward.T, indices, self.p.boundaries, strict=True):
+            medians = group_medians(along[:, None], index, len(edges) - 1)[:, 0]
+            seen = np.bincount(index, minlength=len(edges) - 1) > 0
             with np.errstate(invalid="ignore"):
                 centres = np.where(seen, medians, edges[:-1] / 2 + edges[1:] / 2)
             for end, neighbour, cut in ((0, 1, 1), (-1, -2, -2)):
@@ -130,14 +122,10 @@ class Cells:
         variances, costs = np.diagonal(mixing @ frame.floor @ mixing.T).copy(), np.zeros(p.shape)
         for axis, (places, index, edges) in enumerate(zip(levels, indices, p.boundaries, strict=True)):
             variances[axis] += np.average((outward[:, axis] - places[index]) ** 2, 0, rows.weights)
-            variances[axis] = max(
-                variances[axis], np.diff(places).min(initial=np.inf) ** 2 / 100 if len(places) > 1 else 0
-            )
+            variances[axis] = max(variances[axis], min(np.diff(places), default=0) ** 2 / 100)
             # These weights make each two neighbours cross exactly on their cut.
             steps = np.diff(places) * (edges[1:-1] - places[1:] / 2 - places[:-1] / 2) / variances[axis]
-            costs += np.append(0, steps.cumsum()).reshape(
-                [-1 if at == axis else 1 for at in range(costs.ndim)]
-            )
+            costs.swapaxes(axis, -1)[...] += np.append(0, steps.cumsum())
         # Within the span of dependent projections, each is a Gaussian of fewer dimensions.
         covariance = np.linalg.inv(mixing.T / variances @ mixing)
         inward = means / variances @ mixing @ covariance

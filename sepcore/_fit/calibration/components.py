@@ -134,21 +134,12 @@ def richer(groups: list[Rows], cores: Gaussians, floor: FloatArray) -> tuple[Gau
         offsets = (cores.means - mean) @ inverse.T
         near = np.argsort((offsets**2).sum(axis=1))[: NEIGHBOURS + 1]
         near = near[near != at]
-        others = Components(
-            np.ones(len(near)), offsets[near], inverse @ cores.covariances[near] @ inverse.T, 0
-        )
-        parts, more = _fit_components(
-            (rows.z - mean) @ inverse.T, rows.weights, others, inverse @ floor @ inverse.T
-        )
-        classes = np.full(len(parts.weights), cores.classes[at])
-        found.append(
-            (
-                cores.weights[at] * parts.weights,
-                mean + parts.means @ root.T,
-                root @ parts.covariances @ root.T,
-                classes,
-            )
-        )
+        shapes = inverse @ cores.covariances[near] @ inverse.T
+        others, z = Components(np.ones(len(near)), offsets[near], shapes, 0), (rows.z - mean) @ inverse.T
+        parts, more = _fit_components(z, rows.weights, others, inverse @ floor @ inverse.T)
+        shares, means, shapes, _ = parts
+        classes = np.full(len(shares), cores.classes[at])
+        found.append((cores.weights[at] * shares, mean + means @ root.T, root @ shapes @ root.T, classes))
         gain += more
     return Gaussians(*map(np.concatenate, zip(*found, strict=True))), gain
 
@@ -197,10 +188,8 @@ def _additions(parts: Components, rows: Products, others: Components) -> Iterato
     if len(others.weights) and len(parts.weights) - own < MOST_BORROWED:
         # A shot that decayed, or a row with a wrong label, lies in another class's core.
         gains = np.maximum(rows.log_densities(others) - rows.shares(parts)[1], 0) @ rows.counts
-        if gains.any():
-            yield parts.plus(
-                TAIL_SHARE, others.means[gains.argmax()], others.covariances[gains.argmax()], own=False
-            )
+        if gains[best := gains.argmax()] > 0:
+            yield parts.plus(TAIL_SHARE, others.means[best], others.covariances[best], own=False)
     if own >= MOST_OWN:
         return
     yield parts.plus(TAIL_SHARE, np.zeros(r), TAIL_VARIANCE**own * np.eye(r), own=True)

@@ -57,9 +57,8 @@ def read(p: Partition, source: Any, weights: FloatArray, labels: np.ndarray | No
         with np.errstate(over="ignore", invalid="ignore"):
             z[rows], cells[rows] = np.nan_to_num(block @ p.projections.T), p.assign(block)
         if weights[rows].any():
-            sample.append(
-                np.column_stack([block, weights[rows]])[weights[rows] > 0][:: -(-n_rows // piece)].copy()
-            )
+            weighted = np.column_stack([block, weights[rows]])[weights[rows] > 0]
+            sample.append(weighted[:: -(-n_rows // piece)].copy())
             ranges.append(feature_range(block, weights[rows], None if labels is None else labels[rows]))
     ranges += [] if p.feature_range is None else [p.feature_range]
     seen, ends = np.concatenate(sample), np.array(ranges)
@@ -79,23 +78,18 @@ class Frame:
         ordinary |= np.bincount(rows.labels, ordinary)[rows.labels] == 0
         rows = rows.take(ordinary)
         self.origin = np.median(rows.z, axis=0)
-        distances = np.abs(rows.z - self.origin)
+        distances, self.units = np.abs(rows.z - self.origin), np.zeros(len(self.kept))
         # Values that differ only in their last bits have no spread.
-        apart = [
-            column[column > 1e-14 * abs(middle)]
-            for column, middle in zip(distances.T, self.origin, strict=True)
-        ]
-        self.units = np.array(
-            [np.quantile(each, 0.6, method="lower") if len(each) else 0.0 for each in apart]
-        )
+        for at, is_apart in enumerate((distances > 1e-14 * np.abs(self.origin)).T):
+            if is_apart.any():
+                self.units[at] = np.quantile(distances[is_apart, at], 0.6, method="lower")
         if not self.units.all():
             self.units = np.where(self.units > 0, self.units, _distances_to_cuts(p, self.kept, self.origin))
         if not ((self.units > 1 / LARGEST_UNIT) & (self.units < LARGEST_UNIT)).all():
             raise ValueError("X is too large or too small for float64 to hold its variance; rescale it")
         evidence = independent_counts(rows.z, rows.weights, rows.labels).sum()
-        self.rows = rows._replace(
-            z=self.inward(rows.z), weights=rows.weights * (evidence / rows.weights.sum())
-        )
+        weights = rows.weights * (evidence / rows.weights.sum())
+        self.rows = rows._replace(z=self.inward(rows.z), weights=weights)
         self.floor = self._floor(p.projections[self.kept] * reading.steps / self.units[:, None])
 
     def _floor(self, rounding: FloatArray) -> FloatArray:
@@ -106,9 +100,8 @@ class Frame:
         scales = np.sqrt((shown / (np.diagonal(floor) + 1e-300)).clip(LEAST_SHARE, 1))
         floor *= scales[:, None] * scales
         few = [len(np.unique(column[:: len(z) // 4096 + 1])) <= min(FEW_VALUES, len(z) / 4) for column in z.T]
-        return floor + np.diag(
-            LEAST_SPREAD**2 + LEAST_SPREAD * np.diagonal(floor) + LEAST_SHARE * shown * few
-        )
+        least = LEAST_SPREAD**2 + LEAST_SPREAD * np.diagonal(floor) + LEAST_SHARE * shown * few
+        return floor + np.diag(least)
 
     def inward(self, z: FloatArray) -> FloatArray:
         """From the independent projections."""
@@ -128,7 +121,5 @@ class Frame:
 
 def _distances_to_cuts(p: Partition, axes: list[int], origin: FloatArray) -> FloatArray:
     """The only scale there is along a projection that does not vary."""
-    farthest = [
-        np.abs(p.boundaries[axis][1:-1] - at).max(initial=0) for axis, at in zip(axes, origin, strict=True)
-    ]
+    farthest = [np.abs(p.boundaries[axis][1:-1] - origin[at]).max(initial=0) for at, axis in enumerate(axes)]
     return np.maximum(np.maximum(farthest, p.margin[axes]), 1e-6 * np.abs(origin))

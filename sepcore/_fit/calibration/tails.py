@@ -72,15 +72,13 @@ def improved(
         precisions, cores = counts / SCALES[:n_scales, None], state.cores
         if moves:
             means = np.einsum("sq,sqr->qr", precisions, found.means.reshape(n_scales, q, r))
-            cores = cores._replace(
-                weights=counts.sum(0) / counts.sum(), means=means / precisions.sum(0)[:, None]
-            )
+            means /= precisions.sum(0)[:, None]
+            cores = cores._replace(weights=counts.sum(0) / counts.sum(), means=means)
         scatters = found.scatters_about(np.tile(cores.means, (n_scales, 1))).reshape(n_scales, q, r, r)
         scatters = np.tensordot(1 / SCALES[:n_scales], scatters, 1)
         if own:
-            covariances = (scatters + PRIOR_ROWS * start.cores.covariances) / (counts.sum(0) + PRIOR_ROWS)[
-                :, None, None
-            ]
+            sizes = counts.sum(0)[:, None, None] + PRIOR_ROWS
+            covariances = (scatters + PRIOR_ROWS * start.cores.covariances) / sizes
         else:
             covariances = scatters.sum(axis=0)[None] / max(counts.sum() - q * moves, 1)
         covariances = np.broadcast_to(at_least(covariances, floor), (q, r, r))
@@ -101,18 +99,11 @@ def improved(
 
 def _extrapolated(zeroth: Tailed, first: Tailed, second: Tailed, floor: FloatArray) -> Tailed:
     a, b, c = (
-        [
-            np.sqrt(each.shares),
-            np.sqrt(each.cores.weights),
-            each.cores.means,
-            np.linalg.cholesky(each.cores.covariances),
-        ]
-        for each in (zeroth, first, second)
+        [np.sqrt(shares), np.sqrt(cores.weights), cores.means, np.linalg.cholesky(cores.covariances)]
+        for cores, shares, _ in (zeroth, first, second)
     )
-    steps, bends = (
-        [v - u for u, v in zip(a, b, strict=True)],
-        [w - 2 * v + u for u, v, w in zip(a, b, c, strict=True)],
-    )
+    steps = [v - u for u, v in zip(a, b, strict=True)]
+    bends = [w - v - step for v, w, step in zip(b, c, steps, strict=True)]
     lengths = [np.sqrt(sum((part**2).sum() for part in parts)) for parts in (steps, bends)]
     stride = np.clip(lengths[0] / (lengths[1] + 1e-300), 1, 100)
     shares, weights, means, roots = (

@@ -111,12 +111,7 @@ def _read(rows: Rows, p: Model, y: ArrayLike | None, sample_weight: ArrayLike | 
     classes = None if y is None else TrueLabels(y, p.classes, *rows.leading).positions(0, len(points))
     weights = one_weight_each(sample_weight, "sample_weight", len(points), "row of X")
     if sample_weight is not None:
-        kept = weights > 0
-        points, weights, classes = (
-            points[kept],
-            as_counts(weights)[kept],
-            None if classes is None else classes[kept],
-        )
+        points, weights, classes = Chunk(points, as_counts(weights), classes).take(weights > 0)
     if max(-points.min(), points.max()) > FARTHEST:
         if np.median(np.abs(points)) > FARTHEST:
             raise ValueError("X is too large to square in float64; scale it down")
@@ -139,7 +134,7 @@ def _follow(p: Partition, chunk: Chunk, turns: bool) -> dict[str, Any]:
         has_cell = np.isin(chunk.classes, geometry.classes)
         if not has_cell.any():
             raise FitError("its labels name only classes that have no cell")
-        chunk = Chunk(*(part[has_cell] for part in (*chunk[:2], chunk.classes)))
+        chunk = chunk.take(has_cell)
     move = partitions.follow(geometry, chunk, turns)
     places = None
     if p.feature_range is None and move.slopes.shape[0] == geometry.r and max(map(len, geometry.cuts)) > 1:
@@ -160,10 +155,8 @@ def _rebuilt(p: Partition, geometry: Geometry, move: Move, turns: bool) -> dict[
         geometry.axes, directions, offsets, scales, move.cuts, strict=True
     ):
         old = p.boundaries[axis]
-        if (
-            turns
-            and np.abs(scale * direction - projections[axis]).max() > 1e-14 * np.abs(projections[axis]).max()
-        ):
+        change = np.abs(scale * direction - projections[axis]).max()
+        if turns and change > 1e-14 * np.abs(projections[axis]).max():
             projections[axis] = scale * direction
         # Finite outer boundaries keep their distance from the outer cuts.
         ends = old[[0, -1]] + (cuts[[0, -1]] - old[[1, -2]])

@@ -8,15 +8,9 @@ from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regions import are_even
 from sepcore._fit.common.shrinkage import by_chance, share_kept
-from sepcore._fit.tracking.blind_axis import follow_blind
+from sepcore._fit.tracking.blind_axis import Axis
 from sepcore._fit.tracking.chunk import Geometry, Move, inliers
-from sepcore._fit.tracking.levels import (
-    crossings,
-    joined,
-    labelled_levels,
-    mapped,
-    with_single_cuts,
-)
+from sepcore._fit.tracking.levels import crossings, joined, labelled_levels, mapped, with_single_cuts
 
 # Turning stops when a step moves no row by this share of the spacing, or after so many steps.
 SETTLED, MOST_STEPS = 0.04, 30
@@ -37,9 +31,7 @@ def follow_labelled(
 ) -> Move:
     cells = geometry.nearest_cells(z, classes, np.arange(geometry.classes.size))
     levels = list(np.unravel_index(cells, geometry.classes.shape))
-    kept = np.all(
-        [inliers(along[:, None], level, trusted) for along, level in zip(z.T, levels, strict=True)], 0
-    )
+    kept = np.all([inliers(z[:, [axis]], level, trusted) for axis, level in enumerate(levels)], 0)
     if not kept.any():
         return geometry.still
     z, weights, levels, move = z[kept], weights[kept], [level[kept] for level in levels], geometry.still
@@ -52,7 +44,7 @@ def follow_labelled(
         found = crossings(fitted, _costs(geometry, axis))
         if not fitted.is_even:
             found = found._replace(precisions=found.precisions * (fitted.counts[1:] * fitted.counts[:-1] > 0))
-        placement, places = mapped(cuts, found, fitted.is_even, 0.0)
+        placement, places = mapped(cuts, found, fitted.is_even, blind=False)
         placements.append(placement if fitted.is_even else with_single_cuts(placement, found, places))
     return move.then(joined(placements))
 
@@ -65,11 +57,9 @@ def follow_unlabelled(
         if turns:
             move = move.then(_turn(geometry, move(z), weights, move.cuts))
         placements = []
-        for axis, along in enumerate(np.ascontiguousarray(move(z).T)):
+        for axis, (along, cuts) in enumerate(zip(np.ascontiguousarray(move(z).T), move.cuts, strict=True)):
             try:
-                placements.append(
-                    follow_blind(along, weights, move.cuts[axis], _costs(geometry, axis), steps[axis])
-                )
+                placements.append(Axis(along, weights, cuts, _costs(geometry, axis), steps[axis]).follow())
             except FitError as error:
                 where = f"along projection {geometry.axes[axis]}, " if geometry.r > 1 else ""
                 raise FitError(f"{where}{error}") from None
@@ -82,9 +72,7 @@ def follow_unlabelled(
 
 def _costs(geometry: Geometry, axis: int) -> FloatArray:
     """The mean cost of each level of an axis."""
-    return geometry.costs[geometry.classes.swapaxes(0, axis).reshape(len(geometry.cuts[axis]) + 1, -1)].mean(
-        1
-    )
+    return geometry.costs[geometry.classes.swapaxes(0, axis)].mean(axis=tuple(range(1, geometry.r)))
 
 
 def _crosstalk(
@@ -102,9 +90,7 @@ def _crosstalk(
         np.bincount(level, weights * column) / count
         for level, column, count in zip(levels, columns, counts, strict=True)
     ]
-    sent = np.array(
-        [(mean - middle).take(level) for mean, middle, level in zip(means, centre, levels, strict=True)]
-    )
+    sent = np.array([(means[axis] - centre[axis]).take(level) for axis, level in enumerate(levels)])
     residuals, weighted = columns - centre[:, None] - sent, sent * weights
     products, gram = weighted @ residuals.T, weighted @ sent.T
     slopes, statistic = np.zeros((r, r)), 0.0
@@ -136,13 +122,9 @@ def _turn(geometry: Geometry, z: FloatArray, weights: FloatArray, cuts: tuple[Fl
     still = move = geometry.still._replace(cuts=cuts)
     distances = np.abs(z.T - geometry.centre[:, None])
     sample = np.sort(distances[:, :: len(z) // 64 + 1])
-    reach = [
-        (each[-1] - each[0]) / 2 + 1.5 * spacing if len(each) > 1 else 3 * usual
-        for each, spacing, usual in zip(
-            cuts, geometry.spacings, sample[:, 3 * sample.shape[1] // 4], strict=True
-        )
-    ]
-    near = (distances <= np.array(reach)[:, None]).all(axis=0)
+    spans, usual = np.array([each[-1] - each[0] for each in cuts]), sample[:, 3 * sample.shape[1] // 4]
+    reach = np.where(spans > 0, spans / 2 + 1.5 * geometry.spacings, 3 * usual)
+    near = (distances <= reach[:, None]).all(axis=0)
     if not near.all():
         z, weights = z[near], weights[near]
     if len(z) <= 2 * geometry.r:
@@ -150,9 +132,8 @@ def _turn(geometry: Geometry, z: FloatArray, weights: FloatArray, cuts: tuple[Fl
     n_slopes, kept = geometry.r * (geometry.r - 1), 0.0
     for step in range(MOST_STEPS):
         moved = move(z) if step else z
-        slopes, centre, statistic = _crosstalk(
-            np.ascontiguousarray(moved.T), weights, geometry.levels(moved, cuts), INDEPENDENT
-        )
+        columns = np.ascontiguousarray(moved.T)
+        slopes, centre, statistic = _crosstalk(columns, weights, geometry.levels(moved, cuts), INDEPENDENT)
         kept = max(kept, share_kept(statistic, by_chance(n_slopes)))
         if not kept:
             return still

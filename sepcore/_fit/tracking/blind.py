@@ -42,7 +42,7 @@ LARGE_GAIN = 1.25
 OUTSIDE, FAR = 0.05, 6
 # The middle of the rows is found among so many.
 SAMPLED_ROWS = 256
-# Borders are clear if under this share of the rows lie within a standard deviation of the noise from one.
+# Borders are clear if under this share of the rows lie within a median deviation of the noise from one.
 CLEAR = 0.02
 
 
@@ -59,27 +59,22 @@ def follow(geometry: Geometry, chunk: Chunk, z: FloatArray, has_levels: bool, tu
 
 
 class _Search:
-    def __init__(
-        self, geometry: Geometry, chunk: Chunk, z: FloatArray, has_levels: bool, turns: bool
-    ) -> None:
+    def __init__(self, geometry: Geometry, chunk: Chunk, z: FloatArray, has_levels: bool, turns: bool):
         self.geometry, self.points, self.z, self.weights = geometry, chunk.points, z, chunk.weights
         self.has_levels, self.turns, self.still = has_levels, turns, geometry.still
         self.designed = has_levels and all(are_even(cuts, DESIGNED) for cuts in geometry.cuts)
 
     def followed(self, start: Move) -> Move:
         geometry, z, weights = self.geometry, start(self.z), self.weights
-        if self.has_levels:
-            return start.then(
-                axes.follow_unlabelled(
-                    geometry, z, weights, self._steps * start.slopes.diagonal(), self.turns
-                )
-            )
-        return start.then(clusters.follow(geometry, z, weights, None, np.ones(len(z), bool), self.turns))
+        if not self.has_levels:
+            return start.then(clusters.follow(geometry, z, weights, None, np.ones(len(z), bool), self.turns))
+        steps = self._steps * start.slopes.diagonal()
+        return start.then(axes.follow_unlabelled(geometry, z, weights, steps, self.turns))
 
     def sparse(self) -> Move:
         if (start := self._on_to_range()) is not None:
             is_small = np.abs(np.log(start.slopes.diagonal())).max() < np.log(LARGE_GAIN)
-            start = start if self._gain(start, self.still) > (-CLEARLY if is_small else DECISIVE) else None
+            start = start if self._gain(start) > (-CLEARLY if is_small else DECISIVE) else None
         return sparse.follow(self.geometry, self.z, self.weights, start)
 
     def regular(self) -> Move:
@@ -89,22 +84,19 @@ class _Search:
             raise
         except FitError as error:
             best, lost = self.still, error
-        if not self.designed and self._gain(best, self.still) < -CLEARLY:
+        if not self.designed and self._gain(best) < -CLEARLY:
             best = self.still
         seen, in_doubt = self._counts(best), lost is not None or self.differ(best, self.still)
         if self.designed and are_all_seen(seen) and not in_doubt:
             return best
+        least = max(self._gain(best) + CLEARLY, 0 if self.designed else DECISIVE)
         is_enough = self.weights.sum() >= max(ROWS_A_CLASS * len(seen), ROWS_TO_REFUSE)
         for start in (self._by_moments(), self._on_to_range()) if is_enough else ():
             if start is not None and (in_doubt or self.differ(start, best)):
                 with contextlib.suppress(FitError):
                     anew = self.followed(start)
-                    if (
-                        are_all_seen(self._counts(anew))
-                        and self._gain(anew, best) > CLEARLY
-                        and (self.designed or self._gain(anew, self.still) > DECISIVE)
-                    ):
-                        best, lost = anew, None
+                    if are_all_seen(self._counts(anew)) and (gain := self._gain(anew)) > least:
+                        best, lost, least = anew, None, gain + CLEARLY
         # Classes need not be round clusters. Borders that few rows come near still hold.
         most_are_seen = np.mean(seen > UNSEEN * seen.mean()) > 0.5
         if lost and (self.designed or not most_are_seen or not self._borders_are_clear()):
@@ -141,7 +133,7 @@ class _Search:
 
     def _borders_are_clear(self) -> bool:
         z, cells = self.z, self.geometry.cells(self.z)
-        steps = np.diag(1.48 * np.median(np.abs(z - group_medians(z, cells)[cells]), axis=0))
+        steps = np.diag(np.median(np.abs(z - group_medians(z, cells)[cells]), axis=0))
         decided = [self.geometry.decide(z + step) for step in (*steps, *-steps)]
         return bool(np.average(np.ptp(decided, axis=0) > 0, 0, self.weights) <= CLEAR)
 
@@ -150,9 +142,8 @@ class _Search:
         """Along each projection, the widest step of the rounded features that it mixes."""
         sample = np.sort(self.points[:: len(self.z) // SAMPLED_ROWS + 1], axis=0)
         gaps = np.diff(sample, axis=0, append=sample[-1:])
-        is_rounded = (
-            ((gaps > 0).mean(axis=0) < 0.5) & ((gaps > 0).sum(axis=0) > FEW_STATES) & (sample.shape[1] > 1)
-        )
+        changes = np.count_nonzero(gaps, axis=0) * (sample.shape[1] > 1)
+        is_rounded = (changes > FEW_STATES) & (changes < len(sample) / 2)
         steps = np.where(is_rounded, gaps.min(axis=0, where=gaps > 0, initial=np.inf), 0)
         return np.abs(steps[:, None] * self.geometry.basis).max(axis=0)
 
@@ -161,15 +152,13 @@ class _Search:
         kept = inliers(self.z, np.zeros(len(self.z), np.intp))
         return self.z[kept], self.weights[kept]
 
-    def _gain(self, one: Move, other: Move) -> float:
-        """In classification likelihood, in nats a row."""
+    def _gain(self, move: Move) -> float:
+        """Over the unchanged partition, in nats a row."""
         geometry, (z, weights) = self.geometry, self._sound
         floor = np.diag(1e-6 * z.var(axis=0) + 1e-300)
-        first, second = (
-            classification_bic(z, weights, geometry.regions[geometry.cells(move(z), move.cuts)], floor)
-            for move in (one, other)
-        )
-        return second - first
+        regions = (geometry.regions[geometry.cells(each(z), each.cuts)] for each in (self.still, move))
+        before, after = (classification_bic(z, weights, each, floor) for each in regions)
+        return before - after
 
     def _by_moments(self) -> Move | None:
         """If every class is seen about equally, the rows' mean and spread give an offset and a gain."""

@@ -13,7 +13,15 @@ from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regions import are_even, nominal_levels
 from sepcore._fit.common.shrinkage import by_chance
 from sepcore._fit.common.valleys.search import find_valleys
-from sepcore._fit.tracking.chunk import DESIGNED, FEW_STATES, LEAST_ROWS, RESOLVED, ROWS_TO_REFUSE, UNSEEN
+from sepcore._fit.tracking.chunk import (
+    DESIGNED,
+    FEW_STATES,
+    LEAST_ROWS,
+    NO_VALLEYS,
+    RESOLVED,
+    ROWS_TO_REFUSE,
+    UNSEEN,
+)
 from sepcore._fit.tracking.levels import Crossings, Levels, Placement, crossings, mapped, with_single_cuts
 from sepcore._kernels.fit.expectation import Line
 from sepcore._kernels.fit.modes import contrast
@@ -30,7 +38,6 @@ OVERLAPPING = 4.5
 OVERLAP = 0.06
 # A cut with clearly more than this share of the density at its levels lies in no valley.
 SHALLOW = 0.8
-
 # The fit is in doubt if the background takes this share of the rows that an average level has.
 STRAYS = 0.25
 # A lump on a cut is taken for idle rows if it has so many times the rows of any level.
@@ -47,17 +54,10 @@ class Fit(NamedTuple):
     strays: float  # in average levels
 
 
-def follow_blind(
-    z: FloatArray, weights: FloatArray, cuts: FloatArray, costs: FloatArray, step: float
-) -> Placement:
-    """`step` is that of rounded features which z mixes, or 0."""
-    return _Axis(z, weights, cuts, costs, step).follow()
+class Axis:
+    """Rows z along an axis with `cuts`. `step` is that of rounded features which z mixes, or 0."""
 
-
-class _Axis:
-    def __init__(
-        self, z: FloatArray, weights: FloatArray, cuts: FloatArray, costs: FloatArray, step: float
-    ) -> None:
+    def __init__(self, z: FloatArray, weights: FloatArray, cuts: FloatArray, costs: FloatArray, step: float):
         if weights.min() == weights.max():
             z = np.sort(z)
         else:
@@ -67,10 +67,8 @@ class _Axis:
         middle, span = cuts[0] / 2 + cuts[-1] / 2, cuts[-1] - cuts[0]
         distances = np.sort(np.abs(z[:: len(z) // 64 + 1] - middle))
         usual = distances[len(distances) // 2] or distances[-1]
-        first, last = z.searchsorted([middle - FAR * max(span, usual), middle + FAR * max(span, usual)])
-        self.z, self.weights = z[first : last + 1], weights[first : last + 1]
-        if self.z[-1] > middle + FAR * max(span, usual):
-            self.z, self.weights = self.z[:-1], self.weights[:-1]
+        kept = np.abs(z - middle) <= FAR * max(span, usual)
+        self.z, self.weights = z[kept], weights[kept]
         self.spacing = span / (self.n - 2) if span else 2 * usual or 1.0
         self.line = self._binned()
         self.even = are_even(cuts)
@@ -90,7 +88,7 @@ class _Axis:
             fit, crowded = self._by_order(fit)
         levels = fit.levels
         found = crossings(levels, self.costs) if levels.is_even else self._in_valleys(levels)
-        placement, places = mapped(self.cuts, found, levels.is_even, 2.0)
+        placement, places = mapped(self.cuts, found, levels.is_even, blind=True)
         if levels.is_even:
             if placement.statistic and not (self._shows_comb(levels) or self._looks_gaussian(levels)):
                 placement = still
@@ -117,11 +115,8 @@ class _Axis:
             state[:, -1] = (idle and even) * self.line.total / 4, (means[0] + means[-1]) / 2, variances[0] / 2
             likelihood, information = self.line.fit(state, priors, span, even, idle and even)
             strays = (1 - state[0].sum() / self.line.total) * self.n
-            return Fit(
-                Levels(state[0, :-1], state[1, :-1], state[2, :-1], even, max(information, 0.1)),
-                likelihood,
-                strays,
-            )
+            counted, means, variances = state[:, :-1]
+            return Fit(Levels(counted, means, variances, even, max(information, 0.1)), likelihood, strays)
 
         if self.even:
             step = (cuts[-1] - cuts[0]) / (self.n - 2)
@@ -137,12 +132,8 @@ class _Axis:
 
     def _looks_gaussian(self, levels: Levels) -> bool:
         """A few even states can be told apart with no valleys, if the rows look like their Gaussians."""
-        counts, means = levels[:2]
-        if (
-            self.n > FEW_STATES
-            or counts.min() < ROWS_TO_REFUSE / 3
-            or not _separations(levels).min() > RESOLVED
-        ):
+        means, is_resolved = levels.means, _separations(levels).min() > RESOLVED
+        if self.n > FEW_STATES or levels.counts.min() < ROWS_TO_REFUSE / 3 or not is_resolved:
             return False
         peaks, valleys = self._around(means)
         step = means[1] - means[0]
@@ -177,20 +168,12 @@ class _Axis:
 
     def _is_plain(self, fit: Fit) -> bool:
         counts, means, variances, is_even, _ = fit.levels
-        return bool(
-            is_even
-            and fit.strays < STRAYS
-            and counts.min() > STRAYS * counts.mean()
-            and means[1] - means[0] > 1.5 * RESOLVED * math.sqrt(variances[0])
-        )
+        are_apart = means[1] - means[0] > 1.5 * RESOLVED * math.sqrt(variances[0])
+        return bool(is_even and are_apart and fit.strays < STRAYS and counts.min() > STRAYS * counts.mean())
 
     def _by_order(self, fit: Fit) -> tuple[Fit, bool]:
         """When every level is seen, their order says which is which. Also: do lumps outnumber levels?"""
-        if (
-            self.even
-            and self._is_plain(spread := self._fit(self._by_moments()))
-            and self._shows_comb(spread.levels)
-        ):
+        if self.even and self._is_plain(spread := self._by_moments()) and self._shows_comb(spread.levels):
             return spread, False
         cuts = find_valleys(self.z, self.weights, false_alarm=FALSE_ALARM, step=self.step).cuts
         if len(cuts) == self.n - 1:
@@ -211,31 +194,29 @@ class _Axis:
         large = counts > STRAYS * self.line.total / self.n
         return fit, bool(large.sum() > self.n or (covered & large[1:] & large[:-1]).any())
 
-    def _by_moments(self) -> FloatArray:
-        """The cuts between even levels of equal weight that have the rows' mean and variance."""
+    def _by_moments(self) -> Fit:
+        """From even levels of equal weight that have the rows' mean and variance."""
         z = self.z.clip(*self.z[[len(self.z) // 200, -1 - len(self.z) // 200]])
         mean = np.average(z, 0, self.weights)
         step = math.sqrt(np.average((z - mean) ** 2, 0, self.weights) * 12 / (self.n**2 - 0.6))
-        return mean + max(step, self.spacing / 100) * (np.arange(1, self.n) - self.n / 2)
+        return self._fit(mean + max(step, self.spacing / 100) * (np.arange(1, self.n) - self.n / 2))
 
     def _without_outer_lumps(self, valleys: FloatArray) -> bool:
         """An outer interval may hold many lumps, as "five photons or more" does. Only the nearest counts."""
         medians, ends, gap = self.line.quartiles(valleys)[2], [-np.inf, np.inf], self.spacing
         for end, cut in enumerate(self.cuts[[0, -1]]):
             at = int(medians.searchsorted(cut))
-            if 0 < at < len(medians) and abs(cut - medians[at - 1 : at + 1].mean()) < 0.4 * (
-                gap := medians[at] - medians[at - 1]
-            ):
+            pair = medians[max(at - 1, 0) : at + 1]
+            if abs(cut - pair.mean()) < 0.4 * np.ptp(pair):
+                gap = np.ptp(pair)
                 # A rail or a quantiser can part a level too, but into lumps that are close together.
-                beyond = (medians - cut) * (2 * end - 1) > gap
-                if beyond.any():
+                if (beyond := (medians - cut) * (2 * end - 1) > gap).any():
                     ends[end] = valleys[beyond.argmax() - 1] if end else valleys[beyond.sum() - 1]
         kept = slice(*self.z.searchsorted(ends))
         if len(self.z[kept]) in (0, len(self.z)):
             return False
         self.z, self.weights = self.z[kept], self.weights[kept]
-        if self.n == 2:
-            self.spacing = gap
+        self.spacing = gap if self.n == 2 else self.spacing
         self.line = self._binned()
         return True
 
@@ -251,18 +232,14 @@ class _Axis:
         is_split, tells = _separations(levels, present) <= RESOLVED, levels.counts > 2
         tells[present[:-1][is_split]] = tells[present[1:][is_split]] = False
         for at in np.flatnonzero(found.precisions * tells[1:] * tells[:-1]):
-            places, narrower = (
-                np.linspace(*levels.means[at : at + 2], 33),
-                levels.variances[at : at + 2].min(),
-            )
-            distance = places[-1] - places[0]
-            width = max(min(distance / 6, 2 * math.sqrt(narrower)), min(step, distance / 3))
+            low, high = levels.means[at : at + 2]
+            narrower = math.sqrt(levels.variances[at : at + 2].min())
+            width = max(min((high - low) / 6, 2 * narrower), min(step, (high - low) / 3))
             # Scaled so that the counts vary as Poisson's do.
-            counts = 1.5 * self.line.near(places, np.full(len(places), width))
+            counts = 1.5 * self.line.near(np.linspace(low, high, 33), np.full(33, width))
             floor = counts.argmin()
-            contrasts[at] = contrast(
-                min(counts[: floor + 1].max(), counts[floor:].max()), 1, counts[floor], 1
-            )
+            peak = min(counts[: floor + 1].max(), counts[floor:].max())
+            contrasts[at] = contrast(peak, 1, counts[floor], 1)
         shifts = np.zeros(self.n - 1)
         if self.valley_cuts is not None and self._is_skewed(levels):
             shifts = self.valley_cuts - crossings(levels, np.ones(self.n)).weighted
@@ -298,9 +275,7 @@ class _Axis:
             reach = np.abs(np.diff(places)) / 2 + 1e-300
             lower, at, upper = (1.5 * self.line.near(each, reach) for each in (places[:-1], cuts, places[1:]))
             if contrast(at.sum(), SHALLOW, (lower + upper).sum() / 2, 1) > SEEN / (1 + 3 * is_long):
-                raise FitError(
-                    "the cuts lie in no valleys (a Mixture can follow levels that overlap so much)"
-                )
+                raise FitError(NO_VALLEYS)
         missed = strays > self.n / 2 or (crowded and not levels.is_even and counts.min() == 0)
         if missed and is_long:
             raise FitError("most rows lie away from the levels")
@@ -316,10 +291,8 @@ def _beyond(levels: Levels, placement: Placement) -> FloatArray:
 def _expected(levels: Levels, places: FloatArray, widths: FloatArray | float) -> FloatArray:
     """The rows that `Line.near` would count. Its triangle adds a sixth of its width² to a variance."""
     blurred = levels.variances + np.reshape(widths, (-1, 1)) ** 2 / 6
-    densities = np.exp(-((places[:, None] - levels.means) ** 2) / (2 * blurred)) / np.sqrt(
-        2 * np.pi * blurred
-    )
-    return widths * (densities @ levels.counts) + 1e-300
+    squares = (places[:, None] - levels.means) ** 2 / blurred
+    return widths * (np.exp(-squares / 2) / np.sqrt(2 * np.pi * blurred) @ levels.counts) + 1e-300
 
 
 def _separations(levels: Levels, which: np.ndarray | slice = slice(None)) -> FloatArray:

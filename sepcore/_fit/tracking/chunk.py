@@ -47,11 +47,18 @@ SPIKE_ON_FLAT = 3
 # If this share of the faces between cells part two classes, every cell is taken to hold a cluster.
 MOSTLY_BORDERS = 0.85
 
+NO_VALLEYS = "the cuts lie in no valleys (a Mixture can follow levels that overlap so much)"
+
 
 class Chunk(NamedTuple):
     points: FloatArray  # (n, d)
     weights: FloatArray  # positive, and in rows
     classes: np.ndarray | None
+
+    def take(self, kept: np.ndarray) -> Chunk:
+        return Chunk(
+            self.points[kept], self.weights[kept], None if self.classes is None else self.classes[kept]
+        )
 
 
 class Move(NamedTuple):
@@ -156,9 +163,8 @@ class Geometry:
         cells = self.cells(z)
         kept = inliers(z, cells)
         z, weights, cells = z[kept], weights[kept], cells[kept]
-        return cells_are_clusters(
-            z, weights, cells, self.regions[cells], np.diag(1e-6 * z.var(axis=0) + 1e-300)
-        )
+        floor = np.diag(1e-6 * z.var(axis=0) + 1e-300)
+        return cells_are_clusters(z, weights, cells, self.regions[cells], floor)
 
     def nearest_cells(self, z: FloatArray, classes: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Of the nearest cell that has each row's class, the entry in `keys`."""
@@ -174,9 +180,8 @@ class Geometry:
                 distances = np.zeros((len(rows), len(own)))
                 for axis, level in enumerate(np.unravel_index(own, self.classes.shape)):
                     edges, along = np.r_[-np.inf, self.cuts[axis], np.inf], projected[axis, rows, None]
-                    distances += (
-                        np.abs(along - along.clip(edges[level], edges[level + 1])) / self.spacings[axis]
-                    )
+                    outside = np.abs(along - along.clip(edges[level], edges[level + 1]))
+                    distances += outside / self.spacings[axis]
                 cells[rows] = own[distances.argmin(axis=1)]
         return keys[cells]
 
@@ -223,8 +228,5 @@ def without_codes(model: Model, chunk: Chunk) -> Chunk:
             spikes, others = (np.bincount(decided, weights * each) for each in (spike, ~spike))
             tails = np.minimum(spikes / 20, others.sum() / len(model.classes) / 4).clip(LEAST_GROUP)
             kept = ~spike | (others < (1 if is_apart else tails))[decided]
-            chunk, column = (
-                Chunk(points[kept], weights[kept], None if classes is None else classes[kept]),
-                column[kept],
-            )
+            chunk, column = chunk.take(kept), column[kept]
     return chunk

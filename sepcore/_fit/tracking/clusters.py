@@ -18,7 +18,15 @@ from sepcore._base.outcomes import FitError
 from sepcore._fit.common.gaussians import crossing, expectation, log_volume
 from sepcore._fit.common.regions import group_means
 from sepcore._fit.common.shrinkage import by_chance, share_kept
-from sepcore._fit.tracking.chunk import FEW_STATES, RESOLVED, ROWS_TO_REFUSE, Geometry, Move, inliers
+from sepcore._fit.tracking.chunk import (
+    FEW_STATES,
+    NO_VALLEYS,
+    RESOLVED,
+    ROWS_TO_REFUSE,
+    Geometry,
+    Move,
+    inliers,
+)
 from sepcore._kernels.fit.modes import contrast
 
 # Each path between two clusters is probed at this many places.
@@ -94,9 +102,7 @@ def follow(
             gram, pulls = frame.normal_equations(clusters, change)
         if not blind or (change - start) @ frame.prior @ (change - start) < LARGE_MOVE**2:
             break
-        clusters = _clusters(
-            white, weights, keys[geometry.cells(frame.outward(frame.move(change)(white)))], blind
-        )
+        clusters = _clusters(white, weights, frame.regions_at(frame.move(change)(white)), blind)
         gram, pulls = frame.normal_equations(clusters, change)
     if blind and not _shows_valleys(white, weights, clusters):
         return geometry.still
@@ -232,9 +238,7 @@ class _Frame:
 
 def _rows_near(z: FloatArray, weights: FloatArray, places: FloatArray, radii: FloatArray) -> FloatArray:
     total = min(weights.sum(), SAMPLED_ROWS)
-    rows = (
-        np.cumsum(weights).searchsorted(np.arange(0.5, total) * (weights.sum() / total)).clip(max=len(z) - 1)
-    )
+    rows = np.cumsum(weights[:-1]).searchsorted(np.arange(0.5, total) * (weights.sum() / total))
     return KDTree(z[rows]).query_ball_point(places, radii, return_length=True).astype(float)
 
 
@@ -282,7 +286,7 @@ def _shows_valleys(z: FloatArray, weights: FloatArray, clusters: Clusters) -> bo
         if resolved and contrast(valleys, 1.15 * expected, peaks, 1) < 4:
             return True
     if weights.sum() >= ROWS_TO_REFUSE and contrast(valleys, 0.6, peaks, 1) > 4:
-        raise FitError("the borders lie in no valleys (a Mixture can follow classes that overlap so much)")
+        raise FitError(NO_VALLEYS)
     return valleys <= 0.75 * peaks and contrast(peaks, 1, valleys, 1) > 2
 
 
@@ -292,9 +296,8 @@ def _refuse_crowded_borders(frame: _Frame, z: FloatArray, weights: FloatArray, c
     lengths = np.linalg.norm(means[second] - means[first], axis=1)
     step = BESIDE * np.median(lengths)
     widths = np.sqrt((variances[first] + variances[second]) / 2)
-    expected = (counts[first] + counts[second]) @ (
-        ndtr((step - lengths / 2) / widths) - ndtr((-step - lengths / 2) / widths)
-    )
+    beside = ndtr((step - lengths / 2) / widths) - ndtr((-step - lengths / 2) / widths)
+    expected = (counts[first] + counts[second]) @ beside
     rows = slice(None, None, len(z) // SAMPLED_ROWS + 1)
     regions = frame.regions_at(z[rows] + step * np.vstack([np.eye(frame.r), -np.eye(frame.r)])[:, None])
     if np.average(np.ptp(regions, axis=0) > 0, 0, weights[rows]) > 1.5 * expected / counts.sum() + BESIDE:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -51,9 +50,8 @@ def crossings(levels: Levels, costs: FloatArray) -> Crossings:
         kept = share_kept(levels.information * counts @ excess**2 / 2, by_chance(len(distances), 1))
         variances = np.exp(logs - (1 - kept * counts / (counts + 2)) * excess)
     usual = shares.sum() / len(shares)
-    shares = usual + (shares - usual) * share_kept(
-        ((shares - usual) ** 2).sum() / usual, by_chance(len(distances), 1)
-    )
+    unevenness = ((shares - usual) ** 2).sum() / usual
+    shares = usual + (shares - usual) * share_kept(unevenness, by_chance(len(distances), 1))
     odds = np.log(shares * costs)
     valid = distances > 0
     distances = np.where(valid, distances, 1.0)
@@ -70,9 +68,7 @@ def crossings(levels: Levels, costs: FloatArray) -> Crossings:
     return Crossings(means[:-1] + equal, means[:-1] + weighted, valid * levels.information / errors)
 
 
-def mapped(
-    cuts: FloatArray, found: Crossings, is_even: bool, deviations: float
-) -> tuple[Placement, FloatArray]:
+def mapped(cuts: FloatArray, found: Crossings, is_even: bool, blind: bool) -> tuple[Placement, FloatArray]:
     """The gain and offset that bring the crossings on to the cuts, shrunk towards none; and those crossings.
 
     A partition does not say which priors placed its cuts. So it stays if either kind of crossing agrees.
@@ -91,11 +87,11 @@ def mapped(
         pulls = precisions * (places - cuts)
         shift, stretch = pulls.sum() / total, pulls @ levers / spread if has_gain else 0.0
         fits.append((total * shift**2 + spread * stretch**2, shift, stretch, places))
-    closest = min(fits, key=lambda fit: fit[0])
-    if closest[0] <= by_chance(1 + has_gain, deviations):
+    closest, chance = min(fits, key=lambda fit: fit[0]), by_chance(1 + has_gain, 2 * blind)
+    if closest[0] <= chance:
         return Placement(1.0, 0.0, cuts), closest[3]
-    statistic, shift, stretch, places = closest if is_even else fits[1]
-    kept = share_kept(statistic, by_chance(1 + has_gain, deviations))
+    statistic, shift, stretch, places = closest if is_even or blind else fits[1]
+    kept = share_kept(statistic, chance)
     # A gain that only a few close cuts show would be carried too far by the others.
     stretch *= kept * spread / (spread + (1 - kept) * total * levers @ levers / len(cuts) + 1e-300)
     if not stretch > -1:
@@ -136,9 +132,7 @@ def labelled_levels(z: FloatArray, weights: FloatArray, levels: np.ndarray, n: i
         line = counts @ means / counts.sum() + index * (counts * index @ means) / (counts @ index**2)
         misfit = counts @ (means - line) ** 2
         shared = max((squares.sum() + misfit) / max(counts.sum() - 2, 1), least)
-        statistic = counts.sum() * math.log(shared) - counts @ np.log(
-            (squares + 4 * pooled) / (counts.clip(1) + 3)
-        )
-        if statistic <= by_chance(2 * present.sum() - 3, 3):
+        own = (squares + 4 * pooled) / (counts.clip(1) + 3)
+        if counts @ np.log(shared / own) <= by_chance(2 * present.sum() - 3, 3):
             return Levels(counts, line, np.full(n, shared), True)
     return Levels(counts, means, variances, False)

@@ -38,7 +38,7 @@ def follow(
     if classes is not None and not (known := np.isin(classes, live.classes)).all():
         if not known.any():
             raise FitError("its labels name only classes that have no weight")
-        points, weights, classes = chunk = Chunk(points[known], weights[known], classes[known])
+        points, weights, classes = chunk = chunk.take(known)
     z = points @ basis
     if turns and r < points.shape[1] and (classes is not None or _has_moved(live, z, weights)):
         basis, z = _turned(m, live, chunk, basis) or (basis, z)
@@ -90,9 +90,8 @@ def _turned(
             return None
         return found.slopes, sites[classes] - found.held_out - found.offset
     decided = class_positions_of(m, points, 1)
-    if len(points) <= 4 * points.shape[1] or not are_all_seen(
-        np.bincount(decided, weights, len(m.classes))[live.classes]
-    ):
+    counts = np.bincount(decided, weights, len(m.classes))[live.classes]
+    if len(points) <= 4 * points.shape[1] or not are_all_seen(counts):
         return None
     turn = turned(points, basis, weights * inliers(z, decided), decided)
     if turn is None:
@@ -106,9 +105,8 @@ def _checked(old: Mixture, new: Mixture, chunk: Chunk) -> Mixture:
     points, weights, classes = chunk
     assert classes is not None
     before, after = (class_positions_of(m, points, 1) for m in (old, new))
-    lost, won = (
-        weights @ ((one == classes) & (other != classes)) for one, other in ((before, after), (after, before))
-    )
+    saved = (after == classes) * 1.0 - (before == classes)
+    lost, won = weights @ (saved < 0), weights @ (saved > 0)
     best, decided = (old, before) if lost - won > 2 * np.sqrt(lost + won) else (new, after)
     errors = weights @ (decided != classes) / weights.sum()
     agreement = np.bincount(decided, weights, len(old.classes))[classes] @ weights / weights.sum() ** 2

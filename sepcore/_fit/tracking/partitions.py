@@ -31,12 +31,9 @@ class Candidate(NamedTuple):
 
 def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
     """The move that reads the features. It raises FitError with the bare reason if the levels are lost."""
-    unchanged = Candidate(
-        Move(geometry.basis, np.zeros(geometry.r), geometry.cuts), chunk.points @ geometry.basis
-    )
-    if chunk.classes is None:
-        return _blind(geometry, chunk, unchanged, turns).move
-    return _labelled(geometry, chunk, unchanged, turns).move
+    reading = Move(geometry.basis, np.zeros(geometry.r), geometry.cuts)
+    unchanged = Candidate(reading, chunk.points @ geometry.basis)
+    return (_blind if chunk.classes is None else _labelled)(geometry, chunk, unchanged, turns).move
 
 
 def _turned(
@@ -102,11 +99,9 @@ def _labelled(geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: boo
         best, errors = slid, others
     decided = geometry.decide(best.z, best.move.cuts)
     agreement = np.bincount(decided, weights, len(geometry.costs))[classes] @ costs / weights.sum()
-    if (
-        costs @ errors > NEAR_CHANCE * (costs.sum() - agreement)
-        and weights @ errors > STILL_LOCKED * weights.sum()
-    ):
-        raise FitError(f"even the best cuts mislabel {weights @ errors / weights.sum():.0%} of its rows")
+    share = np.average(errors, 0, weights)
+    if share > STILL_LOCKED and costs @ errors > NEAR_CHANCE * (costs.sum() - agreement):
+        raise FitError(f"even the best cuts mislabel {share:.0%} of its rows")
     return best
 
 
@@ -131,10 +126,8 @@ def _from_sites(
     found = regress(sites, start.z, weights, groups=classes, prior=np.eye(geometry.r))
     trusted, slopes, offset = (found.weights > 0) | (weights == 0), found.slopes, found.offset
     if not turns:
-        fits = [
-            least_squares(sites[:, [axis]], start.z[:, [axis]], found.weights) for axis in range(geometry.r)
-        ]
-        gains = np.array([fit.slopes.item() for fit in fits])
+        pairs = zip(sites.T[:, :, None], start.z.T[:, :, None], strict=True)
+        gains = np.array([least_squares(*pair, found.weights).slopes.item() for pair in pairs])
         slopes = np.diag(gains if geometry.independent else np.full(geometry.r, gains.mean()))
         offset = np.average(start.z[trusted] - sites[trusted] @ slopes, 0, chunk.weights[trusted])
     spacings = geometry.spacings[geometry.kept]

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regions import group_means
-from sepcore._fit.tracking.chunk import FEW_STATES, LEAST_GROUP, UNSEEN, Geometry, Move, inliers
+from sepcore._fit.tracking.chunk import FEW_STATES, LEAST_GROUP, NO_VALLEYS, UNSEEN, Geometry, Move, inliers
 from sepcore._fit.tracking.levels import SINGLE_CUT, Levels, crossings
 
 # A grid is sparse if it has this many classes for each cell, and this share of them are unseen.
@@ -32,11 +32,8 @@ def is_sparse(geometry: Geometry, z: FloatArray, weights: FloatArray) -> bool:
     counts = geometry.class_counts(z, weights, geometry.still)
     empty = np.mean(counts < UNSEEN * counts.mean()) - 2 * np.exp(-counts.mean() / 2)
     # With no range to go by, a small grid whose rows have jumped would pass for a sparse one.
-    if geometry.r == 1 or (
-        geometry.feature_range is None and np.count_nonzero(counts > LEAST_GROUP) <= FEW_STATES
-    ):
-        return False
-    return bool(len(counts) > OWN_CELLS * geometry.classes.size and empty > EMPTY_SHARE)
+    is_known = geometry.feature_range is not None or np.count_nonzero(counts > LEAST_GROUP) > FEW_STATES
+    return bool(is_known and len(counts) > OWN_CELLS * geometry.classes.size and empty > EMPTY_SHARE)
 
 
 def follow(geometry: Geometry, z: FloatArray, weights: FloatArray, start: Move | None) -> Move:
@@ -46,7 +43,7 @@ def follow(geometry: Geometry, z: FloatArray, weights: FloatArray, start: Move |
         if found[1] < min(BETWEEN, misfit - BETTER):
             move, (cuts, _, overlap) = start, found
     if overlap > MOST_OVERLAP * weights.sum():
-        raise FitError("the cuts lie in no valleys (a Mixture can follow clusters that overlap so much)")
+        raise FitError(NO_VALLEYS)
     return move._replace(cuts=cuts) if all((np.diff(each) > 0).all() for each in cuts) else move
 
 
@@ -60,14 +57,11 @@ def _clusters(
     counts, means = group_means(z, weights, groups)
     variances = group_means((z - means[groups]) ** 2, weights, groups)[1]
     usual = np.average(variances, 0, np.sqrt(counts)) + 1e-6 * z.var(axis=0) + 1e-300
-    joins = np.arange(len(owners))
-    order = np.argsort(-counts)
+    joins, order = np.arange(len(owners)), np.argsort(-counts)
     for rank, heavy in enumerate(order):
         if joins[heavy] == heavy:
-            lighter = order[rank + 1 :]
-            distances = ((means[lighter] - means[heavy]) ** 2 / np.maximum(variances[heavy], usual / 4)).sum(
-                axis=1
-            )
+            lighter, spread = order[rank + 1 :], np.maximum(variances[heavy], usual / 4)
+            distances = (means[lighter] - means[heavy]) ** 2 @ (1 / spread)
             joins[lighter[(distances < ONE_CLUSTER**2) & (joins[lighter] == lighter)]] = heavy
     groups = joins[groups]
     counts, means = group_means(z, weights, groups, len(owners))

@@ -58,9 +58,7 @@ def turned(
     held_out = points @ basis + (found.residuals - found.held_out) @ undo
     bias = least_squares(targets, held_out, found.weights, prior=np.eye(z.shape[1]))
     # Groups that lie on a curve would not keep their places.
-    misplaced = np.average(
-        group_means(bias.residuals, found.weights, groups)[1][groups] ** 2, 0, found.weights
-    )
+    misplaced = np.average(group_means(bias.residuals, found.weights, groups)[1] ** 2, 0, counts)
     if not 0.1 < np.linalg.det(bias.slopes) < 10 or (misplaced > MISPLACED * bias.noise.diagonal()).any():
         return None
     undo = np.linalg.inv(bias.slopes)

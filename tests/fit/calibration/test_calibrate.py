@@ -262,6 +262,13 @@ def test_levels_that_span_decades(labelled):
     assert log_loss(m.predict_proba(x), y) < 0.08
 
 
+def test_skewed_levels_keep_their_tails_without_labels():
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=4500)
+    x = np.exp(rng.normal(2.2 * y, 0.4))
+    assert np.mean(calibrate(levels(np.exp(2.2 * np.arange(0.5, 3))), x[:500]).predict(x) != y) < 0.012
+
+
 def test_names_units_and_range_are_kept():
     p = levels([1], feature_names=["v"], units=["mV"], feature_range=[[-10, 1.5]])
     m = calibrate(p, [0, 0.2, 1.9, 2.1], [0, 0, 1, 1])

@@ -369,9 +369,61 @@ def test_dropouts_are_no_level(rng):
     np.testing.assert_allclose(m.means.ravel(), [55, 105, 155, 205], atol=1)
 
 
-def test_clusters_that_fill_no_grid(rng):
-    centres = np.array([[12, 12], [12, 30], [62, 11], [32, 24], [32, 44], [73, 23], [59, 31], [70, 43]])
+DROPLETS = np.array([[12, 12], [12, 30], [62, 11], [32, 24], [32, 44], [73, 23], [59, 31], [70, 43]])
+
+
+def droplets(rng, gain, ranges):
     cuts = [[-np.inf, 22, 46, 66, np.inf], [-np.inf, 17, 27, 37, np.inf]]
-    p, cluster = Partition(np.eye(2), cuts, np.arange(16).reshape(4, 4), 0.1), rng.integers(8, size=2000)
-    X, y = rng.normal(0.95 * centres[cluster], 0.6), p.predict(centres)[cluster]
+    p = Partition(np.eye(2), cuts, np.arange(16).reshape(4, 4), 0.1, feature_range=ranges)
+    cluster = rng.integers(8, size=2000)
+    return p, rng.normal(gain * DROPLETS[cluster], 0.6), p.predict(DROPLETS)[cluster]
+
+
+@pytest.mark.parametrize(
+    ("gain", "ranges"), [(0.95, None), *[(gain, [[10, 75], [9, 46]]) for gain in (0.6, 0.9, 1.1)]]
+)
+def test_clusters_that_fill_no_grid(rng, gain, ranges):
+    p, X, y = droplets(rng, gain, ranges)
     assert wrong(refit(p, X), X, y) < 0.002 < wrong(p, X, y)
+
+
+@pytest.mark.parametrize("present", [(0, 2), (0, 2, 10, 13, 15), (2, 5, 7, 8, 10)])
+def test_absent_clusters_keep_their_cells(rng, present):
+    p, X, y = droplets(rng, 1, [[10, 75], [9, 46]])
+    assert wrong(refit(p, X[np.isin(y, present)]), X, y) < 0.002
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1, 30 - 60j), (1, 0.75 - 0.75j), (0.5, 0)])
+def test_a_hexagon_follows_a_jump(rng, gain, offset):
+    points, p = hexagon()
+    z, sent = send(rng, points, 1500, 0.12)
+    z = gain * z + offset
+    assert wrong(refit(p, z), z, sent) < 0.005
+
+
+def test_many_levels_of_few_rows_follow_a_gain(rng):
+    level = rng.integers(16, size=1000)
+    x = 1.4 * rng.normal(level - 7.5, 0.17)
+    assert wrong(refit(levels(np.arange(-7, 8)), x), x, level) < 0.01
+
+
+def test_photon_numbers_do_not_slip_when_none_is_zero(rng):
+    x = rng.normal(np.repeat(np.arange(1, 12), [60, 140, 240, 230, 180, 140, 9, 7, 6, 6, 5]), 0.1)
+    np.testing.assert_allclose(refit(levels(np.arange(5) + 0.5), x).boundaries[0][1], 0.5, atol=0.05)
+
+
+def test_a_projection_does_not_turn_towards_an_absent_class(rng):
+    p, centres = Partition([1.0, 0], [-np.inf, 10, 30, np.inf], range(3), 0.1), np.array([60j, 20, 40 + 20j])
+    q = refit(p, send(rng, centres[1:], 2000, 1)[0])
+    assert q.predict(centres).tolist() == [0, 1, 2]
+
+
+def test_a_rare_flag_is_no_dropout(rng):
+    X = np.column_stack([rng.normal(rng.choice([0.2, 1.2], 2000), 0.1), np.arange(2000) < 10])
+    q = refit(Partition([1.0, 0], [-np.inf, 0.5, np.inf], [0, 1], 0.1), X)
+    assert q.boundaries[0][1] == pytest.approx(0.7, abs=0.03)
+
+
+def test_rows_that_jump_into_one_cell_are_no_lopsided_chunk(rng):
+    with pytest.raises(FitError, match="far beyond"):
+        refit(levels([0.5], feature_range=[[-1, 2]]), rng.normal(rng.choice([9, 10], 1000), 0.5))
