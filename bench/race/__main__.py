@@ -19,6 +19,7 @@ ON_REQUEST = {
     "tables": calls.column_tables,
     "threads": calls.two_threads,
     "real": calls.real_input,
+    "mixtures": soft.new_mixtures,
     "sweep": sweep.sweep,
 }
 

@@ -16,8 +16,8 @@ import numpy as np
 
 # Points lie on one line if they stray from it by less than this share of the step between two neighbours.
 cdef double SAME_LINE = 1e-3
-# Two axes are alike if their levels differ by less than this share of their length.
-cdef double SAME_PLACE = 1e-15
+# Levels that differ by less than this share of their axis's length differ by rounding alone.
+cdef double SAME_PLACE = 4e-15
 cdef double LN_2 = log(2), PI = 3.141592653589793
 # An exact table reaches so many standard deviations past the outer levels, and one step more.
 cdef double SIGMAS = 6
@@ -74,13 +74,15 @@ cdef class Lattice:
     cdef readonly object weights, origins, norms, places
     # For each axis: a row (peak, place) for each level, which like axes share, and the least gap.
     cdef readonly list levels, gaps
+    cdef list symmetric
 
     def __init__(self, means, whitener, peaks):
         """A point and its nearest neighbour differ along one axis, and their line has all its levels."""
         cdef Py_ssize_t q = len(means), r = len(whitener), most = min(r, len(means).bit_length() - 1)
         cdef Py_ssize_t k, j, axis = 0, n_levels, n_cells = 1, low, high = 0
         self.weights, self.origins, self.norms = np.zeros((most, r)), np.zeros(most), np.zeros(r)
-        self.levels, self.gaps, self.places = [], [], np.zeros((most + 2, q), np.int32)
+        self.levels, self.gaps, self.symmetric = [], [], []
+        self.places = np.zeros((most + 2, q), np.int32)
         room = np.zeros((q + 1) * (2 * r + 5))
         cdef const double* peak = numbers(peaks)
         cdef const double* w = numbers(whitener)
@@ -168,41 +170,52 @@ cdef class Lattice:
             self.offset += norms[j] * fabs(centre[j])
 
     cdef void add_axis(self, Level* line, Py_ssize_t n) except *:
-        """A line that is the last one but for rounding becomes the same, so that one table serves both."""
-        cdef Py_ssize_t j
-        cdef bint is_same = self.levels and len(self.levels[len(self.levels) - 1]) == n
+        """A line that is its own mirror image or the last axis, but for rounding, is made exactly so."""
+        cdef Py_ssize_t j, last = len(self.levels) - 1
+        cdef bint is_symmetric = True, is_same = last >= 0 and len(self.levels[last]) == n
         cdef double gap = INFINITY, slack = SAME_PLACE * (line[n - 1].place - line[0].place)
-        cdef double* row = numbers(self.levels[len(self.levels) - 1]) if is_same else NULL
-        for j in range(n if is_same else 0):
-            is_same &= fabs(row[2 * j] - line[j].peak) + fabs(row[2 * j + 1] - line[j].place) <= slack
-        levels = self.levels[len(self.levels) - 1] if is_same else np.empty((n, 2))
-        row = numbers(levels)
+        cdef double* row = numbers(self.levels[last]) if is_same else NULL
         for j in range(n):
+            image = line[n - 1 - j]
+            is_symmetric &= fabs(line[j].peak - image.peak) + fabs(line[j].place + image.place) <= slack
             if is_same:
-                line[j].peak, line[j].place = row[2 * j], row[2 * j + 1]
-            row[2 * j], row[2 * j + 1] = line[j].peak, line[j].place
+                is_same = fabs(line[j].peak - row[2 * j]) + fabs(line[j].place - row[2 * j + 1]) <= slack
+        self.levels.append(self.levels[last] if is_same else np.empty((n, 2)))
+        self.symmetric.append(self.symmetric[last] if is_same else is_symmetric)
+        row = numbers(self.levels[last + 1])
+        for j in range(0 if is_same else n):
+            image = line[n - 1 - j]
+            row[2 * j] = (line[j].peak + image.peak) / 2 if is_symmetric else line[j].peak
+            row[2 * j + 1] = (line[j].place - image.place) / 2 if is_symmetric else line[j].place
+        for j in range(n):
+            line[j].peak, line[j].place = row[2 * j], row[2 * j + 1]
             gap = min(gap, line[j].place - line[j - 1].place) if j else gap
-        self.levels.append(levels)
         self.gaps.append(gap)
 
     def bits_along(self, Py_ssize_t axis, ones):
-        """The columns of the (q, b) booleans that vary along this axis alone, and their values by level."""
-        cdef Py_ssize_t k, column, q = len(ones), b = ones.shape[1], n = len(self.levels[axis])
-        found, columns = np.empty((n, b), bool), []
+        """The columns of the (q, b) booleans that vary along this axis alone, and their values by level.
+
+        Then whether each one's ratio is an odd function, if all are odd or even; otherwise None.
+        """
+        cdef Py_ssize_t k, column, n_ones, n_turned
+        cdef Py_ssize_t q = len(ones), b = ones.shape[1], n = len(self.levels[axis])
+        found, columns, odd = np.empty((n, b), bool), [], [] if self.symmetric[axis] else None
         cdef const uint8_t* bit = <uint8_t*>view_of(ones).buf
         cdef uint8_t* by_level = <uint8_t*>view_of(found).buf
         cdef const int32_t* place = <int32_t*>view_of(self.places).buf + axis * q
-        cdef uint8_t differs, varies
         for k in range(q):
             memcpy(by_level + place[k] * b, bit + k * b, b)
         for column in range(b):
-            differs = varies = 0
-            for k in range(q):
-                differs |= bit[k * b + column] ^ by_level[place[k] * b + column]
-                varies |= bit[k * b + column] ^ bit[column]
-            if varies and not differs:
+            k = n_ones = n_turned = 0
+            while k < q and bit[k * b + column] == by_level[place[k] * b + column]:
+                k += 1
+            for k in range(n if k == q else 0):
+                n_ones += by_level[k * b + column]
+                n_turned += by_level[k * b + column] != by_level[(n - 1 - k) * b + column]
+            if 0 < n_ones < n:
                 columns.append(column)
-        return columns, found.take(columns, 1)
+                odd = None if odd is None or 0 < n_turned < n else [*odd, n_turned > 0]
+        return columns, found.take(columns, 1), odd
 
 
 @cython.final
@@ -225,16 +238,20 @@ cdef class Cells:
     cdef readonly bint has_gaps
     cdef readonly object levels, ones
     # The coefficients are by power, cell and bit.
-    cdef object coefficients, room, gaps
+    cdef object coefficients, room, gaps, odd
+    # If the ratios are odd or even, the cells before this one are mirror images.
+    cdef Py_ssize_t first
     cdef const double* pairs
     cdef const uint8_t* is_one
     cdef double* scores
     cdef Py_ssize_t n_levels, n_bits, degree
     cdef double unit, tolerance, span, negligible
 
-    def __init__(self, levels, ones, Py_ssize_t degree, double tolerance, double unit, Py_ssize_t most_cells):
-        cdef Py_ssize_t n = len(levels), n_coarse, parts, cell, part
-        self.levels, self.ones, self.room = levels, ones, np.empty(n)
+    def __init__(
+        self, levels, ones, odd, Py_ssize_t degree, double tolerance, double unit, Py_ssize_t most_cells
+    ):
+        cdef Py_ssize_t n = len(levels), n_coarse, first, parts, cell, part
+        self.levels, self.ones, self.odd, self.room = levels, ones, odd, np.empty(n)
         self.n_levels, self.n_bits = n, ones.shape[1]
         self.pairs, self.is_one = numbers(levels), <uint8_t*>view_of(ones).buf
         self.scores, self.degree = numbers(self.room), degree
@@ -255,16 +272,19 @@ cdef class Cells:
             return
         # What holds on a coarse cell holds on its parts, so few of those need a look of their own.
         step = max(step / 4, sigma / 2)
+        edge = 0 if odd else edge
         low = edge - ceil((edge - low) / step) * step
-        n_coarse = <Py_ssize_t>ceil((high - low) / step)
+        first = <Py_ssize_t>ceil(high / step) if odd else 0
+        n_coarse = 2 * first or <Py_ssize_t>ceil((high - low) / step)
         room = np.empty(n_coarse)
         cdef double* needs = numbers(room)
-        for cell in range(n_coarse):
+        for cell in range(first, n_coarse):
             needs[cell] = self.examine(low + (cell + 0.5) * step, step / 2, NULL)
             worst = max(worst, needs[cell])
         parts = <Py_ssize_t>min(ceil(pow(worst, 1.0 / (degree + 1))), 8 * degree, most_cells // n_coarse) or 1
         cdef uint8_t* gaps = self.lay_out(low, step / parts, n_coarse * parts)
-        for cell in range(n_coarse):
+        self.first = first * parts
+        for cell in range(first, n_coarse):
             if needs[cell] <= power(parts, degree + 1):
                 continue
             for part in range(cell * parts, (cell + 1) * parts):
@@ -354,35 +374,36 @@ cdef class Cells:
 
     def interpolate(self, evaluate, nodes, to_coefficients):
         """``evaluate(z, out)`` gives the ratios. The nodes are on a cell from -1/2 to 1/2."""
-        cdef Py_ssize_t node, i, n = self.degree + 1, n_cells = self.n_cells
+        cdef Py_ssize_t node, i, n = self.degree + 1, n_cells = self.n_cells - self.first
         places, ratios = np.empty(n * n_cells), np.empty((n, n_cells * self.n_bits))
         cdef double* z = numbers(places)
         cdef const double* given = numbers(nodes)
         for node in range(n):
             for i in range(n_cells):
-                z[node * n_cells + i] = (given[node] + (i - self.reach)) * self.width + self.middle
+                z[node * n_cells + i] = (given[node] + (self.first + i - self.reach)) * self.width + self.middle
         evaluate(places, ratios)
         self.coefficients = to_coefficients @ ratios
 
     def piece(self, tuple lanes, Py_ssize_t size):
         """The table of one piece, from cell 0 on, in numbers of `size` bytes. A lane takes a bit, or -1."""
-        cdef Py_ssize_t lane, cell, at, n = self.degree + 1, n_cells = self.n_cells, width = len(lanes)
-        cdef Py_ssize_t[8] bits
-        room = np.empty(n_cells * n * width * size + 64, np.uint8)
+        cdef Py_ssize_t lane, bit, at, cell, n = self.degree + 1, n_cells = self.n_cells, first = self.first
+        cdef Py_ssize_t width = len(lanes), b = self.n_bits
+        room = np.zeros(n_cells * n * width * size + 64, np.uint8)
         cdef Py_ssize_t start = -<size_t>numbers(room) % 64
         cdef char* table = <char*>numbers(room) + start
         cdef const double* coefficients = numbers(self.coefficients)
         cdef const uint8_t* gaps = <uint8_t*>view_of(self.gaps).buf
-        cdef double nothing
-        for lane in range(width):
-            bits[lane] = lanes[lane]
-        for cell in range(n_cells):
-            nothing = NAN if gaps[cell] else 0
-            for at in range(n):
-                own = coefficients + (at * n_cells + cell) * self.n_bits
-                for lane in range(width):
-                    put(table, lane, size, nothing if bits[lane] < 0 else own[bits[lane]] + nothing)
-                table += width * size
+        cdef double value, sign
+        for lane, bit in enumerate(lanes):
+            sign = 1 if first and bit >= 0 and self.odd[bit] else -1
+            for at in range(n if bit >= 0 else 0):
+                sign = -sign
+                own = coefficients + at * (n_cells - first) * b + bit
+                for cell in range(first, n_cells):
+                    value = NAN if gaps[cell] else own[(cell - first) * b]
+                    put(table, (cell * n + at) * width + lane, size, value)
+                    if first:
+                        put(table, ((n_cells - 1 - cell) * n + at) * width + lane, size, sign * value)
         return room[start + self.reach * n * width * size :]
 
 

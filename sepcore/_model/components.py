@@ -48,7 +48,7 @@ def as_components(
         shares = np.full(count, 1 / count)
     else:
         shares = one_weight_each(weights, "weights", count, "mean")
-        # Shares that already add up to 1 keep their bits, so that a mixture can be rebuilt from its attributes.
+        # Shares that already add up to 1 keep their bits, so that a mixture's attributes give it back.
         shares /= shares.sum() if abs(shares.sum() - 1) > 1e-14 else 1
     return Components(
         centres,

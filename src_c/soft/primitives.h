@@ -62,7 +62,7 @@ typedef struct {
 } sepcore_factor;
 
 /* What one coordinate adds to `piece_width` columns of the result. A row gets the cell nearest to its coordinate,
- * which holds the coefficients from the constant up, each aligned for a piece. A cell with no answer is all NaN. */
+ * which holds the coefficients from the constant up, each aligned for a piece. A cell with no answer gives NaN. */
 typedef struct {
     const char *cell_zero;
     ptrdiff_t dim, first_column;

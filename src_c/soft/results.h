@@ -1,10 +1,24 @@
 /* From a method's values to packed rows of the result's type. Nothing is written past the rows. */
 
+/* Transposes two rows of two columns at a time. The last two columns may overlap the ones before. */
 APART void rows_of_doubles(const double *columns, ptrdiff_t pitch, ptrdiff_t n_columns, ptrdiff_t n_rows,
                            double *restrict out)
 {
+    typedef double two __attribute__((vector_size(16)));
+    const ptrdiff_t whole = n_columns == 1 ? 0 : n_rows & -2;
+    for (ptrdiff_t next = 0; next < n_columns; next += 2) {
+        const ptrdiff_t first = next + 1 < n_columns ? next : next - 1;
+        _Pragma("GCC unroll 2") for (ptrdiff_t row = 0; row < whole; row += 2) {
+            const two u = *(const two *)(columns + first * pitch + row);
+            const two v = *(const two *)(columns + (first + 1) * pitch + row);
+            BOTH(i) {
+                const two both = {u[i], v[i]};
+                memcpy(out + (row + i) * n_columns + first, &both, sizeof both);
+            }
+        }
+    }
     for (ptrdiff_t column = 0; column < n_columns; column++)
-        _Pragma("GCC unroll 4") for (ptrdiff_t row = 0; row < n_rows; row++)
+        for (ptrdiff_t row = whole; row < n_rows; row++)
             out[row * n_columns + column] = columns[column * pitch + row];
 }
 

@@ -29,8 +29,6 @@ from sepcore._model.soft.scores import (
 LARGEST_MISFIT = 1e-5
 # Grids whose whitened size is out of this range are left to the general stages, so nothing here overflows.
 RADII = 1e-50, 1e50
-# For float32, an axis is symmetric if its peaks, and its places over the radius, are so to within this.
-ASYMMETRY = 1e-12
 LARGEST_WEIGHT = {FLOAT32: 1e36, FLOAT64: 1e300}
 # Ratios near a level, in nats, for which each type has room to spare.
 UNITS = {FLOAT32: (1e-15, 1e15), FLOAT64: (0, math.inf)}
@@ -43,6 +41,8 @@ class Axis(NamedTuple):
     number: int
     columns: list[int]
     ones: NDArray[np.bool_]
+    # If each column's ratio is an odd or an even function of the coordinate, which are odd.
+    odd: list[bool] | None
 
 
 class Grid(Lattice):
@@ -77,16 +77,11 @@ class Grid(Lattice):
             (4 + GAIN_ROUNDINGS + later) * ROUNDOFFS[dtype],
             max(len(self.levels[axis]) for axis in axes),
         )
-        # A mirrored axis may add this much.
-        slack = ASYMMETRY * (dtype == FLOAT32)
-        misfits = self.misfit + 2.1 * slack * self.radius, relative, self.peak_misfit + slack
-        bound = Bound(2.1 * self.coordinate_error(dtype), *misfits, shallowest(most))
+        bound = Bound(
+            2.1 * self.coordinate_error(dtype), self.misfit, relative, self.peak_misfit, shallowest(most)
+        )
         factors = [self.levels[axis].astype(dtype) for axis in axes]
         return Scores("distance", dtype, self._coordinates(axes, dtype), bound, factors)
-
-    def is_symmetric(self, number: int) -> bool:
-        levels = self.levels[number]
-        return bool((np.abs(levels - levels[::-1] * [1, -1]) <= [ASYMMETRY, ASYMMETRY * self.radius]).all())
 
     def axes_of(self, ones: NDArray[np.bool_]) -> list[Axis] | None:
         """The axes that have bits, if each of the components' bits varies along one axis alone."""

@@ -69,12 +69,9 @@ class Ratios:
         seeks_far = dtype == FLOAT32 and not self.max_log
         parts, columns = [], []
         for axis in axes:
-            # Reflection must keep each bit or turn it over.
-            is_odd = axis.ones != axis.ones[::-1]
-            can_mirror = seeks_far and grid.is_symmetric(axis.number) and (is_odd == is_odd[0]).all()
-            n_odd = int(is_odd[0].sum()) if can_mirror else 0
-            parts.append(Part(axis.ones.tobytes(), tuple(axis.columns), n_odd > 0))
-            columns.append((np.array(axis.columns, np.int32)[np.argsort(~is_odd[0])], n_odd))
+            odd = np.array(axis.odd if seeks_far and axis.odd else [False] * len(axis.columns))
+            parts.append(Part(axis.ones.tobytes(), tuple(axis.columns), odd.any()))
+            columns.append((np.array(axis.columns, np.int32)[np.argsort(~odd)], odd.sum()))
         sums, numbers = sums_of(tuple(parts), seeks_far), [axis.number for axis in axes]
         gains = sums.far_gains(np.concatenate([grid.levels[number] for number in numbers]))
         return self._sums(grid.scores(numbers, dtype, MOST_STEPS), sums, columns=columns, far_gains=gains)

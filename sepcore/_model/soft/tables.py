@@ -58,10 +58,10 @@ def tabulate(
     most_cells = MOST_BYTES // (8 * (degree + 1) * max(n_columns, 4) * len(axes))
     # The two axes of square QAM are alike, and are worked out once.
     cells: list[Cells] = []
-    for number, _, ones in axes:
+    for number, _, ones, odd in axes:
         levels = grid.levels[number]
         is_alike = cells and cells[-1].levels is levels and cells[-1].ones.tobytes() == ones.tobytes()
-        cells.append(cells[-1] if is_alike else Cells(levels, ones, degree, tolerance, unit, most_cells))
+        cells.append(cells[-1] if is_alike else Cells(levels, ones, odd, degree, tolerance, unit, most_cells))
     widths, sensitivity = [each.width for each in cells], max([each.sensitivity for each in cells])
 
     # Errors in proportion to unit + |ratio|, of a polynomial; then those of the values at the nodes.
