@@ -74,9 +74,7 @@ def new_mixtures(options):
         llr = methodcaller("llr", X.astype(dtype), bits, workers=1, **given)
         calls = {"ours": lambda llr=llr: llr(sepcore.Mixture(points, 0.13)), "kept": partial(llr, kept)}
         times, name = timed(calls, 1000, repeats=5, rounds=21), f"new 256-QAM, {dtype} {' '.join(given)}"
-        print(
-            f"{name:42} {times.nanoseconds('ours'):7.0f} µs, {ours_over(times, 'kept'):.1f} times a later call"
-        )
+        print(f"{name:42} {times.nanoseconds('ours'):7.0f} µs, {ours_over(times, 'kept'):.1f} later calls")
     if options.data:
         amplifier(options.data / "qam64_pa.csv")
         qutrit(options.data / "qutrit_iq.csv", np.random.default_rng(options.seed))

@@ -31,6 +31,8 @@ cdef dict METHODS = {
     "most probable": SEPCORE_MOST_PROBABLE, "folds": SEPCORE_FOLDS, "sums": SEPCORE_SUMS,
     "tables": SEPCORE_TABLES,
 }
+# Of a lone factor that is not mirrored, sums need to know only one column.
+cdef int32_t FIRST_COLUMN = 0
 cdef object ndarray = np.ndarray, SINGLE = np.dtype(np.float32), DOUBLE = np.dtype(np.float64)
 
 cdef enum:
@@ -162,6 +164,8 @@ cdef class Stage:
             if columns:
                 factor.n_bits, factor.columns = len(columns[at][0]), <int32_t*>address(columns[at][0])
                 factor.n_odd = columns[at][1]
+            else:
+                factor.columns = &FIRST_COLUMN
             factor += 1
         if sums:
             own.n_places, own.n_steps = sums.n_places, len(sums.steps)

@@ -375,12 +375,13 @@ cdef class Cells:
     def interpolate(self, evaluate, nodes, to_coefficients):
         """``evaluate(z, out)`` gives the ratios. The nodes are on a cell from -1/2 to 1/2."""
         cdef Py_ssize_t node, i, n = self.degree + 1, n_cells = self.n_cells - self.first
+        cdef Py_ssize_t lowest = self.first - self.reach
         places, ratios = np.empty(n * n_cells), np.empty((n, n_cells * self.n_bits))
         cdef double* z = numbers(places)
         cdef const double* given = numbers(nodes)
         for node in range(n):
             for i in range(n_cells):
-                z[node * n_cells + i] = (given[node] + (self.first + i - self.reach)) * self.width + self.middle
+                z[node * n_cells + i] = (given[node] + (i + lowest)) * self.width + self.middle
         evaluate(places, ratios)
         self.coefficients = to_coefficients @ ratios
 

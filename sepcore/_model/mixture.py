@@ -233,12 +233,8 @@ class Mixture(Model):
         """
         if not isinstance(method, str) or method not in ("exact", "max-log"):
             raise ValueError(f"method is {method!r:.60}; expected 'exact' or 'max-log'")
-        options = (
-            method,
-            dtype,
-            scale if type(scale) in (float, int) else as_scale(scale),
-            noise_scale is not None,
-        )
+        scale = scale if type(scale) in (float, int) else as_scale(scale)
+        options = method, dtype, scale, noise_scale is not None
         result = repeat(self._calls, options, X, bits, noise_scale, workers, out, nan_policy)
         if result is not None:
             return result
@@ -289,22 +285,13 @@ class Mixture(Model):
         weights /= np.bincount(positions, weights)[positions]
         return replaced(self, weights=weights)
 
-    def _soft_values(
-        self,
-        options: Options,
-        X: Any,
-        bits: Any,
-        noise_scale: Any,
-        workers: Any,
-        out: Any,
-        nan_policy: NanPolicy,
-    ) -> NDArray[Any]:
+    def _soft_values(self, options: Options, X: Any, bits: Any, noise_scale: Any, *running: Any) -> Any:
+        """The long way, through the runner. `running` is `workers`, `out` and `nan_policy`."""
         rows = rows_for(self, X)
         side = None if noise_scale is None else noise_reader(X, noise_scale, rows.leading)
         try:
-            return run(
-                self._kernel(options, bits, rows.dtype == FLOAT32), rows, workers, out, nan_policy, side
-            )
+            kernel = self._kernel(options, bits, rows.dtype == FLOAT32)
+            return run(kernel, rows, *running, side=side)
         except BadNoiseScale:
             raise noise_error(noise_scale, rows.leading) from None
 

@@ -22,7 +22,7 @@ INT8, INT32 = np.dtype(np.int8), np.dtype(np.int32)
 # A row with NaN gets NaN, or for integers 0, which a decoder takes as an erasure.
 FILLS = {INT8: bytes(1), FLOAT32: np.float32("nan").tobytes(), FLOAT64: np.float64("nan").tobytes()}
 T = TypeVar("T")
-Makers = list[Callable[[], Stage]]
+Makers = list[Stage | Callable[[], Stage]]
 
 
 def prepared(make: Callable[..., T], *arguments: Any) -> T:
@@ -35,12 +35,16 @@ class Stages:
     """The stages of one kind of call, each later one made when a row needs it. `work` is a row's."""
 
     def __init__(self, makers: Makers, work: int) -> None:
-        self.makers, self.work, self.made = makers, work, {0: makers[0]()}
+        self.makers, self.work, self.made = makers, work, {0: _made(makers[0])}
 
     def __call__(self, at: int) -> Stage | None:
         if at not in self.made and at < len(self.makers):
-            self.made.setdefault(at, prepared(self.makers[at]))
+            self.made.setdefault(at, prepared(_made, self.makers[at]))
         return self.made.get(at)
+
+
+def _made(maker: Stage | Callable[[], Stage]) -> Stage:
+    return maker if isinstance(maker, Stage) else maker()
 
 
 class Chain(NamedTuple):

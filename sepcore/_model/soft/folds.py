@@ -33,8 +33,10 @@ def fold(grid: Grid, axes: list[Axis], dtype: np.dtype[Any], tolerance: float) -
             return None
         (order, first, folds), (peaks, places) = code, grid.levels[axis.number].T.tolist()
         n, low, step = len(places), places[0], (places[-1] - places[0]) / (len(places) - 1)
-        unit, (curvature, tilt, misfit) = LN_2 * step**2, _parabola(peaks, step)
-        if not (UNITS[dtype][0] < unit < UNITS[dtype][1] and abs(tilt) < LARGEST_TILT):
+        if not UNITS[dtype][0] < (unit := LN_2 * step**2) < UNITS[dtype][1]:
+            return None
+        curvature, tilt, misfit = _parabola(peaks, step)
+        if not abs(tilt) < LARGEST_TILT:
             return None
         # In steps: a stray level acts as at most 5 times that error in the coordinate, and folding rounds it.
         shift = 5 * max([abs((place - low) / step - k) for k, place in enumerate(places)]) + roundoff * n

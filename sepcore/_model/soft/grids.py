@@ -29,10 +29,13 @@ from sepcore._model.soft.scores import (
 LARGEST_MISFIT = 1e-5
 # Grids whose whitened size is out of this range are left to the general stages, so nothing here overflows.
 RADII = 1e-50, 1e50
+# A coordinate's weight on a feature must fit the type.
 LARGEST_WEIGHT = {FLOAT32: 1e36, FLOAT64: 1e300}
 # Ratios near a level, in nats, for which each type has room to spare.
-UNITS = {FLOAT32: (1e-15, 1e15), FLOAT64: (0, math.inf)}
+UNITS = {FLOAT32: (1e-15, 1e15), FLOAT64: (1e-120, 1e120)}
 LN_2 = math.log(2)
+# An axis, the place on it that becomes 0, and the length that becomes 1.
+Unit = tuple[int, float, float]
 
 
 class Axis(NamedTuple):
@@ -73,13 +76,9 @@ class Grid(Lattice):
 
     def scores(self, axes: list[int], dtype: np.dtype[Any], later: int) -> Scores:
         """Moving a coordinate or a level by e changes a score by about 2 e √(gain * depth)."""
-        relative, most = (
-            (4 + GAIN_ROUNDINGS + later) * ROUNDOFFS[dtype],
-            max(len(self.levels[axis]) for axis in axes),
-        )
-        bound = Bound(
-            2.1 * self.coordinate_error(dtype), self.misfit, relative, self.peak_misfit, shallowest(most)
-        )
+        relative, root = (4 + GAIN_ROUNDINGS + later) * ROUNDOFFS[dtype], 2.1 * self.coordinate_error(dtype)
+        most = max(len(self.levels[axis]) for axis in axes)
+        bound = Bound(root, self.misfit, relative, self.peak_misfit, shallowest(most))
         factors = [self.levels[axis].astype(dtype) for axis in axes]
         return Scores("distance", dtype, self._coordinates(axes, dtype), bound, factors)
 
@@ -90,14 +89,9 @@ class Grid(Lattice):
         return [axis for axis in axes if axis.columns] if found else None
 
     def in_units(
-        self,
-        units: list[tuple[int, float, float]],
-        dtype: np.dtype[Any],
-        slope: float,
-        error: float,
-        limit: float,
+        self, units: list[Unit], dtype: np.dtype[Any], slope: float, error: float, limit: float
     ) -> Coordinates | None:
-        """For each of `units`, the coordinate on an axis from a middle and over a width.
+        """The coordinates in these units.
 
         A row's size is then the error of a ratio with this `slope`, and `error` more. None if that would pass
         `limit` even among the levels.

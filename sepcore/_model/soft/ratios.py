@@ -16,7 +16,7 @@ from sepcore._model.soft.folds import fold
 from sepcore._model.soft.grids import LN_2, Axis, Grid
 from sepcore._model.soft.methods import Methods
 from sepcore._model.soft.scores import Scores
-from sepcore._model.soft.sides import FAR_ERROR, FIRST_COLUMN, Part, Sums, sums_of
+from sepcore._model.soft.sides import FAR_ERROR, Part, Sums, sums_of, sums_over
 from sepcore._model.soft.tables import tabulate
 
 # What the call promises, as a share of 1 + a ratio's size.
@@ -57,13 +57,14 @@ class Ratios:
         makers: Makers = [partial(self._over_levels, grid, axes, dtype) for dtype in types]
         # With two levels on each axis max-log is exact. With equal priors, the noise only scales its ratios.
         is_max_log = self.max_log or all(len(axis.ones) == 2 for axis in axes)
-        first = None
+        has_tables = not self.has_gain or (is_max_log and not self.g.peaks.any())
         for dtype in types:
-            if is_max_log:
-                first = first or fold(grid, axes, dtype, self.tolerance)
-            if not first and (not self.has_gain or (is_max_log and not self.g.peaks.any())):
+            first = fold(grid, axes, dtype, self.tolerance) if is_max_log else None
+            if has_tables and not first:
                 first = tabulate(grid, axes, is_max_log, dtype, self.tolerance, self.methods.backend)
-        return ([lambda: first, *makers], 0) if first else (makers, 12 * sum(len(axis.ones) for axis in axes))
+            if first:
+                return [first, *makers], 0
+        return makers, 12 * sum(len(axis.ones) for axis in axes)
 
     def _over_levels(self, grid: Grid, axes: list[Axis], dtype: np.dtype[Any]) -> Stage:
         seeks_far = dtype == FLOAT32 and not self.max_log
@@ -80,8 +81,7 @@ class Ratios:
         return self._over_all(self.methods.scores(FLOAT32, self.has_gain, self.tolerance, MOST_STEPS))
 
     def _over_all(self, scores: Scores) -> Stage:
-        sums = sums_of((Part(self.ones.tobytes(), tuple(range(self.n_columns))),))
-        return self._sums(scores, sums, columns=FIRST_COLUMN)
+        return self._sums(scores, sums_over(self.ones))
 
     def _sums(self, scores: Scores, sums: Sums, **options: Any) -> Stage:
         adds_logarithms = scores.dtype == FLOAT32 and sums.depth <= MOST_STEPS and not self.max_log

@@ -30,8 +30,6 @@ FAR_ERROR = 2e-5
 TIER_MARGINS = 3, 6
 # A receiver that makes a mixture for each frame uses the same few bit maps again.
 KEPT_BIT_MAPS = 8
-# Of a part that decides all columns and is not mirrored, the kernel needs only one.
-FIRST_COLUMN = [(np.zeros(1, np.int32), 0)]
 Ints = NDArray[Any]
 
 
@@ -60,6 +58,10 @@ class Sums(NamedTuple):
         tiers, most, three = self.margins[:, 0], self.margins[:, 1], levels[self.margins[:, 2:], 1]
         gains = (np.log2(most / FAR_ERROR) - levels[:, 0].min()) / np.diff(three).prod(axis=1)
         return [gains[tiers == tier].max(initial=0) for tier in (1, 2)]
+
+
+def sums_over(ones: NDArray[np.bool_]) -> Sums:
+    return sums_of((Part(ones.tobytes(), tuple(range(ones.shape[1]))),))
 
 
 @lru_cache(KEPT_BIT_MAPS)

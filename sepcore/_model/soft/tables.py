@@ -19,7 +19,7 @@ from sepcore._kernels.soft_grids import NODE_MAGNIFICATION, Cells
 from sepcore._model.soft.chain import Chain, Stages
 from sepcore._model.soft.grids import LN_2, UNITS, Axis, Grid
 from sepcore._model.soft.scores import ROUNDOFF, ROUNDOFFS, Bound, Coordinates, Scores
-from sepcore._model.soft.sides import FIRST_COLUMN, KEPT_BIT_MAPS, Part, sums_of
+from sepcore._model.soft.sides import KEPT_BIT_MAPS, sums_over
 
 # The share of the tolerance that is left for rounding, by whether the table is of max-log.
 ROUNDING_SHARE = {False: 0.4, True: 0.9}
@@ -79,9 +79,8 @@ def tabulate(
     width, layout = _layout(tuple([tuple(axis.columns) for axis in axes]), dtype, max_log)
     for each in () if max_log else set(cells):
         each.interpolate(_ratios_along(each, backend), *_chebyshev(degree))
-    made = {
-        key: key[0].piece(key[1], dtype.itemsize) for key in {(cells[dim], lanes) for _, dim, lanes in layout}
-    }
+    distinct = {(cells[dim], lanes) for _, dim, lanes in layout}
+    made = {(each, lanes): each.piece(lanes, dtype.itemsize) for each, lanes in distinct}
     pieces = [(first, dim, made[cells[dim], lanes]) for first, dim, lanes in layout]
     reaches = np.array([(-each.reach, each.n_cells - 1 - each.reach) for each in cells], float)
     tables = Pieces(pieces, width, reaches, any(each.has_gaps for each in cells))
@@ -91,19 +90,10 @@ def tabulate(
 
 def _ratios_along(cells: Cells, backend: str) -> Kernel:
     """The kernel's sums in float64, with no bound of their own."""
-    scores = Scores(
-        "distance", FLOAT64, Coordinates(None, None, np.zeros(1), 0, False), Bound(0, 0), [cells.levels]
-    )
-    b = cells.ones.shape[1]
-    stage = Stage(
-        "sums",
-        scores,
-        b,
-        1,
-        columns=FIRST_COLUMN,
-        sums=sums_of((Part(cells.ones.tobytes(), tuple(range(b))),)),
-    )
-    return Chain(backend, 1, 1, b, FLOAT64, Stages([lambda: stage], 1), max).kernel()
+    coordinates, b = Coordinates(None, None, np.zeros(1), 0, False), cells.ones.shape[1]
+    scores = Scores("distance", FLOAT64, coordinates, Bound(0, 0), [cells.levels])
+    stages = Stages([Stage("sums", scores, b, 1, sums=sums_over(cells.ones))], 1)
+    return Chain(backend, 1, 1, b, FLOAT64, stages, max).kernel()
 
 
 @cache
