@@ -286,12 +286,12 @@ class Mixture(Model):
         return replaced(self, weights=weights)
 
     def _soft_values(self, options: Options, X: Any, bits: Any, noise_scale: Any, *running: Any) -> Any:
-        """The long way, through the runner. `running` is `workers`, `out` and `nan_policy`."""
-        rows = rows_for(self, X)
+        """The long way, through the runner."""
+        rows, (workers, out, nan_policy) = rows_for(self, X), running
         side = None if noise_scale is None else noise_reader(X, noise_scale, rows.leading)
         try:
             kernel = self._kernel(options, bits, rows.dtype == FLOAT32)
-            return run(kernel, rows, *running, side=side)
+            return run(kernel, rows, workers, out, nan_policy, side)
         except BadNoiseScale:
             raise noise_error(noise_scale, rows.leading) from None
 

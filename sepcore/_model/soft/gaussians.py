@@ -126,7 +126,7 @@ def as_gaussians(
 
 
 @lru_cache(1)
-def _identity(r: int) -> FloatArray:
+def _identity(r: int) -> Any:
     return frozen(np.eye(r))
 
 

@@ -71,7 +71,7 @@ class Ratios:
         parts, columns = [], []
         for axis in axes:
             odd = np.array(axis.odd if seeks_far and axis.odd else [False] * len(axis.columns))
-            parts.append(Part(axis.ones.tobytes(), tuple(axis.columns), odd.any()))
+            parts.append(Part(axis.ones.tobytes(), tuple(axis.columns), any(odd)))
             columns.append((np.array(axis.columns, np.int32)[np.argsort(~odd)], odd.sum()))
         sums, numbers = sums_of(tuple(parts), seeks_far), [axis.number for axis in axes]
         gains = sums.far_gains(np.concatenate([grid.levels[number] for number in numbers]))

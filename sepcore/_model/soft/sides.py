@@ -126,7 +126,7 @@ def sums_of(parts: tuple[Part, ...], seeks_far: bool = False) -> Sums:
         split([*enumerate(patterns, start)], (ones[1:] == ones[:-1]).sum(axis=0).argsort().tolist())
     kinds = np.zeros((2, len(depths)), np.int32)
     kinds[0, [*tiers]], kinds[1, [*in_lower_half]] = [*tiers.values()], True
-    order = np.lexsort([kinds[1, q:], kinds[0, q:], depths[q:], np.array(highs[q:], int) // WINDOW])
+    order = np.lexsort(np.vstack([kinds[::-1], depths, np.array(highs) // WINDOW])[:, q:])
     steps, places, n_places = _placed(np.array(pairs, np.int32).reshape(-1, 2)[order], order + q, sides, q)
     # In the lower half the second term is the larger, and it may be where the sum belongs.
     tier, is_in_place = kinds[:, order + q] * [np.ones(len(steps), bool), steps[:, 1] == steps[:, 2]]
