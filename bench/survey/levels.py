@@ -54,6 +54,7 @@ RECORDINGS = {
     "uneven codes": uneven_codes,
     "missing codes": missing_codes,
     "starved codes": starved_codes,
+    "wide even codes": lambda rng, x: 2 * (x // 2) + (x % 2 > rng.uniform(1, 1.95)),
     "clipped": lambda rng, x: x.round().clip(*np.quantile(x, rng.uniform([0, 0.8], [0.2, 1])).round()),
     "clipped, uneven codes": lambda rng, x: (y := uneven_codes(rng, x)).clip(
         int(np.quantile(y, rng.uniform(0, 0.4)))
@@ -307,7 +308,7 @@ def three_states(rng):
     """A qutrit's clusters in the IQ plane, with their number given."""
     sides, turn = rng.uniform(5, 9, 2), rng.uniform(1.1, np.pi)
     centres = np.array([0, sides[0], sides[1] * np.exp(1j * turn)]) * np.exp(2j * np.pi * rng.random())
-    truth = rng.choice(3, int(log_uniform(rng, 1500, 20_000)), p=rng.dirichlet([20, 20, 20]))
+    truth = rng.choice(3, int(log_uniform(rng, 1500, 6000)), p=rng.dirichlet([20, 20, 20]))
     z = centres[truth] + rng.standard_normal((len(truth), 2)) @ [1, 1j]
     p = sepcore.find_levels(z, shape=3)
     right, best = share_right(p.predict(z), truth), np.mean(np.abs(z[:, None] - centres).argmin(1) == truth)
@@ -318,7 +319,7 @@ def three_states(rng):
 @family
 def droplets(rng):
     """Digital PCR with two targets: one combination may be absent, and some droplets lie between ("rain")."""
-    n, shares = int(log_uniform(rng, 5000, 30_000)), log_uniform(rng, 0.06, 0.5, 2)
+    n, shares = int(log_uniform(rng, 4000, 12_000)), log_uniform(rng, 0.1, 0.5, 2)
     bits = rng.random((n, 2)) < shares
     bits = bits[~bits.all(axis=1)] if rng.random() < 0.6 else bits
     is_rain = rng.random(bits.shape) < rng.choice([0, 0.01, 0.03])

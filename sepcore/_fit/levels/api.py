@@ -31,6 +31,7 @@ from sepcore._fit.levels.search import Search
 from sepcore._fit.levels.tally import tally, unlabelled
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.partition import Partition
+from sepcore._runner.rows import column_names
 
 # The margin holds every row, unless that makes it less than this share of one that holds nearly all.
 WORTH_EVERY_ROW = 0.25
@@ -107,7 +108,7 @@ def find_levels(
 
     with reporting(progress) as report:
         report(0.0, "merging equal rows")
-        rows = tally(source, weights, int(rng.integers(2**63)))
+        rows = tally(source, weights, int(rng.integers(2**63)), column_names(X))
         if sizes and max(sizes) > len(rows):
             distinct = counted(len(rows), "distinct value" if n_features == 1 else "distinct row")
             raise ValueError(f"shape asks for {max(sizes):,} levels, but X has only {distinct}")

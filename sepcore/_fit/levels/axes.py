@@ -33,7 +33,12 @@ class Axis:
         count = len(self.proven.cuts)
         if count == most or (count < most and not hints_too):
             return self.proven
-        found = self.profile.with_cuts(self.profile.search(self.least if count > most else HINT, most))
+        # Where a level is lacking, many rows at zero are more likely dark counts than clipped readings.
+        values, counts = self.profile.density.values, self.profile.density.counts
+        is_dark = count < most and values[0] == 0 and counts.sum() > counts[0] > counts.sum() / 10
+        found = self.profile.with_cuts(
+            self.profile.search(self.least if count > most else HINT, most, is_dark)
+        )
         return found if count > most or len(found.cuts) > count else self.proven
 
     def cuts_for(self, n_levels: int) -> np.ndarray:

@@ -57,7 +57,8 @@ def describe_levels(
         raise TypeError(f"p is a {type(p).__name__}; expected a Partition")
     check_same_order(X, sample_weight=sample_weight)
     source = rows_to_fit(X, p)
-    rows = tally(source, None if sample_weight is None else weights_and_bins(sample_weight, source)[0], 0)
+    weights = None if sample_weight is None else weights_and_bins(sample_weight, source)[0]
+    rows = tally(source, weights, 0, p.feature_names)
     positions, cells = class_positions_of(p, rows.points, 1), p.assign(rows.points, workers=1)
     levels = [level for level in groups(positions) if rows.weights[level].sum() > 0]
     levels.sort(key=lambda level: cells[level].min())

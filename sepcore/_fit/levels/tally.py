@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sepcore._base.checks import check_finite
@@ -18,14 +20,14 @@ def unlabelled(points: np.ndarray, weights: np.ndarray | None = None) -> Sample:
     )
 
 
-def tally(rows: Rows, weights: np.ndarray | None, seed: int) -> Sample:
+def tally(rows: Rows, weights: np.ndarray | None, seed: int, names: Sequence[str] | None) -> Sample:
     """One feature comes back sorted, and more in their canonical order. Rows of weight 0 are left out."""
     (n_rows, n_features), parts, held, waiting = rows.shape, [], 0, 0
     size = max(BLOCK_VALUES // n_features, 1)
     for start in range(0, n_rows, size):
         stop = min(start + size, n_rows)
         points = np.ascontiguousarray(rows.read(start, stop), np.float64)
-        check_finite(points, "X", start)
+        check_finite(points, "X", start, names)
         counts = np.ones(len(points)) if weights is None else weights[start:stop]
         if n_features == 1 and weights is None and 0 < held < size / 2:
             # Readings repeat, and a block sorts faster before it has weights.

@@ -97,6 +97,7 @@ RECORDED = {
     "two codes nearly missing": lambda rng: np.searchsorted(
         np.r_[-60:3, 3.9, 4, 4.1, 6:60], rng.normal(0, 9, 100_000)
     ),
+    "wide even codes": lambda rng: 2 * ((x := rng.normal(0, 9, 100_000)) // 2) + (x % 2 > 1.8),
     "uneven codes": lambda rng: np.searchsorted(
         np.arange(99) + rng.uniform(-0.2, 0.2, 99), 99 * rng.random(10**5)
     ),
@@ -130,6 +131,11 @@ def test_dark_and_bright_photon_counts(rng, dark, bright):
     cut = np.floor((bright - dark) / np.log(bright / dark)) + 0.5
     assert find_levels(x) == find_levels(x, shape=2)
     assert find_levels(x).boundaries[0][1:-1] == pytest.approx([cut], abs=1)
+
+
+def test_told_of_two_levels_zeros_are_dark_counts(rng):
+    x = rng.poisson(rng.choice([0.02, 5.5], 20_000, p=[0.2, 0.8]))
+    assert find_levels(x, shape=2).boundaries[0][1] < 2
 
 
 def test_a_shallow_valley_of_many_counts():

@@ -90,7 +90,11 @@ class Density:
         widths[[0, -1]], is_code[[0, -1]] = steps[[0, -1]], 0
         heights = np.diff(below).clip(1e-100) / widths
         # Closing fills notches of one or two codes and opening shaves such spikes. Noise makes some of each.
-        is_sheer, around = ~_is_gradual(heights), grey_closing(grey_opening(heights, 3), 3) * widths
+        is_sheer, singles = (
+            ~_is_gradual(heights),
+            np.where(widths < FALL * steps, grey_closing(heights, 2), heights),
+        )
+        around = grey_closing(grey_opening(singles, 3), 3) * widths
         lost = (around - heights * widths - np.sqrt(around)).clip(0) * is_sheer * is_code
         heights += lost / widths
         top = np.where(is_sheer, grey_closing(heights, 3), heights) * widths
@@ -101,7 +105,8 @@ class Density:
 
 def _is_gradual(heights: np.ndarray) -> np.ndarray:
     """Which codes lie at or beside a floor to which the counts fall over two codes from both sides."""
-    far_left, left, here, right, far_right = sliding_window_view(np.pad(heights, 2, "edge"), len(heights))
+    padded = np.r_[np.inf, np.inf, heights, np.inf, np.inf]
+    far_left, left, here, right, far_right = sliding_window_view(padded, len(heights))
     falls = (far_left > FALL * left) & (far_right > FALL * right)
     return grey_dilation(falls & (here <= np.minimum(left, right)), 3)
 

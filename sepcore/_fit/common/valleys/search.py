@@ -21,7 +21,6 @@ class Valleys(NamedTuple):
 
     cuts: np.ndarray
     evidence: np.ndarray
-    centres: np.ndarray  # (n, 2): of the peak on each side
     windows: np.ndarray  # (n, 2): where each valley starts and ends
     peaks: np.ndarray  # (n, 2, 2): where the peak on each side does
 
@@ -48,15 +47,15 @@ class Profile:
         if step:
             self.rough, self.reach = np.broadcast_to([[np.inf], [step / unit]], (2, len(self.rough)))
 
-    def search(self, least: float, most: int | None = None) -> np.ndarray:
+    def search(self, least: float, most: int | None = None, zero_is_level: bool = False) -> np.ndarray:
         """A row for each valley with `least` evidence, as `clear_valleys` gives them."""
-        most = len(self.x) if most is None else most
-        return clear_valleys(self.x, self.below, self.rough, self.reach, least, most)
+        x = self.x.clip(-self.x[1]) if zero_is_level else self.x
+        return clear_valleys(x, self.below, self.rough, self.reach, least, len(x) if most is None else most)
 
     def with_cuts(self, found: np.ndarray) -> Valleys:
         x, below, peaks, windows = self.x, self.below, found[:, [[1, 2], [5, 6]]], found[:, 3:5]
         if not len(found):
-            return Valleys(found[:, 0], found[:, 0], windows, windows, peaks)
+            return Valleys(found[:, 0], found[:, 0], windows, peaks)
         # Rows that were spread beyond a rail say nothing of their level's width.
         x = x.clip(*2 * self.density.values[[0, -1]] - x[[1, -2]])
         middles, quantiles = np.interp(peaks, x, below).mean(axis=2), partial(np.interp, xp=below, fp=x)
@@ -80,8 +79,9 @@ class Profile:
         cuts = self.clear_of_values(cuts)
         cuts, kept = np.unique(cuts, return_index=True)
         with np.errstate(over="ignore"):
-            places = (each[kept] * self.unit for each in (centres, windows, peaks))
-            return Valleys(cuts * self.unit, found[kept, 0], *places)
+            return Valleys(
+                cuts * self.unit, found[kept, 0], windows[kept] * self.unit, peaks[kept] * self.unit
+            )
 
     def clear_of_values(self, cuts: np.ndarray) -> np.ndarray:
         """Each cut, in the middle half of its gap between values, so that it has a margin."""
