@@ -24,7 +24,7 @@ SHAPES = {
 
 
 def uneven_codes(rng, x):
-    edges = np.arange(4096) + rng.uniform(-0.2, 0.2, 4096)
+    edges = np.arange(4096) + rng.uniform(-1, 1, 4096) * rng.uniform(0.1, 0.4)
     return np.searchsorted(edges, x + 2048)
 
 

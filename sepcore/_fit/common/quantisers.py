@@ -92,8 +92,9 @@ def _last_digits(values: np.ndarray) -> np.ndarray:
     worth = np.zeros(len(values))
     for base, lengths in ((10.0, range(2, 8)), (2.0, range(7, 25))):
         leading = base ** np.floor(np.log(sizes) / np.log(base) + 1e-7)
+        mantissas = (sizes / leading)[:: len(sizes) // SAMPLED_ROWS + 1]
         for length in lengths:
-            digits = sizes / leading * base ** (length - 1)
+            digits = mantissas * base ** (length - 1)
             # Single precision holds decimals only to its own last bit.
             if (np.abs(digits - np.rint(digits)) <= (1e-7 * digits).clip(max=0.01) * (base == 10)).all():
                 worth = np.maximum(worth, leading / base ** (length - 1))

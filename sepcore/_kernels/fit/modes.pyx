@@ -96,13 +96,14 @@ cdef class Histogram:
         cdef double rows = self.below[valley.end] - self.below[valley.start]
         cdef double peak_width = self.x[peak.end] - self.x[peak.start]
         cdef double width = self.x[valley.end] - self.x[valley.start]
-        cdef double moved = min(rough, reach * rows / (width + TINY))
+        cdef double moved = min(rough, reach * (peak_rows + rows) / (peak_width + width + TINY))
         return contrast(peak_rows - moved, peak_width, rows + moved, width)
 
     cdef double edge_worth(self, Py_ssize_t edge) noexcept nogil:
         cdef Window left = Window(edge - 1, edge), right = Window(edge, edge + 1)
         cdef double rough = max(self.rough[edge - 1], self.rough[edge])
-        cdef double reach = max(self.reach[edge - 1], self.reach[edge]) / 2
+        # With the whole allowance, the flanks of a narrow level would be joined to its floor.
+        cdef double reach = max(self.reach[edge - 1], self.reach[edge]) / 4
         return self.compare(left, right, rough, reach) + self.compare(right, left, rough, reach)
 
     cdef Py_ssize_t join_bins(self, Py_ssize_t size, double[::1] worth) noexcept nogil:

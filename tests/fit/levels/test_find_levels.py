@@ -109,6 +109,11 @@ def test_the_quantiser_makes_no_level(record, rng):
     assert find_levels(record(rng)).shape == (1,)
 
 
+def test_edges_that_are_far_out_make_no_level_in_a_flat_lump(rng):
+    for widths in np.diff(np.arange(101) + rng.uniform(-0.4, 0.4, (20, 101))):
+        assert find_levels(np.arange(100), sample_weight=rng.poisson(5000 * widths)).shape == (1,)
+
+
 def test_quantised_levels_are_still_found(rng):
     assert find_levels((0.8 * rng.normal(rng.choice([60, 120, 180], 50_000), 6).round()).round()).shape == (
         3,

@@ -18,8 +18,8 @@ FEW_TIES = 0.05
 ATOM = 4
 # Noise reaches a quantiser's outer codes rarely. Up to this many values with no rare one are exact levels.
 MOST_EXACT_LEVELS = 8
-# Uneven codes take no more rows from a valley than this many of its steps hold.
-REACH = 1.5
+# Uneven or missing codes take no more rows from a valley than this many steps hold.
+REACH = 2.0
 # Counts fall from one code to the next if they differ by this factor, which few converters' codes do.
 FALL = 1.25
 
@@ -65,9 +65,9 @@ class Density:
     def knots(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Increasing places and the rows below each; and for the gaps between them, `rough` and `reach`.
 
-        A sheer spike or notch of one or two codes is the quantiser's. A notch in a wider lump is filled. And
-        as codes differ in width, some rows may lie on the wrong side of an edge: no more than stand out in a
-        nearby spike or notch (`rough`), and no more than lie within `reach`.
+        Codes differ in width, so some rows may lie on the wrong side of an edge: no more than stand out in a
+        nearby sheer spike or notch (`rough`), and no more than lie within `reach`. A spike counts for at most
+        as much as lies under it, so that narrow levels with little between them are not explained away.
         """
         through = np.cumsum(self.counts)
         if self.lower is self.upper:
@@ -89,18 +89,14 @@ class Density:
         # At a rail, what matters here is how full its code is, not how far its rows were spread.
         widths[[0, -1]], is_code[[0, -1]] = steps[[0, -1]], 0
         heights = np.diff(below).clip(1e-100) / widths
-        # Closing fills notches of one or two codes and opening shaves such spikes. Noise makes some of each.
-        is_sheer, singles = (
-            ~_is_gradual(heights),
-            np.where(widths < FALL * steps, grey_closing(heights, 2), heights),
-        )
-        around = grey_closing(grey_opening(singles, 3), 3) * widths
-        lost = (around - heights * widths - np.sqrt(around)).clip(0) * is_sheer * is_code
-        heights += lost / widths
-        top = np.where(is_sheer, grey_closing(heights, 3), heights) * widths
-        bottom = np.where(_is_gradual(1 / heights), heights, grey_opening(heights, 3)) * widths
-        rough = (top - bottom - 2 * np.sqrt(top)).clip(0) * is_code
-        return x, below + np.r_[0, np.cumsum(lost)], rough, REACH * steps * is_code
+        # Closing fills notches and opening shaves spikes. This leaves what is at least three codes wide.
+        singles = np.where(widths < FALL * steps, grey_closing(heights, 2), heights)
+        around = grey_closing(grey_opening(singles, 3), 3)
+        notches = (around - heights).clip(0) * widths * is_code * ~_is_gradual(heights)
+        spikes = (heights - grey_opening(heights, 3)).clip(max=around) * widths * ~_is_gradual(1 / heights)
+        # A notch's codes lose their rows together. Noise makes some notches and spikes too.
+        rough = np.convolve(notches, np.ones(3))[1:-1] + spikes - 2 * np.sqrt(around * widths)
+        return x, below, rough.clip(0) * is_code, REACH * steps * is_code
 
 
 def _is_gradual(heights: np.ndarray) -> np.ndarray:
