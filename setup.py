@@ -1,5 +1,6 @@
 """Builds the compiled kernels. All metadata is in pyproject.toml."""
 
+import gc
 import os
 import subprocess
 from pathlib import Path
@@ -80,6 +81,8 @@ class BuildKernels(build_ext):
         super().run()
 
     def build_extensions(self):
+        # Cython keeps most objects that it makes, and a quarter of its time would go to searching them.
+        gc.disable()
         translated = cythonize(
             self.extensions,
             build_dir="build/cython",

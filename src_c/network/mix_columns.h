@@ -67,8 +67,9 @@ INLINE vec entry_of(const char *table, int32_t n_words, words index, enum motion
         return (vec)shuffle_parts((chars)load(table), (chars)index);
 #endif
 #if LANES == 2
-    (void)n_words;
+    /* A spare lane may hold any index. */
     words found = {0};
+    index &= (unsigned_words)index < (uint32_t)n_words;
     UNROLLED for (int lane = 0; lane < FLOAT_LANES; lane++) {
         int32_t word;
         memcpy(&word, table + index[lane] * 4, sizeof word);
