@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from sepcore._kernels.kernel import Kernel
 
+PLACE_BYTES: int
 TABLE_DEGREES: dict[np.dtype[Any], int]
 
 class BadNoiseScale(ValueError): ...

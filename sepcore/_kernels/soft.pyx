@@ -24,6 +24,7 @@ from .source cimport Source, view_of
 
 import numpy as np
 
+PLACE_BYTES = GROUP_BYTES
 TABLE_DEGREES = {np.dtype(np.float32): FLOAT_DEGREE, np.dtype(np.float64): DOUBLE_DEGREE}
 cdef dict FORMS = {"linear": SEPCORE_LINEAR, "distance": SEPCORE_DISTANCE, "quadratic": SEPCORE_QUADRATIC}
 cdef dict METHODS = {

@@ -90,10 +90,10 @@ typedef struct {
     double root_error, gain_error, depth_error, error, shallowest, tolerance;
     ptrdiff_t n_factors;
     const sepcore_factor *factors;
-    /* For SUMS. Terms have numbered places, and all factors' components start in the first. Each step is three places:
-     * it adds the terms in two and puts the sum in the third. Then `sides` has the places of each column's sides 0 and
-     * 1. The steps come in `runs`: a count, a tier, and whether the larger term is known to be in the sum's place. In
-     * tier 1 or 2, a row with at least that one of `far_gains` needs only the larger term. */
+    /* For SUMS. Terms have places, which are multiples of SEPCORE_GROUP_BYTES, and the factors' components start in the
+     * first. Each step is three places: it adds the terms in two and puts the sum in the third. Then `sides` has the
+     * places of each column's sides 0 and 1. The steps come in `runs`: a count, a tier, and whether the larger term is
+     * known to be in the sum's place. In tier 1 or 2, a row with that one of `far_gains` needs only the larger term. */
     ptrdiff_t n_places, n_steps;
     const int32_t *steps, *sides, *runs;
     double far_gains[2];

@@ -1,5 +1,8 @@
 /* Log-likelihood ratios from sums, as columns of `values`, for the type that reals.h names. Each lane is a row. */
 
+/* The group at a place, which is counted in the bytes of the largest groups. */
+#define PLACE(terms, place) ((reals *)((char *)(terms) + (size_t)(place) / (SEPCORE_GROUP_BYTES / sizeof(group))))
+
 /* A term is mantissa * 2^exponent, so one exponential for each component serves every bit, and no sum underflows,
  * however unlikely its side is. */
 INLINE void NAME(split)(group *restrict exponents, group *restrict mantissas, ptrdiff_t n_terms)
@@ -22,12 +25,12 @@ INLINE reals NAME(power)(reals exponent)
 INLINE void NAME(add_mantissas)(group *exponents, group *mantissas, const int32_t *step, const int32_t *stop)
 {
     for (; step < stop; step += 3) {
-        const ptrdiff_t a = step[0], b = step[1], to = step[2];
+        const reals *const a = PLACE(exponents, step[0]), *const b = PLACE(exponents, step[1]);
+        const reals *const of_a = PLACE(mantissas, step[0]), *const of_b = PLACE(mantissas, step[1]);
+        reals *const to = PLACE(exponents, step[2]), *const of_sum = PLACE(mantissas, step[2]);
         EACH(i) {
-            const reals top = AT_LEAST(exponents[a][i], exponents[b][i]);
-            const reals first = mantissas[a][i] * NAME(power)(exponents[a][i] - top);
-            mantissas[to][i] = FUSED(mantissas[b][i], NAME(power)(exponents[b][i] - top), first);
-            exponents[to][i] = top;
+            const reals top = AT_LEAST(a[i], b[i]);
+            of_sum[i] = FUSED(of_b[i], NAME(power)(b[i] - top), of_a[i] * NAME(power)(a[i] - top)), to[i] = top;
         }
     }
 }
@@ -38,8 +41,8 @@ INLINE void NAME(add_logarithms)(group *terms, const int32_t *step, const int32_
 {
     static const real c[] = {SEPCORE_SOFTPLUS_ROOT};
     for (; step < stop; step += 3) {
-        const reals *const a = terms[step[0]], *const b = terms[step[1]];
-        reals *const to = terms[step[2]];
+        const reals *const a = PLACE(terms, step[0]), *const b = PLACE(terms, step[1]);
+        reals *const to = PLACE(terms, step[2]);
         group s, root;
         EACH(i) s[i] = NAME(lesser)(SIZE(a[i] - b[i]), ALL(14)) + c[0];
         EACH(i) root[i] = FUSED(s[i], s[i], ALL(c[1]));
@@ -55,8 +58,8 @@ INLINE void NAME(add_logarithms)(group *terms, const int32_t *step, const int32_
 INLINE void NAME(keep_larger)(group *terms, const int32_t *step, const int32_t *stop)
 {
     for (; step < stop; step += 3) {
-        const reals *const a = terms[step[0]], *const b = terms[step[1]];
-        reals *const to = terms[step[2]];
+        const reals *const a = PLACE(terms, step[0]), *const b = PLACE(terms, step[1]);
+        reals *const to = PLACE(terms, step[2]);
         EACH(i) to[i] = AT_LEAST(a[i], b[i]);
     }
 }
@@ -97,11 +100,11 @@ INLINE void NAME(take_ratios)(const sepcore_stage *stage, const group *terms, co
     const group *const mantissas = terms + stage->n_places;
     const int32_t *side = stage->sides;
     for (const int32_t *const stop = side + 2 * stage->n_columns; side < stop; side += 2, values += pitch) {
-        const ptrdiff_t zero = side[0], one = side[1];
+        const reals *const zero = PLACE(terms, side[0]), *const one = PLACE(terms, side[1]);
+        const reals *const of_zero = PLACE(mantissas, side[0]), *const of_one = PLACE(mantissas, side[1]);
         EACH(i) {
-            const reals gap = terms[zero][i] - terms[one][i];
-            const reals ratio = has_mantissas ? NAME(log_of_ratio)(mantissas[zero][i], mantissas[one][i], gap)
-                                              : gap * (real)LN_2;
+            const reals gap = zero[i] - one[i];
+            const reals ratio = has_mantissas ? NAME(log_of_ratio)(of_zero[i], of_one[i], gap) : gap * (real)LN_2;
             (&AT(values))[i] = ratio, least[i] = NAME(lesser)(SIZE(ratio), least[i]), total[i] += SIZE(ratio);
         }
     }
@@ -137,7 +140,7 @@ APART int NAME(sums)(const sepcore_stage *stage, const sepcore_soft_work *work, 
         const real *z = (real *)work->z + row;
         for (const sepcore_factor *factor = first; factor < stop; factor++, z += rows.pitch) {
             const int32_t *const side = stage->sides + 2 * factor->columns[0];
-            EACH(i) leader[i] = AT_MOST(AT_LEAST(terms[side[0]][i], terms[side[1]][i]), leader[i]);
+            EACH(i) leader[i] = AT_MOST(AT_LEAST(PLACE(terms, side[0])[i], PLACE(terms, side[1])[i]), leader[i]);
             for (ptrdiff_t bit = 0; bit < factor->n_odd; bit++) {
                 real_bits *const column = (real_bits *)(values + factor->columns[bit] * rows.pitch);
                 EACH(i) column[i] ^= (real_bits)(&AT(z))[i] & (real_bits)ALL(-0.0);

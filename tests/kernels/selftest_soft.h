@@ -107,10 +107,12 @@ static void check_scores(const sepcore_set *set, sepcore_soft_method method, int
     const double steepness = (double[]){1, 4, 32}[rand() % 3], whiteners[] = {1, 0.5, 2, 0.5, -1, 0.25};
     const int32_t kinds[] = {0, 1, 1, 0, 1, 0}, classes[] = {0, 2, 2 + !is_shared, 4, 5, 6, -1};
     /* The first step's sum serves both bits. */
-    const int32_t steps[] = {1, 4, 1, 0, 1, 0, 2, 3, 2, 2, 5, 6, 0, 2, 2}, sides[] = {5, 2, 0, 6}, runs[] = {5, 0, 0};
+    int32_t steps[] = {1, 4, 1, 0, 1, 0, 2, 3, 2, 2, 5, 6, 0, 2, 2}, sides[] = {5, 2, 0, 6}, runs[] = {5, 0, 0};
     const int32_t columns[] = {1, 0};
     const int is_one[2][N_COMPONENTS] = {{1, 1, 1, 1, 1, 0}, {0, 0, 1, 1, 0, 1}};
     double p[4 * N_COMPONENTS];
+    for (int i = 0; i < 15; i++)
+        steps[i] *= SEPCORE_GROUP_BYTES, sides[i % 4] *= i < 4 ? SEPCORE_GROUP_BYTES : 1;
     soft_case c;
     begin_soft(&c, method, precise, is_picking ? 0 : method == SEPCORE_SUMS ? 2 : 7, has_gain);
     for (int i = 0; i < (1 + n_dims) * q; i++)

@@ -70,7 +70,9 @@ class Ratios:
         seeks_far = dtype == FLOAT32 and not self.max_log
         parts, columns = [], []
         for axis in axes:
-            odd = np.array(axis.odd if seeks_far and axis.odd else [False] * len(axis.columns))
+            # The lower half of four levels has no far step.
+            is_mirrored = seeks_far and axis.odd and len(axis.ones) > 4
+            odd = np.array(axis.odd if is_mirrored else [False] * len(axis.columns))
             parts.append(Part(axis.ones.tobytes(), tuple(axis.columns), any(odd)))
             columns.append((np.array(axis.columns, np.int32)[np.argsort(~odd)], odd.sum()))
         sums, numbers = sums_of(tuple(parts), seeks_far), [axis.number for axis in axes]

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepcore._base.checks import FloatArray
+from sepcore._kernels.soft import PLACE_BYTES
 
 # Steps go through the components in order, which suits the cache. Those for so many components are sorted by
 # depth, so that the processor finds independent ones.
@@ -131,7 +132,7 @@ def sums_of(parts: tuple[Part, ...], seeks_far: bool = False) -> Sums:
     # In the lower half the second term is the larger, and it may be where the sum belongs.
     tier, is_in_place = kinds[:, order + q] * [np.ones(len(steps), bool), steps[:, 1] == steps[:, 2]]
     runs = [(len([*run]), kind // 2, kind % 2) for kind, run in groupby((2 * tier + is_in_place).tolist())]
-    found = steps, places[sides], np.array(runs, np.int32)
+    found = steps * PLACE_BYTES, places[sides] * PLACE_BYTES, np.array(runs, np.int32)
     return Sums(*found, n_places, max(depths), np.array(margins, np.intp).reshape(-1, 5))
 
 
