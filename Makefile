@@ -30,7 +30,7 @@ docs: $(VENV)/with-docs
 
 # The race against loops compiled for one model comes first. DATA=FOLDER adds real tables.
 bench: $(VENV)/with-bench
-	PYTHONPATH=bench $(BIN)/python -m race network decide nearest soft mixtures calls tables threads $(if $(DATA),real --data "$(DATA)")
+	PYTHONPATH=bench $(BIN)/python -m race network decide worst nearest soft mixtures calls tables threads $(if $(DATA),real --data "$(DATA)")
 	$(BIN)/python -m pytest bench
 
 # DATA=FOLDER adds real tables; the two scripts say which. ONLY="PART ..." runs some parts of the first,

@@ -11,7 +11,7 @@ ALL_CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else Non
 COMPARISONS = []
 COSTS = {}
 
-# Before any runtime starts its threads: JAX has no other dependable way to stay on one core.
+# Before any runtime starts its threads, so that none can use a second core.
 if ALL_CORES:
     os.sched_setaffinity(0, {max(ALL_CORES)})
 

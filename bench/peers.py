@@ -2,12 +2,9 @@
 
 import timeit
 
-import jax
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
-
-jax.config.update("jax_enable_x64", True)
 
 # A peer gets whichever of these suits it best: the bytes of its widest layer in one chunk.
 CHUNK_BYTES = (2**16, 2**18, 2**20, 2**22)
@@ -50,19 +47,7 @@ def in_onnxruntime(layers):
     return lambda x: session.run(None, {"x": x})[0]
 
 
-def in_jax(layers):
-    @jax.jit
-    def forward(x):
-        for weight, bias, activation in layers:
-            x = x @ weight + bias
-            if activation == "sigmoid":
-                x = jax.nn.sigmoid(x)
-        return x
-
-    return lambda x: np.asarray(forward(x))
-
-
-RUNTIMES = {"NumPy": in_numpy, "ONNX Runtime": in_onnxruntime, "JAX": in_jax}
+RUNTIMES = {"NumPy": in_numpy, "ONNX Runtime": in_onnxruntime}
 
 
 def cast_layers(net, dtype):
