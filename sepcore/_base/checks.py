@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import numbers
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -35,9 +36,9 @@ def listed_out(values: Any, name: str) -> Any:
 
 def computed(values: Any) -> Any:
     """What a Dask collection stands for. Its own conversion to an array would drop masks and names."""
-    # Wrappers such as pint and xarray have the method too, and no graph unless they hold a Dask array.
-    lazy = hasattr(type(values), "__dask_graph__") and values.__dask_graph__() is not None
-    return values.compute() if lazy else values
+    # Nothing can be a collection unless Dask has been imported.
+    dask = sys.modules.get("dask")
+    return values.compute() if dask and dask.is_dask_collection(values) else values
 
 
 def plain_array(values: Any, name: str) -> NDArray[Any]:

@@ -252,3 +252,15 @@ def test_more_than_2_to_the_31_elements(tmp_path):
     every_row = np.lib.stride_tricks.sliding_window_view(X.ravel()[-(2**20 + 2 * d) :], d)
     assert every_row.size > 2**31
     assert p.assign(every_row).nonzero()[0].tolist() == list(range(2**20 + 1, 2**20 + d + 1))
+
+
+def test_a_quantity_is_read_where_dask_is_not_installed(python):
+    pytest.importorskip("pint")
+    program = """
+        import sys
+        sys.modules["dask"] = None
+        import pint, sepcore
+        p = sepcore.Partition([1.0], [0, 1, 2], [5, 6], 0.1, units=["V"])
+        print(p.predict(pint.Quantity([0.5, 1.5], "V")).tolist())
+    """
+    assert python(program).stdout.strip() == "[5, 6]"
