@@ -22,12 +22,16 @@ def distinct_values(values: np.ndarray, weights: np.ndarray | None = None) -> tu
         weights = np.ones(len(values))
     if (values[1:] > values[:-1]).all():
         return values, weights
-    if (weights == 1).all():
-        values = np.sort(values)
-    else:
+    heavy = np.flatnonzero(weights != 1)
+    if len(heavy) > len(values) / 8 or weights.min() < 1:
         order = np.argsort(values)
-        values, weights = values[order], weights[order]
-    return _merged(values, weights, values[1:] != values[:-1])
+        values = values[order]
+        return _merged(values, weights[order], values[1:] != values[:-1])
+    # Values sort several times faster without their weights.
+    ordered = np.sort(values)
+    ordered, counts = _merged(ordered, np.ones(len(values)), ordered[1:] != ordered[:-1])
+    np.add.at(counts, np.searchsorted(ordered, values[heavy]), weights[heavy] - 1)
+    return ordered, counts
 
 
 def without_rounding(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sepcore._fit.common.quantisers import column_steps
+from sepcore._fit.common.quantisers import column_steps, distinct_values
 
 COLUMNS = {
     "continuous": (lambda x: x, 0),
@@ -26,3 +26,11 @@ def test_the_step_of_a_column(record, step):
 def test_weights_stand_for_repeats():
     values, counts = np.unique(np.random.default_rng(0).poisson(9, 1000) / 4, return_counts=True)
     assert column_steps(values[:, None], counts.astype(float)).tolist() == [0.25]
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 0.9])
+def test_distinct_values_add_up_their_weights(share):
+    rng = np.random.default_rng(0)
+    values, weights = rng.integers(300, size=1000) / 7, 1 + 2.5 * (rng.random(1000) < share)
+    expected, places = np.unique(values, return_inverse=True)
+    np.testing.assert_equal(distinct_values(values, weights), (expected, np.bincount(places, weights)))
