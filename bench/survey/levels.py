@@ -157,7 +157,10 @@ def photon_counts(rng):
     lit = np.minimum(rng.exponential(rng.choice([20, 1e9]), n), 1)
     x = rng.poisson(dark + (bright - dark) * level * lit)
     counts = np.bincount(x)[int(dark) :]
-    has_valley = 2 * counts[: int(bright - dark)].min() < min(counts[0], counts[int(bright - dark)])
+    floor = counts[: int(bright - dark)].min()
+    has_valley = 2 * floor < min(counts[0], counts[int(bright - dark)])
+    # Zeros alone, beside a dim level, look like its clipped tail if that was nearly as heavy as Cauchy's.
+    has_valley &= counts[1] > 2 * floor or counts[0] > 4 * floor * bright
     shape = None if has_valley and rng.random() < 0.7 else 2
     return near_best_cuts(
         x, level, f"means {dark:.2f} and {bright:.1f}, {n} rows, shape {shape}", shape, 0.005

@@ -33,12 +33,12 @@ class Axis:
         count = len(self.proven.cuts)
         if count == most or (count < most and not hints_too):
             return self.proven
-        # Where a level is lacking, many rows at zero are more likely dark counts than clipped readings.
-        values, counts = self.profile.density.values, self.profile.density.counts
-        is_dark = count < most and values[0] == 0 and counts.sum() > counts[0] > counts.sum() / 10
-        found = self.profile.with_cuts(
-            self.profile.search(self.least if count > most else HINT, most, is_dark)
-        )
+        rows = self.profile.search(self.least if count > most else HINT, most)
+        if len(rows) < most:
+            # A converter makes many notches. If those that show are just as many as asked for, they are real.
+            literal = self.profile.search_literally(self.least)
+            rows = literal if len(literal) == most else rows
+        found = self.profile.with_cuts(rows)
         return found if count > most or len(found.cuts) > count else self.proven
 
     def cuts_for(self, n_levels: int) -> np.ndarray:

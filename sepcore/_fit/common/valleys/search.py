@@ -47,10 +47,18 @@ class Profile:
         if step:
             self.rough, self.reach = np.broadcast_to([[np.inf], [step / unit]], (2, len(self.rough)))
 
-    def search(self, least: float, most: int | None = None, zero_is_level: bool = False) -> np.ndarray:
+    def search(self, least: float, most: int | None = None) -> np.ndarray:
         """A row for each valley with `least` evidence, as `clear_valleys` gives them."""
-        x = self.x.clip(-self.x[1]) if zero_is_level else self.x
-        return clear_valleys(x, self.below, self.rough, self.reach, least, len(x) if most is None else most)
+        most = len(self.x) if most is None else most
+        return clear_valleys(self.x, self.below, self.rough, self.reach, least, most)
+
+    def search_literally(self, least: float) -> np.ndarray:
+        """With no allowance for a quantiser. Many rows at zero are taken for dark counts, not for clipped."""
+        values, counts, none = self.density.values, self.density.counts, np.zeros(len(self.rough))
+        is_dark = values[0] == 0 and counts.sum() > counts[0] > counts.sum() / 10
+        return clear_valleys(
+            self.x.clip(-self.x[1]) if is_dark else self.x, self.below, none, none, least, len(none)
+        )
 
     def with_cuts(self, found: np.ndarray) -> Valleys:
         x, below, peaks, windows = self.x, self.below, found[:, [[1, 2], [5, 6]]], found[:, 3:5]
