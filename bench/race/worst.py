@@ -14,9 +14,9 @@ GROUPS = {
         "4 cells, float64": (network, 2, (4,), 4, "one-hot", "paper", 0.01, "f8"),
         "2x2 cells, float64": (network, 2, (2, 2), 2, "one-hot", "paper", 0.01, "f8"),
         "9x9x9 grid, i1 d=4": (grid, "i1", 4, 3, 9),
-        "1 cut, f8 d=11": (grid, "f8", 11, 1, 2),
+        "4x4x4 grid, f8 d=16": (grid, "f8", 16, 3, 4),
         "1 cut, f4 d=1, int64 labels": (grid, "f4", 1, 1, 2, "C", "i8"),
-        "Fortran order, f4 d=16 5x2": (grid, "f4", 16, 5, 2, "F"),
+        "4x4x4 grid, f4 d=6, Fortran order": (grid, "f4", 6, 3, 4, "F"),
         "32x32 counts": (even, 32, True),
         "3 taps": (equaliser, 3),
     }

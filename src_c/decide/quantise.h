@@ -158,7 +158,6 @@ INLINE float quantise_fortran_typed(const sepcore_filter *filter, const sepcore_
     const ptrdiff_t item = sepcore_element_size(type), d = tile->n_features, stride = tile->feature_stride;
     const sepcore_filter_axis *both[2] = {axes, axes + n_axes - 1};
     const char *const *table = filter->table_columns;
-    const ptrdiff_t distance = d < 4 ? PREFETCH_BYTES / 2 : d < 8 ? PREFETCH_BYTES / 4 : PREFETCH_BYTES / 8;
     unsigned_shorts largest = {0};
     for (ptrdiff_t start = 0; start < tile->n_rows; start += FORTRAN_ROWS) {
         floats z[2][FORTRAN_VECTORS];
@@ -168,8 +167,6 @@ INLINE float quantise_fortran_typed(const sepcore_filter *filter, const sepcore_
             const char *first = table ? table[term] + filter->table_offset : tile->data + term * stride;
             const char *column = hidden(first + start * item);
             const floats weights[2] = {splat_float(both[0]->scaled[term]), splat_float(both[1]->scaled[term])};
-            sepcore_stream ahead = {(uintptr_t)column + (uintptr_t)distance, 0};
-            prefetch_lines(&ahead, 0, FORTRAN_ROWS * item);
             UNROLLED for (int i = 0; i < FORTRAN_VECTORS; i++) {
                 const char *at = column + i * FLOAT_LANES * item;
                 const floats x = type == SEPCORE_FLOAT32 ? load_once((const float *)at) : load_as_floats(at, type);
@@ -186,7 +183,8 @@ INLINE float quantise_fortran_typed(const sepcore_filter *filter, const sepcore_
 }
 
 /* For a multiple of FORTRAN_ROWS. Memory delivers columns that are read side by side faster than it does one after
- * another, and waiting for it hides the work of a second axis where there is none. Returns what `to_columns` would. */
+ * another, and fastest by the processor's own prefetcher. Waiting for it hides the work of a second axis where there is
+ * none. Returns what `to_columns` would. */
 APART float quantise_fortran(const sepcore_filter *filter, const sepcore_filter_axis *axes, int n_axes,
                              const sepcore_block *tile, estimates *q)
 {

@@ -6,7 +6,7 @@ typedef struct {
 } shares;
 
 /* Reading makes a pass for each 16 bytes of a row, and each axis makes two, of which pairs have only the second.
- * Fortran order and long rows see to their own. */
+ * Fortran order needs no prefetching, and long rows see to their own. */
 INLINE shares share_prefetching(const sepcore_filter *filter, const sepcore_block *block, int emits)
 {
     const ptrdiff_t item = sepcore_element_size(block->type), stride = block->row_stride, n_axes = filter->n_axes;
