@@ -78,7 +78,8 @@ def _last_value(bound: Fraction, may_equal: bool, limits: Any) -> float:
     if limits.dtype.kind != "f":
         return math.floor(bound) if may_equal else math.ceil(bound) - 1
     with np.errstate(all="ignore"):
-        nearest = limits.dtype.type(float(min(max(bound, float(limits.min)), float(limits.max))))
+        largest = Fraction(float(limits.max))
+        nearest = limits.dtype.type(float(min(max(bound, -largest), largest)))
         is_under = float(nearest) <= bound if may_equal else float(nearest) < bound
         return float(nearest if is_under else np.nextafter(nearest, limits.dtype.type(-np.inf)))
 

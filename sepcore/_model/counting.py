@@ -42,7 +42,7 @@ class TrueLabels:
         if self._table:
             least, table = self._table
             positions = np.empty(len(labels), np.int32)
-            all_known = look_up(np.require(labels, None, "CA"), least % 2**64, table * step, positions)
+            all_known = look_up(np.require(labels, None, ["C", "A"]), least % 2**64, table * step, positions)
         else:
             distinct, index = distinct_labels(labels)
             table = np.array([self._position_of.get(label, -1) for label in distinct.tolist()], np.int32)

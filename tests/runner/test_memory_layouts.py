@@ -133,6 +133,15 @@ def test_a_call_like_the_last_is_checked_like_any_other():
             p.clearance(given, **options)
 
 
+def test_a_list_after_an_array_of_another_type_keeps_its_own():
+    p = sepcore.Partition([1.0], [0, 0.7, 2], [0, 1], 0.1)
+    net = sepcore.build_network(p)
+    for X, label, dtype in [(np.float32([0.7]), 0, "f4"), ([0.7], 1, "f8"), ([[0.7]], 1, "f8")] * 2:
+        assert p.predict(X).tolist() == [label] and net(X).dtype == dtype
+    with pytest.raises(ValueError, match="row 0 of X"):
+        p.predict([np.nan])
+
+
 def test_threads_share_a_model_but_no_working_memory():
     net, blocks = calls_for(3)[1][1], rows(4, 900, 3)
     expected, wrong = net(blocks), []
