@@ -8,6 +8,7 @@ import numpy as np
 
 from sepcore._base.checks import FloatArray, check_finite
 from sepcore._fit.common.gaussians import invertible
+from sepcore._fit.common.grids.sample import row_keys
 from sepcore._fit.common.quantisers import column_steps
 from sepcore._fit.common.regions import group_means
 from sepcore._fit.common.remembered import feature_range, within
@@ -88,6 +89,12 @@ class Frame:
         if not ((self.units > 1 / LARGEST_UNIT) & (self.units < LARGEST_UNIT)).all():
             raise ValueError("X is too large or too small for float64 to hold its variance; rescale it")
         evidence = independent_counts(rows.z, rows.weights, rows.labels).sum()
+        # Rounded readings repeat by themselves, but never all by one factor.
+        repeats = np.bincount(np.unique(row_keys(rows.z), return_inverse=True)[1], rows.weights)
+        if len(repeats) > FEW_VALUES:
+            evidence = min(
+                evidence, repeats.sum() / max(np.gcd.reduce(repeats.clip(max=2**53).round().astype(int)), 1)
+            )
         weights = rows.weights * (evidence / rows.weights.sum())
         self.rows = rows._replace(z=self.inward(rows.z), weights=weights)
         self.floor = self._floor(p.projections[self.kept] * reading.steps / self.units[:, None])

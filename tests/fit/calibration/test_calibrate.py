@@ -238,8 +238,10 @@ def test_no_noise_is_invented_for_a_flag_or_a_dead_column(column):
     assert m.covariances.ravel() == pytest.approx(0.03**2, 0.1)
 
 
-def test_copies_of_rows_are_no_further_evidence():
-    X, y = draw(Mixture([0, 2, 4], 0.3), 90, np.random.default_rng(0))
+@pytest.mark.parametrize("decimals", [1, 15])
+def test_copies_of_rows_are_no_further_evidence(decimals):
+    X, y = draw(Mixture([0, 2, 4], [0.2, 0.3, 0.6]), 90, np.random.default_rng(0))
+    X = X.round(decimals)
     once, thrice = (calibrate(levels([1, 3]), X.repeat(times, 0), y.repeat(times)) for times in (1, 3))
     assert np.allclose(once.predict_proba(X), thrice.predict_proba(X), 0, 0.01)
 
