@@ -126,3 +126,18 @@ def decades(rng):
     )
     detail += f"{best:.3f}; {wrong(m, x, y):.1%} wrong against {wrong(p, x, y):.1%}"
     return Verdict(ours <= 2 * best + 0.05 and wrong(m, x, y) <= wrong(p, x, y) + 0.02, detail)
+
+
+@family
+def counts(rng):
+    """Photon counts of a dark and a bright ion, with no labels, against the true Poisson distributions."""
+    rates, share = np.array([rng.uniform(0.1, 2), rng.uniform(7, 16)]), rng.uniform(0.15, 0.85)
+    y = (rng.random(log_uniform(rng, 1000, 5000) + 5 * FRESH_ROWS) < share).astype(int)
+    x = rng.poisson(rates[y])
+    truth = softmax(x[:, None] * np.log(rates) - rates + np.log([1 - share, share]), axis=1)
+    p = sepcore.Partition([1.0], [-np.inf, x[truth[:, 1] > 0.5].min() - 0.5, np.inf], [0, 1], 0.1)
+    m = sepcore.calibrate(p, x[5 * FRESH_ROWS :])
+    ours, best = log_loss(m.predict_proba(x), y), log_loss(truth, y)
+    detail = f"rates {rates.round(1)}, {len(m.means)} Gaussians: log loss {ours:.3f} against {best:.3f}; "
+    detail += f"{wrong(m, x, y):.2%} wrong against {wrong(p, x, y):.2%}"
+    return Verdict(ours <= 2 * best + 0.01 and wrong(m, x, y) <= 1.2 * wrong(p, x, y) + 0.005, detail)

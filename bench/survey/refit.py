@@ -202,6 +202,20 @@ def shots(rng):
 
 
 @family
+def ground_states(rng):
+    """A qutrit's readout is calibrated with decayed shots. Then it sees ground states, whose offset grows."""
+    points, sigma = np.array([0, 1, 0.5 + 0.9j]), rng.uniform(0.12, 0.24)
+    x, state = symbols(rng, points, 1500 + FRESH_ROWS, sigma)
+    x -= points[state] * (rng.random(len(x)) < rng.choice([0.02, 0.06]))
+    model = start = sepcore.calibrate(_readout(3), x[:1500], state[:1500])
+    offset, count = 0.15 * np.exp(2j * np.pi * rng.random()), log_uniform(rng, 300, 3000)
+    for share in (0.25, 0.5, 0.75, 1):
+        model = sepcore.refit(model, symbols(rng, share * np.array([offset]), count, sigma)[0])
+    errors = wrong(model, x[1500:] + offset, state[1500:]), wrong(start, x[1500:], state[1500:])
+    return within(*errors, 1.2, f"noise {sigma:.2f}, chunks of {count}")
+
+
+@family
 def converters(rng):
     """A link that drifts a little, read in whole counts. The rails clip it, or a quarter of it drops out."""
     name, sigma = rng.choice(["4-PAM", "8-PAM", "4-QAM", "16-QAM", "64-QAM"]), rng.uniform(0.15, 0.45)

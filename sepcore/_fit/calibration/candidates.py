@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from sepcore._base.checks import FloatArray
-from sepcore._fit.calibration.components import price_of, richer
-from sepcore._fit.calibration.cores import at_least, fit_cores
+from sepcore._fit.calibration.components import richer
+from sepcore._fit.calibration.cores import STRONG_EVIDENCE, at_least, fit_cores
 from sepcore._fit.calibration.rows import Rows
 from sepcore._fit.calibration.scores import SCORED_ROWS, log_densities, sampled
 from sepcore._fit.calibration.tails import Tailed, improved, with_tails
@@ -25,6 +25,8 @@ TAIL_START = 0.003
 GLITCHES = 2
 # Without labels, EM sees at most this many rows.
 SAMPLED_ROWS = 2**16
+# The first makes Poisson counts about symmetric, and the second makes their widths alike.
+POWERS = (2 / 3, 1 / 2)
 # A mixture's fit is tested in the bins between these quantiles.
 QUANTILES = (0.003, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
 
@@ -82,23 +84,48 @@ def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
     own = improved(Tailed(cores, np.ones(1)), z, weights, None, floor, own=True)
     if own.likelihood - plain.likelihood > (own_price := by_chance((q - 1) * r * (r + 1) / 2, 3) / 2):
         plain, price = own, own_price
-    options, is_gaussian = [(plain, price)], _looks_gaussian(plain.cores, sample)
-    if is_gaussian and plain is not own:
+    if plain is own and r == 1 and (drawn := _as_counts(sample, own.cores, floor)) is not None:
+        return labelled(sample._replace(labels=cores.classes[drawn]), drawn, floor)
+    options = [(plain, price)]
+    if not _looks_gaussian(plain.cores, sample):
+        options.append((with_tails(plain, z, weights, None, floor, own=plain is own), price + TAIL_EVIDENCE))
+    elif plain is not own:
         return plain.cores
     rich, gain = richer(members, cores, floor)
-    skewed = Tailed(rich, np.ones(1))
     if gain > 0:
         # Where the classes do not overlap, the decisions are as good as labels.
-        decided = improved(skewed, z, weights, None, floor, own=True, rounds=0)
+        decided = improved(Tailed(rich, np.ones(1)), z, weights, None, floor, own=True, rounds=0)
         options.append((decided, own_price + TAIL_EVIDENCE))
-    if not is_gaussian:
-        options.append((with_tails(plain, z, weights, None, floor, own=plain is own), price + TAIL_EVIDENCE))
-    if gain > 0 and not is_gaussian:
-        # Each group's last Gaussian only stands for the tail that it cannot show.
-        n_parameters = (len(rich.means) - 2 * q) * (r + 1) * (r + 2) / 2
-        rich_price = own_price + 2 * price_of(weights.sum()) * n_parameters
-        options.append((improved(skewed, z, weights, None, floor, own=True), rich_price))
     return max(options, key=lambda option: option[0].likelihood - option[1])[0].gaussians()
+
+
+def _as_counts(rows: Rows, cores: Gaussians, floor: FloatArray) -> np.ndarray | None:
+    """A core for each row, drawn by EM on a power of the readings; or None if that is no more Gaussian.
+
+    Photon counts are skewed, and wider as they grow. Gaussians would give a dark tail to the bright level.
+    """
+    rng, weights = np.random.default_rng(0), rows.weights
+    nearest = log_densities(cores, rows.z).argmax(axis=0)
+    # Spreading each reading over its step keeps Gaussians from settling on single whole numbers.
+    x = rows.z + np.sqrt(3 * floor) * rng.uniform(-1, 1, rows.z.shape)
+    x *= np.sign(np.diff(cores.means[cores.covariances.ravel().argsort()[[0, -1]], 0]))
+    x -= x.min() - 1e-3 * np.sqrt(cores.covariances.min())
+    if len(np.unique(nearest)) < len(cores.means) or not x.min() > 0:
+        return None
+    fits = []
+    for power in (1, *POWERS):
+        t = x**power / power
+        start = _cores(rows._replace(z=t), nearest, floor / 100)[1]
+        found = improved(Tailed(start, np.ones(1)), t, weights, None, floor / 100, own=True)
+        fits.append(
+            (found.likelihood + (power - 1) * weights @ np.log(x[:, 0]), log_densities(found.cores, t))
+        )
+    if not (better := [logs for likelihood, logs in fits if likelihood > fits[0][0] + STRONG_EVIDENCE]):
+        return None
+    # The rows say little of the tails between the levels, so the partition's decisions choose.
+    logs = min(better, key=lambda each: weights @ (cores.classes[each.argmax(axis=0)] != rows.labels))
+    drawn: np.ndarray = (logs + rng.gumbel(size=logs.shape)).argmax(axis=0)
+    return drawn if len(np.unique(drawn)) == len(cores.means) else None
 
 
 def _looks_gaussian(g: Gaussians, rows: Rows) -> bool:

@@ -6,7 +6,7 @@ coordinates in which the layout is centred and its noise is white.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -160,6 +160,11 @@ class _Layout:
         is_plain = self._is_balanced(near.moments) and self._displacement(near) < 0.5
         if is_plain and not self._has_grown(near, GROWTH) and not self._doubt(near):
             return near
+        if not self._is_balanced(near.moments):
+            # The mean of an absent class is drawn into another's tail. So slopes have to earn their place.
+            shifted = self._fitted(self.identity, variance, near.idle, moves="offset", shares=shares)
+            if 2 * (near.moments.likelihood - shifted.moments.likelihood) < by_chance(self.r**2, 3):
+                near = near if self._doubt(shifted) else shifted
         if (anew := self._from_moments()) and (
             self._doubt(near) or anew.moments.likelihood > near.moments.likelihood - 1
         ):
@@ -167,7 +172,7 @@ class _Layout:
         if not (doubt := self._doubt(near)):
             return near
         # In a chunk of one point, the others are free to wander. Then the unchanged layout does as well.
-        still = self._fitted(self.identity, variance, near.idle, moves=False, shares=shares)
+        still = self._fitted(self.identity, variance, near.idle, moves="none", shares=shares)
         if self._doubt(still) or near.moments.likelihood - still.moments.likelihood > 2 * by_chance(
             self.identity.size
         ):
@@ -281,11 +286,10 @@ class _Layout:
         return counts * ~self._unseen(moments)[self.old.classes]
 
     def _unseen(self, moments: Moments) -> np.ndarray:
-        """For each class."""
-        counts = moments.counts[: len(self.old.means)]
-        seen, expected = (
-            np.bincount(self.old.classes, each) for each in (counts, counts.sum() * self.old.weights)
-        )
+        """For each class. Its light Gaussians, as of decayed shots, may lie among another's rows."""
+        counts, (weights, _, _, classes) = moments.counts[: len(self.old.means)], self.old
+        heavy = weights >= weights[self.old.cores()][np.unique(classes, return_inverse=True)[1]] / 4
+        seen, expected = (np.bincount(classes, heavy * each) for each in (counts, counts.sum() * weights))
         return seen < UNSEEN * expected
 
     def _normal_equations(self, moments: Moments) -> tuple[FloatArray, FloatArray]:
@@ -304,7 +308,7 @@ class _Layout:
         variance: float,
         idle: tuple[float, float] | None = None,
         *,
-        moves: bool = True,
+        moves: Literal["all", "offset", "none"] = "all",
         shares: FloatArray | None = None,
     ) -> Estimate:
         """Over-relaxed EM. Without labels, a row's worth of the start keeps few rows from overfitting."""
@@ -316,11 +320,9 @@ class _Layout:
         for _ in range(MOST_STEPS):
             moments = best.moments
             gram, sums = self._normal_equations(moments)
-            affine = best.affine
-            if moves:
-                affine = np.linalg.solve(
-                    gram + prior_rows * self.prior, sums + prior_rows * self.prior @ start
-                )
+            affine, free = best.affine.copy(), slice({"all": None, "offset": 1, "none": 0}[moves])
+            gram, sums = gram + prior_rows * self.prior, sums + prior_rows * self.prior @ start
+            affine[free] += np.linalg.solve(gram[free, free], (sums - gram @ affine)[free])
             rows = moments.counts[: len(self.old.means)].sum()
             scatter = np.trace(self._scatter(moments, affine)) / self.r
             variance = max((scatter + prior_rows * usual) / (rows + prior_rows), self._least_variance(affine))
@@ -367,6 +369,12 @@ class _Layout:
         if not counts.any():
             return self.identity
 
+        middle = np.average(self.design, 0, counts * self.precisions)
+        spread = np.average(((self.design - middle) ** 2).sum(axis=1), 0, counts * self.precisions)
+        # One cluster, even of several Gaussians, can show only a shift.
+        if self.classes is None and spread < (self.spacing / 8) ** 2:
+            affine = np.vstack([middle @ (affine - self.identity), np.eye(r)])
+
         def wald(change: FloatArray) -> float:
             return float(np.sum(change * (gram @ change)) / estimate.variance)
 
@@ -377,7 +385,7 @@ class _Layout:
             deviations = 2.0
             if statistic > by_chance(r * (r + 1), deviations) and self._displacement(estimate) < SMALL_MOVE:
                 still = self._fitted(
-                    self.identity, estimate.variance, estimate.idle, moves=False, shares=estimate.shares
+                    self.identity, estimate.variance, estimate.idle, moves="none", shares=estimate.shares
                 )
                 ratio = 2 * (estimate.moments.likelihood - still.moments.likelihood)
                 information = np.clip(ratio / statistic, 0.1, 1)

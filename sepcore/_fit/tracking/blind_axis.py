@@ -243,6 +243,10 @@ class Axis:
         shifts = np.zeros(self.n - 1)
         if self.valley_cuts is not None and self._is_skewed(levels):
             shifts = self.valley_cuts - crossings(levels, np.ones(self.n)).weighted
+        if are_even(self.cuts, DESIGNED):
+            # Levels that are flat-topped, as after an amplifier, cross nearer to halfway than Gaussians do.
+            ends = np.sort([found.equal, levels.means[1:] / 2 + levels.means[:-1] / 2], axis=0)
+            found = found._replace(equal=self.cuts.clip(*ends))
         # A few rows may show a level as far narrower than it is.
         fewer = np.minimum(levels.counts[1:], levels.counts[:-1])
         seen = (contrasts > SEEN / 4) * (contrasts.sum() > SEEN) * fewer / (fewer + LEAST_ROWS)
