@@ -5,6 +5,7 @@ import symbols
 from planted import NOISES, Planted, Problem
 from scipy.stats import norm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -202,6 +203,17 @@ def small_class(rng):
         X = rng.normal(0, rng.uniform(2, 6), (c, d))[y] + rng.standard_normal((len(y), d))
     about = f"sizes {sizes}, wells {wells}"
     return judged(rng, X, y, n, 0.1, LinearDiscriminantAnalysis(), lambda e: e + 0.05, about)
+
+
+@family
+def rays(rng):
+    """Each gas gives an array of sensors its own pattern, at any strength. Against logistic regression."""
+    c, d, n = rng.integers(3, 7), between(rng, 5, 16), between(rng, 150, 800)
+    y = np.arange(n + FRESH) % c
+    X = rng.uniform(0.2, 1, (c, d))[y] * rng.uniform(1, 10, (len(y), 1))
+    X = rng.normal(X, np.hypot(rng.uniform(0.04, 0.12) * X, 0.05))
+    peer = LogisticRegression(C=100, solver="newton-cholesky")
+    return judged(rng, X, y, n, 0.01, peer, lambda e: 1.5 * e + 0.02, f"{c} gases, {d} sensors")
 
 
 def overlapping(rng, c):

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.special import chdtri
 
+from sepcore._fit.common.grids.coordinates import SEARCHED_DIMENSIONS
 from sepcore._fit.common.grids.cuts import at_fewest_errors
 from sepcore._fit.common.grids.grid import Grid
 from sepcore._fit.common.grids.polish import polish
@@ -18,6 +19,7 @@ from sepcore._fit.common.grids.problem import (
     LEAST_EVIDENCE,
     MANY,
     NEGLIGIBLE,
+    SEARCHED_ROWS,
     Problem,
 )
 from sepcore._fit.common.grids.sample import BLOCK_ROWS, Sample
@@ -26,6 +28,7 @@ from sepcore._fit.common.regression import least_squares
 from sepcore._fit.labelled.clusters.approximate import approximate
 from sepcore._fit.labelled.clusters.discriminants import Discriminants, log_priors, typical_rows
 from sepcore._fit.labelled.clusters.layouts import Layout, regular_layouts
+from sepcore._fit.labelled.clusters.logistic import logistic_rule
 from sepcore._fit.labelled.clusters.maps import onto
 from sepcore._fit.labelled.clusters.nearest import NearestPoint, all_pairs, facing_pairs
 from sepcore._fit.labelled.clusters.residuals import Diagnosis
@@ -45,7 +48,7 @@ class Clusters:
         self.learnt = Learnt(self.model, lambda rows: self._without(rows).model)
         # Whether the classes are Gaussian as far as the rule for their means can tell, and well apart.
         self.look_gaussian = False
-        self._regret = 0.0
+        self._regret, self._round, self._regions = 0.0, True, 0
         self._folds: dict[bytes, Clusters] = {}
 
     def _without(self, rows: Sample) -> Clusters:
@@ -71,6 +74,19 @@ class Clusters:
             yield from self._variants(learn, Freedom.MEANS if lossy else Freedom.LAYOUT)
         if contested or judge.could_win(self.learnt):
             yield from self._variants(Clusters._by_means, Freedom.MEANS)
+        affordable = rows.n_classes > 2 and 1 < rows.n_features <= SEARCHED_DIMENSIONS / rows.n_classes
+        if not self._round and affordable and not judge.is_unbeatable() and (grid := self._by_logistic()):
+            yield Candidate(
+                grid, lambda part: self._without(part)._by_logistic() or grid, self._regions, Freedom.MEANS
+            )
+
+    def _by_logistic(self) -> Grid | None:
+        """With a cut for each pair of classes, if the limits allow."""
+        pairs, limits = all_pairs(self.typical.n_classes), self.problem.limits
+        if len(pairs) > limits.axes:
+            return None
+        grid = logistic_rule(self.typical.head(SEARCHED_ROWS), self.log_priors).exact(limits, pairs)
+        return grid and self._normalised(grid)
 
     def _clear_means(self) -> np.ndarray:
         """The means along the discriminants that part them more than noise would, by Marchenko and Pastur."""
@@ -138,9 +154,9 @@ class Clusters:
         right, guessed = 1 - sample.weights @ wrong / sample.total, sample.class_weights.max() / sample.total
         apart, alike = 2 * right > 1 + guessed, not found.unequal and rows.n_classes >= FEW_CLASSES
         self.look_gaussian = gaussian and (apart or (alike and right**2 > guessed))
-        exhaustive = gaussian and apart and alike
-        regions = grid.n_cells if approximated and not gaussian else 0
-        candidate = Candidate(grid, relearn, regions, freedom, exhaustive=exhaustive)
+        exhaustive, self._round = gaussian and apart and alike, gaussian and not found.unequal
+        self._regions = grid.n_cells if approximated and not gaussian else 0
+        candidate = Candidate(grid, relearn, self._regions, freedom, exhaustive=exhaustive)
         if approximated:
             # A grid that errs as the means do need not be built again for each fold.
             yield (
