@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sepcore._fit.common.grids.grid import Grid, distances_to_cuts, sides
-from sepcore._fit.common.grids.problem import MOST_EXACT_ROWS, MOST_ROWS, NEGLIGIBLE
+from sepcore._fit.common.grids.problem import FEW, MOST_EXACT_ROWS, MOST_ROWS, NEGLIGIBLE
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.margins.program import shortest_direction
 from sepcore._fit.common.progress import still_working
@@ -63,6 +63,17 @@ def decisive(grid: Grid, rows: Sample) -> Sample:
             distances = distances_to_cuts(cuts, rows.points @ direction)
             kept |= distances <= np.quantile(distances[:MOST_ROWS], NEGLIGIBLE)
     return rows.take(kept)
+
+
+def centred(grid: Grid, points: np.ndarray) -> Grid:
+    """Move each cut to the middle of the widest gap within a few rows of it, past any with a wrong label."""
+    for axis, z in enumerate(np.sort(grid.project(points))):
+        cuts = grid.cuts[axis]
+        above = np.clip(np.searchsorted(z, cuts)[:, None] + np.arange(-FEW, FEW + 1), 1, len(z) - 1)
+        above = above[np.arange(len(cuts)), (z[above] - z[above - 1]).argmax(axis=1)]
+        if (np.diff(above) > 0).all():
+            grid = grid.with_axis(axis, grid.directions[axis], z[above - 1] / 2 + z[above] / 2)
+    return grid
 
 
 def turned(

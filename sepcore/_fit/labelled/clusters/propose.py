@@ -76,9 +76,12 @@ class Clusters:
             yield from self._variants(Clusters._by_means, Freedom.MEANS)
         affordable = rows.n_classes > 2 and 1 < rows.n_features <= SEARCHED_DIMENSIONS / rows.n_classes
         if not self._round and affordable and not judge.is_unbeatable() and (grid := self._by_logistic()):
-            yield Candidate(
-                grid, lambda part: self._without(part)._by_logistic() or grid, self._regions, Freedom.MEANS
-            )
+            learnt = Learnt(grid, lambda part: self._without(part)._by_logistic() or grid)
+            # It has many more numbers to learn than the means have. So it must win clearly, or be faultless.
+            freedom = Freedom.FEATURES if grid.errors(rows) or judge.error(learnt) else Freedom.MEANS
+            candidate = Candidate(grid, learnt.relearn, self._regions, freedom)
+            candidate.mistakes.update(learnt.mistakes)
+            yield candidate
 
     def _by_logistic(self) -> Grid | None:
         """With a cut for each pair of classes, if the limits allow."""

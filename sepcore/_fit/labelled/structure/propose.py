@@ -24,7 +24,7 @@ from sepcore._fit.common.grids.problem import (
     Problem,
 )
 from sepcore._fit.common.grids.sample import Sample, group_means, unit
-from sepcore._fit.common.margins.widest import decisive, least_gaps, separate
+from sepcore._fit.common.margins.widest import centred, decisive, least_gaps, separate, widen
 from sepcore._fit.labelled.judge import Candidate, Finish, Freedom
 from sepcore._fit.labelled.structure import small_cases
 from sepcore._fit.labelled.structure.search import search
@@ -145,4 +145,6 @@ def _finished(grid: Grid, sample: Sample, limits: Limits) -> Grid:
         trial = prune(separate(grid, sample), sample, limits.cells).without_idle_axes()
         if trial.errors(sample) == 0:
             return trial
+    if grid.errors(sample) and has_gaps(grid, sample):
+        return widen(centred(grid, sample.points), sample.points, np.ones(sample.n_features))
     return grid
