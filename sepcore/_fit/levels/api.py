@@ -116,13 +116,14 @@ def find_levels(
             directions = np.eye(len(sizes or [1]), n_features)
         if directions is not None:
             grid = _along(directions, rows, least + math.log(len(directions)), sizes, limits, rng)
-        elif sizes:
-            scatter = Scatter(rows, least, rng)
-            grid = _of_shape(Search(scatter, sizes, replace(limits, axes=len(sizes)), rng), sizes, report)
-            if not np.iterable(shape) and limits.axes > 1:
-                grid = _or_clusters(grid, Search(scatter, None, limits, rng), report)
         else:
-            grid = _of_clusters(Search(Scatter(rows, least, rng), None, limits, rng), report)
+            scatter, clusters = Scatter(rows, least, rng), None
+            if not sizes or (not np.iterable(shape) and limits.axes > 1):
+                grid = clusters = _of_clusters(Search(scatter, None, limits, rng), report)
+            if sizes:
+                search = Search(scatter, sizes, replace(limits, axes=len(sizes)), rng)
+                grid = _of_shape(search, sizes, report)
+                grid = clusters if clusters and _cut_through(grid, clusters, search.points) else grid
         partition = _finished(grid, rows, remembered(X, rows.points))
         report(1.0, "done")
         return partition
@@ -178,13 +179,12 @@ def _of_shape(search: Search, sizes: tuple[int, ...], report: Report) -> Grid:
     return Grid(np.array(directions), tuple(cuts))
 
 
-def _or_clusters(slabs: Grid, search: Search, report: Report) -> Grid:
-    """The clusters if they are as many as the slabs, and the slabs cut through them."""
-    grid, points = _of_clusters(search, report), search.points
+def _cut_through(slabs: Grid, grid: Grid, points: np.ndarray) -> bool:
+    """Does the grid have as many clusters as there are slabs, which the slabs' one axis cannot part?"""
     labels = grid.cells(grid.project(points)) if grid.labels is None else grid.predict(points)
     clusters, cells = groups(labels), slabs.cells(slabs.project(points))
     is_cut = any(np.bincount(cells[rows]).max() < (1 - OUTSIDE) * len(rows) for rows in clusters)
-    return grid if len(clusters) == slabs.n_cells and len(grid.shape) > 1 and is_cut else slabs
+    return len(clusters) == slabs.n_cells and grid.n_axes > 1 and is_cut
 
 
 def _of_clusters(search: Search, report: Report) -> Grid:

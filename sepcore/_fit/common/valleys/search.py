@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -66,11 +65,12 @@ class Profile:
             return Valleys(found[:, 0], found[:, 0], windows, peaks)
         # Rows that were spread beyond a rail say nothing of their level's width.
         x = x.clip(*2 * self.density.values[[0, -1]] - x[[1, -2]])
-        middles, quantiles = np.interp(peaks, x, below).mean(axis=2), partial(np.interp, xp=below, fp=x)
+        middles, quantiles = np.interp(peaks, x, below).mean(axis=2), lambda rows: np.interp(rows, below, x)
 
         # Levels need not be Gaussian, so a cut keeps to its window, give or take a tenth of the rows in it.
         ends = np.interp(windows, x, below)
-        edges = np.linspace(*quantiles(ends + np.diff(ends) * [-0.1, 0.1]).T, 13, axis=1)
+        bounds = quantiles(ends + np.diff(ends) * [-0.1, 0.1])
+        edges = np.linspace(bounds[:, 0], bounds[:, 1], 13, axis=1)
         # And where two densities cross, their sum is at most twice its least, but for the noise of a count.
         roots = np.sqrt(np.diff(np.interp(edges, x, below)).clip(0))
         is_low = roots <= np.sqrt(2) * roots.min(axis=1, keepdims=True) + 2
