@@ -49,7 +49,7 @@ def column_tables(options):
 
 def two_threads(options):
     X, _, p = sepcore.make_separable(1 << 16, shape=(16, 16), n_features=4, n_classes=8, seed=options.seed)
-    X, taps = np.tile(X.astype("f4"), (64, 1)), np.random.default_rng(options.seed).normal(size=(2, 122))
+    X, taps = np.tile(X.astype("f4"), (256, 1)), np.random.default_rng(options.seed).normal(size=(2, 122))
     windows = np.lib.stride_tricks.sliding_window_view(X.view("c8").ravel(), 61)
     equaliser = sepcore.Partition(taps, p.boundaries, p.labels, p.margin)
     work = {
