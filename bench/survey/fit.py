@@ -5,7 +5,7 @@ import symbols
 from planted import NOISES, Planted, Problem
 from scipy.stats import norm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -293,6 +293,28 @@ def levels(rng):
         return norm.logpdf(rows, centres, widths).argmax(axis=1)
 
     return judged(rng, X, y, n, widths.min() / 3, bayes, lambda e: 1.5 * e + 0.02, f"{c} levels")
+
+
+@family
+def few_rows_a_slab(rng):
+    """A class for each slab, and 3 to 8 rows of each. The peer knows their order, and regresses on it."""
+    k = between(rng, 4, 30)
+    n = k * between(rng, 3, 8) + 10
+    d = between(rng, 2, max((n - k) // 3, 3))
+    X, y, _ = sepcore.make_separable(n + FRESH, shape=k, n_features=d, seed=rng.integers(2**32))
+    # Every class gets two rows at least.
+    first = np.concatenate([np.flatnonzero(y == label)[:2] for label in range(k)])
+    order = np.append(first, np.delete(np.arange(len(y)), first))
+    X, y = X[order], y[order]
+    line = LinearRegression().fit(X[:n], y[:n])
+    means = np.bincount(y[:n], line.predict(X[:n])) / np.bincount(y[:n])
+    theirs = np.mean(np.abs(line.predict(X[n:])[:, None] - means).argmin(axis=1) != y[n:])
+    names = rng.permutation(k)
+    p = sepcore.fit(X[:n], names[y[:n]]).partition
+    ours = np.mean(p.predict(X[n:]) != names[y[n:]])
+    return Verdict(
+        ours <= 1.5 * theirs + 0.05, f"{ours:.4f} for {theirs:.4f}; {n} × {d}, {k} slabs, {p.shape}"
+    )
 
 
 @family

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepcore._base.checks import FloatArray
+from sepcore._base.outcomes import FitWarning
 from sepcore._fit.labelled.api import fit
 from sepcore._model.network import build_network
 from sepcore._model.partition import Partition
@@ -74,10 +75,17 @@ def _mlp() -> Method | None:
     return train
 
 
+def _fitted(X: FloatArray, y: np.ndarray) -> Any:
+    with warnings.catch_warnings():
+        # Too few rows are what the experiment is about.
+        warnings.simplefilter("ignore", FitWarning)
+        return build_network(fit(X, y).partition)
+
+
 def _methods(p: Partition) -> dict[str, Method]:
     methods: dict[str, Method] = {
         "ours, partition given": lambda X, y: build_network(p),
-        "ours, partition fitted": lambda X, y: build_network(fit(X, y).partition),
+        "ours, partition fitted": _fitted,
         "Zhang, random direction": zhang,
         "Zhang, true direction": partial(zhang, projection=p.projections[0]),
         "Valavi-Ramadge": _valavi_ramadge,

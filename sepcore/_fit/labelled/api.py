@@ -192,7 +192,7 @@ def fit(
         if points is None and (len(merged) <= 2 * FEW_ROWS or not found.unseen.any()):
             result = _no_worse_than_a_guess(result, merged, costs / costs.max(), found)
         report(1.0, "done")
-    doubts = found.doubts + (of_class_sizes(totals[decided] / units) if points is None else [])
+    doubts = found.doubts + (of_class_sizes(totals[decided] / units, found.error) if points is None else [])
     for doubt in doubts + (_suspects_in_use(result.partition, looks) if projections is None else []):
         # The levels are `fit` and its decorator.
         warnings.warn(doubt, FitWarning, stacklevel=3)

@@ -62,9 +62,11 @@ def of_rule(
     return []
 
 
-def of_class_sizes(counts: np.ndarray) -> list[str]:
-    """`counts` are the rows of each class that has any."""
-    if FEW_ROWS < counts.sum() < LEAST_ROWS_PER_CLASS * len(counts) and counts.min() < 3:
+def of_class_sizes(counts: np.ndarray, error: float | None) -> list[str]:
+    """`counts` are the rows of each class that has any. Few are enough if held-out rows come right."""
+    are_few = FEW_ROWS < counts.sum() < LEAST_ROWS_PER_CLASS * len(counts) and counts.min() < 3
+    # A class that was seen once suggests others that were not seen at all, which no fold can show.
+    if are_few and (error is None or error > 2 * POOR or counts.min() < 2):
         return [
             f"the classes have too few rows: {round(counts.sum()):,} for {len(counts):,} classes, so new "
             "rows will often be wrong; give more rows, or `points` if you know where the classes should lie"

@@ -44,7 +44,11 @@ class Discriminants:
         contrasts = sample.n_classes - 1
         ridge, evidence = likeliest_ridge(variances, (moments**2).sum(axis=0), contrasts, rows)
         scorings = np.linalg.svd(moments / np.sqrt(variances + ridge), full_matrices=False)[0][:, :contrasts]
-        ridge = _sharpest_ridge(variances, (scorings.T @ moments) ** 2, rows, sample.n_classes)
+        squares = (scorings.T @ moments) ** 2
+        # Means along a line show in one scoring, which the others would drown. It pays for being chosen.
+        leading = likeliest_ridge(variances, squares[0], 1, rows)[1] - (contrasts - 1) / 2 * np.log(rows)
+        squares = squares[:1] if leading > contrasts * evidence else squares
+        ridge = _sharpest_ridge(variances, squares, rows, sample.n_classes)
         scales = 1 / np.sqrt(variances + ridge)
         directions = np.linalg.svd(moments * scales, full_matrices=False)[2]
         directions = (directions[:contrasts] * scales).T
@@ -56,7 +60,7 @@ class Discriminants:
         directions = directions @ np.linalg.inv(np.linalg.cholesky(noise + LEAST_NOISE * np.eye(size))).T
         matrix = axes @ directions @ np.linalg.svd(moments @ directions, full_matrices=False)[2].T
         means = group_means(sample.labels, sample.n_classes, shares, sample.points @ matrix)
-        return cls(matrix, NearestPoint(means, log_priors), contrasts * evidence)
+        return cls(matrix, NearestPoint(means, log_priors), max(leading, contrasts * evidence))
 
     def predict(self, points: np.ndarray) -> np.ndarray:
         return self.nearest.predict(points @ self.matrix)
