@@ -46,7 +46,8 @@ class Discriminants:
         scorings = np.linalg.svd(moments / np.sqrt(variances + ridge), full_matrices=False)[0][:, :contrasts]
         squares = (scorings.T @ moments) ** 2
         # Means along a line show in one scoring, which the others would drown. It pays for being chosen.
-        leading = likeliest_ridge(variances, squares[0], 1, rows)[1] - (contrasts - 1) / 2 * np.log(rows)
+        leading = likeliest_ridge(variances, squares[:1].sum(axis=0), 1, rows)[1]
+        leading -= (contrasts - 1) / 2 * np.log(rows)
         squares = squares[:1] if leading > contrasts * evidence else squares
         ridge = _sharpest_ridge(variances, squares, rows, sample.n_classes)
         scales = 1 / np.sqrt(variances + ridge)
