@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sepcore._base.checks import FloatArray, check_unmasked, computed
 from sepcore._base.extras import require
 from sepcore._base.one_each import check_same_order
-from sepcore._fit.calibration.api import calibrate
+from sepcore._fit.calibration.api import calibrated
 from sepcore._fit.labelled.api import fit
 from sepcore._fit.labelled.probabilities import with_costs, with_discriminants
 from sepcore._model.base import class_positions_of, rows_for
@@ -127,7 +127,7 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = found.classes.copy()
         if self.points is None and self.projections is None:
             found = with_discriminants(found, values, np.asarray(y), sample_weight)
-        mixture = calibrate(found, values, y, points=self.points, sample_weight=sample_weight)
+        mixture = calibrated(found, values, y, self.points, None, sample_weight, decides=False)
         # A class whose rows have no weight is not there, unless it has a point.
         present = result.counts.reshape(-1, len(found.classes)).any(axis=0) | (self.points is not None)
         costs = np.where(present, 1.0 if found.class_costs is None else found.class_costs, 0.0)

@@ -35,8 +35,6 @@ from sepcore._runner.rows import as_rows
 FEW_ROWS = 32
 
 
-@one_blas_thread()
-@in_default_mode
 def calibrate(
     p: Partition | Network,
     X: Any,
@@ -80,7 +78,15 @@ def calibrate(
     >>> m.predict_proba([0.2, 0.5]).round(1).tolist()
     [[1.0, 0.0], [0.5, 0.5]]
     """
-    p = partition_of(p, "p")
+    return calibrated(partition_of(p, "p"), X, y, points, priors, sample_weight, decides=True)
+
+
+@one_blas_thread()
+@in_default_mode
+def calibrated(
+    p: Partition, X: Any, y: Any, points: Any, priors: Any, sample_weight: Any, *, decides: bool
+) -> Mixture:
+    """A mixture that `decides` must do so as well as `p`. One that does not is judged by log loss alone."""
     check_limit(len(p.classes), MAX_FIT_CLASSES, "classes to calibrate")
     check_same_order(X, y=y, sample_weight=sample_weight)
     source = rows_for(p, X) if p.units else as_rows(X, p.projections.shape[1], p.feature_names)
@@ -94,7 +100,8 @@ def calibrate(
     reading = read(p, source, weights, labels)
     decided = np.searchsorted(classes, p.classes)[cell_classes(p)[reading.cells]]
     frame = Frame(p, reading, weights, decided if labels is None else labels)
-    found = _fit(p, frame, y is not None) if places is None else _on_points(p, frame, places, y is not None)
+    known = y is not None
+    found = _fit(p, frame, known, decides) if places is None else _on_points(p, frame, places, known)
     totals = np.bincount(found.classes, found.weights)
     return Mixture(
         frame.means_outward(found.means),
@@ -108,7 +115,7 @@ def calibrate(
     )
 
 
-def _fit(p: Partition, frame: Frame, known: bool) -> Gaussians:
+def _fit(p: Partition, frame: Frame, known: bool, decides: bool) -> Gaussians:
     cells, rows = Cells(p, frame), frame.rows
     classes, means, counts = cells.stand_ins()
     total = rows.weights.sum()
@@ -125,7 +132,7 @@ def _fit(p: Partition, frame: Frame, known: bool) -> Gaussians:
     elif not known:
         found = candidates.unlabelled(rows, groups, frame.floor)
     if found is None or not keeps_to_cells(found, rows, few_rows):
-        found = checked(candidates.labelled(rows, groups, frame.floor), rows, cells)
+        found = checked(candidates.labelled(rows, groups, frame.floor), rows, cells, decides)
     # A mixture that imitates the partition already has a Gaussian in every cell.
     wanted = ~np.isin(classes, found.classes)
     unplaced = np.setdiff1d(np.arange(len(p.classes)), np.append(found.classes, classes))

@@ -27,7 +27,7 @@ HEDGE_ROWS, LEAST_HEDGE = 4.0, 0.05
 LEAST_SHARE = 1e-3
 
 
-def checked(found: Gaussians, rows: Rows, cells: Cells) -> Gaussians:
+def checked(found: Gaussians, rows: Rows, cells: Cells, decides: bool) -> Gaussians:
     plain, options = candidates.linear(rows, cells.frame.floor), [found]
     if rows.weights.sum() < min(AMPLE_ROWS * len(found.means), SCORED_ROWS):
         options = [plain]
@@ -46,8 +46,8 @@ def checked(found: Gaussians, rows: Rows, cells: Cells) -> Gaussians:
     imitations = [_softened(g, plain, doubt) for g in cells.imitations()]
     sample = sampled(rows, len(imitations[0].means)) if imitations else rows
     imitations.sort(key=lambda g: sample.weights @ scores(g, sample)[0])
-    if faithful is not None:
-        most = sample.weights @ scores(plain, sample)[0] * LOSS_TOLERATED
+    if faithful is not None or not decides:
+        most = sample.weights @ scores(plain, sample)[0] * (LOSS_TOLERATED if decides else 1)
         imitations = [g for g in imitations if sample.weights @ scores(g, sample)[0] < most]
     return next(
         (g for g in imitations if not _is_a_gamble(g, rows, cells) and _is_faithful(g, rows, cells)),
