@@ -32,7 +32,7 @@ def without_codes(
     if not idle:
         return rows, ~telling, spoilt
     left = np.bincount(rows.labels[~spoilt], minlength=rows.n_classes)
-    scarce = left.sum() < min(len(rows) / 2, ROWS_PER_PARAMETER * rows.n_features)
+    scarce = left.sum() < np.clip(len(rows) / 2, rows.n_features, ROWS_PER_PARAMETER * rows.n_features)
     kept = ~spoilt | scarce | (left == 0)[rows.labels]
     sound = rows.take(kept)
     for at, coded in idle.items():
