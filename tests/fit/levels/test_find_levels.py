@@ -374,10 +374,12 @@ class TestClusters:
         p = find_levels(pinwheel[0], **limit)
         assert p.labels.size <= limit.get("max_cells", 99) and len(p.shape) <= limit.get("max_projections", 2)
 
-    def test_heavy_rows_are_no_clusters(self, rng):
-        # Such weights leave a tenth of the rows' evidence.
-        z, label = draw_pinwheel(rng, 5000)
-        assert share_right(find_levels(z, sample_weight=rng.lognormal(0, 1.5, 5000)).predict(z), label) > 0.98
+    falls_short = pytest.mark.xfail(reason="96% are right: such weights leave a tenth of the rows' evidence")
+
+    @pytest.mark.parametrize("size", [pytest.param(1500, marks=falls_short), 5000])
+    def test_heavy_rows_are_no_clusters(self, rng, size):
+        z, label = draw_pinwheel(rng, size)
+        assert share_right(find_levels(z, sample_weight=rng.lognormal(0, 1.5, size)).predict(z), label) > 0.98
 
     def test_glitches_are_no_clusters(self, pinwheel, rng):
         z, label = pinwheel
