@@ -87,14 +87,17 @@ clean:
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet "pip>=23" "setuptools>=70.1" "Cython>=3.1"
 
-$(VENV)/built: pyproject.toml $(KERNEL_SOURCES) | $(BIN)/python
+$(VENV)/tools: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet "pip>=23" "setuptools>=70.1" "Cython>=3.1"
+	touch $@
+
+$(VENV)/built: pyproject.toml $(KERNEL_SOURCES) | $(VENV)/tools
 	$(BIN)/python -m pip install --quiet --no-build-isolation --editable .
 	touch $@
 
 # An install compiles only what has changed, and after the first that is nothing. In an isolated build, Cython's
 # own declarations would be new each time, and so would everything that uses them.
-$(VENV)/with-%: pyproject.toml $(KERNEL_SOURCES) | $(BIN)/python
+$(VENV)/with-%: pyproject.toml $(KERNEL_SOURCES) | $(VENV)/tools
 	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[$*]"
 	touch $@ $(VENV)/built
