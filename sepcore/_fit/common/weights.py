@@ -12,12 +12,16 @@ import numpy as np
 
 from sepcore._base.checks import FloatArray
 from sepcore._fit.common.grids.sample import CLASHES, Sample, clashing_share, row_keys
-from sepcore._fit.common.quantisers import column_steps
+from sepcore._fit.common.quantisers import distinct_values, steps_between, without_rounding
 
-# Rows repeat by themselves if there are only so many, or if they fill this share of a lattice.
-FEW_VALUES, FILLED_LATTICE = 64, 1 / 16
-# Fewer rows of a class may have a common factor in their counts by chance.
-ROWS_TO_SEE_A_FACTOR = 8
+# Rows may repeat by themselves if there are only so many, or if they fill this share of a lattice.
+FEW_VALUES, CROWDED = 64, 1 / 16
+# Random rows that fill this share of a lattice would often coincide. So equal counts there are replicates.
+DESIGNED = 1 / 2
+# The counts of fewer rows, besides the first of each class, may have a common factor by chance.
+ROWS_TO_SEE_A_FACTOR = 7
+# A feature with so few values is discrete.
+MOST_LEVELS = 16
 # Counts above this are no longer exact once they are added up, and are taken for proportions.
 MOST_COUNTED = 2**40
 # Beside the costliest class. A class that costs nothing still gets the cells that no other wants.
@@ -91,30 +95,45 @@ def weighed(rows: Sample, units: FloatArray, costs: FloatArray) -> Sample:
 
 
 def _independent(rows: Sample) -> FloatArray:
-    """Copies in otherwise continuous data count once. So are those of a class that was multiplied."""
-    if (rows.weights == 1).all() or not _repeat_by_themselves(rows):
+    """The counts of merged rows, less what copying explains.
+
+    Chance gives many counts no common factor, so one comes from copying a table or a class. What is left is
+    evidence if the rows would repeat by themselves.
+    """
+    if (rows.weights == 1).all():
         return np.ones(len(rows))
-    if not _are_whole(rows.weights):
-        return rows.weights
+    factors = _common_factors(rows)
+    counts, filled = rows.weights / factors, _filled_share(rows)
+    if filled > DESIGNED and (counts == 1).all():
+        return counts * factors.min()
+    # By Good and Turing, a source that has shown no row just once has no new rows left.
+    exhausted = len(rows) <= FEW_VALUES and counts.min() > 1
+    clashing = clashing_share(replace(rows, weights=np.ones(len(rows)))) > CLASHES
+    return counts if exhausted or clashing or filled > CROWDED else np.ones(len(rows))
+
+
+def _common_factors(rows: Sample) -> FloatArray:
+    """For each row, the greatest common divisor of its class's counts; in a small class, of all counts."""
+    sizes = np.bincount(rows.labels, minlength=rows.n_classes)
+    if len(rows) - np.count_nonzero(sizes) < ROWS_TO_SEE_A_FACTOR or not _are_whole(rows.weights):
+        return np.ones(len(rows))
     factors = np.zeros(rows.n_classes, np.int64)
-    np.gcd.at(factors, rows.labels, rows.weights.astype(np.int64))
-    telling = np.bincount(rows.labels, minlength=rows.n_classes) >= ROWS_TO_SEE_A_FACTOR
-    factors = np.where(telling, factors / factors[factors > 0].min(), 1)
-    return rows.weights / factors[rows.labels]
+    np.gcd.at(factors, rows.labels, np.rint(rows.weights).astype(np.int64))
+    return np.where(sizes > ROWS_TO_SEE_A_FACTOR, factors, np.gcd.reduce(factors))[rows.labels]
 
 
-def _repeat_by_themselves(rows: Sample) -> bool:
-    if len(rows) <= FEW_VALUES and np.median(rows.weights) > 1:
-        return True
-    if clashing_share(replace(rows, weights=np.ones(len(rows)))) > CLASHES:
-        return True
+def _filled_share(rows: Sample) -> float:
+    """The distinct rows for each site of the lattice that the columns' values span; 0 if they are sparse."""
     sites = 1.0
     for column in rows.points.T:
-        (step,) = column_steps(column[:, None], rows.weights)
-        low, high = column.min(), column.max()
-        with np.errstate(over="ignore"):
-            flag = ((column == low) | (column == high)).all()
-            sites *= 1 + (high > low) if flag else 1 + (high - low) / step if step else np.inf
-        if sites * FILLED_LATTICE > len(rows):
-            return False
-    return True
+        values, counts = without_rounding(*distinct_values(column, rows.weights))
+        if len(values) <= min(MOST_LEVELS, len(rows) / 2):
+            sites *= len(values)
+        elif len(values) > 2 and (steps := steps_between(values, counts)) is not None:
+            # An empty stretch, as between two levels or before a glitch, is no part of the lattice.
+            sites *= 1 + np.minimum(np.diff(values / 2) / (steps / 2), 1 / CROWDED).sum()
+        else:
+            return 0.0
+        if sites * CROWDED > len(rows):
+            return 0.0
+    return len(rows) / sites

@@ -74,3 +74,34 @@ def test_a_class_that_costs_nothing_gives_way():
 def test_bad_costs_are_refused_by_entry(class_weight, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fit([0, 1], ["a", "b"], class_weight=class_weight)
+
+
+def small_or_whole(kind):
+    rng, y = np.random.default_rng(1), np.arange(50 if kind == "small" else 300) % 2
+    X = rng.standard_normal((len(y), 2)) + y[:, None]
+    return (X if kind == "small" else np.rint(X[:, :1] * 50 if kind == "fine" else X * 4)), y
+
+
+@pytest.mark.parametrize("copies", [3, 50])
+@pytest.mark.parametrize("kind", ["small", "fine", "coarse"])
+def test_a_table_that_is_copied_whole_gives_the_same_fit(kind, copies):
+    X, y = small_or_whole(kind)
+    once, copied = fit(X, y), fit(np.tile(X, (copies, 1)), np.tile(y, copies))
+    assert copied.partition == once.partition and once.partition.shape == (2,)
+    assert copied.cross_validated_error == pytest.approx(once.cross_validated_error)
+
+
+def test_uneven_copies_of_a_small_table_are_no_evidence():
+    X, y = small_or_whole("small")
+    result = fit(X, y, sample_weight=1 + np.arange(len(y)) % 5)
+    assert result.partition.shape == (2,) and result.cross_validated_error > 0.1
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [np.arange(40.0), np.geomspace(1, 100, 30), np.indices((5, 8)).reshape(2, -1).T ** 2],
+    ids=["even", "logarithmic", "two factors"],
+)
+def test_replicates_of_a_design_are_evidence(settings):
+    y = np.random.default_rng(0).integers(2, size=len(settings))
+    assert fit(np.repeat(settings, 50, axis=0), np.repeat(y, 50)).separable

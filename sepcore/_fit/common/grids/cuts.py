@@ -80,11 +80,13 @@ def at_fewest_errors(grid: Grid, sample: Sample) -> Grid:
             order = np.argsort(z)
             z, nearest = z[order], nearest[order]
             gaps = np.flatnonzero((np.diff(z) > TIE * (1 + np.abs(z[1:]))) & (np.diff(nearest) == 0))
-            errors = np.cumsum((side * sample.weights)[order])[gaps].round(6)
-            gaps = gaps[np.lexsort((z[gaps] - z[gaps + 1], errors, nearest[gaps]))]
+            # Up to a constant for each cut, the errors if it had so many rows below it.
+            errors = np.append(0, np.cumsum((side * sample.weights)[order])).round(6)
+            gaps = gaps[np.lexsort((z[gaps] - z[gaps + 1], errors[gaps + 1], nearest[gaps]))]
             moved, best = np.unique(nearest[gaps], return_index=True)
-            cuts = grid.cuts[axis].copy()
-            cuts[moved] = z[gaps[best]] / 2 + z[gaps[best] + 1] / 2
+            cuts, best = grid.cuts[axis].copy(), gaps[best]
+            is_worse = errors[best + 1] > errors[np.searchsorted(z, cuts[moved])]
+            cuts[moved] = np.where(is_worse, cuts[moved], z[best] / 2 + z[best + 1] / 2)
             grid = grid.with_axis(axis, grid.directions[axis], cuts)
     return grid
 

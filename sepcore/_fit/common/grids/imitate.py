@@ -13,8 +13,9 @@ from sepcore._fit.common.grids.cuts import ROUGH_GAPS, USUAL_GAPS, quantile_grid
 from sepcore._fit.common.grids.directions import BLURRED, Cloud, distinct
 from sepcore._fit.common.grids.grid import Grid, Limits, prune
 from sepcore._fit.common.grids.polish import polish
-from sepcore._fit.common.grids.problem import FEW, MOST_LEVELS, NEGLIGIBLE, SEARCHED_ROWS
+from sepcore._fit.common.grids.problem import FEW, NEGLIGIBLE, SEARCHED_ROWS
 from sepcore._fit.common.grids.sample import Sample, squared_distances, unit
+from sepcore._fit.common.weights import MOST_LEVELS
 
 # Made-up rows move by these shares of the steps between near neighbours, and so stay where the data is.
 JITTER, N_NEIGHBOURS = (0.1, 0.6), 24

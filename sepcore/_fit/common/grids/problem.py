@@ -18,8 +18,6 @@ from sepcore._fit.common.weights import as_counts
 SEARCHED_ROWS, MOST_ROWS, MOST_EXACT_ROWS = 8000, 2**16, 2**20
 # So few rows cannot show that their labels are noise, and are fitted as they are.
 FEW_ROWS = 16
-# A feature with so few values is discrete.
-MOST_LEVELS = 16
 # Wherever a search keeps the best few of something, or all that might be of use.
 FEW, MANY = 4, 64
 # With this many rows for each fitted number, chance has little say in a rule.

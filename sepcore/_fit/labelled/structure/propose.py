@@ -35,6 +35,7 @@ SEARCHED_CELLS = 256
 
 def from_search(problem: Problem, turning: bool) -> Candidate | None:
     """The cheapest grid in any direction if its axes are `turning`, and otherwise along all the features."""
+    turning = turning and problem.rows.n_features > 1
     learn = _in_any_direction if turning else _along_features
     grid, evident = learn(problem)
     if not evident:
@@ -44,11 +45,11 @@ def from_search(problem: Problem, turning: bool) -> Candidate | None:
 
     def relearn(part: Sample) -> Grid:
         # Gaps show their directions without the labels, so only the cuts and cells are learnt again.
-        if gapped or not turning or part.n_features == 1:
+        if gapped or not turning:
             return at_fewest_errors(grid.labelled(part), part).labelled(part)
         # With rows enough, those of a fold would lead the search to the same place.
         if part.effective_rows >= 5 * (ROWS_PER_PARAMETER + grid.n_weights + grid.n_cuts):
-            return polish(grid, part).labelled(part)
+            return (polish(grid, part) if grid.errors(part) else grid).labelled(part)
         return learn(problem.on(part))[0]
 
     settled = is_settled(grid, sample) and errors_are_strays(grid, sample)
@@ -102,7 +103,7 @@ def _or_exact(grid: Grid, problem: Problem, exact_grids: Callable[..., Iterator[
     rows = decisive(grid, rows) if errors < NEGLIGIBLE * rows.total else rows.head(MOST_EXACT_ROWS)
     cost = LabelCost(rows)
     most_cells = (
-        min(problem.limits.cells, max(len(rows) // 2, FEW_ROWS, rows.n_classes))
+        min(problem.limits.cells, max(int(min(rows.total / 2, len(rows))), FEW_ROWS, rows.n_classes))
         if errors
         else grid.n_cells - 1
     )

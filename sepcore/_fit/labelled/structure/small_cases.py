@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import entr, gammaln
 
 from sepcore._fit.common.grids.grid import Grid, Limits, cut_savings
-from sepcore._fit.common.grids.problem import FEW, FEW_ROWS, MANY, MOST_LEVELS, SEARCHED_ROWS
+from sepcore._fit.common.grids.problem import FEW, FEW_ROWS, MANY, SEARCHED_ROWS
 from sepcore._fit.common.grids.sample import Sample, unit
+from sepcore._fit.common.weights import MOST_LEVELS
 from sepcore._fit.labelled.structure.exact import exact_grid
 
 # Runs of labels are believed if they describe the labels in this share of the nats that chance needs.
@@ -51,7 +52,7 @@ def _likely_features(found: Grid, sample: Sample, limits: Limits) -> list[np.nda
     """Sets of features to try as axes: all of a few, or else those on which the grid `found` leans most."""
     most = min(limits.axes, FEW)
     if sample.n_features <= most:
-        return [np.arange(sample.n_features)] if sample.n_features > 1 else []
+        return [np.arange(sample.n_features)]
     order = np.argsort(-np.abs(unit(found.directions)).sum(axis=0), kind="stable")
     return [np.sort(order[:size]) for size in range(2, most + 1) if found.n_axes]
 
@@ -67,8 +68,6 @@ def _few_cells(sample: Sample) -> int:
 
 
 def _with_fewest_changes(directions: np.ndarray, sample: Sample) -> np.ndarray:
-    if sample.n_features == 1:
-        return np.eye(1)
     head = sample.take(slice(SEARCHED_ROWS))
     labels = head.labels[np.argsort(directions @ head.points.T)]
     changes = np.count_nonzero(np.diff(labels), axis=1)
@@ -86,7 +85,7 @@ def _is_believable(grid: Grid, sample: Sample) -> bool:
     n_axes = np.count_nonzero(sizes > 1)
     choices = sample.n_classes - (n_axes == 1)
     length = places + (grid.n_cells - 1) * math.log(choices) + math.log(sample.n_features)
-    if length > COMPRESSION * n_rows * entr(sample.class_weights / sample.total).sum():
+    if length > COMPRESSION * sample.total * entr(sample.class_weights / sample.total).sum():
         return False
     counts = grid.counts(sample)
     for axis, z in enumerate(np.sort(grid.project(sample.points))):
