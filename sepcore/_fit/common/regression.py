@@ -2,6 +2,7 @@
 
 Rows that lie far out start with next to no weight. Each row is then kept or dropped by its studentised
 residual, until that settles. So the answer is plain least squares on the rows that are not outliers.
+A burst of bad rows can hide from that test by bending the map. The steps of least trimmed squares show it.
 """
 
 from __future__ import annotations
@@ -26,6 +27,10 @@ RESOLUTION = 1e-12
 # In units of a standardised input's variance: from as good as none to as good as infinite.
 RIDGES = np.geomspace(1e-24, 1e6, 121)
 MOST_ROUNDS = 6
+# Trimming keeps this share of the rows, if that leaves so many beyond the parameters.
+TRIMMED, SPARE_ROWS = 0.6, 10
+# It goes on while each step brings the median squared error down to this share.
+CLEAR_FALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -74,14 +79,33 @@ def regress(
     # Rows of a few numbers are slow to work on, so all work is on columns.
     x, y = np.ascontiguousarray(inputs.T), np.ascontiguousarray(targets.T)
     present = weights > 0
-    trust = _initial_trust(x, y, present, groups)
-    for _ in range(MOST_ROUNDS):
-        found = _least_squares(x, y, weights * trust, shrink, prior)
-        inliers = _inliers(found, y, present & (trust > 0.5))
-        if np.array_equal(inliers[present], trust[present]):
+
+    def settled(trust: np.ndarray) -> Regression:
+        for _ in range(MOST_ROUNDS):
+            found = _least_squares(x, y, weights * trust, shrink, prior)
+            inliers = _inliers(found, y, present & (trust > 0.5))
+            if np.array_equal(inliers[present], trust[present]):
+                break
+            trust = inliers.astype(float)
+        return found
+
+    best = found = settled(_initial_trust(x, y, present, groups))
+    while TRIMMED * np.count_nonzero(best.weights) > found.freedom + SPARE_ROWS:
+        errors = _squared_errors(best)[present]
+        trust = _squared_errors(best) <= np.quantile(errors, TRIMMED, method="lower")
+        trial = _least_squares(x, y, weights * trust, shrink, prior)
+        if not np.median(_squared_errors(trial)[present]) < CLEAR_FALL * np.median(errors):
             break
-        trust = inliers.astype(float)
-    return found
+        # Rows of one class fit any map that is constant.
+        if y[:, trust].var(axis=1).sum() < y[:, found.weights > 0].var(axis=1).sum() / 100:
+            break
+        best = trial
+    return found if best is found else settled(1.0 * (best.weights > 0))
+
+
+def _squared_errors(found: Regression) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.nan_to_num((np.abs(found.held_out.T) ** 2).sum(axis=0), nan=np.inf)
 
 
 def least_squares(

@@ -32,6 +32,12 @@ def test_it_is_least_squares_on_the_rows_that_are_not_glitches(side, size, kind)
         np.testing.assert_allclose(found.offset, offset, atol=1e-8)
 
 
+def test_a_burst_of_turned_targets_does_not_bend_the_map():
+    _, inputs, targets = drawn(0, 200, complex)
+    slipped = np.append(1j * targets[:50], targets[50:], axis=0)
+    np.testing.assert_allclose(regress(inputs, slipped).slopes, plain(inputs[50:], targets[50:])[0])
+
+
 def test_a_frequent_no_data_code_is_an_outlier():
     _, inputs, targets = drawn(0, 300)
     inputs[:90] = 999999999

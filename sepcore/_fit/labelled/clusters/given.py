@@ -29,7 +29,7 @@ def to_points(problem: Problem, points: np.ndarray, costs: np.ndarray) -> tuple[
     centre = (points / size).mean(axis=0)
     span = in_their_span(points / size - centre) / np.ptp(points / size, axis=0).max()
     points = (points / size - centre) @ span
-    genuine = inliers(sample, points, problem.standardiser)
+    genuine = inliers(sample, points)
     known = [each.then(span, -centre @ span) for each in _as_they_are(problem, genuine, size, len(span))]
     found = onto(genuine, points, problem.standardiser, *known)
     squares = np.average((found.held_out - points[genuine.labels]) ** 2, axis=0, weights=genuine.weights)

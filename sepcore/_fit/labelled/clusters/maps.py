@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri
 
 from sepcore._fit.common.grids.coordinates import Standardiser
 from sepcore._fit.common.grids.grid import Grid
-from sepcore._fit.common.grids.problem import FEW_ROWS, SEARCHED_ROWS
 from sepcore._fit.common.grids.sample import Sample
-from sepcore._fit.common.regression import FALSE_OUTLIERS, least_squares, regress
+from sepcore._fit.common.regression import least_squares, regress
 
 
 @dataclass(frozen=True)
@@ -35,39 +33,11 @@ class LinearMap:
         return Grid(grid.directions @ self.slopes.T, cuts, grid.labels)
 
 
-def inliers(sample: Sample, points: np.ndarray, standardiser: Standardiser) -> Sample:
-    """The rows that are neither glitches nor mislabelled, if enough differ to learn a map from.
-
-    A burst of bad pilots can hide from `regress` by bending the map. Least trimmed squares finds it, and is
-    believed if it clearly lowers the median squared error.
-    """
-    targets = points[sample.labels]
-
-    def squares(kept: np.ndarray) -> np.ndarray:
-        found = onto(sample.take(kept), points, standardiser)
-        places = found(sample.points)
-        places[kept] = found.held_out
-        return ((places - targets) ** 2).sum(axis=1)
-
-    def varies(kept: np.ndarray) -> bool:
-        spread = targets[kept].var(axis=0).sum() if kept.any() else 0
-        return bool(spread > targets.var(axis=0).sum() / 100 and np.ptp(sample.points[kept], axis=0).any())
-
-    found = regress(sample.points, targets, sample.weights, groups=sample.labels, shrink=True)
-    kept = found.weights >= sample.weights / 2
-    if not varies(kept):
-        return sample
-    if not 2 * sample.n_features + FEW_ROWS < len(sample) <= SEARCHED_ROWS:
-        return sample.take(kept)
-    first = errors = squares(kept)
-    trimmed, reach = kept, chdtri(points.shape[1], FALSE_OUTLIERS) / chdtri(points.shape[1], 0.5)
-    for step in range(8):
-        # The last steps take back every row that the noise of the others explains.
-        trimmed = errors <= (np.quantile(errors, 0.6) if step < 5 else reach * np.median(errors[trimmed]))
-        if not varies(trimmed):
-            return sample.take(kept)
-        errors = squares(trimmed)
-    return sample.take(trimmed if np.median(errors) < 0.9 * np.median(first) else kept)
+def inliers(sample: Sample, points: np.ndarray) -> Sample:
+    """The rows that are neither glitches nor mislabelled, if enough differ to learn a map from."""
+    found = regress(sample.points, points[sample.labels], sample.weights, groups=sample.labels, shrink=True)
+    kept = sample.take(found.weights >= sample.weights / 2)
+    return kept if len(kept) and np.ptp(kept.labels) and np.ptp(kept.points, axis=0).any() else sample
 
 
 def onto(sample: Sample, points: np.ndarray, standardiser: Standardiser, *known: LinearMap) -> LinearMap:
