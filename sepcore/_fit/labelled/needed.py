@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import chdtri
 
-from sepcore._fit.common.grids.coordinates import SEARCHED_DIMENSIONS
 from sepcore._fit.common.grids.grid import Grid, distances_to_cuts
 from sepcore._fit.common.grids.problem import FALSE_ALARMS, NEGLIGIBLE, ROWS_PER_PARAMETER, SEARCHED_ROWS
 from sepcore._fit.common.grids.sample import Sample, group_means, scatter
@@ -24,16 +22,17 @@ DISTINCT = 20
 EDGE_ROWS = 24
 # The relative accuracy of a widest margin.
 SOLVED = 1e-5
-# Features are tried from the least useful on, until this many have proved needed.
-MOST_REFUSALS = 2
+# By chance a widest margin gives a feature of spread 1 about this many rows' worth of weight, times the
+# root of the number of features.
+CHANCE_WEIGHT = 2
 
 
 def _eliminations(
-    directions: np.ndarray, covariance: np.ndarray, order: np.ndarray | None = None
-) -> Iterator[tuple[int, float, np.ndarray]]:
+    directions: np.ndarray, covariance: np.ndarray, order: np.ndarray | None
+) -> Iterator[tuple[float, np.ndarray]]:
     """Take features out, the least missed first, and let the others stand in for each as best they can.
 
-    Yields the feature, the variance by which the projections change, and the directions afterwards.
+    Yields the variance by which the projections change, and the directions afterwards.
     """
     inverse = np.linalg.inv(_definite(covariance))
     pivots, diagonal = np.empty_like(inverse), np.diagonal(inverse).copy()
@@ -49,15 +48,39 @@ def _eliminations(
         pivots[step], gone[feature] = column / np.sqrt(column[feature]), True
         diagonal -= pivots[step] ** 2
         directions[:, gone] = 0
-        yield feature, float(changes[feature]), directions
+        yield float(changes[feature]), directions
+
+
+def _sparser(
+    directions: np.ndarray, covariance: np.ndarray, count: float, suspects: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The directions without their faint features, and then without ever fewer of those.
+
+    They are scaled so that the error of `count` rows' fit would be that of a regression with noise 1. Faint
+    features can add up, as an equaliser's outer taps do. Then only the `suspects` among them go.
+    """
+    free = int(np.linalg.matrix_rank(directions))
+    faint = chdtri(free, FALSE_ALARMS)
+    for order in (None, np.flatnonzero(suspects))[: 1 + suspects.any()]:
+        # The Wald statistic is what a feature's absence costs the fit. Without signal it is chi-squared.
+        trials, total, faintest_kept = [], 0.0, np.inf
+        for change, trial in _eliminations(directions, covariance, order):
+            if (wald := count * change * free / len(directions)) > faint:
+                faintest_kept = wald
+                break
+            trials.append(trial)
+            total += wald
+        dropped = free * len(trials)
+        # What goes may hide a negligible share of the noise, beyond what fitting it would add.
+        noise = total <= min(chdtri(max(dropped, 1), FALSE_ALARMS), 2 * dropped + NEGLIGIBLE * free * count)
+        distinct = faintest_kept > DISTINCT * faint or count > ROWS_PER_PARAMETER * len(covariance)
+        while trials and (order is not None or (noise and distinct)):
+            yield trials[-1]
+            trials = trials[: len(trials) // 2]
 
 
 def within_noise(grid: Grid, rows: Sample, suspects: np.ndarray) -> Grid:
-    """Drop the features whose weights are no larger than noise would make them.
-
-    Faint features can add up, as an equaliser's outer taps do. So they go all together or not at all, and
-    in that case only the `suspects` among them go.
-    """
+    """Drop the features whose weights are no larger than noise would make them."""
     sample = without_glitches(rows.head(SEARCHED_ROWS))
     count = sample.effective_rows - sample.n_features
     if count < sample.n_features:
@@ -65,29 +88,12 @@ def within_noise(grid: Grid, rows: Sample, suspects: np.ndarray) -> Grid:
     centre = np.average(sample.points, axis=0, weights=sample.weights)
     covariance = scatter(sample.points - centre, sample.weights)
     scales = _noise_scales(grid, sample)[:, None]
-    free = int(np.linalg.matrix_rank(grid.directions))
-    faint = chdtri(free, FALSE_ALARMS)
-    for order in (None, np.flatnonzero(suspects)):
-        # The Wald statistic is what a feature's absence costs the fit. Without signal it is chi-squared.
-        trials, total, faintest_kept = [], 0.0, np.inf
-        for _, change, directions in _eliminations(grid.directions / scales, covariance, order):
-            if (wald := count * change * free / grid.n_axes) > faint:
-                faintest_kept = wald
-                break
-            trials.append(directions * scales)
-            total += wald
-        dropped = free * len(trials)
-        # What goes may hide a negligible share of the noise, beyond what fitting it would add.
-        noise = total <= min(chdtri(max(dropped, 1), FALSE_ALARMS), 2 * dropped + NEGLIGIBLE * free * count)
-        distinct = faintest_kept > DISTINCT * faint or count > ROWS_PER_PARAMETER * sample.n_features
-        while trials and (order is not None or (noise and distinct)):
-            shifts = (trials[-1] - grid.directions) @ centre
-            trial = Grid(trials[-1], tuple(map(np.add, grid.cuts, shifts)), grid.labels)
-            if _is_as_good(trial, grid, rows.head(SEARCHED_ROWS)) and (
-                grid.errors(rows) or not trial.errors(rows)
-            ):
-                return trial
-            trials = trials[: len(trials) // 2]
+    for directions in _sparser(grid.directions / scales, covariance, count, suspects):
+        shifts = (directions * scales - grid.directions) @ centre
+        trial = Grid(directions * scales, tuple(map(np.add, grid.cuts, shifts)), grid.labels)
+        keeps_exact = grid.errors(rows) or not trial.errors(rows)
+        if keeps_exact and _is_as_good(trial, grid, rows.head(SEARCHED_ROWS)):
+            return trial
     return grid
 
 
@@ -119,11 +125,7 @@ def within_margin(grid: Grid, rows: Sample, suspects: np.ndarray) -> tuple[Grid,
     covariance = scatter(sample.points - sample.points.mean(axis=0), np.ones(len(sample)))
     for axis in range(grid.n_axes):
         alone = Grid(grid.directions[[axis]], (grid.cuts[axis],))
-        # Each trial solves for a widest margin, which takes too long to repeat among very many features.
-        affordable = sample.n_features <= SEARCHED_DIMENSIONS
-        narrow = _narrowed(alone, sample.points, covariance, None) if affordable else None
-        if not narrow and suspects.any():
-            narrow = _narrowed(alone, sample.points, covariance, np.flatnonzero(suspects))
+        narrow = _narrowed(alone, sample.points, covariance, suspects)
         if narrow and len(rows) > len(sample):
             # The other rows must keep their intervals too. Whitening them all would take a copy.
             intervals, kept = alone.cells(alone.project(rows.points)), 1.0 * (narrow.directions[0] != 0)
@@ -137,39 +139,22 @@ def within_margin(grid: Grid, rows: Sample, suspects: np.ndarray) -> tuple[Grid,
     return grid, used
 
 
-def _narrowed(axis: Grid, points: np.ndarray, covariance: np.ndarray, only: np.ndarray | None) -> Grid | None:
-    """The axis with fewer features, if it can spare any. Ever more are tried at once while that succeeds."""
-    # Even a feature without a weight so far gets its chance.
-    best = _widest(axis, np.where(axis.directions[0] == 0, 1e-300, axis.directions[0]), points, covariance)
-    if best is None:
-        return None
-    distances = _relative_distances(best, points)
+def _narrowed(axis: Grid, points: np.ndarray, covariance: np.ndarray, suspects: np.ndarray) -> Grid | None:
+    """The axis with fewer features, if it can spare any. Its margin is taken to be about the widest."""
+    distances = _relative_distances(axis, points)
     # As many rows touch the margin as it has fitted numbers; those after them show the density.
-    touching = min(len(covariance) + 2 * best.n_cuts, len(points) // 4)
+    touching = min(len(covariance) + 2 * axis.n_cuts, len(points) // 4)
     ranks = np.minimum(touching + EDGE_ROWS * np.array([0, 1, 4]), len(points) * np.array([1, 2, 3]) // 4)
     per_row = np.min(np.diff(distances[ranks]) / np.diff(ranks)) if len(points) >= EDGE_ROWS else 0.0
-    order = (feature for feature, _, _ in _eliminations(best.directions, covariance, only))
-    queue: list[int] = []
-    size, refusals, dropped, faintest_kept = 1, 0, 0, np.inf
-    while refusals < MOST_REFUSALS and (
-        queue := [*queue, *itertools.islice(order, max(size - len(queue), 0))]
-    ):
-        size = min(size, len(queue))
-        start = best.directions[0].copy()
-        start[queue[:size]] = 0
-        trial = _widest(axis, start, points, covariance)
+    chance = (CHANCE_WEIGHT * per_row) ** 2 * len(covariance) + SOLVED**2
+    scale = np.sqrt(chance * len(points)) * axis.project(points).std()
+    for (start,) in _sparser(axis.directions / scale, covariance, len(points), suspects):
+        trial = _widest(axis, start * scale, points, covariance)
         # A feature that adds nothing still gains a little: about one row's worth, exponentially distributed.
-        allowed = per_row * chdtri(2 * (dropped + size), FALSE_ALARMS) / 2 + SOLVED * distances[0]
-        loss = distances[0] - _relative_distances(trial, points)[0] if trial else np.inf
-        if trial and loss <= allowed:
-            best, queue, dropped, size = trial, queue[size:], dropped + size, 2 * size
-        elif size > 1:
-            size //= 2
-        else:
-            queue, refusals, faintest_kept = queue[1:], refusals + 1, min(faintest_kept, loss / allowed)
-    # A loss of margin grows as the weight does, and a Wald statistic as its square.
-    distinct = faintest_kept**2 > DISTINCT or len(points) > ROWS_PER_PARAMETER * len(covariance)
-    return best if dropped and (distinct or only is not None) else None
+        allowed = per_row * chdtri(2 * np.count_nonzero(start == 0), FALSE_ALARMS) / 2 + SOLVED * distances[0]
+        if trial and distances[0] - _relative_distances(trial, points)[0] <= allowed:
+            return trial
+    return None
 
 
 def _relative_distances(axis: Grid, points: np.ndarray) -> np.ndarray:
@@ -191,11 +176,7 @@ def _widest(axis: Grid, start: np.ndarray, points: np.ndarray, covariance: np.nd
         return None
     intervals = axis.cells(axis.project(points))
     found = turned(white, 0, points @ matrix, intervals, np.arange(axis.n_cuts), np.ones(len(used)))
-    if found is white:
-        return None
-    # A weight that happens to be zero must not pass for one that was dropped.
-    direction = found.directions @ matrix.T
-    return Grid(np.where((start != 0) & (direction == 0), 1e-300, direction), found.cuts)
+    return None if found is white else Grid(found.directions @ matrix.T, found.cuts)
 
 
 def _definite(covariance: np.ndarray) -> np.ndarray:

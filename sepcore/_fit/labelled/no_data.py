@@ -23,8 +23,10 @@ def without_codes(
     """
     telling, spoilt = np.zeros((2, len(rows)), bool)
     idle = {}
-    for at, (column, (low, high)) in enumerate(zip(rows.points.T, ranges, strict=True)):
-        if (coded := _codes(column, low, high)).any():
+    for at in np.flatnonzero(
+        (rows.points.min(axis=0) < ranges[:, 0]) | (rows.points.max(axis=0) > ranges[:, 1])
+    ):
+        if (coded := _codes(rows.points[:, at], *ranges[at])).any():
             if _tell_the_class(coded, rows):
                 telling |= coded
             else:

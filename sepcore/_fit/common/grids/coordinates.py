@@ -30,19 +30,17 @@ class Standardiser:
     @classmethod
     def of(cls, sample: Sample) -> Standardiser:
         """Centre on the median, and scale by a standard deviation that outliers cannot swamp."""
-        middle = len(sample) // 2
         columns = np.ascontiguousarray(sample.points.T)
-        centre = np.partition(columns, middle)[:, middle].copy()
+        centre = np.sort(columns)[:, len(sample) // 2].copy()
         with np.errstate(over="ignore"):
             distances = np.minimum(np.abs(columns - centre[:, None]), np.finfo(float).max)
-        spread = np.full(sample.n_features, np.inf)
-        for column, distance in enumerate(distances):
-            if distance.any():
-                usual = np.quantile(distance[distance > 0], 0.9, method="lower")
-                with np.errstate(over="ignore"):
-                    relative = np.minimum(distance / usual, 4)
-                size = np.sqrt(np.average(relative**2, weights=sample.weights))
-                spread[column] = usual * min(size, 1.0) or usual
+            # Nine in ten of the distances that are not zero are no larger.
+            further = np.ceil(0.1 * (np.count_nonzero(distances, axis=1) - 1)).astype(int)
+            usual = np.sort(distances)[np.arange(len(columns)), -1 - further]
+            usual[usual == 0] = np.inf
+            squares = np.minimum(distances / usual[:, None], 4) ** 2 @ sample.weights / sample.total
+        spread = usual * np.where(squares > 0, np.sqrt(np.minimum(squares, 1)), 1)
+        spread = np.where(spread > 0, spread, usual)
         # A column that varies by rounding alone is constant, unless nothing else varies.
         rounding = distances.max(axis=1) <= ROUNDING_STEPS * np.spacing(np.abs(centre))
         return cls(centre, spread if rounding.all() else np.where(rounding, np.inf, spread))
