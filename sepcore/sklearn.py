@@ -12,7 +12,7 @@ from sepcore._base.extras import require
 from sepcore._base.one_each import check_same_order
 from sepcore._fit.calibration.api import calibrated
 from sepcore._fit.labelled.api import fit
-from sepcore._fit.labelled.probabilities import with_costs, with_discriminants
+from sepcore._fit.labelled.probabilities import distinct_rows, label_odds, with_costs, with_discriminants
 from sepcore._model.base import class_positions_of, rows_for
 from sepcore._model.mixture import Mixture
 from sepcore._model.network import build_network
@@ -51,6 +51,8 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
         What `predict` uses.
     mixture_ : Mixture
         What `predict_proba` uses.
+    label_odds_ : float
+        The factor by which it raises the odds of the partition's label: 1, unless the mixture is too unsure.
     network_ : Network
         The sigmoid network of that partition, with one-hot codes.
     separable_ : bool
@@ -125,9 +127,11 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
         self.network_ = build_network(self.partition_, self.epsilon, scale=self.scale)
         self.separable_ = result.separable
         self.classes_ = found.classes.copy()
+        rows = distinct_rows(values, np.asarray(y), sample_weight)
         if self.points is None and self.projections is None:
-            found = with_discriminants(found, values, np.asarray(y), sample_weight)
+            found = with_discriminants(found, rows)
         mixture = calibrated(found, values, y, self.points, None, sample_weight, decides=False)
+        self.label_odds_ = label_odds(self.partition_, mixture, rows, result.cross_validated_error)
         # A class whose rows have no weight is not there, unless it has a point.
         present = result.counts.reshape(-1, len(found.classes)).any(axis=0) | (self.points is not None)
         costs = np.where(present, 1.0 if found.class_costs is None else found.class_costs, 0.0)
@@ -149,7 +153,7 @@ class SeparableClassifier(ClassifierMixin, BaseEstimator):
         labels, probabilities[own] = probabilities[own], 0
         rivals = probabilities.max(axis=1)
         # This grows with the label's own probability, so rows keep their order.
-        probabilities[own] = np.maximum(labels, rivals + LEAD * (rivals + labels))
+        probabilities[own] = self.label_odds_ * np.maximum(labels, rivals + LEAD * (rivals + labels))
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def _rows(self, X: Any) -> NDArray[Any]:

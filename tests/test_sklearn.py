@@ -126,6 +126,16 @@ def test_probabilities_that_give_way_keep_their_order():
     assert (np.diff(probabilities[:, 1]) > 0).all()
 
 
+def test_sharp_limits_get_sure_probabilities():
+    X = np.random.default_rng(0).standard_normal((4000, 2))
+    X[:, 1] = np.exp(X[:, 1])
+    y = 3 * np.digitize(X[:, 0], [-1.5, -0.5, 0.5, 1.5]) + np.digitize(X[:, 1], [0.5, 2])
+    model = SeparableClassifier().fit(X[:1000], y[:1000])
+    probabilities = model.predict_proba(X[1000:])
+    assert probabilities.max(axis=1).mean() == pytest.approx(model.score(X[1000:], y[1000:]), abs=0.02)
+    assert log_loss(y[1000:], probabilities) < 0.08
+
+
 def test_points_give_probabilities_to_a_class_that_was_not_seen():
     y = np.arange(40) % 2 * 2
     model = SeparableClassifier(points=[0, 1, 2]).fit(np.random.default_rng(0).normal(5 * y, 0.5)[:, None], y)

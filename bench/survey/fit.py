@@ -4,8 +4,9 @@ import numpy as np
 import symbols
 from planted import NOISES, Planted, Problem
 from scipy.stats import norm
+from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import HuberRegressor, LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -264,6 +265,20 @@ def ranking(rng):
 
 
 @family
+def bins(rng):
+    """Parts are binned by sharp limits on 2 or 3 tests. `predict_proba` must be as sure as it is right."""
+    d, n = rng.integers(2, 4), between(rng, 500, 3000)
+    X, y = rng.standard_normal((n + FRESH // 2, d)), 0
+    for column, size in zip(X.T, rng.integers(2, 10 - 2 * d, d), strict=True):
+        y = y * size + np.digitize(column, norm.ppf((np.arange(1, size) + rng.uniform(-0.3, 0.3)) / size))
+    X = np.where(rng.random(d) < 0.4, np.exp(X), X)
+    model = SeparableClassifier().fit(X[:n], y[:n])
+    wrong, doubt = 1 - model.score(X[n:], y[n:]), 1 - model.predict_proba(X[n:]).max(axis=1).mean()
+    about = f"{n} rows, {model.partition_.shape}"
+    return Verdict(abs(doubt - wrong) <= 0.03, f"{doubt:.4f} doubted for {wrong:.4f} wrong; {about}")
+
+
+@family
 def qubits(rng):
     """The joint states of several qubits, two columns each, against a threshold for each qubit."""
     count = rng.integers(2, 8)
@@ -315,6 +330,24 @@ def few_rows_a_slab(rng):
     return Verdict(
         ours <= 1.5 * theirs + 0.05, f"{ours:.4f} for {theirs:.4f}; {n} × {d}, {k} slabs, {p.shape}"
     )
+
+
+@family
+def wrong_labels(rng):
+    """Levels along a hidden direction, up to 15% mislabelled. Huber's regression knows their order."""
+    c, d, n = between(rng, 3, 12), between(rng, 2, 10), between(rng, 300, 1500)
+    y = rng.integers(c, size=n + FRESH)
+    X = np.column_stack([rng.normal(y, rng.uniform(0.1, 0.22)), rng.standard_normal((len(y), d - 1))])
+    X, share = X @ rng.standard_normal((d, d)), rng.uniform(0.01, 0.15)
+    given = np.where(rng.random(n) < share, rng.integers(c, size=n), y[:n])
+    white = PCA(whiten=True).fit_transform(X)
+    line = HuberRegressor(max_iter=1000).fit(white[:n], given)
+    theirs = np.mean(line.predict(white[n:]).round().clip(0, c - 1) != y[n:])
+    names = rng.permutation(c)
+    p = sepcore.fit(X[:n], names[given]).partition
+    ours = np.mean(p.predict(X[n:]) != names[y[n:]])
+    about = f"{n} rows of {d}, {c} levels, {share:.0%} wrong, {p.shape}"
+    return Verdict(ours <= 1.5 * theirs + 0.02, f"{ours:.4f} for {theirs:.4f}; {about}")
 
 
 @family

@@ -109,7 +109,8 @@ def _convert(scope: Any, operator: Any, container: Any, lead: float) -> None:
     else:
         dense = DenseMixture(mixture)
         prove(mixture, None, None, dense.promise(), candidates=[FLOAT64])
-        shares = _give_way(graph, dense.add_to(graph, rows, FLOAT64), position, len(p.classes), lead)
+        shares = dense.add_to(graph, rows, FLOAT64)
+        shares = _give_way(graph, shares, position, len(p.classes), lead, model.label_odds_)
     for tensor in graph.constants:
         content = graph.onnx.numpy_helper.to_array(tensor).ravel()
         container.add_initializer(tensor.name, tensor.data_type, list(tensor.dims), content)
@@ -127,7 +128,7 @@ def _convert(scope: Any, operator: Any, container: Any, lead: float) -> None:
     container.add_node("Cast", shares, probabilities.full_name, name=name, to=kind)
 
 
-def _give_way(graph: Graph, shares: str, position: str, n_classes: int, lead: float) -> str:
+def _give_way(graph: Graph, shares: str, position: str, n_classes: int, lead: float, odds: float) -> str:
     """Raise the share of the partition's label above its best rival's, as `predict_proba` does."""
     column = graph.node("own_column", "Reshape", position, graph.constant("column", [-1, 1], np.int64))
     is_own = graph.node("is_own", "Equal", column, graph.constant("positions", range(n_classes), np.int64))
@@ -136,6 +137,7 @@ def _give_way(graph: Graph, shares: str, position: str, n_classes: int, lead: fl
     rival = graph.node("rival", "GatherElements", others, best, axis=1)
     gap = graph.node("gap", "Mul", graph.node("both", "Add", rival, shares), graph.constant("lead", lead))
     raised = graph.node("raised", "Max", shares, graph.node("ahead", "Add", rival, gap))
+    raised = graph.node("surer", "Mul", raised, graph.constant("label_odds", odds))
     shares = graph.node("unscaled", "Where", is_own, raised, shares)
     total = graph.node("sum", "ReduceSum", shares, graph.constant("each_row", [1], np.int64))
     return graph.node("scaled", "Div", shares, total)

@@ -38,6 +38,13 @@ def test_alone_and_after_a_scaler(dtype, labels):
         assert (model.classes_[shares.argmax(axis=1)] == found).all()
 
 
+def test_raised_odds_of_the_label_are_converted_too():
+    model = SeparableClassifier().fit(X, Y)
+    model.label_odds_ = 20.0
+    shares = run(model, ROWS, options={"zipmap": False})[1]
+    np.testing.assert_allclose(shares, model.predict_proba(ROWS), atol=1e-9)
+
+
 def test_by_default_it_gives_a_map_for_each_row_as_other_classifiers_do():
     model = GridSearchCV(SeparableClassifier(), {"max_projections": [1]}, cv=2)
     model, rows = model.fit(X, np.array(["a", "b", "c"])[Y]), ROWS.astype(np.float32)

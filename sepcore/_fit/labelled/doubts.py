@@ -49,6 +49,12 @@ def of_rule(
                 f"max_projections and max_cells leave {error:.1%} of held-out rows wrong, where {size} would "
                 f"leave {judge.error(free):.1%}; raise the limits, or leave them unset"
             ]
+    if chosen.cramped and not limits.given:
+        return [
+            f"the rows show limits on more features than {limits.axes} projections and {limits.cells:,} "
+            "cells can hold, so some are left out; raise max_projections and max_cells, or fit the features "
+            "in groups"
+        ]
     if (
         error > POOR
         and clusters

@@ -56,6 +56,7 @@ class Candidate(Learnt[Grid]):
     freedom: Freedom
     finish: Finish = Finish.DROP_NOISE
     exhaustive: bool = False  # it accounts for its own errors, so no search could find more
+    cramped: bool = False  # the limits kept out cuts that the rows clearly show
 
 
 class Judge:

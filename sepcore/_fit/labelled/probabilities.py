@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import brentq
+from scipy.special import expit
 
 from sepcore._base.checks import FloatArray
 from sepcore._base.one_each import one_weight_each
@@ -14,25 +16,32 @@ from sepcore._fit.common.grids.problem import SEARCHED_ROWS, prepare
 from sepcore._fit.common.grids.sample import Sample, canonical, unit
 from sepcore._fit.common.inputs import DEFAULT_PROJECTIONS
 from sepcore._fit.common.weights import LEAST_COST, as_counts
-from sepcore._fit.labelled.clusters.discriminants import Discriminants, log_priors, typical_rows
-from sepcore._model.base import replaced
+from sepcore._fit.labelled.clusters.discriminants import Discriminants, log_priors
+from sepcore._model.base import class_positions_of, replaced
 from sepcore._model.mixture import Mixture
 from sepcore._model.partition import Partition
 
+# The logarithm of the largest factor on a label's odds.
+SUREST = 14.0
 
-def with_discriminants(p: Partition, X: FloatArray, y: NDArray[Any], sample_weight: Any) -> Partition:
-    """The same rule, with an uncut axis for each discriminant that its projections do not span.
 
-    A direction may tell the classes' odds apart and yet change no decision, as where one class is rare.
-    """
+def distinct_rows(X: FloatArray, y: NDArray[Any], sample_weight: Any) -> Sample:
+    """A draw of the merged rows that have any weight."""
     weights = as_counts(one_weight_each(sample_weight, "sample_weight", len(X), "row of X"))
     kept = np.flatnonzero(weights)
     present, labels = np.unique(y[kept], return_inverse=True)
     rows = Sample(np.asarray(X[kept], float), labels.astype(np.intc), weights[kept], len(present))
-    sample, standardiser = prepare(canonical(rows, np.random.default_rng(0)).head(2 * SEARCHED_ROWS))
-    typical = typical_rows(sample)
-    model = Discriminants.of(typical, log_priors(sample))
-    cutting = np.array(p.shape) > 1
+    return canonical(rows, np.random.default_rng(0)).head(2 * SEARCHED_ROWS)
+
+
+def with_discriminants(p: Partition, rows: Sample) -> Partition:
+    """The same rule, with an uncut axis for each discriminant that its projections do not span.
+
+    A direction may tell the classes' odds apart and yet change no decision, as where one class is rare.
+    """
+    sample, standardiser = prepare(rows)
+    model = Discriminants.of(sample, log_priors(sample))
+    typical, cutting = model.typical, np.array(p.shape) > 1
     spanned = typical.points @ unit(p.projections[cutting] * np.nan_to_num(standardiser.spread, posinf=0)).T
     added = []
     for direction in model.matrix.T[: DEFAULT_PROJECTIONS - np.count_nonzero(cutting)]:
@@ -55,6 +64,26 @@ def with_discriminants(p: Partition, X: FloatArray, y: NDArray[Any], sample_weig
         labels=p.labels.reshape([len(ends) - 1 for ends in boundaries]),
         margin=np.append(p.margin[cutting], np.ones(len(added))),
     )
+
+
+def label_odds(p: Partition, m: Mixture, rows: Sample, error: float | None) -> float:
+    """The factor on the odds of the partition's label that makes it as sure as it is right on held-out rows.
+
+    Gaussians blur a sharp limit. The factor is 1 unless they are unsure beyond two standard errors.
+    """
+    if error is None:
+        return 1.0
+    errors = error * len(rows) + 1
+    wanted = 1 - (errors + 2 * np.sqrt(errors)) / len(rows)
+    shares = np.array(m.predict_proba(rows.points))
+    own = np.arange(len(rows)), class_positions_of(p, rows.points)
+    labels, shares[own] = shares[own], 0
+    logits = np.log(np.maximum(labels, shares.max(axis=1)) / (shares.sum(axis=1) + 1e-300))
+
+    def shortfall(shift: float) -> float:
+        return float(wanted - np.average(expit(logits + shift), weights=rows.weights))
+
+    return float(np.exp(brentq(shortfall, 0, SUREST))) if shortfall(0) > 0 > shortfall(SUREST) else 1.0
 
 
 def with_costs(m: Mixture, costs: FloatArray) -> Mixture:

@@ -162,6 +162,23 @@ def test_four_failed_wells_are_found(seed):
         assert z.min() < ends[1] and ends[-2] < z.max()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_wrong_labels_do_not_bend_an_equaliser_without_points(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(8, size=4400)
+    received = np.convolve(y - 3.5, [0.2, 1, 0.4], "same") + rng.normal(0, 0.13, len(y))
+    X, y = np.lib.stride_tricks.sliding_window_view(received, 9), y[4:-4]
+    given = np.where(rng.random(400) < 0.08, rng.integers(8, size=400), y[:400])
+    assert error(fit(X[:400], given).partition, X[400:], y[400:]) < 0.015
+
+
+def test_limit_tests_beyond_the_caps_are_named(rng, monkeypatch):
+    monkeypatch.setattr("sepcore._fit.common.inputs.DEFAULT_CELLS", 30)
+    X = rng.standard_normal((2000, 4))
+    with pytest.warns(FitWarning, match="limits on more features than 16 projections and 30 cells"):
+        fit(X, (abs(X) < 2).all(axis=1))
+
+
 def test_a_small_difference_of_large_columns_decides(rng):
     t, y = rng.uniform(0, 1e7, 2000), np.arange(2000) % 2
     X = np.column_stack([t, t + 0.5 * y + rng.normal(0, 0.03, 2000)])

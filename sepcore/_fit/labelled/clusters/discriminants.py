@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
+from sepcore._fit.common.grids.problem import FEW_ROWS
 from sepcore._fit.common.grids.sample import MEDIAN_ROWS, Sample, group_means, scatter
 from sepcore._fit.common.regions import split_by
 from sepcore._fit.common.regression import (
@@ -23,6 +24,10 @@ STRAY = 6
 # The noise is taken to be at least this share of the rows' variance, so that clean rows have some.
 LEAST_NOISE = 1e-12
 MOST_FREEDOM = 0.75
+# A direction counts if the means vary along it by this share of the variance within a class.
+LEAST_SIGNAL = 0.5
+# Strays along the discriminants are worth a new fit if they make this share of the noise there.
+STRAYS_NOISE = 0.2
 
 
 @dataclass(frozen=True)
@@ -32,10 +37,32 @@ class Discriminants:
     matrix: np.ndarray
     nearest: NearestPoint  # the class means there
     evidence: float  # the log Bayes factor for means that differ
+    typical: Sample  # the rows that shaped it
 
     @classmethod
     def of(cls, sample: Sample, log_priors: np.ndarray) -> Discriminants:
-        """For rows from `typical_rows`. The noise is shrunk towards a sphere as held-out rows favour."""
+        """Without the strays. Each class weighs as much as its count; costs only compare its rows.
+
+        A glitch shows in the features. A wrong label may show only along the discriminants, which it bends.
+        """
+        if sample.counts is not None:
+            factors = sample.counted.class_weights[sample.labels] / sample.class_weights[sample.labels]
+            sample = replace(sample, weights=sample.weights * factors, counts=None)
+        strays = _strays(sample.points, sample.labels)
+        while True:
+            sample = sample.take(~strays) if strays.any() else sample
+            found = cls._of_typical(sample, log_priors)
+            means = found.nearest.points
+            telling = means.var(axis=0) > LEAST_SIGNAL
+            z = sample.points @ found.matrix[:, telling]
+            squares = sample.weights * ((z - means[:, telling][sample.labels]) ** 2).sum(axis=1)
+            strays = _strays(z, sample.labels)
+            if squares[strays].sum() <= STRAYS_NOISE * squares.sum():
+                return found
+
+    @classmethod
+    def _of_typical(cls, sample: Sample, log_priors: np.ndarray) -> Discriminants:
+        """The noise is shrunk towards a sphere as held-out rows favour."""
         shares, rows = sample.weights / sample.total, sample.total
         centred = sample.points - shares @ sample.points
         variances, axes = principal_axes(centred.T * np.sqrt(shares))
@@ -61,7 +88,7 @@ class Discriminants:
         directions = directions @ np.linalg.inv(np.linalg.cholesky(noise + LEAST_NOISE * np.eye(size))).T
         matrix = axes @ directions @ np.linalg.svd(moments @ directions, full_matrices=False)[2].T
         means = group_means(sample.labels, sample.n_classes, shares, sample.points @ matrix)
-        return cls(matrix, NearestPoint(means, log_priors), max(leading, contrasts * evidence))
+        return cls(matrix, NearestPoint(means, log_priors), max(leading, contrasts * evidence), sample)
 
     def predict(self, points: np.ndarray) -> np.ndarray:
         return self.nearest.predict(points @ self.matrix)
@@ -91,29 +118,27 @@ def _sharpest_ridge(variances: np.ndarray, squared_moments: np.ndarray, rows: fl
     return float(RIDGES[nats <= nats.min() + 0.5][-1])
 
 
-def typical_rows(sample: Sample) -> Sample:
-    """The rows that are no strays. Each class weighs as much as its count; costs only compare its rows."""
-    groups = [rows for rows in split_by(sample.labels) if len(rows) >= LEAST_GROUP]
-    offsets, usual = np.zeros_like(sample.points), np.zeros(len(sample))
+def _strays(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    groups = [rows for rows in split_by(labels) if len(rows) >= LEAST_GROUP]
+    medians, usual = np.zeros((labels.max() + 1, points.shape[1])), np.zeros(labels.max() + 1)
     for rows in groups:
-        offsets[rows] = sample.points[rows] - _median(sample.points[rows[:MEDIAN_ROWS]])
+        medians[labels[rows[0]]] = _median(points[rows[:MEDIAN_ROWS]])
+    offsets = points - medians[labels]
+    offsets[np.bincount(labels)[labels] < LEAST_GROUP] = 0
     # Each feature is measured by its own noise. Otherwise a flag would make strays in a tight cluster.
-    noises = np.quantile(np.abs(offsets[:MEDIAN_ROWS]), NOISE_QUANTILE, axis=0)
+    noises = np.sort(np.abs(offsets[:MEDIAN_ROWS].T))[:, int(NOISE_QUANTILE * min(len(points), MEDIAN_ROWS))]
     offsets /= np.where(noises > LEAST_NOISE, noises, 1)
     distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
     for rows in groups:
-        usual[rows] = _median(distances[rows])
+        usual[labels[rows[0]]] = _median(distances[rows])
     # Where most rows of a class are equal, as whole numbers may be, the others are no strays.
     usual = np.maximum(usual, _median(distances[distances > 0]) if distances.any() else 0)
-    if sample.counts is not None:
-        factors = sample.counted.class_weights[sample.labels] / sample.class_weights[sample.labels]
-        sample = replace(sample, weights=sample.weights * factors, counts=None)
-    typical = distances <= STRAY * usual
-    return sample if typical.all() else sample.take(typical)
+    # Few rows measure the usual distance poorly.
+    return distances > STRAY * (1 + FEW_ROWS / max(np.count_nonzero(distances), FEW_ROWS)) * usual[labels]
 
 
 def _median(values: np.ndarray) -> np.ndarray:
-    return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
+    return np.sort(np.ascontiguousarray(values.T))[..., len(values) // 2]
 
 
 def log_priors(rows: Sample) -> np.ndarray:

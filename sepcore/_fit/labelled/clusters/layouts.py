@@ -13,10 +13,9 @@ from scipy.special import chdtri
 
 from sepcore._fit.common.grids.problem import FALSE_ALARMS
 from sepcore._fit.common.grids.sample import Sample, group_means, unit
+from sepcore._fit.labelled.clusters.discriminants import LEAST_SIGNAL
 from sepcore._fit.labelled.clusters.nearest import bordering_pairs, facing_pairs
 
-# A direction counts if the means vary along it by this share of the variance within a class.
-LEAST_SIGNAL = 0.5
 # Steps between neighbours within this cosine run along one axis.
 ALIGNED = 0.94
 # Neighbours face each other clearly; the diagonals of a square, at best, only just.

@@ -24,9 +24,10 @@ from sepcore._fit.common.grids.problem import (
 )
 from sepcore._fit.common.grids.sample import BLOCK_ROWS, Sample
 from sepcore._fit.common.margins.widest import decisive, separate
+from sepcore._fit.common.regions import are_even
 from sepcore._fit.common.regression import least_squares
 from sepcore._fit.labelled.clusters.approximate import approximate
-from sepcore._fit.labelled.clusters.discriminants import Discriminants, log_priors, typical_rows
+from sepcore._fit.labelled.clusters.discriminants import Discriminants, log_priors
 from sepcore._fit.labelled.clusters.layouts import Layout, regular_layouts
 from sepcore._fit.labelled.clusters.logistic import logistic_rule
 from sepcore._fit.labelled.clusters.maps import onto
@@ -42,9 +43,9 @@ EDGE_ROWS_PER_FEATURE = 6
 
 class Clusters:
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.typical = problem, typical_rows(problem.larger_sample)
-        self.log_priors = log_priors(problem.rows)
-        self.model = Discriminants.of(self.typical, self.log_priors)
+        self.problem, self.log_priors = problem, log_priors(problem.rows)
+        self.model = Discriminants.of(problem.larger_sample, self.log_priors)
+        self.typical = self.model.typical
         self.learnt = Learnt(self.model, lambda rows: self._without(rows).model)
         # Whether the classes are Gaussian as far as the rule for their means can tell, and well apart.
         self.look_gaussian = False
@@ -168,10 +169,11 @@ class Clusters:
                 else candidate
             )
             return
-        # One feature leaves no direction to overfit, so there all that can be parted is.
+        # One feature leaves no direction to overfit, so there all that can be parted is. But even steps
+        # between Gaussians rest on every row, and a gap between two rows is no better.
         alone = rows.n_features == 1
         has_edges = found.abrupt and len(sample) >= EDGE_ROWS_PER_FEATURE * rows.n_features
-        if has_edges or (alone and (not gaussian or found.unequal or grid.errors(rows))):
+        if has_edges or (alone and (not self._round or (grid.errors(rows) and not are_even(grid.cuts[0])))):
             parted = separate(at_fewest_errors(grid, sample), sample)
             if 0 < parted.errors(sample) < grid.errors(sample) and grid.n_axes > 1:
                 # The axes that are now right put the rows in their true cells for the others.

@@ -12,7 +12,7 @@ from sepcore._fit.common.grids.grid import Grid, majority
 from sepcore._fit.common.grids.imitate import from_soft_labels, imitate, imitate_along_features, rows_like
 from sepcore._fit.common.grids.problem import FEW_ROWS, MANY, NEGLIGIBLE, SEARCHED_ROWS, Problem
 from sepcore._fit.common.grids.sample import Sample, group_sums, unmerged
-from sepcore._fit.labelled.clusters.discriminants import Discriminants, log_priors, typical_rows
+from sepcore._fit.labelled.clusters.discriminants import Discriminants, log_priors
 from sepcore._fit.labelled.judge import Candidate, Finish, Freedom, Judge
 from sepcore._fit.labelled.smooth.teacher import Blend, Forest, KernelRidge, Linear, Model, brier
 
@@ -80,7 +80,7 @@ class Smooth:
 
         def relearn(part: Sample) -> _Relabelled:
             rows = unmerged(part.head(len(sample)), problem.rng)
-            linear = Discriminants.of(typical_rows(part.head(SEARCHED_ROWS)), log_priors(part))
+            linear = Discriminants.of(part.head(SEARCHED_ROWS), log_priors(part))
             return _Relabelled(grid, teacher.refitted(rows, linear), points, cells)
 
         finish = Finish.WIDEST_MARGIN if has_gaps(grid, problem.sample) else Finish.DROP_NOISE

@@ -51,6 +51,7 @@ def from_tree(problem: Problem, every_axis: bool, to_beat: float) -> Candidate |
         Freedom.FEATURES,
         Finish.WIDEST_MARGIN if gapped else Finish.CENTRE,
         are_limits and nearly_exact and grid.n_cuts < len(sample) / ROWS_PER_PARAMETER,
+        tree.refused > LEAST_EVIDENCE,
     )
 
 
@@ -82,7 +83,8 @@ class _Tree:
         self.columns = np.ascontiguousarray(self.sample.points.T)
         self.cuts: dict[int, list[float]] = {}
         self.leaves: list[tuple[np.ndarray, Path]] = []
-        self.evidence, self._visited, self._serial = 0.0, 0, itertools.count()
+        # The nats that the splits save, and the most that one would have saved but for the limits.
+        self.evidence, self.refused, self._visited, self._serial = 0.0, 0.0, 0, itertools.count()
         self._heap: list[tuple] = []  # type: ignore[type-arg]
         self._consider(np.argsort(self.columns, axis=1), ())
         while self._heap:
@@ -121,6 +123,7 @@ class _Tree:
             cut = z[gap] / 2 + z[gap + 1] / 2
             self.cuts[feature] = sorted([*known, cut])
         else:
+            self.refused = max(self.refused, -loss)
             self.leaves.append((order[0].copy(), path))
             return
         self.evidence -= loss
