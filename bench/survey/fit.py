@@ -267,7 +267,7 @@ def ranking(rng):
 @family
 def bins(rng):
     """Parts are binned by sharp limits on 2 or 3 tests. `predict_proba` must be as sure as it is right."""
-    d, n = rng.integers(2, 4), between(rng, 500, 3000)
+    d, n = rng.integers(2, 4), between(rng, 400, 2000)
     X, y = rng.standard_normal((n + FRESH // 2, d)), 0
     for column, size in zip(X.T, rng.integers(2, 10 - 2 * d, d), strict=True):
         y = y * size + np.digitize(column, norm.ppf((np.arange(1, size) + rng.uniform(-0.3, 0.3)) / size))
@@ -372,6 +372,19 @@ def planted(rng):
     p = sepcore.fit(X, y).partition
     ours = np.mean(p.predict(fresh) != wanted)
     return Verdict(ours <= 0.01, f"{ours:.4f}; {len(X)} rows, {problem}, {p.shape}")
+
+
+@family
+def blurred(rng):
+    """Turned slabs and grids of alternating classes, whose borders noise blurs. Against the true cells."""
+    shape = [rng.integers(3, 10, 1), rng.integers(2, 5, 2)][rng.integers(2)]
+    d, n = between(rng, 2, 8), between(rng, 800, 2000)
+    cells = rng.integers(shape, size=(n + FRESH, len(shape)))
+    X = rng.normal(0, shape[0] / 12**0.5, (len(cells), d))
+    X[:, : len(shape)] = rng.normal(cells, rng.uniform(0.15, 0.27))
+    y, found = cells.sum(axis=1) % 2, X[n:, : len(shape)].round().clip(0, shape - 1).sum(axis=1) % 2
+    X = X @ np.linalg.qr(rng.standard_normal((d, d)))[0]
+    return judged(rng, X, y, n, 0.02, lambda _: found, lambda e: 1.5 * e + 0.02, f"{shape} in {d} features")
 
 
 @family

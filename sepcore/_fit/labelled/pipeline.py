@@ -134,10 +134,7 @@ def _within_rows(grid: Grid, rows: Sample) -> Grid:
         first, last = np.searchsorted(cuts, [z.min(), z.max()], "right")
         labels = labels.take(np.arange(first, last + 1), axis)
         all_cuts.append(cuts[first:last])
-    for axis, cuts in enumerate(all_cuts):
-        parting = np.moveaxis(np.diff(labels, axis=axis), axis, 0).any(axis=tuple(range(1, labels.ndim)))
-        labels, all_cuts[axis] = labels.compress(np.append(True, parting), axis), cuts[parting]
-    return Grid(grid.directions, tuple(all_cuts), labels)
+    return Grid(grid.directions, tuple(all_cuts), labels).without_idle_cuts()
 
 
 def _only_needed(grid: Grid, finish: Finish, problem: Problem, suspects: np.ndarray) -> Grid:

@@ -99,9 +99,5 @@ class BayesGrids:
             grid = prune(grid, sample, self.limits.cells, -np.inf)
         cells = grid.cells(grid.project(self.points))
         masses = group_sums(cells, grid.n_cells, self.weights, self.posteriors)
-        labels, cuts = majority(masses.reshape(*grid.shape, -1)), list(grid.cuts)
-        for axis in range(grid.n_axes):
-            changes = np.moveaxis(np.diff(labels, axis=axis), axis, 0)
-            needed = changes.any(axis=tuple(range(1, grid.n_axes)))
-            labels, cuts[axis] = labels.compress(np.append(True, needed), axis=axis), cuts[axis][needed]
-        return Grid(grid.directions, tuple(cuts), labels).without_idle_axes()
+        grid = replace(grid, labels=majority(masses.reshape(*grid.shape, -1)))
+        return grid.without_idle_cuts().without_idle_axes()

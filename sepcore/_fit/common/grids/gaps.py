@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sepcore._fit.common.grids.grid import Grid, distances_to_cuts
-from sepcore._fit.common.grids.sample import Sample, squared_distances
+from sepcore._fit.common.grids.sample import Sample
 
 # A valley is this many times emptier than its surroundings, even after each fitted number has cleared a
 # few rows from it.
@@ -41,13 +41,3 @@ def is_settled(grid: Grid, sample: Sample) -> bool:
     if rate > MOST_LABEL_NOISE or (wrong > rate * totals + UNEVEN_NOISE * np.sqrt(rate * totals) + 1).any():
         return False
     return has_gaps(grid, sample)
-
-
-def errors_are_strays(grid: Grid, sample: Sample) -> bool:
-    """Do the mislabelled rows lie alone, so that no finer model could put them right?"""
-    wrong = grid.predict(sample.points) != sample.labels
-    rows = np.flatnonzero(wrong)[:400]
-    distances = squared_distances(sample.points[rows], sample.points)
-    distances[np.arange(len(rows)), rows] = np.inf
-    by_chance = len(rows) * wrong.mean()
-    return bool(wrong[distances.argmin(axis=1)].sum() <= by_chance + 3 * np.sqrt(2 * by_chance))

@@ -98,6 +98,15 @@ class Grid:
         labels = None if self.labels is None else self.labels.squeeze()
         return Grid(self.directions[busy], tuple(self.cuts[axis] for axis in busy), labels)
 
+    def without_idle_cuts(self) -> Grid:
+        """The same rule without the cuts that have the same labels on both sides."""
+        assert self.labels is not None
+        labels, cuts = self.labels, list(self.cuts)
+        for axis in range(self.n_axes):
+            parting = np.moveaxis(np.diff(labels, axis=axis), axis, 0).any(axis=tuple(range(1, self.n_axes)))
+            labels, cuts[axis] = labels.compress(np.append(True, parting), axis), cuts[axis][parting]
+        return Grid(self.directions, tuple(cuts), labels)
+
     def without_null_axes(self) -> Grid:
         """The same rule without the axes whose direction is zero, on which all rows share an interval."""
         assert self.labels is not None

@@ -10,7 +10,7 @@ import numpy as np
 from sepcore._fit.common.grids.coordinates import whitening
 from sepcore._fit.common.grids.costs import LabelCost
 from sepcore._fit.common.grids.cuts import ROUGH_GAPS, at_fewest_errors, quantile_grid, recut_all
-from sepcore._fit.common.grids.gaps import errors_are_strays, has_gaps, is_settled
+from sepcore._fit.common.grids.gaps import has_gaps, is_settled
 from sepcore._fit.common.grids.grid import Grid, Limits, prune
 from sepcore._fit.common.grids.polish import polish
 from sepcore._fit.common.grids.problem import (
@@ -52,8 +52,7 @@ def from_search(problem: Problem, turning: bool) -> Candidate | None:
             return (polish(grid, part) if grid.errors(part) else grid).labelled(part)
         return learn(problem.on(part))[0]
 
-    settled = is_settled(grid, sample) and errors_are_strays(grid, sample)
-    settled = settled and grid.errors(rows) <= 2 * grid.errors(rows.counted)
+    settled = is_settled(grid, sample) and grid.errors(rows) <= 2 * grid.errors(rows.counted)
     return Candidate(grid, relearn, grid.n_cells, Freedom.DIRECTIONS, Finish.WIDEST_MARGIN, settled)
 
 

@@ -147,41 +147,11 @@ class _Tree:
                 box[feature][not above] = self.cuts[feature].index(cut) + 1
             label = np.bincount(sample.labels[rows], sample.weights[rows]).argmax()
             labels[tuple(slice(*ends) for ends in box.values())] = label
-        grid = _merged(Grid(grid.directions, grid.cuts, labels), sample)
-        grid = _merged(at_fewest_errors(grid, sample), sample).without_idle_axes()
+        grid = at_fewest_errors(Grid(grid.directions, grid.cuts, labels).without_idle_cuts(), sample)
+        grid = grid.without_idle_axes()
         return grid.before(1.0 * (np.arange(self.n_features)[:, None] == self.features))
 
 
 def _gains(sample: Sample, columns: np.ndarray, order: np.ndarray) -> np.ndarray:
     tables = dirichlet_tables(sample.n_classes)
     return split_gains(columns, order, sample.labels, sample.weights, sample.n_classes, TIE, *tables)
-
-
-def _merged(grid: Grid, sample: Sample) -> Grid:
-    """Without the intervals whose rows do as well with the labels of a neighbour."""
-    projected = grid.project(sample.points)
-    for axis in range(grid.n_axes):
-        others = grid.cells(projected, without=axis)
-        while len(cuts := grid.cuts[axis]):
-            assert grid.labels is not None
-            table = np.moveaxis(grid.labels, axis, -1).reshape(-1, len(cuts) + 1)
-            intervals = np.searchsorted(cuts, projected[axis], "right")
-            below, own, above = (
-                np.bincount(
-                    intervals,
-                    sample.weights * (table[others, (intervals + step).clip(0, len(cuts))] == sample.labels),
-                    len(cuts) + 1,
-                )
-                for step in (-1, 0, 1)
-            )
-            # Row 0 is for losing the interval below each cut, row 1 for the one above it.
-            losses = np.array([(own - above)[:-1], (own - below)[1:]])
-            dropped = np.flatnonzero(losses.min(axis=0) <= 1e-9)
-            dropped = dropped[np.diff(dropped, prepend=-2) > 1]
-            if not len(dropped):
-                break
-            labels = np.delete(grid.labels, dropped + losses.argmin(axis=0)[dropped], axis)
-            grid = Grid(
-                grid.directions, (*grid.cuts[:axis], np.delete(cuts, dropped), *grid.cuts[axis + 1 :]), labels
-            )
-    return grid
