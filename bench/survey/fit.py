@@ -315,7 +315,7 @@ def few_rows_a_slab(rng):
     """A class for each slab, and 3 to 8 rows of each. The peer knows their order, and regresses on it."""
     k = between(rng, 4, 30)
     n = k * between(rng, 3, 8) + 10
-    d = between(rng, 2, max((n - k) // 3, 3))
+    d = between(rng, 2, max((n - k) // 2, 3))
     X, y, _ = sepcore.make_separable(n + FRESH, shape=k, n_features=d, seed=rng.integers(2**32))
     # Every class gets two rows at least.
     first = np.concatenate([np.flatnonzero(y == label)[:2] for label in range(k)])

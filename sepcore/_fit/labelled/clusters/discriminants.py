@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from sepcore._fit.common.grids.problem import FEW_ROWS
+from sepcore._fit.common.grids.problem import FEW_ROWS, LEAST_EVIDENCE
 from sepcore._fit.common.grids.sample import MEDIAN_ROWS, Sample, group_means, scatter
 from sepcore._fit.common.regions import split_by
 from sepcore._fit.common.regression import (
@@ -70,6 +70,7 @@ class Discriminants:
         moments = means * np.sqrt(sample.class_weights / rows)[:, None]
         contrasts = sample.n_classes - 1
         ridge, evidence = likeliest_ridge(variances, (moments**2).sum(axis=0), contrasts, rows)
+        ridge = 0.0 if _parts_beyond_chance(moments / np.sqrt(variances), rows) else ridge
         scorings = np.linalg.svd(moments / np.sqrt(variances + ridge), full_matrices=False)[0][:, :contrasts]
         squares = (scorings.T @ moments) ** 2
         # Means along a line show in one scoring, which the others would drown. It pays for being chosen.
@@ -95,6 +96,17 @@ class Discriminants:
 
     def probabilities(self, points: np.ndarray) -> np.ndarray:
         return softmax(self.nearest.scores(points @ self.matrix), axis=1)
+
+
+def _parts_beyond_chance(correlations: np.ndarray, rows: float) -> bool:
+    """Roy's test: does some direction leave clearly less within the classes than Wachter's law has it?"""
+    n_classes, rank = correlations.shape
+    if not 0 < rank < rows - n_classes:
+        return False
+    a, b = (rows - n_classes) / (rows - 1), rank / (rows - 1)
+    chance = (np.sqrt(a * (1 - b)) - np.sqrt(b * (1 - a))) ** 2
+    ratio = np.clip((1 - np.linalg.norm(correlations, 2) ** 2) / chance, LEAST_NOISE, 1)
+    return bool((rows - n_classes - rank + 1) / 2 * (ratio - 1 - np.log(ratio)) > LEAST_EVIDENCE)
 
 
 def _sharpest_ridge(variances: np.ndarray, squared_moments: np.ndarray, rows: float, n_classes: int) -> float:
@@ -134,7 +146,9 @@ def _strays(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     # Where most rows of a class are equal, as whole numbers may be, the others are no strays.
     usual = np.maximum(usual, _median(distances[distances > 0]) if distances.any() else 0)
     # Few rows measure the usual distance poorly.
-    return distances > STRAY * (1 + FEW_ROWS / max(np.count_nonzero(distances), FEW_ROWS)) * usual[labels]
+    return (
+        distances > STRAY * (1 + FEW_ROWS / max(int(np.count_nonzero(distances)), FEW_ROWS)) * usual[labels]
+    )
 
 
 def _median(values: np.ndarray) -> np.ndarray:

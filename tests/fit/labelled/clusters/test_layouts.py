@@ -54,6 +54,16 @@ def test_a_few_rows_of_uneven_slabs_are_still_parted(seed):
     assert fit(X, y).separable
 
 
+@pytest.mark.parametrize(
+    ("seed", "n_features", "least"), [(9, 20, 0.75), (10, 20, 0.75), (1, 30, 0.6), (3, 30, 0.6)]
+)
+@pytest.mark.filterwarnings("ignore:the classes have too few rows")
+def test_thin_slabs_are_found_from_three_rows_each_among_many_features(seed, n_features, least):
+    X, y, _ = make_separable(3060, shape=20, n_features=n_features, seed=seed)
+    p = fit(X[:60], y[:60]).partition
+    assert len(p.shape) == 1 and np.mean(p.predict(X[60:]) == y[60:]) > least
+
+
 def test_a_flag_makes_no_strays_in_tight_clusters():
     points, rng = np.exp(1j * np.arange(12)) * np.arange(2, 14), np.random.default_rng(0)
     y = np.arange(2400) % 12
