@@ -43,6 +43,8 @@ def computed(values: Any) -> Any:
 
 def plain_array(values: Any, name: str) -> NDArray[Any]:
     """``np.asarray(values)``, except that masked cells are an error and physical units give a warning."""
+    if type(values) is np.ndarray:
+        return values
     array, unit = array_and_unit(values, name)
     if unit:
         advice = "convert it to the unit that the model is in, and pass the bare numbers"
@@ -118,6 +120,8 @@ def check_real(dtype: np.dtype[Any], name: str) -> None:
 
 def exact_float64(array: NDArray[Any], name: str, first_row: int = 0) -> FloatArray:
     """A float64 copy of `array` with the very same values. `first_row` shifts the row in messages."""
+    if array.dtype is FLOAT64:
+        return array.astype(FLOAT64)
     check_real(array.dtype, name)
     if array.dtype == object:
         return _from_objects(array, name, first_row)
@@ -179,8 +183,8 @@ def position(name: str, index: tuple[int, ...], first_row: int = 0) -> str:
 def check_finite(
     array: FloatArray, name: str, first_row: int = 0, columns: Sequence[str] | None = None
 ) -> None:
-    if not np.isfinite(array).all():
-        index = first_index(~np.isfinite(array))
+    if np.count_nonzero(finite := np.isfinite(array)) < finite.size:
+        index = first_index(~finite)
         column = f" in the column {columns[index[-1]]!r:.60}" if columns else ""
         raise ValueError(
             f"{position(name, index, first_row)} is {array[index]}{column}; expected a finite number"
@@ -207,6 +211,6 @@ def whole_number(value: Any, name: str, least: int) -> int:
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """Make an array that we own read-only; the view that is returned cannot be made writable again."""
-    array = array if array.flags.c_contiguous and array.flags.owndata else array.copy()
-    array.flags.writeable = False
+    array = array if (flags := array.flags).c_contiguous and flags.owndata else array.copy()
+    array.setflags(write=False)
     return array.view()

@@ -56,14 +56,14 @@ cdef class Kernel:
         if side is not None and not read_side(side, &source):
             raise ValueError("the side input does not fit the rows")
         if job is None or not job.serves(&source.rows):
-            job = self.make_job(X)
-            job.open(0 if self.totals else self.n_bytes, self.fill, self.labels)
+            job = self.new_job(X)
         return self.run(job, &source, X, out, side, <char*>target.buf)
 
-    def repeat(self, X, workers, out, nan_policy, side=None):
+    def repeat(self, X, workers, out, nan_policy, side=None, bint may_set_up=False):
         """The whole result, if this call is as plain as can be and suits the last job. Otherwise None.
 
         The runner then takes it from the start, so every message and every conversion stays there.
+        With `may_set_up` a new job will do, and rows that do not fit it raise a ValueError.
         """
         cdef Source source
         cdef Py_buffer given, target
@@ -93,7 +93,9 @@ cdef class Kernel:
             return None
         job = self.take_spare()
         if job is None or not job.serves(&source.rows):
-            return None
+            if not may_set_up:
+                return None
+            job = self.new_job(X)
         if self.totals:
             memset(target.buf, 0, target.len)
         all_finite = self.run(job, &source, X, out, side, <char*>target.buf) < 0
@@ -110,6 +112,11 @@ cdef class Kernel:
                 return False
             stride *= length
         return <uintptr_t>target.buf % min(target.itemsize & -target.itemsize, 8) == 0
+
+    cdef Job new_job(self, X):
+        cdef Job job = self.make_job(X)
+        job.open(0 if self.totals else self.n_bytes, self.fill, self.labels)
+        return job
 
     cdef Job take_spare(self):
         with cython.critical_section(self):

@@ -17,8 +17,8 @@ from .blocks cimport Job, row_is_finite, tuple_items
 from .primitives cimport CACHE_LINE, FLOAT32, FLOAT64, INT8, Block, Primitives, Stream, element
 from .soft_primitives cimport (
     DOUBLE_DEGREE, FLOAT_DEGREE, GROUP_BYTES, SEPCORE_COORDINATES, SEPCORE_DISTANCE, SEPCORE_FOLDS,
-    SEPCORE_LINEAR, SEPCORE_MOST_PROBABLE, SEPCORE_NEAREST, SEPCORE_POSTERIORS, SEPCORE_QUADRATIC,
-    SEPCORE_SUMS, SEPCORE_TABLES, SPARE_ROWS, Factor, Piece, StageTables, Work, soft_of,
+    SEPCORE_LINEAR, SEPCORE_MAXIMA, SEPCORE_MOST_PROBABLE, SEPCORE_NEAREST, SEPCORE_POSTERIORS,
+    SEPCORE_QUADRATIC, SEPCORE_SUMS, SEPCORE_TABLES, SPARE_ROWS, Factor, Piece, StageTables, Work, soft_of,
 )
 from .source cimport Source, view_of
 
@@ -30,7 +30,7 @@ cdef dict FORMS = {"linear": SEPCORE_LINEAR, "distance": SEPCORE_DISTANCE, "quad
 cdef dict METHODS = {
     "levels": SEPCORE_COORDINATES, "nearest": SEPCORE_NEAREST, "posteriors": SEPCORE_POSTERIORS,
     "most probable": SEPCORE_MOST_PROBABLE, "folds": SEPCORE_FOLDS, "sums": SEPCORE_SUMS,
-    "tables": SEPCORE_TABLES,
+    "maxima": SEPCORE_MAXIMA, "tables": SEPCORE_TABLES,
 }
 # Of a lone factor that is not mirrored, sums need to know only one column.
 cdef int32_t FIRST_COLUMN = 0
@@ -48,6 +48,8 @@ cdef enum:
     MOST_STAGES = 8
     # For so few rows, spreading their noise scales takes less time than the runner would.
     FEW_ROWS = 1 << 16
+    # A larger bit map is remembered as booleans, which saves memory but is slower to compare.
+    FEW_BITS = 1 << 17
 
 
 class BadNoiseScale(ValueError):
@@ -74,7 +76,7 @@ cdef class Call:
 
     def __init__(self, kernel, tuple options, bits, bint is_narrow):
         self.kernel, self.options, self.is_narrow = kernel, options, is_narrow
-        self.bits = None if bits is None else bits.copy("K")
+        self.bits = None if bits is None else bits.copy("K") if bits.size <= FEW_BITS else bits == 1
 
     cpdef bint is_for(self, tuple options, bits, bint is_narrow) except -1:
         cdef Py_ssize_t at
@@ -84,6 +86,8 @@ cdef class Call:
                 return False
         if is_narrow != self.is_narrow or type(bits) is not type(self.bits):
             return False
+        if bits is not None and bits.size > FEW_BITS:
+            return np.array_equal(bits, self.bits)
         if bits is None or bits.dtype != self.bits.dtype or bits.shape != self.bits.shape:
             return bits is None
         cdef Py_buffer theirs = view_of(bits), ours = view_of(self.bits)
@@ -109,16 +113,16 @@ def repeat(tuple calls, tuple options, X, bits, noise, workers, out, nan_policy)
         noise = np.asarray(noise)
     try:
         if noise is None or noise.dtype is SINGLE or noise.dtype is DOUBLE:
-            result = call.kernel.repeat(X, workers, out, nan_policy, noise)
+            result = call.kernel.repeat(X, workers, out, nan_policy, noise, True)
             if result is not None or noise is None:
                 return result
             leading = X.shape[: max(X.ndim - 1, 1)]
             if noise.shape != leading and noise.ndim <= len(leading) and X.size <= FEW_ROWS:
                 spread = np.empty(leading, noise.dtype)
                 spread[...] = noise
-                return call.kernel.repeat(X, workers, out, nan_policy, spread)
+                return call.kernel.repeat(X, workers, out, nan_policy, spread, True)
     except ValueError:
-        # The noise scales are bad, or do not broadcast. The runner finds that too, and says where.
+        # X does not fit, or the noise scales are bad or do not broadcast. The runner says why.
         pass
 
 
@@ -134,19 +138,20 @@ cdef class Stage:
     def __init__(
         self, str method, scores, Py_ssize_t n_columns=0, double tolerance=0, *, bint max_log=False,
         columns=None, sums=None, far_gains=(0, 0), bint adds_logarithms=False, bint has_priors=False,
-        classes=None, double lead=0, int32_t class_mask=0, int label_size=0, double largest_size=0,
-        cells=None,
+        classes=None, runs=None, double lead=0, int32_t class_mask=0, int label_size=0,
+        double largest_size=0, cells=None,
     ):
         cdef StageTables* own = &self.tables
         cdef Py_ssize_t at
         form, dtype, coordinates, bound, parts, whiteners, kinds = scores
         weights, origins, size_weights, own.least_size, own.has_long_rows = coordinates
         self.name = f"{method}, {form}, {dtype.type.__name__}"
-        self.kept = scores, columns, sums, classes, cells
+        self.kept = scores, columns, sums, classes, runs, cells
         own.method, own.form, own.precise = METHODS[method], FORMS[form], dtype.itemsize == 8
         own.n_columns, own.tolerance, own.max_log = n_columns, tolerance, max_log
         own.adds_logarithms, own.has_priors, own.largest_size = adds_logarithms, has_priors, largest_size
         own.lead, own.class_mask, own.label_size = lead, class_mask, label_size
+        own.runs = <int32_t*>address(sums.runs if sums else runs)
         own.n_dims = len(size_weights if weights is None else weights)
         own.weights, own.origins = <double*>address(weights), <double*>address(origins)
         own.size_weights = <double*>address(size_weights)
@@ -161,7 +166,7 @@ cdef class Stage:
             factor.parameters, factor.n_components = address(parts[at]), len(parts[at])
             factor.n_dims = parts[at].shape[1] - 1
             factor.whiteners, factor.kinds = address(whiteners), <int32_t*>address(kinds)
-            factor.classes, self.n_terms = <int32_t*>address(classes), factor.n_components
+            factor.classes, self.n_terms = <int32_t*>address(classes), max(self.n_terms, factor.n_components)
             if columns:
                 factor.n_bits, factor.columns = len(columns[at][0]), <int32_t*>address(columns[at][0])
                 factor.n_odd = columns[at][1]
@@ -171,14 +176,15 @@ cdef class Stage:
         if sums:
             own.n_places, own.n_steps = sums.n_places, len(sums.steps)
             own.steps = <int32_t*>address(sums.steps)
-            own.sides, own.runs = <int32_t*>address(sums.sides), <int32_t*>address(sums.runs)
+            own.sides = <int32_t*>address(sums.sides)
             own.far_gains[0], own.far_gains[1] = far_gains
             self.n_terms = own.n_places * (1 if max_log else 2)
         if cells:
             own.piece_width, own.has_gaps = cells.width, cells.has_gaps
             own.reaches = <double*>address(cells.reaches)
-            for at, (first_column, dim, cell_zero) in enumerate(cells.pieces):
-                (<Piece*>own.pieces)[at] = Piece(<const char*>address(cell_zero), dim, first_column)
+            for at, (first_column, dim, cell_zero, shift) in enumerate(cells.pieces):
+                start = <const char*>address(cell_zero) - <int>shift
+                (<Piece*>own.pieces)[at] = Piece(start, dim, first_column)
 
     def __dealloc__(self):
         PyMem_Free(<void*>self.tables.factors)

@@ -7,9 +7,9 @@ NODE_MAGNIFICATION: float
 
 class Lattice:
     n_axes: int
-    stray: float
-    square_stray: float
-    peak_stray: float
+    g: Any
+    misfit: float
+    peak_misfit: float
     radius: float
     offset: float
     weights: NDArray[np.float64]
@@ -18,19 +18,21 @@ class Lattice:
     places: NDArray[np.int32]
     levels: list[NDArray[np.float64]]
     gaps: list[float]
-    def __init__(self, means: NDArray[Any], whitener: NDArray[Any], peaks: NDArray[Any]) -> None: ...
-    def bits_along(self, axis: int, ones: NDArray[np.bool_]) -> tuple[list[int], NDArray[np.bool_], Any]: ...
+    spacings: list[tuple[float, float, float]]
+    def __init__(self, g: Any) -> None: ...
+    def axes_of(self, ones: NDArray[np.bool_]) -> list[Any] | None: ...
+    def coordinate_error(self, roundoff: float) -> float: ...
+    def in_units(self, units: list[Any], precision: Any, slope: float, error: float, limit: float) -> Any: ...
 
 class Cells:
     middle: float
     width: float
     sensitivity: float
-    sliver: float
     reach: int
     n_cells: int
     has_gaps: bool
     levels: NDArray[np.float64]
-    ones: NDArray[np.bool_]
+    ones: bytes
     def __init__(
         self, levels: Any, ones: Any, odd: Any, degree: int, tolerance: float, unit: float, most_cells: int
     ) -> None: ...

@@ -13,7 +13,7 @@ cdef extern from "soft/primitives.h" nogil:
 
     ctypedef enum Method "sepcore_soft_method":
         SEPCORE_COORDINATES, SEPCORE_NEAREST, SEPCORE_POSTERIORS, SEPCORE_MOST_PROBABLE
-        SEPCORE_FOLDS, SEPCORE_SUMS, SEPCORE_TABLES
+        SEPCORE_FOLDS, SEPCORE_MAXIMA, SEPCORE_SUMS, SEPCORE_TABLES
 
     ctypedef enum Form "sepcore_score_form":
         SEPCORE_LINEAR, SEPCORE_DISTANCE, SEPCORE_QUADRATIC

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sepcore._base.checks import (
+    FLOAT64,
     FloatArray,
     as_array,
     check_finite,
@@ -45,7 +47,8 @@ def as_components(
     centres = _as_means(means)
     count, width = centres.shape
     if weights is None:
-        shares = np.full(count, 1 / count)
+        shares = np.empty(count)
+        shares.fill(1 / count)
     else:
         shares = one_weight_each(weights, "weights", count, "mean")
         # Shares that already add up to 1 keep their bits, so that a mixture's attributes give it back.
@@ -63,7 +66,7 @@ def _as_means(values: ArrayLike) -> FloatArray:
     if given.ndim not in (1, 2) or not given.size:
         raise ValueError(f"means has shape {given.shape}; expected (q, d), one row for each component")
     # Both limits come before any copy, since a broadcast array takes no memory until then.
-    width = given[0].size * (2 if given.dtype.kind == "c" else 1)
+    width = given.size // len(given) * (2 if given.dtype.kind == "c" else 1)
     check_limit(len(given), MAX_COMPONENTS, "components")
     check_limit(len(given) * width**2, MAX_COVARIANCE_ENTRIES, "numbers in covariances")
     if given.dtype.kind == "c":
@@ -100,9 +103,8 @@ def _as_covariances(values: ArrayLike, count: int, width: int) -> FloatArray:
 
 
 def _shared(variance: float, shape: tuple[int, int, int]) -> FloatArray:
-    entries = np.zeros(shape[1] ** 2)
-    entries[:: shape[1] + 1] = variance
-    return np.ndarray(shape, float, entries.tobytes(), strides=(0, 8 * shape[1], 8))
+    diagonal = struct.pack("d", variance) + bytes(8 * shape[1])
+    return np.ndarray(shape, FLOAT64, diagonal * shape[1], 0, (0, 8 * shape[1], 8))
 
 
 def distinct_covariances(covariances: FloatArray) -> FloatArray:

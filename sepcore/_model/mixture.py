@@ -9,21 +9,21 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray, frozen
+from sepcore._base.checks import FLOAT32, FLOAT64, FloatArray, frozen, is_float32
 from sepcore._base.labels import number_classes, short_list
 from sepcore._base.limits import MAX_MIXTURE_DIMENSIONS, check_limit
 from sepcore._base.once import cached_property
 from sepcore._base.pickles import public
 from sepcore._kernels.kernel import Kernel
-from sepcore._kernels.mode import in_default_mode
+from sepcore._kernels.mode import DefaultMode, in_default_mode
 from sepcore._kernels.soft import BadNoiseScale, Call, repeat
 from sepcore._model.base import Decision, Model, Outputs, replaced, rows_for
 from sepcore._model.components import Components, as_bits, as_components, shortest_form
 from sepcore._model.features import REMEMBERED, as_features
 from sepcore._model.geometry import as_projections
-from sepcore._model.soft.chain import Chain, prepared
+from sepcore._model.soft.chain import prepared
 from sepcore._model.soft.gaussians import as_gaussians
-from sepcore._model.soft.methods import Methods
+from sepcore._model.soft.methods import CUTS_WORK, Methods
 from sepcore._model.soft.options import (
     PROBABILITY_TYPES,
     RATIO_TYPES,
@@ -132,17 +132,18 @@ class Mixture(Model):
         n_features = width if projections is None else projections.shape[1]
         own = frozen(given.labels.copy())
         # Rising whole numbers, such as a constellation's, are their own classes.
-        if labels is None or (own.dtype.kind in "iu" and (own[1:] > own[:-1]).all()):
+        if labels is None or (own.dtype.kind in "iu" and not np.count_nonzero(own[1:] <= own[:-1])):
             classes, positions = own, np.arange(len(own), dtype=np.int32)
         else:
             classes, positions = number_classes(own)
+            classes = frozen(classes)
         self._set(
             means=frozen(given.means),
             covariances=given.covariances,
             labels=own,
             weights=frozen(given.weights),
             projections=projections,
-            classes=frozen(classes),
+            classes=classes,
             _positions=positions,
             **as_features(n_features, feature_names, feature_range, units),
         )
@@ -286,11 +287,17 @@ class Mixture(Model):
         return replaced(self, weights=weights)
 
     def _soft_values(self, options: Options, X: Any, bits: Any, noise_scale: Any, *running: Any) -> Any:
-        """The long way, through the runner."""
+        """A first call on a plain array needs no runner either. Any other takes the long way."""
+        known = self._calls
+        kernel = self._kernel(options, bits, is_float32(X.dtype)) if type(X) is np.ndarray else None
+        if self._calls is not known:
+            result = repeat(self._calls, options, X, bits, noise_scale, *running)
+            if result is not None:
+                return result
         rows, (workers, out, nan_policy) = rows_for(self, X), running
         side = None if noise_scale is None else noise_reader(X, noise_scale, rows.leading)
         try:
-            kernel = self._kernel(options, bits, rows.dtype == FLOAT32)
+            kernel = kernel or self._kernel(options, bits, rows.dtype == FLOAT32)
             return run(kernel, rows, workers, out, nan_policy, side)
         except BadNoiseScale:
             raise noise_error(noise_scale, rows.leading) from None
@@ -299,25 +306,29 @@ class Mixture(Model):
         for call in self._calls:
             if call.is_for(options, bits, is_narrow):
                 return call.kernel
-
-        def chain(method: str | None, dtype: Any, scale: float, has_gain: bool) -> Chain:
-            dtype = (FLOAT32 if is_narrow else FLOAT64) if dtype is None else dtype
+        method, dtype, scale, has_gain = options
+        dtype = (FLOAT32 if is_narrow else FLOAT64) if dtype is None else dtype
+        with DefaultMode(), np.errstate(all="ignore"):
             if method is None:
-                return self._methods.posteriors(as_result_type(dtype, PROBABILITY_TYPES), has_gain)
-            ratios = Ratios(self._methods, as_bits(bits, len(self.classes)), method == "max-log", has_gain)
-            return ratios.chain(as_result_type(dtype, RATIO_TYPES), as_scale(scale))
-
-        kernel = prepared(chain, *options).kernel()
+                chain = self._methods.posteriors(as_result_type(dtype, PROBABILITY_TYPES), has_gain)
+            else:
+                ones = as_bits(bits, len(self.classes))
+                ratios = Ratios(self._methods, ones, method == "max-log", has_gain)
+                chain = ratios.chain(as_result_type(dtype, RATIO_TYPES), as_scale(scale))
+        kernel = chain.kernel()
         self._set(_calls=(Call(kernel, options, bits, is_narrow), *self._calls[: KEPT_KERNELS - 1]))
         return kernel
 
     def _decision(self, dtype: np.dtype[Any]) -> Decision:
         def kernel(dtype: np.dtype[Any], fill: bytes, values: NDArray[Any] | None) -> Kernel:
             chain = prepared(methods.most_probable, values)
-            return Kernel(chain.job, dtype, (), chain.stage.work, fill, values)
+            return Kernel(chain.job, dtype, (), chain.work, fill, values)
 
         methods = prepared(lambda: self._methods)
-        return Decision(kernel, self.classes, None)
+        if methods.cuts is None:
+            return Decision(kernel, self.classes, None)
+        cells, winners = methods.cuts
+        return Decision.of_jobs(cells.classify, CUTS_WORK, self.classes[winners], winners)
 
     def _outputs(self) -> Outputs:
         return Outputs("probability", "probabilities", self.classes, len(self.classes), self.predict_proba)
@@ -325,7 +336,8 @@ class Mixture(Model):
     @cached_property
     def _methods(self) -> Methods:
         given = Components(self.means, self.covariances, self.labels, self.weights)
-        return Methods(as_gaussians(given, self.projections, self._positions, len(self.classes)))
+        is_sorted = self.classes is self.labels
+        return Methods(as_gaussians(given, self.projections, self._positions, len(self.classes), is_sorted))
 
     def _arguments(self) -> dict[str, Any]:
         names = ("means", "covariances", "labels", "weights", "projections", *REMEMBERED)

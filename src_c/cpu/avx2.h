@@ -84,7 +84,6 @@ INLINE shorts narrow_floats(floats u, floats v)
     return (shorts)_mm256_packs_epi32(_mm256_cvtps_epi32(u), _mm256_cvtps_epi32(v));
 }
 
-INLINE shorts round_to_shorts(floats u, floats v) { return (shorts)in_order((__m256i)narrow_floats(u, v)); }
 INLINE chars narrow_shorts(shorts u, shorts v) { return (chars)_mm256_packs_epi16((__m256i)u, (__m256i)v); }
 
 INLINE void zip_chars(chars low, chars high, shorts *u, shorts *v)

@@ -86,11 +86,6 @@ INLINE shorts narrow_floats(floats u, floats v)
     return (shorts)_mm512_packs_epi32(_mm512_cvtps_epi32(u), _mm512_cvtps_epi32(v));
 }
 
-INLINE shorts round_to_shorts(floats u, floats v)
-{
-    return (shorts)_mm512_permutexvar_epi64((__m512i){0, 2, 4, 6, 1, 3, 5, 7}, (__m512i)narrow_floats(u, v));
-}
-
 INLINE chars narrow_shorts(shorts u, shorts v) { return (chars)_mm512_packs_epi16((__m512i)u, (__m512i)v); }
 
 INLINE void zip_chars(chars low, chars high, shorts *u, shorts *v)

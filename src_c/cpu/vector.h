@@ -23,7 +23,6 @@
  * and, for its 16-bit and 8-bit lanes. Narrowing and zipping work within each part, so lanes leave their order:
  *
  *   narrow_floats(u, v)          the nearest shorts, saturated; any value at all for a float beyond ±2^30
- *   round_to_shorts(u, v)        the same, but in order
  *   narrow_shorts(u, v)          as chars, saturated
  *   zip_chars(low, high, &u, &v) shorts from their two bytes, in the places that narrow_shorts reads
  *   chars_in_order(v)            restores the order of four vectors of floats that were narrowed twice
@@ -36,9 +35,6 @@
  * A processor with no shuffle by a variable defines NO_LOOK_UP, and needs neither the last two nor zip_chars.
  */
 #include "../decide/primitives.h"
-
-/* The other families call its `project`. */
-extern const sepcore_decide_primitives IN_SET(decide);
 
 enum { CACHE_LINE = SEPCORE_CACHE_LINE };
 
@@ -67,7 +63,6 @@ INLINE void store_ints(int32_t *at, ints v) { memcpy(at, &v, sizeof v); }
 /* A vector of one part keeps its order. */
 INLINE floats load_parts(const char *at, ptrdiff_t step) { return (void)step, (floats)load(at); }
 INLINE void unzip_parts(floats u, floats v, floats *even, floats *odd) { unzip_narrow(u, v, even, odd); }
-INLINE shorts round_to_shorts(floats u, floats v) { return narrow_floats(u, v); }
 INLINE chars chars_in_order(chars v) { return v; }
 #endif
 

@@ -17,7 +17,8 @@
 
 TARGET static float block_to_columns(const sepcore_block *block, float *columns, ptrdiff_t pitch)
 {
-    return to_columns(block, 0, columns, pitch, (sepcore_stream){0, 0});
+    /* There is nothing to prefetch, and an address that is not mapped would cost a walk of the page tables. */
+    return to_columns(block, 0, columns, pitch, (sepcore_stream){(uintptr_t)columns, 0});
 }
 
 const sepcore_decide_primitives IN_SET(decide) = {

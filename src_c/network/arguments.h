@@ -8,9 +8,9 @@ enum { AT_ONCE = LANES == 8 ? 2 : 4, ROWS_AT_ONCE = AT_ONCE * LANES };
 /* The input and the output to come, of which each step of some loops prefetches an equal share. */
 typedef struct {
     sepcore_stream input, output;
-} shares;
+} portions;
 
-INLINE shares take_shares(sepcore_stream streams[2], ptrdiff_t n_rows, ptrdiff_t n_steps)
+INLINE portions take_portions(sepcore_stream streams[2], ptrdiff_t n_rows, ptrdiff_t n_steps)
 {
     sepcore_stream taken[2];
     UNROLLED for (int i = 0; i < 2; i++) {
@@ -18,10 +18,10 @@ INLINE shares take_shares(sepcore_stream streams[2], ptrdiff_t n_rows, ptrdiff_t
         taken[i] = (sepcore_stream){streams[i].next, (int32_t)(n_bytes + n_steps - 1) / (int32_t)n_steps};
         streams[i].next += (uintptr_t)n_bytes;
     }
-    return (shares){taken[0], taken[1]};
+    return (portions){taken[0], taken[1]};
 }
 
-INLINE void prefetch_share(shares *ahead) { sepcore_prefetch(&ahead->input, 1), sepcore_prefetch(&ahead->output, 1); }
+INLINE void prefetch_share(portions *next) { sepcore_prefetch(&next->input, 1), sepcore_prefetch(&next->output, 1); }
 
 /* How a row finds its start. */
 enum starts { FIRST, COMPARED, GIVEN, FLAT };
@@ -51,11 +51,11 @@ INLINE void compare(const sepcore_window *window, const double *knots, const vec
 
 /* A row's knot is knots[start], or in a flat cell index first_knot + start. */
 INLINE void reduce_typed(sepcore_window window, const double *knots, double first_knot, sepcore_units units,
-                         const double *z, double *reduced, shares *given, enum starts starts, sepcore_type type)
+                         const double *z, double *reduced, portions *given, enum starts starts, sepcore_type type)
 {
     const double limit = window.spread + limit_of(type);
     const vec before = splat(1.5 - 0.5 * (double)window.width), last = splat(window.last_start);
-    shares ahead = *given;
+    portions ahead = *given;
     for (ptrdiff_t row = 0; row < units.pitch; row += ROWS_AT_ONCE) {
         int32_t *start = units.start + row;
         vec v[AT_ONCE], knot[AT_ONCE];
@@ -96,7 +96,7 @@ enum { ANCHOR = -1 };
 
 /* For a unit, or for the ANCHOR. Sets the starts, unless the caller has. Takes a share for each ROWS_AT_ONCE rows. */
 APART void reduce(const sepcore_window *window, ptrdiff_t unit, const sepcore_units *units, const double *z,
-                  double *reduced, shares *ahead)
+                  double *reduced, portions *ahead)
 {
     const sepcore_type type = window->type;
     const double *knots = !window->knots ? NULL : unit == ANCHOR ? window->anchors : window->knots + unit;

@@ -1,10 +1,10 @@
 /* The units of each row's window, and the weights that they give its places. Each lane is a row. */
 
 /* Sets the pitch, and divides the prefetching among so many passes over the rows. */
-INLINE shares start_passes(sepcore_units *units, sepcore_stream streams[2], ptrdiff_t n_passes)
+INLINE portions start_passes(sepcore_units *units, sepcore_stream streams[2], ptrdiff_t n_passes)
 {
     units->pitch = (units->n_rows + ROWS_AT_ONCE - 1) & -ROWS_AT_ONCE;
-    return take_shares(streams, units->n_rows, units->pitch / ROWS_AT_ONCE * n_passes);
+    return take_portions(streams, units->n_rows, units->pitch / ROWS_AT_ONCE * n_passes);
 }
 
 /* A pass, one vector of rows at a time. */
@@ -15,14 +15,14 @@ INLINE shares start_passes(sepcore_units *units, sepcore_stream streams[2], ptrd
 TARGET static void add_units(const sepcore_window *window, sepcore_units *units, const double *z, double stride,
                              double *totals, sepcore_stream streams[2])
 {
-    shares passed = start_passes(units, streams, 2 * window->width);
+    portions passed = start_passes(units, streams, 2 * window->width);
     const ptrdiff_t pitch = units->pitch;
     const int32_t *start = units->start;
     double *reduced = units->values, *sums = reduced + 2 * pitch;
     for (ptrdiff_t unit = 0; unit < window->width; unit++) {
         const int is_last = unit + 1 == window->width;
         reduce(window, unit, units, z, reduced, &passed);
-        shares ahead = passed;
+        portions ahead = passed;
         FOR_EACH_VECTOR(row, pitch, ahead, SEPCORE_FLOAT64) {
             vec sum = function_at(reduced, pitch, row, 1, SEPCORE_FLOAT64);
             if (unit)
@@ -47,14 +47,14 @@ INLINE vec if_weighted(vec weight, const int32_t *start, int32_t first_weighted,
 INLINE void weigh_apart(const sepcore_window *window, sepcore_units *units, const double *z, sepcore_stream streams[2],
                         sepcore_type type)
 {
-    shares passed = start_passes(units, streams, 2 * window->width);
+    portions passed = start_passes(units, streams, 2 * window->width);
     const ptrdiff_t item = sepcore_element_size(type), pitch = units->pitch;
     const int32_t *start = units->start, first_weighted = window->first_weighted;
     double *reduced = (double *)units->values + (window->width + 1) * pitch;
     for (ptrdiff_t unit = 0; unit < window->width; unit++) {
         char *place = (char *)units->values + unit * pitch * item;
         reduce(window, unit, units, z, reduced, &passed);
-        shares ahead = passed;
+        portions ahead = passed;
         FOR_EACH_VECTOR(row, pitch, ahead, type) {
             const vec least = unit ? load(place + row * item) : ones(type);
             const vec next = lesser(function_at(reduced, pitch, row, 1, type), least, type);
@@ -70,11 +70,11 @@ INLINE void weigh_apart(const sepcore_window *window, sepcore_units *units, cons
 INLINE void exponentiate(const sepcore_window *window, sepcore_units *units, const double *z, sepcore_stream streams[2],
                          sepcore_type type)
 {
-    shares passed = start_passes(units, streams, 2);
+    portions passed = start_passes(units, streams, 2);
     const ptrdiff_t pitch = units->pitch;
     double *values = units->values;
     reduce(window, ANCHOR, units, z, values, &passed);
-    shares ahead = passed;
+    portions ahead = passed;
     FOR_EACH_VECTOR(row, pitch, ahead, type)
         store((char *)values + row * sepcore_element_size(type), function_at(values, pitch, row, 0, type));
 }
@@ -103,7 +103,7 @@ INLINE void weigh_by_ratios(sepcore_window window, sepcore_units units, sepcore_
                             sepcore_type type)
 {
     const ptrdiff_t lanes = lanes_of(type), item = sepcore_element_size(type), at_once = gathers ? 16 / item : 1;
-    shares ahead = take_shares(streams, units.n_rows, (units.n_rows + lanes - 1) / lanes);
+    portions ahead = take_portions(streams, units.n_rows, (units.n_rows + lanes - 1) / lanes);
     for (ptrdiff_t row = 0; row < units.n_rows; row += lanes) {
         const char *at[FLOAT_LANES], *ratios = window.ratios;
         char *const first = (char *)units.values + row * item, *place = first;
@@ -140,7 +140,7 @@ INLINE void store_as(char *at, vec v, sepcore_type type)
 TARGET static void find_bump_values(const sepcore_window *window, sepcore_units *units, const double *z,
                                     sepcore_stream streams[2])
 {
-    shares ahead = start_passes(units, streams, 2);
+    portions ahead = start_passes(units, streams, 2);
     const sepcore_type type = window->type;
     const ptrdiff_t item = sepcore_element_size(type), pitch = units->pitch;
     const double limit = window->spread + limit_of(type), anchor = window->anchors[0], scale = window->scale;

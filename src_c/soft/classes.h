@@ -1,6 +1,6 @@
 /* The most probable class, and the probabilities. Each lane is a row. All return whether any row is unsure. */
 
-/* The class takes the place of a score's last bits, so that the best two need no more than maxima. Linear scores that
+/* A class's last bits take the place of a score's, so that the best two need no more than maxima. Linear scores that
  * matter are positive, and the others count as zero. */
 INLINE words with_class(floats score, int32_t class, int32_t mask) { return ((words)score & ~mask) | class; }
 
@@ -13,104 +13,126 @@ INLINE void keep_best_two(words given, words *best, words *second, const int is_
     *best = (words)(is_linear ? greater_float(key, old) : floats_at_least(key, old));
 }
 
+/* Components come in runs whose classes share their other bits. Those are noted if the run has changed the best. */
+INLINE void end_run(words best, words *before, words *noted, int32_t bits)
+{
+    *noted ^= (*noted ^ bits) & (best != *before);
+    *before = best;
+}
+
 /* A score that overflows needs a larger gap than counts here. */
-INLINE unsigned_words pick_best(const sepcore_soft_work *work, ptrdiff_t row, words best, words second,
+INLINE unsigned_words pick_best(const sepcore_soft_work *work, ptrdiff_t row, words best, words second, words noted,
                                 floats least_gap, int32_t mask)
 {
-    *(words *)(work->picks + row) = best & mask;
+    *(words *)(work->picks + row) = (best & mask) | noted;
     const floats gap = floats_at_most((floats)best - (floats)second, splat_float(1e20f));
     return mark_float(work->unsure + row, (unsigned_words)(gap > least_gap));
 }
 
-INLINE int nearest_of(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows, sepcore_stream ahead,
-                      const sepcore_score_form form)
+APART int nearest(const sepcore_stage *stage, const sepcore_soft_work *given, ptrdiff_t n_rows, sepcore_stream ahead)
 {
+    const sepcore_soft_work work = *given;
     const sepcore_factor factor = stage->factors[0];
+    const sepcore_score_form form = stage->form == SEPCORE_LINEAR ? SEPCORE_LINEAR : SEPCORE_QUADRATIC;
     const bound_float bound = bound_of_float(stage);
-    const int32_t mask = stage->class_mask;
-    const int is_linear = form == SEPCORE_LINEAR;
+    const int32_t mask = stage->class_mask, *const classes = factor.classes;
     const float lead = (float)stage->lead;
     unsigned_words all_sure = ~(unsigned_words){0};
     for (ptrdiff_t row = 0; row < n_rows; row += GROUP * FLOAT_LANES) {
         sepcore_prefetch(&ahead, GROUP * FLOAT_LANES);
         const rows_float rows = rows_at_float(&work, row);
         group_float score, top;
-        words best[GROUP], second[GROUP];
-        EACH(i) top[i] = splat_float(is_linear ? 0 : -2 * trusted_float), best[i] = second[i] = (words)top[i];
-        for (ptrdiff_t k = 0; k < factor.n_components; k++) {
-            score_float(&factor, k, rows, score, form, factor.n_dims);
-            if (k && factor.classes[k - 1] == factor.classes[k])
-                EACH(i) score[i] = floats_at_least(score[i], top[i]);
-            if (factor.classes[k + 1] == factor.classes[k])
-                EACH(i) top[i] = score[i];
-            else
-                EACH(i) keep_best_two(with_class(score[i], factor.classes[k], mask), best + i, second + i, is_linear);
+        words best[GROUP], second[GROUP], before[GROUP], noted[GROUP] = {{0}};
+        EACH(i) top[i] = splat_float(-2 * trusted_float), best[i] = second[i] = before[i] = (words)top[i];
+        const int32_t *run = stage->runs;
+        for (ptrdiff_t k = 0; k < factor.n_components; run += 2) {
+            for (const ptrdiff_t first = k, stop = run[0]; k < stop; k++) {
+                score_float(&factor, k, rows, score, form, factor.n_dims, GROUP);
+                if (k > first && classes[k - 1] == classes[k])
+                    EACH(i) score[i] = floats_at_least(score[i], top[i]);
+                if (k + 1 < stop && classes[k + 1] == classes[k])
+                    EACH(i) top[i] = score[i];
+                else
+                    EACH(i) keep_best_two(with_class(score[i], classes[k], mask), best + i, second + i, 0);
+            }
+            EACH(i) end_run(best[i], before + i, noted + i, run[1]);
         }
         EACH(i) {
             const floats error = score_error_float(&bound, form, rows.size[i], splat_float(1), (floats)second[i]);
-            all_sure &= pick_best(&work, row + i * FLOAT_LANES, best[i], second[i], 4 * error + lead, mask);
+            all_sure &= pick_best(&work, row + i * FLOAT_LANES, best[i], second[i], noted[i], 4 * error + lead, mask);
         }
     }
     return any_set((bits)~all_sure);
 }
 
-APART int nearest(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, sepcore_stream ahead)
+/* The same for lines with a class each, on the features themselves: packed pairs, or any rows by columns. `n_dims` is
+ * 2, 3, or 0 for any. Those last do not stay in registers, and come four vectors at a time. */
+INLINE int nearest_line_of(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work work,
+                           const sepcore_stream streams[2], const int n_dims, const int has_runs)
 {
-    return stage->form == SEPCORE_LINEAR ? nearest_of(stage, *work, n_rows, ahead, SEPCORE_LINEAR)
-                                         : nearest_of(stage, *work, n_rows, ahead, SEPCORE_QUADRATIC);
-}
-
-INLINE floats on_line(const float *line, const floats *z, const int d)
-{
-    floats sum = splat_float(line[0]);
-    UNROLLED for (int dim = 0; dim < d; dim++)
-        sum = multiply_add_floats(splat_float(line[1 + dim]), z[dim], sum);
-    return sum;
-}
-
-/* The same for lines with a class each, with the rows in registers. Up to two features come straight from packed
- * floats, and three from columns. */
-INLINE int nearest_of_short(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work work,
-                            const sepcore_stream streams[2], const int d)
-{
+#define ALONG(i) UNROLLED for (int i = 0; i < n_vectors; i++)
+    const int n_vectors = n_dims ? 2 : 4, has_pairs = n_dims == 2;
     const sepcore_factor factor = stage->factors[0];
+    const ptrdiff_t d = n_dims ? n_dims : factor.n_dims;
     const int32_t mask = stage->class_mask;
     const floats per_size = splat_float((float)(4 * stage->gain_error));
     const floats least_gap = splat_float((float)(4 * stage->error));
-    const reader_float reader = reader_of_float(stage, block, streams[0].next, d);
+    const reader_float reader = has_pairs ? reader_of_float(stage, block, streams[0].next) : (reader_float){0};
     sepcore_stream input = streams[0], output = streams[1];
-    if (d == 3)
+    float *const size_weights = work.x;
+    if (!has_pairs) {
         copy_columns_float(block, work.z, work.pitch);
+        for (ptrdiff_t dim = 0; dim < d; dim++)
+            size_weights[dim] = (float)stage->size_weights[dim];
+    }
     unsigned_words all_sure = ~(unsigned_words){0};
-    for (ptrdiff_t row = 0, n_rows = block->n_rows; row < n_rows; row += 2 * FLOAT_LANES) {
-        const float *line = factor.parameters;
-        floats z[2][3], size[2];
-        words best[2], second[2] = {{0}};
-        sepcore_prefetch(&output, 2 * FLOAT_LANES);
-        if (d == 3) {
-            sepcore_prefetch(&input, 2 * FLOAT_LANES);
-            UNROLLED for (int dim = 0; dim < d; dim++)
-                BOTH(i) z[i][dim] = ((floats *)((float *)work.z + dim * work.pitch + row))[i];
-        } else
-            BOTH(i) read_float(&reader, row + i * FLOAT_LANES, d, sizeof(float), z[i]);
-        BOTH(i) size[i] = size_of_float(&reader, z[i], d);
-        BOTH(i) best[i] = with_class(on_line(line, z[i], d), factor.classes[0], mask);
-        for (ptrdiff_t k = 1; k < factor.n_components; k++) {
-            line += d + 1;
-            BOTH(i) keep_best_two(with_class(on_line(line, z[i], d), factor.classes[k], mask), best + i, second + i, 1);
+    for (ptrdiff_t row = 0, n_rows = block->n_rows; row < n_rows; row += n_vectors * FLOAT_LANES) {
+        floats x[2][2], z[3][2], size[4], score[4];
+        words best[4] = {{0}}, second[4] = {{0}}, before[4] = {{0}}, noted[4] = {{0}};
+        rows_float rows = {.z = (float *)work.z + row, .pitch = work.pitch};
+        sepcore_prefetch(&output, n_vectors * FLOAT_LANES);
+        if (has_pairs) {
+            read_float(&reader, row, x);
+            BOTH(i) size[i] = size_of_float(&reader, x[i]), z[0][i] = x[i][0], z[1][i] = x[i][1];
+        } else {
+            sepcore_prefetch(&input, n_vectors * FLOAT_LANES);
+            ALONG(i) size[i] = ALL(stage->least_size);
+            for (ptrdiff_t dim = 0; dim < d; dim++)
+                ALONG(i) size[i] = FUSED(ALL(size_weights[dim]), SIZE((&AT(rows.z + dim * rows.pitch))[i]), size[i]);
+            UNROLLED for (int dim = 0; dim < n_dims; dim++)
+                BOTH(i) z[dim][i] = (&AT(rows.z + dim * rows.pitch))[i];
         }
-        BOTH(i) all_sure &= pick_best(&work, row + i * FLOAT_LANES, best[i], second[i],
-                                      multiply_add_floats(size[i], per_size, least_gap), mask);
+        if (n_dims)
+            rows = (rows_float){.z = (float *)z, .pitch = 2 * FLOAT_LANES};
+        score_float(&factor, 0, rows, score, SEPCORE_LINEAR, d, n_vectors);
+        ALONG(i) best[i] = with_class(score[i], factor.classes[0], mask);
+        ptrdiff_t k = 1;
+        for (const int32_t *run = stage->runs;; run += 2) {
+            for (const ptrdiff_t stop = has_runs ? run[0] : factor.n_components; k < stop; k++) {
+                score_float(&factor, k, rows, score, SEPCORE_LINEAR, d, n_vectors);
+                ALONG(i) keep_best_two(with_class(score[i], factor.classes[k], mask), best + i, second + i, 1);
+            }
+            if (has_runs)
+                ALONG(i) end_run(best[i], before + i, noted + i, run[1]);
+            if (!has_runs || k == factor.n_components)
+                break;
+        }
+        ALONG(i) all_sure &= pick_best(&work, row + i * FLOAT_LANES, best[i], second[i], noted[i],
+                                       FUSED(size[i], per_size, least_gap), mask);
     }
     return any_set((bits)~all_sure);
+#undef ALONG
 }
 
-APART int nearest_of_rows(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work *work,
-                          const sepcore_stream streams[2])
+APART int nearest_line(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work *work,
+                       const sepcore_stream streams[2], int has_pairs)
 {
-    return block->n_features == 1   ? nearest_of_short(stage, block, *work, streams, 1)
-           : block->n_features == 2 ? nearest_of_short(stage, block, *work, streams, 2)
-                                    : nearest_of_short(stage, block, *work, streams, 3);
+    const int has_runs = stage->runs[0] < stage->factors->n_components || stage->runs[1];
+    if (has_pairs)
+        return has_runs ? nearest_line_of(stage, block, *work, streams, 2, 1)
+                        : nearest_line_of(stage, block, *work, streams, 2, 0);
+    return block->n_features == 3 && !has_runs ? nearest_line_of(stage, block, *work, streams, 3, 0)
+                                               : nearest_line_of(stage, block, *work, streams, 0, has_runs);
 }
 
 /* Fills a column of `values` for each class, or `picks`. */
@@ -132,7 +154,7 @@ APART int posteriors(const sepcore_stage *stage, const sepcore_soft_work *given,
         sepcore_prefetch(&ahead, GROUP * LANES);
         const rows_double rows = rows_at_double(&work, row);
         double *const values = (double *)work.values + row;
-        score_all_double(stage->form, &factor, &rows, scores);
+        score_all_double(stage->form, &factor, rows, scores);
         group_double top, second, total, pick = {{0}};
         EACH(i) top[i] = second[i] = splat(-trusted_double), total[i] = splat(0);
         for (ptrdiff_t k = 0; k < factor.n_components; k++)

@@ -6,47 +6,51 @@ INLINE reals NAME(numbers)(const char *at, size_t item)
     return item == sizeof(double) ? LOAD_DOUBLES(at) : PRECISE ? (reals)load_floats(at) : (reals)load(at);
 }
 
-/* Reads short packed rows. The quickest methods use it in their own loops, to save a pass. */
+/* Reads packed rows of two features. The quickest methods use it in their own loops, to save a pass. */
 typedef struct {
-    reals weights[2][2], origins[2], size_weights[3], least_size;
+    reals weights[2][2], origins[2], size_weights[2], least_size;
     const char *data;
     uintptr_t ahead;
+    int has_doubles;
 } NAME(reader);
 
-INLINE NAME(reader) NAME(reader_of)(const sepcore_stage *stage, const sepcore_block *block, uintptr_t ahead, int d)
+INLINE NAME(reader) NAME(reader_of)(const sepcore_stage *stage, const sepcore_block *block, uintptr_t ahead)
 {
-    NAME(reader) r = {.least_size = ALL(stage->least_size), .data = block->data, .ahead = ahead};
-    for (int i = 0; i < d; i++)
-        r.size_weights[i] = ALL(stage->size_weights[i]);
-    for (int i = 0; d == 2 && stage->weights && i < stage->n_dims; i++)
+    NAME(reader) r = {.data = block->data, .ahead = ahead, .has_doubles = block->type == SEPCORE_FLOAT64};
+    r.least_size = ALL(stage->least_size);
+    BOTH(i) r.size_weights[i] = ALL(stage->size_weights[i]);
+    for (int i = 0; stage->weights && i < stage->n_dims; i++)
         BOTH(j) r.weights[i][j] = ALL(stage->weights[2 * i + j]), r.origins[i] = ALL(stage->origins[i]);
     return r;
 }
 
-/* A vector of rows with one or two features. */
-INLINE void NAME(read)(const NAME(reader) *r, ptrdiff_t row, const int d, const size_t item, reals *x)
+INLINE void NAME(read_items)(const NAME(reader) *r, ptrdiff_t row, const size_t item, reals x[2])
 {
-    const size_t offset = (size_t)(d * row) * item;
+    const size_t offset = 2 * (size_t)row * item;
     const char *const at = r->data + offset;
-    UNROLLED for (size_t line = 0; line < (size_t)d * item * REAL_LANES; line += CACHE_LINE)
+    UNROLLED for (size_t line = 0; line < 2 * item * REAL_LANES; line += CACHE_LINE)
         __builtin_prefetch((const void *)(r->ahead + offset + line));
-    if (d == 1)
-        x[0] = NAME(numbers)(at, item);
 #if !PRECISE && LANES == 4
     /* AVX2 is slow to move floats between its halves. */
-    else if (item == sizeof(float))
+    if (item == sizeof(float))
         unzip_parts(load_parts(at, 32), load_parts(at + 16, 32), &x[0], &x[1]);
-#endif
     else
+#endif
         NAME(unzip)(NAME(numbers)(at, item), NAME(numbers)(at + item * REAL_LANES, item), &x[0], &x[1]);
 }
 
-INLINE reals NAME(size_of)(const NAME(reader) *r, const reals *x, const int d)
+/* Reads two vectors of rows. */
+INLINE void NAME(read)(const NAME(reader) *r, ptrdiff_t row, reals x[2][2])
 {
-    reals size = r->least_size;
-    UNROLLED for (int i = 0; i < d; i++)
-        size = FUSED(r->size_weights[i], SIZE(x[i]), size);
-    return size;
+    if (r->has_doubles)
+        BOTH(i) NAME(read_items)(r, row + i * REAL_LANES, sizeof(double), x[i]);
+    else
+        BOTH(i) NAME(read_items)(r, row + i * REAL_LANES, sizeof(float), x[i]);
+}
+
+INLINE reals NAME(size_of)(const NAME(reader) *r, const reals x[2])
+{
+    return FUSED(r->size_weights[1], SIZE(x[1]), FUSED(r->size_weights[0], SIZE(x[0]), r->least_size));
 }
 
 INLINE reals NAME(coordinate_of)(const NAME(reader) *r, const reals x[2], int dim)
@@ -55,15 +59,18 @@ INLINE reals NAME(coordinate_of)(const NAME(reader) *r, const reals x[2], int di
 }
 
 INLINE void NAME(from_pairs)(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work work,
-                             uintptr_t ahead, const size_t item)
+                             uintptr_t ahead)
 {
-    const NAME(reader) reader = NAME(reader_of)(stage, block, ahead, 2);
+    const NAME(reader) reader = NAME(reader_of)(stage, block, ahead);
     const int has_weights = !!stage->weights;
-    for (ptrdiff_t row = 0, n_rows = block->n_rows; row < n_rows; row += REAL_LANES) {
-        reals x[2];
-        NAME(read)(&reader, row, 2, item, x);
-        AT((real *)work.size + row) = NAME(size_of)(&reader, x, 2);
-        BOTH(i) AT((real *)work.z + i * work.pitch + row) = has_weights ? NAME(coordinate_of)(&reader, x, i) : x[i];
+    for (ptrdiff_t row = 0, n_rows = block->n_rows; row < n_rows; row += 2 * REAL_LANES) {
+        reals x[2][2];
+        NAME(read)(&reader, row, x);
+        BOTH(i) (&AT((real *)work.size + row))[i] = NAME(size_of)(&reader, x[i]);
+        BOTH(dim) {
+            reals *const z = &AT((real *)work.z + dim * work.pitch + row);
+            BOTH(i) z[i] = has_weights ? NAME(coordinate_of)(&reader, x[i], dim) : x[i][dim];
+        }
     }
 }
 
@@ -91,7 +98,7 @@ APART void NAME(copy_columns)(const sepcore_block *block, real *x, ptrdiff_t pit
         for (ptrdiff_t row = 0; row < rows.n_rows; row++)
             x[feature * pitch + row] = sepcore_element(&rows, row, feature);
 #else
-    IN_SET(decide).to_columns(block, x, pitch);
+    block_to_columns(block, x, pitch);
 #endif
 }
 
@@ -115,11 +122,11 @@ INLINE void NAME(from_long_rows)(const sepcore_stage *stage, const sepcore_block
     const ptrdiff_t n_rows = block->n_rows;
     double *const wide = work->values, *const sizes = work->rows;
     real *const size = work->size;
-    IN_SET(decide).project(block, stage->size_weights, wide, sizes, ahead);
+    project(block, stage->size_weights, wide, sizes, ahead);
     for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES)
         AT(size + row) = LOAD_DOUBLES(sizes + row) + (real)stage->least_size;
     for (ptrdiff_t dim = 0; dim < stage->n_dims; dim++) {
-        IN_SET(decide).project(block, stage->weights + dim * block->n_features, wide, NULL, (sepcore_stream){0, 0});
+        project(block, stage->weights + dim * block->n_features, wide, NULL, (sepcore_stream){0, 0});
         for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES) {
             for (int part = 0; part < REAL_LANES; part += LANES)
                 store(wide + row + part, load(wide + row + part) + stage->origins[dim]);
@@ -135,7 +142,8 @@ INLINE reals NAME(gain_at)(const sepcore_block *noise, ptrdiff_t row)
     const real limit = PRECISE ? 0x1p900 : 0x1p60;
     const char *const at = noise->data + row * noise->row_stride;
     const reals scale = NAME(numbers)(at, (size_t)noise->row_stride);
-    __builtin_prefetch((const void *)((uintptr_t)at + 4096));
+    UNROLLED for (size_t line = 0; line < sizeof(double) * REAL_LANES; line += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)at + 4096 + line));
     /* Negative numbers and NaN have larger bits than any in the range. */
     const real_bits least = (real_bits)ALL(1 / limit), range = (real_bits)ALL(limit) - least;
     return (reals)((real_bits)(1 / scale) | (real_bits)((real_bits)scale - least >= range));
@@ -152,7 +160,7 @@ INLINE void NAME(gains)(const sepcore_stage *stage, const sepcore_soft_work *wor
     }
     for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES)
         AT(gain + row) = NAME(gain_at)(&noise, row);
-    if (stage->form != SEPCORE_LINEAR)
+    if (stage->form != SEPCORE_LINEAR || stage->factors->n_dims == stage->n_dims)
         return;
     const ptrdiff_t n_dims = stage->n_dims, pitch = work->pitch;
     for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES) {
@@ -170,8 +178,7 @@ APART void NAME(coordinates)(const sepcore_stage *stage, const sepcore_block *bl
     else if (block->n_features != 2 || !is_packed(block))
         NAME(from_columns)(stage, block, work, ahead);
     else
-        block->type == SEPCORE_FLOAT32 ? NAME(from_pairs)(stage, block, *work, ahead.next, 4)
-                                       : NAME(from_pairs)(stage, block, *work, ahead.next, 8);
+        NAME(from_pairs)(stage, block, *work, ahead.next);
     if (work->noise.data)
         NAME(gains)(stage, work);
 }

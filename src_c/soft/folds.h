@@ -9,12 +9,15 @@
  * gain g, and the tilt to g u. */
 
 /* Writes the ratios of two vectors of rows, and lowers `least` to a bound on their sizes. */
-INLINE void NAME(fold_axis)(const sepcore_factor *axis, ptrdiff_t n_folds, reals u[2], const reals gain[2],
-                            real *values, ptrdiff_t pitch, reals least[2])
+INLINE void NAME(fold_axis)(const sepcore_factor *axis, ptrdiff_t n_folds, int has_priors, reals u[2],
+                            const reals gain[2], real *values, ptrdiff_t pitch, reals least[2])
 {
     const real *const own = axis->parameters;
     const int32_t *const columns = axis->columns;
-    const reals unit[2] = {gain[0] * own[0], gain[1] * own[0]};
+    reals unit[2] = {gain[0], gain[1]};
+    if (has_priors)
+        BOTH(i) unit[i] += own[1], u[i] = FUSED(u[i], gain[i], ALL(own[2])) / unit[i];
+    BOTH(i) unit[i] *= own[0];
     for (ptrdiff_t bit = 0; bit < n_folds; bit++) {
         const reals top = ALL(own[3 * bit + 3]), slope = ALL(own[3 * bit + 4]), intercept = ALL(own[3 * bit + 5]);
         reals *const column = &AT(values + columns[bit] * pitch);
@@ -27,15 +30,15 @@ INLINE void NAME(fold_axis)(const sepcore_factor *axis, ptrdiff_t n_folds, reals
     }
     /* Now every bit changes at 0 or at ±1, and no ratio is under the unit times the distance from there. */
     reals *const column = &AT(values + columns[n_folds] * pitch);
-    BOTH(i) column[i] = u[i] *= unit[i], least[i] = NAME(lesser)(SIZE(u[i]), least[i]);
+    BOTH(i) column[i] = u[i] *= unit[i], least[i] = NAME(size_within)(u[i], least[i]);
     if (n_folds)
-        BOTH(i) least[i] = NAME(lesser)(SIZE(SIZE(u[i]) - unit[i]), least[i]);
+        BOTH(i) least[i] = NAME(size_within)(SIZE(u[i]) - unit[i], least[i]);
 }
 
-/* With a `reader`, there are pairs of floats, two axes and no priors; and `n_folds` may be known.
+/* With a `reader`, there are two features and two axes, and `n_folds` may be known.
  * Returns whether any row is unsure. */
 INLINE int NAME(folds_of)(const sepcore_stage *stage, const sepcore_soft_work work, ptrdiff_t n_rows,
-                          sepcore_stream ahead, const NAME(reader) *reader, const int n_folds)
+                          sepcore_stream ahead, const NAME(reader) *reader, const int n_folds, int has_priors)
 {
     const sepcore_factor *const axes = stage->factors;
     const real tolerance = (real)stage->tolerance, largest_size = (real)stage->largest_size;
@@ -48,23 +51,19 @@ INLINE int NAME(folds_of)(const sepcore_stage *stage, const sepcore_soft_work wo
         /* A ratio that overflows has a larger error than this allows. */
         BOTH(i) least[i] = ALL(PRECISE ? 1e280 : 1e20);
         if (reader)
-            BOTH(i) NAME(read)(reader, row + i * REAL_LANES, 2, sizeof(float), x[i]);
-        BOTH(i) size[i] = reader ? NAME(size_of)(reader, x[i], 2) : rows.size[i];
+            NAME(read)(reader, row, x);
+        BOTH(i) size[i] = reader ? NAME(size_of)(reader, x[i]) : rows.size[i];
         BOTH(i) gain[i] = reader && work.noise.data ? NAME(gain_at)(&work.noise, row + i * REAL_LANES) : rows.gain[i];
         if (reader)
             BOTH(axis) {
                 const ptrdiff_t count = n_folds < 0 ? axes[axis].n_bits - 1 : n_folds;
                 BOTH(i) u[i] = NAME(coordinate_of)(reader, x[i], axis);
-                NAME(fold_axis)(axes + axis, count, u, gain, values, work.pitch, least);
+                NAME(fold_axis)(axes + axis, count, has_priors, u, gain, values, work.pitch, least);
             }
         else
             for (const sepcore_factor *axis = axes; axis < axes + stage->n_factors; axis++, rows.z += work.pitch) {
-                const real *const own = axis->parameters;
-                const reals total[2] = {gain[0] + own[1], gain[1] + own[1]};
                 BOTH(i) u[i] = (&AT(rows.z))[i];
-                if (stage->has_priors)
-                    BOTH(i) u[i] = FUSED(u[i], gain[i], ALL(own[2])) / total[i];
-                NAME(fold_axis)(axis, axis->n_bits - 1, u, total, values, work.pitch, least);
+                NAME(fold_axis)(axis, axis->n_bits - 1, has_priors, u, gain, values, work.pitch, least);
             }
         BOTH(i) {
             const reals allowed = FUSED(least[i], ALL(tolerance / 2), ALL(tolerance));
@@ -77,19 +76,21 @@ INLINE int NAME(folds_of)(const sepcore_stage *stage, const sepcore_soft_work wo
 
 APART int NAME(folds)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows, sepcore_stream ahead)
 {
-    return NAME(folds_of)(stage, *work, n_rows, ahead, NULL, -1);
+    return NAME(folds_of)(stage, *work, n_rows, ahead, NULL, -1, stage->has_priors);
 }
 
 #if !PRECISE
 APART int folds_of_pairs(const sepcore_stage *stage, const sepcore_block *block, const sepcore_soft_work *work,
                          const sepcore_stream streams[2])
 {
-    const reader_float reader = reader_of_float(stage, block, streams[0].next, 2);
+    const reader_float reader = reader_of_float(stage, block, streams[0].next);
     const ptrdiff_t n_rows = block->n_rows, n_bits = stage->factors[0].n_bits;
+    if (stage->has_priors || reader.has_doubles)
+        return folds_of_float(stage, *work, n_rows, streams[1], &reader, -1, stage->has_priors);
     /* QPSK and 16-QAM have so little arithmetic that the loop over bits would cost as much. */
     if (n_bits > 2 || n_bits != stage->factors[1].n_bits)
-        return folds_of_float(stage, *work, n_rows, streams[1], &reader, -1);
-    return n_bits == 1 ? folds_of_float(stage, *work, n_rows, streams[1], &reader, 0)
-                       : folds_of_float(stage, *work, n_rows, streams[1], &reader, 1);
+        return folds_of_float(stage, *work, n_rows, streams[1], &reader, -1, 0);
+    return n_bits == 1 ? folds_of_float(stage, *work, n_rows, streams[1], &reader, 0, 0)
+                       : folds_of_float(stage, *work, n_rows, streams[1], &reader, 1, 0);
 }
 #endif

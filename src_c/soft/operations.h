@@ -5,6 +5,7 @@ enum { GROUP = LANES == 8 ? 2 : 4 };
 #define EACH(i) UNROLLED for (int i = 0; i < GROUP; i++)
 /* Loops with much to keep would run out of AVX2's registers, and so take two. */
 #define BOTH(i) UNROLLED for (int i = 0; i < 2; i++)
+#define FOUR(i) UNROLLED for (int i = 0; i < 4; i++)
 
 /* The greater and the lesser of two numbers that are not both negative. Such floats are ordered as their bits are,
  * and with AVX2 integers have ports of their own. */
@@ -17,6 +18,14 @@ INLINE floats lesser_float(floats a, floats b) { return (floats)_mm256_min_epi32
 #endif
 #define greater_double at_least
 #define lesser_double at_most
+
+/* The lesser of |v| and a bound, which is one instruction with AVX-512. A NaN in v gives the bound. */
+#if SEPCORE_X86 && LANES == 8
+INLINE floats size_within_float(floats v, floats bound) { return _mm512_range_ps(v, bound, 10); }
+#else
+INLINE floats size_within_float(floats v, floats bound) { return lesser_float((floats)((words)v & INT32_MAX), bound); }
+#endif
+INLINE vec size_within_double(vec v, vec bound) { return at_most(absolute_value(v), bound); }
 #define unzip_double unzip
 #define unzip_float unzip_narrow
 
@@ -31,26 +40,9 @@ INLINE vec whole_part_double(vec v) { return (v - 0.5 + 0x1.8p52) - 0x1.8p52; }
 /* The nearest integers within ±127 to four vectors. */
 INLINE vec round_to_bytes(const floats *v)
 {
-#if SEPCORE_X86 && LANES == 4
-    __m256i whole[4];
-    UNROLLED for (int i = 0; i < 4; i++)
-        whole[i] = _mm256_cvtps_epi32(lesser_float(v[i], splat_float(127)));
-    __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32(whole[0], whole[1]), _mm256_packs_epi32(whole[2], whole[3]));
-    bytes = _mm256_max_epi8(bytes, _mm256_set1_epi8(-127));
-    return (vec)_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-#else
-    typedef int8_t half __attribute__((vector_size(SHORT_LANES)));
-    union {
-        half halves[2];
-        vec whole;
-    } bytes;
     floats within[4];
-    UNROLLED for (int i = 0; i < 4; i++)
-        within[i] = floats_at_most(floats_at_least(v[i], splat_float(-127)), splat_float(127));
-    UNROLLED for (int i = 0; i < 2; i++)
-        bytes.halves[i] = __builtin_convertvector(round_to_shorts(within[2 * i], within[2 * i + 1]), half);
-    return bytes.whole;
-#endif
+    FOUR(i) within[i] = floats_at_most(floats_at_least(v[i], splat_float(-127)), splat_float(127));
+    return (vec)chars_in_order(narrow_shorts(narrow_floats(within[0], within[1]), narrow_floats(within[2], within[3])));
 }
 
 /* The pieces of a row of results, whatever the processor's own width. */
@@ -66,10 +58,4 @@ typedef double four_doubles __attribute__((vector_size(32)));
 #define fuse_four_floats(a, b, c) ((a) * (b) + (c))
 #define fuse_eight_floats fuse_four_floats
 #define fuse_four_doubles fuse_four_floats
-#endif
-
-#ifdef __clang__
-#define SHUFFLE_FOUR(u, v, ...) __builtin_shufflevector(u, v, __VA_ARGS__)
-#else
-#define SHUFFLE_FOUR(u, v, ...) __builtin_shuffle(u, v, (int32_t __attribute__((vector_size(16)))){__VA_ARGS__})
 #endif

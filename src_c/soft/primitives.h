@@ -8,17 +8,16 @@
 enum {
     /* Rows are taken in groups. One number for each takes this much at most, and so a group has at most 32 floats. */
     SEPCORE_GROUP_BYTES = 128,
-    /* A column has room for the rows, rounded up to whole groups, and so many more. */
+    /* A column has room for the rows, rounded up to whole groups (for NEAREST, to 64), and so many more. */
     SEPCORE_SPARE_ROWS = 16,
-    /* Of the tables' polynomials. Higher degrees would save few cells. Max-log's have the degree 1. */
+    /* Of the tables' polynomials. Higher degrees would save few cells. */
     SEPCORE_FLOAT_DEGREE = 2,
     SEPCORE_DOUBLE_DEGREE = 7,
 };
 
-/* The polynomial by which logarithms are added (ratios.h) is ((s² + c1)² + c2) (c3 s + c4) + c5, for s = t + c0. This
- * form has the steps of Horner's, but fewer of them wait for another. */
-#define SEPCORE_SOFTPLUS_ROOT \
-    -12.98694324f, -3.957176447f, -35793.42188f, 1.100311351e-6f, 2.046272857e-5f, 1.053488135f
+/* The polynomial by which logarithms are added (ratios.h) is (((l t + c2)² + c3) l + c4)² + c5, for l = c0 t + c1. It
+ * has the degree 10 in five steps, and erred least in a search among such chains. */
+#define SEPCORE_SOFTPLUS_ROOT 0.0115118884f, -0.216522381f, 1.45189631f, 0.401513696f, 1.29847217f, -1.57014012f
 
 typedef enum {
     /* Projects, and leaves the rest to the caller. */
@@ -29,18 +28,21 @@ typedef enum {
      * are within the tolerance, or one is far in the lead. */
     SEPCORE_POSTERIORS,
     SEPCORE_MOST_PROBABLE,
-    /* The last three give log-likelihood ratios, and a row is sure if error < tolerance * (1 + |ratio|) for each. */
+    /* The last four give log-likelihood ratios, and a row is sure if error < tolerance * (1 + |ratio|) for each. */
     /* Max-log in closed form, for axes with even levels and a reflected Gray code; see folds.h. */
     SEPCORE_FOLDS,
+    /* Max-log, for factors with two bits or more, and one component for each pattern of them; see maxima.h. */
+    SEPCORE_MAXIMA,
     /* ln(Σ 2^score where the bit is 0 / the same where it is 1), or with `max_log` the largest terms alone. */
     SEPCORE_SUMS,
-    /* g times a sum of polynomials, one for each coordinate. */
+    /* A sum of polynomials, one for each coordinate. Rows have no gains. */
     SEPCORE_TABLES,
 } sepcore_soft_method;
 
 /* A component's parameters are c and then a vector, b or the mean. Where c <= 0, so is every score. */
 typedef enum {
-    /* c + b·z. If rows have gains, z becomes g z, and g is one more coordinate. */
+    /* c + b·z. If rows have gains, z becomes g z, and g is one more coordinate. For MAXIMA, the factor may lack that
+     * one; g then multiplies the ratios. */
     SEPCORE_LINEAR,
     /* c - g (z - mean)², for one coordinate. */
     SEPCORE_DISTANCE,
@@ -62,7 +64,7 @@ typedef struct {
 } sepcore_factor;
 
 /* What one coordinate adds to `piece_width` columns of the result. A row gets the cell nearest to its coordinate,
- * which holds the coefficients from the constant up, each aligned for a piece. A cell with no answer gives NaN. */
+ * which holds the coefficients from the constant up, a piece for each. A cell with no answer gives NaN. */
 typedef struct {
     const char *cell_zero;
     ptrdiff_t dim, first_column;
@@ -74,7 +76,7 @@ typedef struct {
     sepcore_soft_method method;
     sepcore_score_form form;
     int precise, max_log;
-    /* Whether SUMS of floats adds logarithms, which is quicker, but errs by 7.5e-5 in a score at every step. */
+    /* Whether SUMS of floats adds logarithms, which is quicker, but errs by 9.3e-5 in a score at every step. */
     int adds_logarithms;
     /* Whether FOLDS has any curvature or tilt. */
     int has_priors;
@@ -97,13 +99,13 @@ typedef struct {
     ptrdiff_t n_places, n_steps;
     const int32_t *steps, *sides, *runs;
     double far_gains[2];
-    /* For NEAREST. The classes fit into `class_mask`, and take the place of those bits of a score. They go
-     * straight to the result, as integers of `label_size` bytes, unless that is 0. */
+    /* For NEAREST. The factor has the classes' bits in `class_mask`, and each of the `runs` is where it ends and its
+     * classes' other bits. Classes go straight to the result, as integers of `label_size` bytes, unless that is 0. */
     double lead;
     int32_t class_mask;
     int label_size;
     /* For FOLDS and TABLES, whose error is g size. No row is sure whose size is over `largest_size`. `reaches` has each
-     * coordinate's first and last cell, which with `max_log` never end. Pieces are sorted by column. */
+     * coordinate's first and last cell. Pieces are sorted by column. */
     ptrdiff_t n_pieces, piece_width;
     const sepcore_piece *pieces;
     const double *reaches;

@@ -35,36 +35,46 @@ INLINE void NAME(add_mantissas)(group *exponents, group *mantissas, const int32_
     }
 }
 
-/* log2(2^a + 2^b) is the larger plus log2(1 + 2^-t) for t = |a - b|. That is within 7.5e-5 of the eighth power of a
+/* log2(2^a + 2^b) is the larger plus log2(1 + 2^-t) for t = |a - b|. That is within 9.3e-5 of the square of a
  * polynomial in min(t, 14). Where `is_near` is given, only those lanes get it. */
 INLINE void NAME(add_logarithms)(group *terms, const int32_t *step, const int32_t *stop, const real_bits *is_near)
 {
     static const real c[] = {SEPCORE_SOFTPLUS_ROOT};
     for (; step < stop; step += 3) {
-        const reals *const a = PLACE(terms, step[0]), *const b = PLACE(terms, step[1]);
+        const reals *const a = hidden(PLACE(terms, step[0])), *const b = hidden(PLACE(terms, step[1]));
         reals *const to = PLACE(terms, step[2]);
-        group s, root;
-        EACH(i) s[i] = NAME(lesser)(SIZE(a[i] - b[i]), ALL(14)) + c[0];
-        EACH(i) root[i] = FUSED(s[i], s[i], ALL(c[1]));
-        EACH(i) root[i] = FUSED(root[i], root[i], ALL(c[2]));
-        EACH(i) root[i] = FUSED(root[i], FUSED(s[i], ALL(c[3]), ALL(c[4])), ALL(c[5]));
-        EACH(i) root[i] *= root[i];
-        EACH(i) root[i] *= root[i];
-        EACH(i) s[i] = is_near ? (reals)((real_bits)root[i] & is_near[i]) : root[i];
-        EACH(i) to[i] = FUSED(s[i], root[i], AT_LEAST(a[i], b[i]));
+        UNROLLED for (int pair = 0; pair < GROUP; pair += 2) {
+            reals top[2], t[2], line[2], root[2];
+            BOTH(i) {
+                reals x = a[pair + i], y = b[pair + i];
+#if SEPCORE_X86 && LANES > 2
+                /* GCC would load each twice. */
+                __asm__("" : "+v"(x), "+v"(y));
+#endif
+                top[i] = AT_LEAST(x, y), t[i] = NAME(size_within)(x - y, ALL(14));
+            }
+            BOTH(i) line[i] = FUSED(t[i], ALL(c[0]), ALL(c[1]));
+            BOTH(i) root[i] = FUSED(t[i], line[i], ALL(c[2]));
+            BOTH(i) root[i] = FUSED(root[i], root[i], ALL(c[3]));
+            BOTH(i) root[i] = FUSED(root[i], line[i], ALL(c[4]));
+            BOTH(i) root[i] = FUSED(root[i], root[i], ALL(c[5]));
+            BOTH(i) root[i] = is_near ? (reals)((real_bits)root[i] & is_near[pair + i]) : root[i];
+            BOTH(i) to[pair + i] = FUSED(root[i], root[i], top[i]);
+        }
     }
 }
 
 INLINE void NAME(keep_larger)(group *terms, const int32_t *step, const int32_t *stop)
 {
     for (; step < stop; step += 3) {
-        const reals *const a = PLACE(terms, step[0]), *const b = PLACE(terms, step[1]);
+        const reals *const a = PLACE(terms, step[0]), *const b = hidden(PLACE(terms, step[1]));
         reals *const to = PLACE(terms, step[2]);
         EACH(i) to[i] = AT_LEAST(a[i], b[i]);
     }
 }
 
-APART void NAME(add_sides)(const sepcore_stage *stage, ptrdiff_t n_components, const reals *gain, group *terms)
+INLINE void NAME(add_sides)(const sepcore_stage *stage, ptrdiff_t n_components, const reals *gain,
+                            const real far_gains[2], group *terms)
 {
     const int32_t *step = stage->steps, *const stop = step + 3 * stage->n_steps;
     if (stage->max_log)
@@ -73,16 +83,14 @@ APART void NAME(add_sides)(const sepcore_stage *stage, ptrdiff_t n_components, c
         NAME(split)(terms, terms + stage->n_places, n_components);
         NAME(add_mantissas)(terms, terms + stage->n_places, step, stop);
     } else {
-        const real far_gains[] = {(real)stage->far_gains[0], (real)stage->far_gains[1]};
         reals least = ALL(INFINITY);
         EACH(i) least = AT_MOST(gain[i], least);
-        const int any_near[] = {!!sign_bits((chars)(least < far_gains[0])), !!sign_bits((chars)(least < far_gains[1]))};
         for (const int32_t *run = stage->runs; step < stop; run += 3) {
             const int32_t *const start = step, tier = run[1];
             step += 3 * run[0];
             if (!tier)
                 NAME(add_logarithms)(terms, start, step, NULL);
-            else if (!any_near[tier - 1])
+            else if (!sign_bits((chars)(least < far_gains[tier - 1])))
                 NAME(keep_larger)(terms, run[2] ? step : start, step);
             else {
                 real_bits is_near[GROUP];
@@ -110,15 +118,28 @@ INLINE void NAME(take_ratios)(const sepcore_stage *stage, const group *terms, co
     }
 }
 
+/* For vector i of the rows: `least` and `total` are of their ratios' sizes, and `leader` is the least of the factors'
+ * best scores. A side lies |ratio| / ln 2 below that. The bound is concave in the depth, so if the smallest ratio
+ * allows it, the others do too. */
+INLINE real_bits NAME(are_sure)(const NAME(bound) *bound, sepcore_score_form form, NAME(rows) rows, int i, reals least,
+                                reals total, reals leader)
+{
+    /* A linear score that is not trusted has a larger error than this. */
+    const reals largest_error = ALL(PRECISE ? NAME(trusted) : 0.125), tolerance = ALL(bound->tolerance);
+    const reals lowest = FUSED(least, ALL(-1 / LN_2), leader);
+    const reals error = NAME(score_error)(bound, form, rows.size[i], rows.gain[i], lowest);
+    const reals allowed = AT_MOST(FUSED(least, tolerance, tolerance), largest_error);
+    return (real_bits)((error < allowed) & (total - leader < NAME(trusted)));
+}
+
 /* Returns whether any row is unsure. */
 APART int NAME(sums)(const sepcore_stage *stage, const sepcore_soft_work *work, ptrdiff_t n_rows,
                      sepcore_stream ahead)
 {
     const NAME(bound) bound = NAME(bound_of)(stage);
     const int has_mantissas = !stage->max_log && (PRECISE || !stage->adds_logarithms);
-    /* A linear score that is not trusted has a larger error than this. */
-    const reals largest_error = ALL(PRECISE ? NAME(trusted) : 0.125);
     const sepcore_factor *const first = stage->factors, *const stop = first + stage->n_factors;
+    const real far_gains[] = {(real)stage->far_gains[0], (real)stage->far_gains[1]};
     group *const terms = work->scratch;
     real_bits all_sure = ~(real_bits){0};
     for (ptrdiff_t row = 0; row < n_rows; row += GROUP_ROWS) {
@@ -128,10 +149,11 @@ APART int NAME(sums)(const sepcore_stage *stage, const sepcore_soft_work *work, 
         group least, total, leader;
         ptrdiff_t n_components = 0;
         for (const sepcore_factor *factor = first; factor < stop; rows.z += factor++->n_dims * rows.pitch) {
-            NAME(score_all)(stage->form, factor, &rows, terms + n_components);
+            stage->form == SEPCORE_DISTANCE ? NAME(score_levels)(factor, rows, terms + n_components)
+                                            : NAME(score_all)(stage->form, factor, rows, terms + n_components);
             n_components += factor->n_components;
         }
-        NAME(add_sides)(stage, n_components, rows.gain, terms);
+        NAME(add_sides)(stage, n_components, rows.gain, far_gains, terms);
         EACH(i) least[i] = leader[i] = ALL(NAME(trusted)), total[i] = ALL(0);
         if (has_mantissas)
             NAME(take_ratios)(stage, terms, 1, values, rows.pitch, least, total);
@@ -146,15 +168,8 @@ APART int NAME(sums)(const sepcore_stage *stage, const sepcore_soft_work *work, 
                 EACH(i) column[i] ^= (real_bits)(&AT(z))[i] & (real_bits)ALL(-0.0);
             }
         }
-        /* A side lies |ratio| / ln 2 below the leader. The bound is concave in the depth, so if the smallest ratio
-         * allows it, the others do too. */
-        EACH(i) {
-            const reals lowest = FUSED(least[i], ALL(-1 / LN_2), leader[i]);
-            const reals error = NAME(score_error)(&bound, stage->form, rows.size[i], rows.gain[i], lowest);
-            const reals allowed = AT_MOST(FUSED(least[i], ALL(bound.tolerance), ALL(bound.tolerance)), largest_error);
-            const real_bits sure = (real_bits)((error < allowed) & (total[i] - leader[i] < NAME(trusted)));
-            all_sure &= NAME(mark)(work->unsure + row + i * REAL_LANES, sure);
-        }
+        EACH(i) all_sure &= NAME(mark)(work->unsure + row + i * REAL_LANES,
+                                       NAME(are_sure)(&bound, stage->form, rows, i, least[i], total[i], leader[i]));
     }
     return any_set((bits)~all_sure);
 }

@@ -22,7 +22,7 @@ APART void rows_of_doubles(const double *columns, ptrdiff_t pitch, ptrdiff_t n_c
             out[row * n_columns + column] = columns[column * pitch + row];
 }
 
-/* Transposes four rows of four or eight columns at a time. The last four columns may overlap the ones before. With
+/* Transposes four columns at a time, within each 16 bytes of a vector. The last four may overlap the ones before. With
  * three, a fourth spills into the next row, which is written later. Items need not be numbers, nor `out` aligned. */
 APART void rows_of_floats(const float *columns, ptrdiff_t pitch, ptrdiff_t n_columns, ptrdiff_t n_rows,
                           char *restrict out)
@@ -31,37 +31,25 @@ APART void rows_of_floats(const float *columns, ptrdiff_t pitch, ptrdiff_t n_col
         memcpy(out, columns, 4 * (size_t)n_rows);
         return;
     }
-    const ptrdiff_t whole = n_columns == 2 ? n_rows & -FLOAT_LANES : (n_rows - (n_columns == 3)) & -4;
+    const ptrdiff_t whole = n_rows & -FLOAT_LANES;
     for (ptrdiff_t row = 0; n_columns == 2 && row < whole; row += FLOAT_LANES) {
         const words lane = FLOAT_LANE_NUMBERS, from = (lane >> 1) + (lane & 1) * FLOAT_LANES;
         const floats u = *(const floats *)(columns + row), v = *(const floats *)(columns + pitch + row);
         store(out + 8 * row, (vec)SHUFFLED(u, v, from));
         store(out + 8 * row + sizeof(vec), (vec)SHUFFLED(u, v, from + LANES));
     }
-    ptrdiff_t next = 0;
-#if LANES == 4
-    for (; next + 8 <= n_columns; next += 8)
-        for (ptrdiff_t row = 0; row < whole; row += 4) {
-            vec v[4];
-            UNROLLED for (int i = 0; i < 4; i++)
-                v[i] = (vec)load_parts((const char *)(columns + (next + i) * pitch + row), 16 * pitch);
-            interleave(&v[0], &v[2]), interleave(&v[1], &v[3]), interleave(&v[0], &v[1]), interleave(&v[2], &v[3]);
-            UNROLLED for (int i = 0; i < 4; i++)
-                store(out + 4 * ((row + i) * n_columns + next), v[i]);
-        }
-#endif
-    for (; n_columns > 2 && next < n_columns; next += 4) {
+    for (ptrdiff_t next = 0; n_columns > 2 && next < n_columns; next += 4) {
         const ptrdiff_t first = next && next + 4 > n_columns ? n_columns - 4 : next;
-        for (ptrdiff_t row = 0; row < whole; row += 4) {
-            four_floats v[4];
-            UNROLLED for (int i = 0; i < 4; i++)
-                v[i] = *(const four_floats *)(columns + (first + i) * pitch + row);
-            four_floats low_ab = SHUFFLE_FOUR(v[0], v[1], 0, 4, 1, 5), high_ab = SHUFFLE_FOUR(v[0], v[1], 2, 6, 3, 7);
-            four_floats low_cd = SHUFFLE_FOUR(v[2], v[3], 0, 4, 1, 5), high_cd = SHUFFLE_FOUR(v[2], v[3], 2, 6, 3, 7);
-            v[0] = SHUFFLE_FOUR(low_ab, low_cd, 0, 1, 4, 5), v[1] = SHUFFLE_FOUR(low_ab, low_cd, 2, 3, 6, 7);
-            v[2] = SHUFFLE_FOUR(high_ab, high_cd, 0, 1, 4, 5), v[3] = SHUFFLE_FOUR(high_ab, high_cd, 2, 3, 6, 7);
-            UNROLLED for (int i = 0; i < 4; i++)
-                memcpy(out + 4 * ((row + i) * n_columns + first), &v[i], sizeof v[i]);
+        char *to = out + 4 * first;
+        for (ptrdiff_t row = 0; row < whole; row += FLOAT_LANES) {
+            vec v[4];
+            FOUR(i) v[i] = load(columns + (first + i) * pitch + row);
+            interleave(&v[0], &v[2]), interleave(&v[1], &v[3]), interleave(&v[0], &v[1]), interleave(&v[2], &v[3]);
+            UNROLLED for (int i = 0; i < FLOAT_LANES; i++, to = hidden(to + 4 * n_columns)) {
+                four_floats four;
+                memcpy(&four, (char *)&v[i % 4] + i / 4 * sizeof four, sizeof four);
+                i + 1 == FLOAT_LANES && n_columns == 3 ? memcpy(to, &four, 12) : memcpy(to, &four, 16);
+            }
         }
     }
     for (ptrdiff_t row = whole; row < n_rows; row++)
@@ -104,8 +92,22 @@ APART void rows_of_bytes(float *columns, ptrdiff_t pitch, ptrdiff_t n_columns, p
         return;
     const float *padded = columns;
     ptrdiff_t left = n_rows;
+#ifndef NO_LOOK_UP
+    /* By the number of columns, where the bytes of the short rows in 16 padded ones are. */
+    static const char unpadded[8][16] = {
+        [3] = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14}, [5] = {0, 1, 2, 3, 4, 8, 9, 10, 11, 12},
+        [6] = {0, 1, 2, 3, 4, 5, 8, 9, 10, 11, 12, 13}, [7] = {0, 1, 2, 3, 4, 5, 6, 8, 9, 10, 11, 12, 13, 14},
+    };
+    const chars places = (chars)load_parts(unpadded[n_columns & 7], 0);
+    const ptrdiff_t per_part = n_words == 1 ? 4 : 2, per_vector = per_part * LANES / 2;
+    for (; n_words <= 2 && left >= per_vector + 2; left -= per_vector, padded += FLOAT_LANES) {
+        const chars rows = shuffle_parts((chars)load(padded), places);
+        UNROLLED for (int part = 0; part < LANES / 2; part++, out += per_part * n_columns)
+            memcpy(out, (const char *)&rows + 16 * part, 16);
+    }
+#endif
     if (n_words <= 2)
-        _Pragma("GCC unroll 4") for (; left > 2; left--, padded += n_words, out += n_columns)
+        for (; left > 2; left--, padded += n_words, out += n_columns)
             memcpy(out, padded, 8);
     else if (n_words <= 4)
         _Pragma("GCC unroll 4") for (; left > 1; left--, padded += n_words, out += n_columns)

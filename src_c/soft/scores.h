@@ -13,69 +13,74 @@ typedef struct {
 INLINE NAME(rows) NAME(rows_at)(const sepcore_soft_work *work, ptrdiff_t row)
 {
     static const union {
-        real numbers[GROUP_ROWS];
-        group vectors;
-    } ones = {{[0 ... GROUP_ROWS - 1] = 1}};
+        real numbers[4 * REAL_LANES];
+        reals vectors[4];
+    } ones = {{[0 ... 4 * REAL_LANES - 1] = 1}};
     const reals *gain = work->noise.data ? &AT((real *)work->gain + row) : ones.vectors;
     return (NAME(rows)){(real *)work->z + row, work->pitch, &AT((real *)work->size + row), gain};
 }
 
 #define Z(dim, i) (&AT(rows.z + (dim) * rows.pitch))[i]
+#define ALONG(i) UNROLLED for (int i = 0; i < n_vectors; i++)
 
+/* For up to four vectors of rows. */
 INLINE void NAME(score)(const sepcore_factor *factor, ptrdiff_t k, NAME(rows) rows, reals *restrict score,
-                        const sepcore_score_form form, const ptrdiff_t n_dims)
+                        const sepcore_score_form form, const ptrdiff_t n_dims, const int n_vectors)
 {
     const real *const own = (const real *)factor->parameters + k * (1 + n_dims), *const vector = own + 1;
-    EACH(i) score[i] = ALL(own[0]);
+    ALONG(i) score[i] = ALL(own[0]);
     if (form == SEPCORE_LINEAR) {
         for (ptrdiff_t dim = 0; dim < n_dims; dim++)
-            EACH(i) score[i] = FUSED(ALL(vector[dim]), Z(dim, i), score[i]);
+            ALONG(i) score[i] = FUSED(ALL(vector[dim]), Z(dim, i), score[i]);
         return;
     }
     if (form == SEPCORE_DISTANCE) {
-        EACH(i) score[i] = FUSED(-((Z(0, i) - vector[0]) * (Z(0, i) - vector[0])), rows.gain[i], score[i]);
+        ALONG(i) score[i] = FUSED(-((Z(0, i) - vector[0]) * (Z(0, i) - vector[0])), rows.gain[i], score[i]);
         return;
     }
-    group squares = {{0}};
+    reals squares[4] = {{0}}, white[4];
     const real *w = (const real *)factor->whiteners + factor->kinds[k] * (n_dims * (n_dims + 1) / 2);
     for (ptrdiff_t last = 0; last < n_dims; w += ++last) {
-        group white;
-        EACH(i) white[i] = w[0] * (Z(0, i) - vector[0]);
+        ALONG(i) white[i] = w[0] * (Z(0, i) - vector[0]);
         for (ptrdiff_t dim = 1; dim <= last; dim++)
-            EACH(i) white[i] = FUSED(ALL(w[dim]), Z(dim, i) - vector[dim], white[i]);
-        EACH(i) squares[i] = FUSED(white[i], white[i], squares[i]);
+            ALONG(i) white[i] = FUSED(ALL(w[dim]), Z(dim, i) - vector[dim], white[i]);
+        ALONG(i) squares[i] = FUSED(white[i], white[i], squares[i]);
     }
     /* A score that overflows, perhaps to NaN, is raised to one that is too low to be trusted. */
-    EACH(i) score[i] = AT_LEAST(FUSED(-squares[i], rows.gain[i], score[i]), ALL(-2 * NAME(trusted)));
+    ALONG(i) score[i] = AT_LEAST(FUSED(-squares[i], rows.gain[i], score[i]), ALL(-2 * NAME(trusted)));
 }
 
 #undef Z
+#undef ALONG
 
 INLINE void NAME(score_each)(sepcore_factor factor, NAME(rows) rows, group *restrict scores,
                              const sepcore_score_form form, const ptrdiff_t n_dims)
 {
     for (ptrdiff_t k = 0; k < factor.n_components; k++) {
         group score;
-        NAME(score)(&factor, k, rows, score, form, n_dims);
+        NAME(score)(&factor, k, rows, score, form, n_dims, GROUP);
         EACH(i) scores[k][i] = score[i];
     }
 }
 
-APART void NAME(score_all)(sepcore_score_form form, const sepcore_factor *factor, const NAME(rows) *rows,
-                           group *scores)
+/* For an axis of a grid. */
+INLINE void NAME(score_levels)(const sepcore_factor *axis, NAME(rows) rows, group *scores)
+{
+    group z, gain;
+    EACH(i) z[i] = axis->n_odd ? SIZE((&AT(rows.z))[i]) : (&AT(rows.z))[i], gain[i] = rows.gain[i];
+    NAME(score_each)(*axis, (NAME(rows)){.z = (real *)z, .gain = gain}, scores, SEPCORE_DISTANCE, 1);
+}
+
+APART void NAME(score_all)(sepcore_score_form form, const sepcore_factor *factor, NAME(rows) rows, group *scores)
 {
     const ptrdiff_t n_dims = factor->n_dims;
-    /* An axis, and points in the plane, get loops of their own. */
-    if (form == SEPCORE_DISTANCE) {
-        group z, gain;
-        EACH(i) z[i] = factor->n_odd ? SIZE((&AT(rows->z))[i]) : (&AT(rows->z))[i], gain[i] = rows->gain[i];
-        NAME(score_each)(*factor, (NAME(rows)){.z = (real *)z, .gain = gain}, scores, SEPCORE_DISTANCE, 1);
-    } else if (LANES > 2 && n_dims == 2)
-        form == SEPCORE_LINEAR ? NAME(score_each)(*factor, *rows, scores, SEPCORE_LINEAR, 2)
-                               : NAME(score_each)(*factor, *rows, scores, SEPCORE_QUADRATIC, 2);
+    /* Points in the plane get loops of their own. */
+    if (LANES > 2 && n_dims == 2)
+        form == SEPCORE_LINEAR ? NAME(score_each)(*factor, rows, scores, SEPCORE_LINEAR, 2)
+                               : NAME(score_each)(*factor, rows, scores, SEPCORE_QUADRATIC, 2);
     else
-        form == SEPCORE_LINEAR ? NAME(score_each)(*factor, *rows, scores, SEPCORE_LINEAR, n_dims)
-                               : NAME(score_each)(*factor, *rows, scores, SEPCORE_QUADRATIC, n_dims);
+        form == SEPCORE_LINEAR ? NAME(score_each)(*factor, rows, scores, SEPCORE_LINEAR, n_dims)
+                               : NAME(score_each)(*factor, rows, scores, SEPCORE_QUADRATIC, n_dims);
 }
 
 /* The numbers of a stage's error bound, in its own type. */

@@ -33,6 +33,7 @@ INLINE int is_packed(const sepcore_block *block)
 #include "scores.h"
 #include "folds.h"
 #include "ratios.h"
+#include "maxima.h"
 #include "tables.h"
 #undef PRECISE
 #define PRECISE 0
@@ -41,6 +42,7 @@ INLINE int is_packed(const sepcore_block *block)
 #include "scores.h"
 #include "folds.h"
 #include "ratios.h"
+#include "maxima.h"
 #include "tables.h"
 #undef PRECISE
 
@@ -69,15 +71,13 @@ TARGET static ptrdiff_t answer(const sepcore_stage *stage, const sepcore_block *
     const sepcore_type type = stage->precise ? SEPCORE_FLOAT64 : SEPCORE_FLOAT32;
     const int goes_straight = method == SEPCORE_TABLES && work->out_type == type && work->scale == 1 &&
                               stage->n_columns >= stage->piece_width;
-    /* With wide vectors, the quickest methods have loops that read short rows themselves. */
+    /* With wide vectors, the quickest methods have loops that read the rows themselves. */
     const int is_plain = LANES > 2 && d == stage->n_dims && !stage->has_long_rows && !stage->precise;
-    const int is_short = is_plain && d <= 2 && block->type == SEPCORE_FLOAT32 && is_packed(block);
+    const int has_pairs = is_plain && d == 2 && is_packed(block);
     int any_unsure;
-    if (method == SEPCORE_NEAREST && stage->form == SEPCORE_LINEAR && !stage->lead &&
-        (is_short || (is_plain && d == 3)))
-        any_unsure = nearest_of_rows(stage, block, work, streams);
-    else if (method == SEPCORE_FOLDS && is_short && d == 2 && !stage->has_priors &&
-             (!work->noise.data || is_packed(&work->noise)))
+    if (method == SEPCORE_NEAREST && is_plain && stage->form == SEPCORE_LINEAR && !stage->lead)
+        any_unsure = nearest_line(stage, block, work, streams, has_pairs);
+    else if (method == SEPCORE_FOLDS && has_pairs && (!work->noise.data || is_packed(&work->noise)))
         any_unsure = folds_of_pairs(stage, block, work, streams);
     else {
         /* The method's pass is the longer one, so it fetches the larger stream. */
@@ -89,6 +89,7 @@ TARGET static ptrdiff_t answer(const sepcore_stage *stage, const sepcore_block *
         void *const values = goes_straight ? out : work->values;
         any_unsure = method == SEPCORE_TABLES    ? IN_TYPE(tables, stage, work, n_rows, values, ahead)
                      : method == SEPCORE_FOLDS   ? IN_TYPE(folds, stage, work, n_rows, ahead)
+                     : method == SEPCORE_MAXIMA  ? IN_TYPE(maxima, stage, work, n_rows, ahead)
                      : method == SEPCORE_SUMS    ? IN_TYPE(sums, stage, work, n_rows, ahead)
                      : method == SEPCORE_NEAREST ? nearest(stage, work, n_rows, ahead)
                                                  : posteriors(stage, work, n_rows, ahead);

@@ -9,11 +9,9 @@ INLINE void NAME(find_cells)(const sepcore_stage *stage, const sepcore_soft_work
         int32_t *const offsets = (int32_t *)(z + stage->n_dims * work.pitch);
         const reals first = ALL(stage->reaches[2 * dim]), last = ALL(stage->reaches[2 * dim + 1]);
         const reals rounder = ALL(ROUNDER - BIAS);
-        const int is_endless = stage->max_log;
         for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES) {
             const real_bits is_outside = (real_bits)((AT(z + row) < first) | (AT(z + row) > last));
-            if (!is_endless)
-                AT(size + row) = (reals)((real_bits)AT(size + row) | is_outside);
+            AT(size + row) = (reals)((real_bits)AT(size + row) | is_outside);
             const reals rounded = AT_MOST(AT_LEAST(AT(z + row), first), last) + rounder;
             const real_bits cell = (real_bits)rounded - (real_bits)rounder;
             AT(z + row) -= rounded - rounder;
@@ -29,8 +27,7 @@ INLINE int NAME(least_ratios)(const sepcore_stage *stage, const sepcore_soft_wor
     const real largest_size = (real)stage->largest_size, factor = (real)(2 / stage->tolerance);
     real_bits all_sure = ~(real_bits){0};
     for (ptrdiff_t row = 0; row < n_rows; row += REAL_LANES) {
-        const reals error = work.noise.data ? AT(size + row) * AT((real *)work.gain + row) : AT(size + row);
-        const reals least = FUSED(error, ALL(factor), ALL(-2));
+        const reals least = FUSED(AT(size + row), ALL(factor), ALL(-2));
         AT(size + row) = (reals)((real_bits)least | ~(real_bits)(AT(size + row) <= largest_size));
         all_sure &= (real_bits)(AT(size + row) <= 0);
     }
@@ -57,12 +54,15 @@ APART int NAME(review)(const sepcore_stage *stage, const sepcore_soft_work *work
     if (!(limit > 0 || stage->has_gaps))
         return any_unsure;
     /* Few ratios are under the largest that any row needs. */
+    const uint64_t last_bytes = PRECISE ? 0x8080808080808080 : 0x8888888888888888;
     for (ptrdiff_t start = 0; start < count; start += REAL_LANES) {
-        if (start + REAL_LANES <= count && !sign_bits((chars)~(SIZE(load(ratios + start)) >= limit)))
-            continue;
-        for (ptrdiff_t at = start, stop = start + REAL_LANES < count ? start + REAL_LANES : count; at < stop; at++)
-            if (!(fabs(ratios[at]) >= limit) && !(fabs(ratios[at]) >= least[at / n_columns]))
-                work->unsure[at / n_columns] = 0, any_unsure = 1;
+        uint64_t under = start + REAL_LANES <= count ? sign_bits((chars)~(SIZE(load(ratios + start)) >= limit))
+                                                     : (1ULL << (count - start) * (ptrdiff_t)sizeof(real)) - 1;
+        for (under &= last_bytes; under; under &= under - 1) {
+            const uint32_t at = (uint32_t)start + (uint32_t)__builtin_ctzll(under) / (uint32_t)sizeof(real);
+            if (!(fabs(ratios[at]) >= least[at / (uint32_t)n_columns]))
+                work->unsure[at / (uint32_t)n_columns] = 0, any_unsure = 1;
+        }
     }
     return any_unsure;
 }
@@ -70,46 +70,40 @@ APART int NAME(review)(const sepcore_stage *stage, const sepcore_soft_work *work
 /* Defines the second pass for one piece of each row, from the `n_parts` coordinates that it depends on. */
 #define DEFINE_PIECES(type) \
     INLINE void type##_of(const sepcore_stage *stage, const sepcore_piece *parts, const sepcore_soft_work *work, \
-                          ptrdiff_t n_rows, real *out, sepcore_stream ahead, const int degree, const int has_gain, \
-                          const ptrdiff_t n_parts) \
+                          ptrdiff_t n_rows, real *out, sepcore_stream ahead, const ptrdiff_t n_parts) \
     { \
         const ptrdiff_t pitch = work->pitch, to_offsets = stage->n_dims * pitch, n_columns = stage->n_columns; \
-        const real *const gain = work->gain, *z[MOST_AXES]; \
+        const real *z[MOST_AXES]; \
         const char *middles[MOST_AXES]; \
-        for (ptrdiff_t part = 0; part < n_parts; part++) \
+        typedef type __attribute__((aligned(4))) unaligned; \
+        _Pragma("GCC unroll 2") for (ptrdiff_t part = 0; part < n_parts; part++) \
             middles[part] = parts[part].cell_zero, z[part] = (real *)work->z + parts[part].dim * pitch; \
         for (ptrdiff_t row = 0; row < n_rows; row++, out += n_columns) { \
             if (!(row & 15)) \
                 sepcore_prefetch(&ahead, 16); \
             type total = {0}; \
-            for (ptrdiff_t part = 0; part < n_parts; part++) { \
-                const type *const cell = (const type *)(middles[part] + ((int32_t *)(z[part] + to_offsets))[row]); \
+            _Pragma("GCC unroll 2") for (ptrdiff_t part = 0; part < n_parts; part++) { \
+                const unaligned *const cell = \
+                    (const void *)(middles[part] + ((int32_t *)(z[part] + to_offsets))[row]); \
                 const type place = z[part][row] - (type){0}; \
-                /* Exact tables of doubles outgrow the caches. */ \
-                for (int line = 0; PRECISE && degree > 1 && line < 4; line++) \
+                /* Tables of doubles outgrow the caches. */ \
+                for (int line = 0; PRECISE && line < 4; line++) \
                     __builtin_prefetch((const void *)((uintptr_t)middles[part] + (uintptr_t)line * CACHE_LINE + \
                                                       (uintptr_t)((int32_t *)(z[part] + to_offsets))[row + 8])); \
-                type value = cell[degree]; \
-                for (int power = degree - 1; power >= 0; power--) \
+                type value = cell[DEGREE]; \
+                for (int power = DEGREE - 1; power >= 0; power--) \
                     value = fuse_##type(value, place, cell[power]); \
                 total = part ? total + value : value; \
             } \
-            total = has_gain ? total * gain[row] : total; \
             memcpy(out, &total, sizeof total); \
         } \
     } \
     APART void type##_from(const sepcore_stage *stage, const sepcore_piece *parts, ptrdiff_t n_parts, \
                            const sepcore_soft_work *work, ptrdiff_t n_rows, real *out, sepcore_stream ahead) \
     { \
-        const int has_gain = !!work->noise.data; \
-        if (n_parts > 2) \
-            type##_of(stage, parts, work, n_rows, out, ahead, stage->max_log ? 1 : DEGREE, has_gain, n_parts); \
-        else if (stage->max_log) \
-            n_parts == 1 ? type##_of(stage, parts, work, n_rows, out, ahead, 1, has_gain, 1) \
-                         : type##_of(stage, parts, work, n_rows, out, ahead, 1, has_gain, 2); \
-        else \
-            n_parts == 1 ? type##_of(stage, parts, work, n_rows, out, ahead, DEGREE, 0, 1) \
-                         : type##_of(stage, parts, work, n_rows, out, ahead, DEGREE, 0, 2); \
+        n_parts == 1   ? type##_of(stage, parts, work, n_rows, out, ahead, 1) \
+        : n_parts == 2 ? type##_of(stage, parts, work, n_rows, out, ahead, 2) \
+                       : type##_of(stage, parts, work, n_rows, out, ahead, n_parts); \
     }
 
 #if PRECISE
@@ -128,7 +122,7 @@ APART int NAME(tables)(const sepcore_stage *stage, const sepcore_soft_work *work
                        sepcore_stream ahead)
 {
     const ptrdiff_t width = stage->piece_width, n_passes = (stage->n_columns + width - 1) / width;
-    NAME(find_cells)(stage, *work, n_rows, (int)(((stage->max_log ? 1 : DEGREE) + 1) * width) * (int)sizeof(real));
+    NAME(find_cells)(stage, *work, n_rows, (int)((DEGREE + 1) * width) * (int)sizeof(real));
     const int any_in_doubt = NAME(least_ratios)(stage, *work, n_rows);
     /* Each pass fetches its share. */
     ahead.bytes_per_row = (ahead.bytes_per_row + n_passes - 1) / n_passes;

@@ -108,7 +108,7 @@ static void check_scores(const sepcore_set *set, sepcore_soft_method method, int
     const int32_t kinds[] = {0, 1, 1, 0, 1, 0}, classes[] = {0, 2, 2 + !is_shared, 4, 5, 6, -1};
     /* The first step's sum serves both bits. */
     int32_t steps[] = {1, 4, 1, 0, 1, 0, 2, 3, 2, 2, 5, 6, 0, 2, 2}, sides[] = {5, 2, 0, 6}, runs[] = {5, 0, 0};
-    const int32_t columns[] = {1, 0};
+    const int32_t columns[] = {1, 0}, last_bits[] = {0, 2, 2 + !is_shared, 0, 1, 2}, class_runs[] = {3, 0, 6, 4};
     const int is_one[2][N_COMPONENTS] = {{1, 1, 1, 1, 1, 0}, {0, 0, 1, 1, 0, 1}};
     double p[4 * N_COMPONENTS];
     for (int i = 0; i < 15; i++)
@@ -118,11 +118,13 @@ static void check_scores(const sepcore_set *set, sepcore_soft_method method, int
     for (int i = 0; i < (1 + n_dims) * q; i++)
         p[i] = i % (1 + n_dims) ? eighths(8) * (form == SEPCORE_LINEAR ? steepness : 2) : -(rand() % 1024) / 256.0;
     const sepcore_factor factor = {
-        q, n_dims, in_type(&c, p, (1 + n_dims) * q), in_type(&c, whiteners, 6), kinds, classes, 2, 0, columns,
+        q, n_dims, in_type(&c, p, (1 + n_dims) * q), in_type(&c, whiteners, 6), kinds,
+        method == SEPCORE_NEAREST ? last_bits : classes, 2, 0, columns,
     };
-    c.stage.n_places = 7, c.stage.n_steps = 5, c.stage.steps = steps, c.stage.sides = sides, c.stage.runs = runs;
+    c.stage.n_places = 7, c.stage.n_steps = 5, c.stage.steps = steps, c.stage.sides = sides;
+    c.stage.runs = method == SEPCORE_NEAREST ? class_runs : runs;
     c.stage.form = form, c.stage.factors = &factor, c.stage.max_log = max_log, c.stage.adds_logarithms = is_shared;
-    c.stage.lead = is_shared, c.stage.class_mask = 7, c.stage.error = is_picking && !precise ? 1e-3 : 0;
+    c.stage.lead = is_shared, c.stage.class_mask = 3, c.stage.error = is_picking && !precise ? 1e-3 : 0;
     const char *is_sure = run_soft(set, &c);
     for (int row = 1; row < c.rows.n_rows; row++) {
         const double x = sepcore_element(&c.rows, row, 0), y = sepcore_element(&c.rows, row, 1), g = gain_of(&c, row);
@@ -149,7 +151,7 @@ static void check_scores(const sepcore_set *set, sepcore_soft_method method, int
         }
         for (int bit = 0; method == SEPCORE_SUMS && bit < 2; bit++) {
             const long double expected = logl(halves[bit][0] / halves[bit][1]);
-            const double series = max_log ? 1e-18 : precise ? 2 * 4e-13 + 2e-13 : is_shared ? 4 * 7.5e-5 : 2 * 6e-5 + 4e-6;
+            const double series = max_log ? 1e-18 : precise ? 2 * 4e-13 + 2e-13 : is_shared ? 4 * 9.3e-5 : 2 * 6e-5 + 4e-6;
             check_result(&c, row, bit, expected, series + (precise ? 0 : FLT_EPSILON * (double)fabsl(expected)));
         }
         if (is_picking && is_sure[row])
@@ -157,6 +159,41 @@ static void check_scores(const sepcore_set *set, sepcore_soft_method method, int
         /* Only NEAREST may leave a row: one near a tie, or whose best linear score is not clearly positive. */
         CHECK(is_sure[row] || (method == SEPCORE_NEAREST && (best < 5 * second || (form == SEPCORE_LINEAR && best < 5))));
     }
+    end_soft(&c);
+}
+
+/* Points in the plane, or two axes, with 2 to 5 bits each. The columns are in reverse. */
+static void check_maxima(const sepcore_set *set, int precise, sepcore_score_form form)
+{
+    const int n_factors = form == SEPCORE_DISTANCE ? 2 : 1, n_bits = 2 + rand() % 4, has_gain = rand() % 2;
+    const int q = 1 << n_bits, n_dims = form == SEPCORE_DISTANCE ? 1 : 2 + (has_gain && rand() % 2);
+    const int32_t columns[] = {9, 8, 7, 6, 5, 4, 3, 2, 1, 0};
+    double p[2][4 * 32];
+    sepcore_factor factors[2];
+    soft_case c;
+    begin_soft(&c, SEPCORE_MAXIMA, precise, n_factors * n_bits, has_gain);
+    for (int f = 0; f < n_factors; f++) {
+        for (int i = 0; i < (1 + n_dims) * q; i++)
+            p[f][i] = i % (1 + n_dims) ? eighths(16) : -(rand() % 1024) / 256.0;
+        const void *parameters = in_type(&c, p[f], (1 + n_dims) * q);
+        factors[f] = (sepcore_factor){q, n_dims, parameters, .columns = columns + 10 - (f + 1) * n_bits};
+    }
+    c.stage.form = form, c.stage.factors = factors, c.stage.n_factors = n_factors;
+    const char *is_sure = run_soft(set, &c);
+    for (int row = 1; row < c.rows.n_rows; row++)
+        for (int column = 0; column < n_factors * n_bits; column++) {
+            const int f = column / n_bits, bit = n_bits - 1 - column % n_bits;
+            const double x = sepcore_element(&c.rows, row, f), y = sepcore_element(&c.rows, row, 1);
+            double best[2] = {-INFINITY, -INFINITY};
+            for (int k = 0; k < q; k++) {
+                const double *own = p[f] + k * (1 + n_dims);
+                const double rest = n_dims == 1 ? -pow(x - own[1], 2) : own[1] * x + own[2] * y + (n_dims > 2 ? own[3] : 0);
+                const double g = gain_of(&c, row);
+                best[k >> bit & 1] = fmax(best[k >> bit & 1], (n_dims == 2 ? g : 1) * own[0] + g * rest);
+            }
+            CHECK(is_sure[row]);
+            check_result(&c, row, column, (best[0] - best[1]) * logl(2), precise ? 0 : FLT_EPSILON * fabs(best[0] - best[1]));
+        }
     end_soft(&c);
 }
 
@@ -197,17 +234,17 @@ static void check_folds(const sepcore_set *set, int precise)
 }
 
 /* Every other piece adds both coordinates. One cell has no answer. */
-static void check_tables(const sepcore_set *set, int precise, int max_log)
+static void check_tables(const sepcore_set *set, int precise)
 {
     enum { MOST_NUMBERS = N_CELLS * (SEPCORE_DOUBLE_DEGREE + 1) * 8 };
     const int n_columns = 1 + rand() % MOST_COLUMNS, width = !precise && n_columns > 4 && rand() % 2 ? 8 : 4;
-    const int n_terms = 1 + (max_log ? 1 : precise ? SEPCORE_DOUBLE_DEGREE : SEPCORE_FLOAT_DEGREE);
+    const int n_terms = 1 + (precise ? SEPCORE_DOUBLE_DEGREE : SEPCORE_FLOAT_DEGREE);
     const int cell_size = n_terms * width, item = precise ? 8 : 4;
     const double weights[] = {2, 0.5, -1, 1}, origins[] = {1 / 32.0, -1 / 32.0}, reaches[] = {-4, 4, -4, 4};
     double numbers[MOST_NUMBERS];
     sepcore_piece pieces[6];
     soft_case c;
-    begin_soft(&c, SEPCORE_TABLES, precise, n_columns, max_log && rand() % 2);
+    begin_soft(&c, SEPCORE_TABLES, precise, n_columns, 0);
     for (int i = 0; i < N_CELLS * cell_size; i++)
         numbers[i] = i / cell_size == 2 ? NAN : (float)uniform(-9, 9);
     const char *middle = (const char *)in_type(&c, numbers, N_CELLS * cell_size) + N_CELLS / 2 * cell_size * item;
@@ -216,7 +253,7 @@ static void check_tables(const sepcore_set *set, int precise, int max_log)
             const int first = start && start + width > n_columns ? n_columns - width : start;
             pieces[c.stage.n_pieces++] = (sepcore_piece){middle, dim, first};
         }
-    c.stage.form = SEPCORE_DISTANCE, c.stage.max_log = max_log, c.stage.weights = weights, c.stage.origins = origins;
+    c.stage.form = SEPCORE_DISTANCE, c.stage.weights = weights, c.stage.origins = origins;
     c.stage.pieces = pieces, c.stage.piece_width = width, c.stage.reaches = reaches, c.stage.has_gaps = 1;
     const char *is_sure = run_soft(set, &c);
     for (int row = 1; row < c.rows.n_rows; row++) {
@@ -226,13 +263,13 @@ static void check_tables(const sepcore_set *set, int precise, int max_log)
             const double *w = weights + 2 * piece->dim;
             const double z = w[0] * sepcore_element(&c.rows, row, 0) + w[1] * sepcore_element(&c.rows, row, 1) + origins[piece->dim];
             const int cell = (int)fmax(fmin(round(z), N_CELLS / 2), -(N_CELLS / 2));
-            has_answer &= cell + N_CELLS / 2 != 2 && (max_log || fabs(z) <= N_CELLS / 2);
+            has_answer &= cell + N_CELLS / 2 != 2 && fabs(z) <= N_CELLS / 2;
             for (int lane = 0, at = (int)piece->first_column; lane < width; lane++, at++) {
                 if (!piece->dim)
                     expected[at] = sizes[at] = 0;
                 for (int power = 0; power < n_terms; power++) {
                     const long double term = numbers[(cell + N_CELLS / 2) * cell_size + power * width + lane] * powl(z - cell, power);
-                    expected[at] += term * gain_of(&c, row), sizes[at] += fabsl(term);
+                    expected[at] += term, sizes[at] += fabsl(term);
                 }
             }
         }
@@ -243,18 +280,34 @@ static void check_tables(const sepcore_set *set, int precise, int max_log)
     end_soft(&c);
 }
 
+/* A number, and a bound on what rounding in float32 has done to it. */
+typedef struct {
+    double value, error;
+} rounded;
+
+/* a b + c, with the product rounded too, as where there is no FMA. */
+static rounded multiplied_and_added(rounded a, rounded b, double c)
+{
+    const double product = a.value * b.value, carried = fabs(a.value) * b.error + (fabs(b.value) + b.error) * a.error;
+    return (rounded){product + c, carried + FLT_EPSILON / 2 * (fabs(product) + fabs(product + c) + 2 * carried)};
+}
+
 /* Both functions have second derivatives under 1, so between these points they part by under 1e-7 more. */
 static void check_softplus(void)
 {
     const double c[] = {SEPCORE_SOFTPLUS_ROOT};
-    double worst = 0;
+    double worst = 0, rounding = 0;
     for (double t = 0; t <= 14; t += 1 / 2048.0) {
-        const double s = t + c[0], value = pow((pow(s * s + c[1], 2) + c[2]) * (c[3] * s + c[4]) + c[5], 8);
+        const rounded gap = {t, t * FLT_EPSILON / 2}, line = multiplied_and_added(gap, (rounded){c[0], 0}, c[1]);
+        rounded r = multiplied_and_added(gap, line, c[2]);
+        r = multiplied_and_added(multiplied_and_added(r, r, c[3]), line, c[4]);
+        r = multiplied_and_added(r, r, c[5]);
+        r = multiplied_and_added(r, r, 0);
         /* Past 14 the truth falls to 0, and the polynomial stays. */
-        worst = fmax(worst, fmax(fabs(value - log2(1 + exp2(-t))), t == 14 ? value : 0));
+        worst = fmax(worst, fmax(fabs(r.value - log2(1 + exp2(-t))), t == 14 ? r.value : 0));
+        rounding = fmax(rounding, r.error);
     }
-    /* The rest is for rounding in float32: 8 times 7 roundings of the root, and those of the powers. */
-    CHECK(worst + 1e-7 + 64 * FLT_EPSILON / 2 < 7.5e-5);
+    CHECK(worst + 1e-7 + 1.01 * rounding < 9.3e-5);
 }
 
 static void check_soft(const sepcore_set *set)
@@ -264,9 +317,10 @@ static void check_soft(const sepcore_set *set)
         const int precise = round & 1;
         const sepcore_score_form either = round & 2 ? SEPCORE_LINEAR : SEPCORE_QUADRATIC;
         check_scores(set, SEPCORE_SUMS, precise, round % 3 ? either : SEPCORE_DISTANCE);
+        check_maxima(set, precise, round % 3 ? SEPCORE_LINEAR : SEPCORE_DISTANCE);
         check_folds(set, precise);
         check_scores(set, precise ? SEPCORE_MOST_PROBABLE : SEPCORE_NEAREST, precise, either);
         check_scores(set, SEPCORE_POSTERIORS, 1, either);
-        check_tables(set, precise, round >> 1 & 1);
+        check_tables(set, precise);
     }
 }

@@ -206,8 +206,9 @@ def stages_of(monkeypatch):
     monkeypatch.setattr(chain.Chain, "job", lambda *given: jobs.append(make(*given)) or jobs[-1])
 
     def run(call, *arguments, **options):
+        jobs.clear()
         call(*arguments, **options)
-        return jobs[-1].rows_given
+        return jobs[-1].rows_given if jobs else {}
 
     return run
 
@@ -258,6 +259,13 @@ LINKS = {
     "three axes": shuffled_uneven_grid,
     "8-PSK": lambda rng: psk(8, 0.05),
     "scattered": lambda rng: (Mixture(rng.normal(size=(128, 2)) * 9, 0.5), rng.permutation(gray(128))),
+    "shaped PSK": lambda rng: (Mixture(psk(32, 1)[0].means, 0.05, weights=rng.uniform(size=32)), gray(32)),
+    "measured": lambda rng: (
+        Mixture(
+            qam(4, 1)[0].means, rng.uniform(0.1, 0.5, (16, 2, 1)) * np.eye(2), weights=rng.uniform(size=16)
+        ),
+        rng.permutation(gray(16)),
+    ),
     "general": lambda rng: general(rng, 3),
 }
 
@@ -365,9 +373,12 @@ def test_a_noise_scale_is_a_wider_covariance_however_extreme(noise_scale):
         ("shaped", {"method": "max-log"}, "folds, distance, float32"),
         ("shaped", {"method": "max-log", "noise_scale": 0.3}, "folds, distance, float32"),
         ("rectangle", {"method": "max-log", "dtype": "float64"}, "folds, distance, float64"),
-        ("4 digits", {"method": "max-log", "noise_scale": 0.3}, "tables, distance, float32"),
-        ("natural bits", {"method": "max-log"}, "tables, distance, float32"),
-        ("uneven", {"method": "max-log"}, "tables, distance, float32"),
+        ("4 digits", {"method": "max-log", "noise_scale": 0.3}, "maxima, distance, float32"),
+        ("natural bits", {"method": "max-log"}, "maxima, distance, float32"),
+        ("uneven", {"method": "max-log", "dtype": "float64"}, "maxima, distance, float64"),
+        ("8-PSK", {"method": "max-log"}, "maxima, linear, float32"),
+        ("measured", {"method": "max-log", "noise_scale": 0.3}, "maxima, quadratic, float32"),
+        ("three axes", {"method": "max-log"}, "sums, distance, float32"),
         ("256-QAM", {}, "tables, distance, float32"),
         ("three axes", {"dtype": "float64"}, "tables, distance, float64"),
         ("256-QAM", {"noise_scale": 0.3}, "sums, distance, float32"),
@@ -381,9 +392,16 @@ def test_each_fast_stage_answers_nearly_all_rows(each_backend, stages_of, name, 
     m, bits, *_ = link(name)
     m, X = fresh(m), typical_rows(m, np.random.default_rng(0), 2000).astype("float32")
     given = stages_of(m.predict, X) if options is None else stages_of(m.llr, X, bits, **options)
-    # On each of two uneven axes, about one cell in 50 holds a corner of max-log.
-    share = 0.05 if name == "uneven" else 0.02
-    assert given.pop(stage) == len(X) and max(given.values(), default=0) < share * len(X)
+    assert given.pop(stage) == len(X) and max(given.values(), default=0) < 0.02 * len(X)
+
+
+@pytest.mark.parametrize(("d", "each"), [(2, 1), (3, 1), (4, 1), (2, 2)])
+def test_the_nearest_of_many_scattered_points_is_found_in_float32(each_backend, stages_of, d, each):
+    rng = np.random.default_rng(0)
+    m = Mixture(rng.uniform(-1, 1, (600, d)), 1e-6, 90 + np.arange(600) // each)
+    X = typical_rows(m, rng, 320).astype("float32")
+    assert sum(stages_of(m.predict, X).values()) < 1.1 * len(X)
+    assert (m.predict(X) == m.labels[((X[:, None] - m.means) ** 2).sum(axis=2).argmin(axis=1)]).all()
 
 
 @pytest.mark.parametrize(
@@ -409,6 +427,25 @@ def test_near_ties_go_to_the_more_probable_class(each_backend, labels, d, dtype)
     assert (chosen >= shares.max(axis=1) - 1e-9).all()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+@pytest.mark.parametrize("variance", [1e-30, 0.3, 40])
+def test_one_feature_is_cut_exactly_where_the_lead_changes(each_backend, monkeypatch, variance, dtype):
+    rng = np.random.default_rng(0)
+    means, weights = rng.normal(size=9) * 9, np.r_[0, rng.uniform(size=8) ** 4]
+    m = Mixture(means, variance, rng.permutation(list("abcdefghi")), weights)
+    low, high = np.add(np.triu_indices(8, 1), 1)
+    ties = (means[low] + means[high]) / 2 + variance * np.log(weights[low] / weights[high]) / (
+        means[high] - means[low]
+    )
+    x = ties.astype(dtype)
+    x = np.concatenate([x + step * np.spacing(x) if x.dtype.kind == "f" else x + step for step in (-1, 0, 1)])
+    shares = oracle.posteriors(m, oracle.log_densities(m, x))
+    monkeypatch.delattr(chain.Chain, "job")
+    chosen = shares[np.arange(len(x)), np.searchsorted(m.classes, m.predict(x))]
+    assert (chosen >= shares.max(axis=1) - 1e-9).all()
+    assert m.count(x).tolist() == [(m.predict(x) == label).sum() for label in m.classes]
+
+
 def test_a_corner_between_close_levels_is_within_the_bound():
     m = Mixture([1, 1.00148, 2.00148, 2.00296, 3.00296, 3.00444], 0.00056**2, weights=[1, 5, 2, 9, 3, 1])
     x, ones = np.linspace(1.5005, 1.5025, 4001).astype("float32"), np.array([0, 1, 1, 0, 0, 0], bool)
@@ -427,6 +464,27 @@ def test_correlated_noise_in_many_dimensions_needs_no_exact_arithmetic(stages_of
     X = typical_rows(m, rng, 30)
     assert "exact" not in stages_of(m.llr, X, [[0], [1]], workers=1)
     assert np.allclose(m.llr(X, [[0], [1]]), -np.diff(dense_logs(m, X, 1)), 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize(("method", "add"), [("exact", logsumexp), ("max-log", np.max)])
+def test_a_wide_grid_is_scored_by_axes_in_float64_even_on_its_borders(stages_of, method, add):
+    rng, (m, bits) = np.random.default_rng(0), qam(64, 0.01, 0.3)
+    picks = rng.integers(len(bits) - 1, size=24)
+    X = (m.means[picks] + m.means[picks + 1]) / 2 + rng.normal(size=(24, 2)) * 1e-3
+    logs, options = dense_logs(m, X, 1), {"method": method, "noise_scale": 1.0}
+    expected = np.column_stack([add(logs[:, one == 0], 1) - add(logs[:, one == 1], 1) for one in bits.T])
+    assert all("distance" in stage for stage in stages_of(m.llr, X, bits, **options))
+    assert (np.abs(m.llr(X, bits, **options) - expected) <= 1e-9 * (1 + np.abs(expected))).all()
+
+
+def test_a_large_bit_map_may_change_between_calls():
+    m, bits = qam(128, 0.5)
+    X, first = m.means[:3], m.llr(m.means[:3], bits, method="max-log")
+    bits[:, 0] ^= 1
+    assert np.allclose(m.llr(X, bits, method="max-log"), first * np.r_[-1, [1] * 13])
+    bits[bits[:, 0].argmin(), 0] = 2
+    with pytest.raises(ValueError, match="is 2; expected 0 or 1"):
+        m.llr(X, bits, method="max-log")
 
 
 def test_exact_arithmetic_ignores_the_callers_decimal_context(stages_of):

@@ -7,7 +7,7 @@ same result in any batch.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,8 @@ INT8, INT32 = np.dtype(np.int8), np.dtype(np.int32)
 # A row with NaN gets NaN, or for integers 0, which a decoder takes as an erasure.
 FILLS = {INT8: bytes(1), FLOAT32: np.float32("nan").tobytes(), FLOAT64: np.float64("nan").tobytes()}
 T = TypeVar("T")
-Makers = list[Stage | Callable[[], Stage]]
+# What makes each stage. The first may be the stage itself.
+Makers = list[Any]
 
 
 def prepared(make: Callable[..., T], *arguments: Any) -> T:
@@ -31,34 +32,31 @@ def prepared(make: Callable[..., T], *arguments: Any) -> T:
         return make(*arguments)
 
 
-class Stages:
-    """The stages of one kind of call, each later one made when a row needs it. `work` is a row's."""
+class Chain:
+    """What a `SoftJob` needs. Each later stage is made when a row needs it, and `work` is a row's.
 
-    def __init__(self, makers: Makers, work: int) -> None:
-        self.makers, self.work, self.made = makers, work, {0: _made(makers[0])}
+    `answer` takes a row and its noise scale, and is the last resort.
+    """
 
-    def __call__(self, at: int) -> Stage | None:
+    def __init__(
+        self,
+        backend: str,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        makers: Makers,
+        work: int,
+        answer: Callable[[FloatArray, float], Any],
+        scale: float = 1.0,
+        prior: NDArray[Any] | None = None,
+    ) -> None:
+        self.backend, (self.n_dims, self.n_features, self.n_columns), self.dtype = backend, shape, dtype
+        self.makers, self.work, self.answer, self.scale, self.prior = makers, work, answer, scale, prior
+        self.made = {0: first if isinstance(first := makers[0], Stage) else first()}
+
+    def stage(self, at: int) -> Stage | None:
         if at not in self.made and at < len(self.makers):
-            self.made.setdefault(at, prepared(_made, self.makers[at]))
+            self.made.setdefault(at, prepared(self.makers[at]))
         return self.made.get(at)
-
-
-def _made(maker: Stage | Callable[[], Stage]) -> Stage:
-    return maker if isinstance(maker, Stage) else maker()
-
-
-class Chain(NamedTuple):
-    """What a `SoftJob` needs. `answer` takes a row and its noise scale, and is the last resort."""
-
-    backend: str
-    n_features: int
-    n_dims: int
-    n_columns: int
-    dtype: np.dtype[Any]
-    stage: Stages
-    answer: Callable[[FloatArray, float], Any]
-    scale: float = 1.0
-    prior: NDArray[Any] | None = None
 
     def exactly(self, rows: FloatArray) -> NDArray[Any]:
         """Whole-number readings repeat, and each distinct row is worked out once."""
@@ -72,7 +70,7 @@ class Chain(NamedTuple):
         return soft.SoftJob(self, X)
 
     def kernel(self) -> Kernel:
-        return Kernel(self.job, self.dtype, (self.n_columns,), self.stage.work, FILLS[self.dtype])
+        return Kernel(self.job, self.dtype, (self.n_columns,), self.work, FILLS[self.dtype])
 
 
 def clipped(values: FloatArray, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -6,14 +6,15 @@ unit is its size at the level next to a border. As for tables, the kernel's size
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from sepcore._kernels.soft import Stage
-from sepcore._model.soft.grids import LN_2, UNITS, Axis, Grid
-from sepcore._model.soft.scores import ROUNDOFF, ROUNDOFFS, Bound, Scores
+from sepcore._model.soft.grids import LN_2, PRECISIONS, UNITS, Axis, Grid
+from sepcore._model.soft.scores import ROUNDOFF, ROUNDOFFS, Bound, Scores, on_features
 from sepcore._model.soft.sides import KEPT_BIT_MAPS
 
 # The rest of the tolerance covers the few roundings of the result itself.
@@ -27,33 +28,35 @@ LARGEST_TILT = 1e18
 def fold(grid: Grid, axes: list[Axis], dtype: np.dtype[Any], tolerance: float) -> Stage | None:
     """None if the grid is not of this kind, to the precision that is asked for."""
     roundoff, share = ROUNDOFFS[dtype], SHARE * tolerance - 2 * LN_2 * grid.peak_misfit
-    parameters, columns, units, error, has_priors = [], [], [], 0.0, False
-    for axis in axes:
-        if not (code := _reflected_code(axis.ones.tobytes(), tuple(axis.columns))):
+    parameters, columns, units, error, has_priors, n_columns = [], [], [], 0.0, False, 0
+    (least_unit, largest_unit), shortest, longest = UNITS[dtype], math.inf, 0.0
+    for number, own, ones, _ in axes:
+        (step, middle, unevenness), n = grid.spacings[number], 1 << len(own)
+        if not (
+            (code := _reflected_code(ones, own)) and least_unit < (unit := LN_2 * step**2) < largest_unit
+        ):
             return None
-        (order, first, folds), (peaks, places) = code, grid.levels[axis.number].T.tolist()
-        n, low, step = len(places), places[0], (places[-1] - places[0]) / (len(places) - 1)
-        if not UNITS[dtype][0] < (unit := LN_2 * step**2) < UNITS[dtype][1]:
-            return None
-        curvature, tilt, misfit = _parabola(peaks, step)
-        if not abs(tilt) < LARGEST_TILT:
-            return None
+        order, first, folds = code
         # In steps: a stray level acts as at most 5 times that error in the coordinate, and folding rounds it.
-        shift = 5 * max([abs((place - low) / step - k) for k, place in enumerate(places)]) + roundoff * n
-        error = max(error, 2 * unit * shift)
-        # What the priors add does not shrink with the gain. The tilt is rounded under 10 + n times.
-        share -= LN_2 * misfit + unit * n * (shift * curvature + (shift + (10 + n) * roundoff) * abs(tilt))
-        parameters.append(np.array([[2 * unit, curvature, first * tilt, *folds]], dtype))
+        shift, curvature, tilt = 5 * unevenness + roundoff * n, 0.0, 0.0
+        if not grid.g.has_equal_peaks:
+            (curvature, tilt, misfit), has_priors = _parabola(grid.levels[number][:, 0].tolist(), step), True
+            if not abs(tilt) < LARGEST_TILT:
+                return None
+            # What the priors add does not shrink with the gain. The tilt is rounded under 10 + n times.
+            share -= LN_2 * misfit + unit * n * (
+                shift * curvature + (shift + (10 + n) * roundoff) * abs(tilt)
+            )
+        parameters.append(np.array([2 * unit, curvature, first * tilt, *folds], dtype, ndmin=2))
         columns.append((order, 0))
-        has_priors |= any(peaks)
-        units.append((axis.number, (low + places[-1]) / 2, first * step))
-    steps = [abs(step) for _, _, step in units]
-    largest_size, n_columns = share * LN_2 * min(steps) * max(steps), sum(len(axis.columns) for axis in axes)
-    error *= max(steps) / min(steps)
-    coordinates = grid.in_units(units, dtype, 2 * LN_2 * max(steps), error, largest_size / ROOM)
-    if coordinates is None:
+        units.append((number, middle, first * step))
+        error, n_columns = max(error, 2 * unit * shift), n_columns + len(own)
+        shortest, longest = min(shortest, step), max(longest, step)
+    largest_size = share * LN_2 * shortest * longest
+    slope, error = 2 * LN_2 * longest, error * longest / shortest
+    if not (coordinates := grid.in_units(units, PRECISIONS[dtype], slope, error, largest_size / ROOM)):
         return None
-    scores = Scores("distance", dtype, coordinates, Bound(), parameters)
+    scores = Scores("distance", dtype, on_features(grid.g, dtype, coordinates), Bound(), parameters)
     return Stage(
         "folds", scores, n_columns, share, columns=columns, has_priors=has_priors, largest_size=largest_size
     )
@@ -61,8 +64,6 @@ def fold(grid: Grid, axes: list[Axis], dtype: np.dtype[Any], tolerance: float) -
 
 def _parabola(peaks: list[float], step: float) -> tuple[float, float, float]:
     """Peaks as ``step² (2 tilt - curvature * u) u`` and a constant, and the range of what that leaves."""
-    if not any(peaks):
-        return 0, 0, 0
     n, end = len(peaks), (len(peaks) - 1) / 2
     rise = (peaks[n // 2 - 1] + peaks[n // 2] - peaks[0] - peaks[-1]) / 2
     curvature, tilt = max(rise / (end**2 - 0.25), 0) if n > 2 else 0, (peaks[-1] - peaks[0]) / (4 * end)

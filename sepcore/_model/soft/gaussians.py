@@ -32,9 +32,8 @@ class Gaussians(NamedTuple):
     # The distinct covariances, and which of them each component has.
     covariances: FloatArray
     kinds: NDArray[np.int32]
-    # For each covariance, the inverse of its Cholesky factor.
-    whiteners: Wide
-    is_diagonal: bool
+    # Their Cholesky factors' inverses, or None if all are diagonal.
+    inverses: Wide | None
     # How many times whitening can magnify a rounding error.
     amplification: float
     # The largest condition number of a correlation matrix.
@@ -42,14 +41,26 @@ class Gaussians(NamedTuple):
     # Each component's log-weight and log-density at its mean, added. The largest is zero.
     peaks: FloatArray
     peak_error: float
+    has_equal_peaks: bool
     # The position of each component's class.
     classes: NDArray[np.int32]
     n_classes: int
 
     @property
+    def is_diagonal(self) -> bool:
+        return self.inverses is None
+
+    @property
+    def whiteners(self) -> Wide:
+        """For each covariance, the inverse of its Cholesky factor."""
+        if self.inverses is not None:
+            return self.inverses
+        return _identity(self.means.shape[1]) / _deviations(self.covariances)[:, None]
+
+    @property
     def log2_peaks(self) -> FloatArray:
         """A component's score is ``log2_peak - ‖log2_whitener @ (z - mean)‖²``."""
-        return self.peaks / math.log(2)
+        return self.peaks if self.has_equal_peaks else self.peaks / math.log(2)
 
     @property
     def log2_whiteners(self) -> Wide:
@@ -60,18 +71,26 @@ class Gaussians(NamedTuple):
         """The relative error of a squared distance, from factoring the covariance."""
         return 4 * (self.means.shape[1] + 2) * WIDE_ROUNDOFF * self.amplification**2
 
-    def on_features(self, weights: FloatArray) -> FloatArray:
-        """From a bound's weights on the sizes of the coordinates, those on the sizes of the features."""
-        return weights if self.is_plain else weights @ np.abs(self.projections)
+    @property
+    def projection_error(self) -> float:
+        """Relative to Σ|projection * x|."""
+        return 0 if self.is_plain else (self.projections.shape[1] + 2) * 2.0**-53
 
 
 def as_gaussians(
-    given: Components, projections: FloatArray | None, classes: NDArray[np.int32], n_classes: int
+    given: Components,
+    projections: FloatArray | None,
+    classes: NDArray[np.int32],
+    n_classes: int,
+    is_sorted: bool = False,
 ) -> Gaussians:
-    order = classes.argsort(kind="stable")
-    if np.count_nonzero(given.weights) < len(order):
-        order = order[given.weights[order] > 0]
-    means, weights = given.means.take(order, 0), given.weights.take(order)
+    means, weights, order = given.means, given.weights, np.arange(len(classes))
+    # Comparing bytes is the quickest way, which counts if a receiver makes a mixture for each frame.
+    has_equal_weights = (as_bytes := weights.tobytes())[8:] == as_bytes[:-8]
+    if not (is_sorted and has_equal_weights):
+        order = classes.argsort(kind="stable")
+        order = order[weights[order] > 0]
+        means, weights, classes = means.take(order, 0), weights.take(order), classes.take(order)
     covariances, kinds = distinct_covariances(given.covariances), np.zeros(len(order), np.int32)
     if len(covariances) > 1:
         # As bytes, since NumPy would otherwise compare the entries one by one.
@@ -83,10 +102,8 @@ def as_gaussians(
         kept = _spanning(projections, means, covariances)
         projections, means, covariances = projections[kept], means[:, kept], covariances[:, kept][:, :, kept]
         conditions = _conditions(covariances)
-    inverses: NDArray[Any]
     if conditions is None:
-        roots = np.sqrt(covariances.diagonal(0, 1, 2).astype(np.longdouble))
-        inverses, amplification, condition = _identity(means.shape[1]) / roots[:, None], 1.0, 1.0
+        roots, inverses, amplification, condition = None, None, 1.0, 1.0
     elif np.isinf(condition := float(conditions.max())):
         at = order[np.isinf(conditions)[kinds]].min()
         raise ValueError(
@@ -98,31 +115,35 @@ def as_gaussians(
         products = np.abs(inverses).astype(float) @ np.abs(factors).astype(float)
         roots, amplification = factors.diagonal(0, 1, 2), float(np.linalg.norm(products, 2, (1, 2)).max())
     # In base 2. A logarithm is off by a few units in its last place, and that of a weight is under 2^11.
-    peaks: NDArray[Any] = np.log(weights)
-    r = means.shape[1]
-    peak_error = 2.0**-39
+    peaks: NDArray[Any] = np.zeros(len(order)) if has_equal_weights else np.log(weights)
+    r, peak_error = means.shape[1], 2.0**-39
     if len(covariances) > 1:
-        logs = np.log(roots)
+        logs = np.log(_deviations(covariances) if roots is None else roots)
         peaks = peaks - logs.sum(axis=1)[kinds]
         peak_error += (
             4 * (r + 2) * WIDE_ROUNDOFF * (float(np.abs(logs).sum(axis=1).max()) + r * amplification**2)
         )
+    has_equal_peaks = has_equal_weights and len(covariances) == 1
     return Gaussians(
         _identity(r) if projections is None else np.ascontiguousarray(projections),
         projections is None,
-        means,
+        np.ascontiguousarray(means),
         weights,
-        covariances,
+        np.ascontiguousarray(covariances),
         kinds,
         inverses,
-        conditions is None,
         amplification,
         condition,
-        np.asarray(peaks - peaks[peaks.argmax()], float),
+        peaks if has_equal_peaks else np.asarray(peaks - peaks.max(), float),
         peak_error,
-        classes.take(order),
+        has_equal_peaks,
+        classes,
         n_classes,
     )
+
+
+def _deviations(covariances: FloatArray) -> Wide:
+    return np.sqrt(covariances.diagonal(0, 1, 2), dtype=np.longdouble)
 
 
 @lru_cache(1)
@@ -133,7 +154,7 @@ def _identity(r: int) -> Any:
 def _conditions(covariances: FloatArray) -> FloatArray | None:
     """The correlation matrices' condition numbers, infinite if singular. None if all are the identity."""
     variances = covariances.diagonal(0, 1, 2)
-    if np.count_nonzero(covariances) == variances.size == np.count_nonzero(variances > 0):
+    if np.count_nonzero(covariances) == variances.size and min(variances.flat) > 0:
         return None
     sizes = np.sqrt(np.where(variances > 0, variances, 1))
     spectra = np.linalg.eigvalsh(covariances / sizes[:, :, None] / sizes[:, None, :])

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from sepcore._base.checks import FLOAT32, FLOAT64
 from sepcore._base.once import cached_property
 from sepcore._kernels.backend import backend
+from sepcore._kernels.cells import Cells
 from sepcore._kernels.kernel import CHUNK_WORK
 from sepcore._kernels.soft import Stage
-from sepcore._model.soft.chain import INT32, Chain, Makers, Stages
+from sepcore._model.soft.chain import INT32, Chain, Makers, prepared
 from sepcore._model.soft.gaussians import WIDE_ROUNDOFF, Gaussians
-from sepcore._model.soft.grids import find_grid
+from sepcore._model.soft.grids import cells_of_line, find_grid
 from sepcore._model.soft.scores import ROUNDOFF, Lines, Scores, lines_of, quadratic_scores
 
 if TYPE_CHECKING:
@@ -34,10 +35,15 @@ FEW_DIMENSIONS, CONDITIONED_ERROR = 8, 1e-15 if WIDE_ROUNDOFF < ROUNDOFF else 1e
 FEWEST_CHUNK_ROWS = 32
 # Up to so many points, scoring all of a grid's is quicker than searching its axes.
 FEW_POINTS = 32
+# So many cuts are found in fractions within milliseconds. A row then costs about as much as reading it.
+MOST_CUTS, CUTS_WORK = 256, 4
 # Most rows lead by more than this, and so can afford as many times the tolerance.
 TYPICAL_LEAD = 4
 # The best linear score is made at least this large, which is far more than its error in float32.
 LEAST_BEST = 32
+# The share of unsure rows grows with the number of points, and doubles with each bit that a score gives up.
+# It stays small if these two have so many bits together. With under 3, the runs would be too short.
+CLASS_BITS = 13
 
 
 class Methods:
@@ -63,11 +69,19 @@ class Methods:
     def lines(self) -> Lines:
         return lines_of(self.g)
 
+    @cached_property
+    def cuts(self) -> tuple[Cells, NDArray[np.int32]] | None:
+        """Along one feature, classes with a component each and one variance make a partition."""
+        g = self.g
+        is_a_line = self.grid is not None and g.is_plain and g.means.shape[1] == 1
+        if not (is_a_line and len(g.means) <= MOST_CUTS and np.bincount(g.classes).max() == 1):
+            return None
+        return prepared(cells_of_line, g, self.backend)
+
     def chain(self, n_columns: int, dtype: np.dtype[Any], makers: Makers, work: int, *others: Any) -> Chain:
         # The runner divides its chunks by this, and so they hold whole groups of rows however costly one is.
         work = min(1 << (self.reading + work - 1).bit_length(), CHUNK_WORK // FEWEST_CHUNK_ROWS)
-        (r, d), stages = self.g.projections.shape, Stages(makers, work)
-        return Chain(self.backend, d, r, n_columns, dtype, stages, *others)
+        return Chain(self.backend, (*self.g.projections.shape, n_columns), dtype, makers, work, *others)
 
     def scores(self, dtype: np.dtype[Any], has_gain: bool, tolerance: float, later: int = 0) -> Scores:
         """Lines are quicker, but squares lose less to a wide spread or a large offset."""
@@ -128,9 +142,11 @@ class Methods:
         """A class whose best component has this `lead` wins, however many others the second class has."""
         g = self.g
         classes = g.classes if direct is None else direct[g.classes].astype(np.int32)
-        n_bits = int(classes.max()).bit_length()
-        # The class takes the place of a score's last bits.
-        roundings = 2 << n_bits
+        # A class's last bits take the place of a score's.
+        n_bits = min(int(classes.max()).bit_length(), max(CLASS_BITS - len(classes).bit_length(), 3))
+        roundings, mask = 2 << n_bits, (1 << n_bits) - 1
+        ends = np.flatnonzero(np.diff(_ended(classes) >> n_bits))
+        runs = np.column_stack([ends + 1, classes[ends] & ~mask]).astype(np.int32, "C")
         if self.has_lines:
             # Less a term that all share, the slopes add up to zero. So the best score is above their mean.
             lines = self.lines
@@ -140,9 +156,11 @@ class Methods:
             scores = lines.scores(g, FLOAT32, False, roundings)
         else:
             scores = quadratic_scores(g, FLOAT32, roundings)
-        options = {"class_mask": (1 << n_bits) - 1, "label_size": 0 if direct is None else direct.itemsize}
         # The lead is rounded to float32, and added to the error there.
-        return Stage("nearest", scores, classes=_ended(classes), lead=lead * (1 + 1e-6), **options)
+        lead, size = lead * (1 + 1e-6), 0 if direct is None else direct.itemsize
+        return Stage(
+            "nearest", scores, classes=classes & mask, runs=runs, class_mask=mask, lead=lead, label_size=size
+        )
 
 
 def _as_direct(values: NDArray[Any] | None, n_classes: int) -> NDArray[Any] | None:

@@ -29,7 +29,7 @@ def as_result_type(dtype: Any, allowed: Sequence[np.dtype[Any]]) -> np.dtype[Any
 
 def as_scale(scale: Any) -> float:
     scale = scale[()] if isinstance(scale, np.ndarray) and not scale.ndim else scale
-    if not isinstance(scale, numbers.Real) or isinstance(scale, bool):
+    if not isinstance(scale, (float, int, numbers.Real)) or isinstance(scale, bool):
         raise TypeError(f"scale is {scale!r:.60}; expected one number")
     if not 0 < abs(float(scale)) < math.inf:
         raise ValueError(f"scale is {scale}; expected a finite number other than 0")

@@ -71,19 +71,19 @@ def coordinates_of(
     origins: FloatArray | None = None,
 ) -> Coordinates:
     """`sizes` and any `weights` are on the mixture's own coordinates."""
-    sizes = g.on_features(sizes + LEAST_WEIGHT[dtype]) + LEAST_WEIGHT[dtype]
+    sizes = sizes + LEAST_WEIGHT[dtype]
     least_size += TINY[dtype] * (1 + sum(sizes.tolist()))
+    return on_features(g, dtype, Coordinates(weights, origins, sizes, least_size, False))
+
+
+def on_features(g: Gaussians, dtype: np.dtype[Any], own: Coordinates) -> Coordinates:
     if g.is_plain:
-        return Coordinates(weights, origins, sizes, least_size, False)
+        return own
+    weights, origins, sizes, least_size, _ = own
     weights = g.projections if weights is None else weights @ g.projections
-    return Coordinates(
-        weights, np.zeros(len(weights)) if origins is None else origins, sizes, least_size, True
-    )
-
-
-def projection_error(g: Gaussians) -> float:
-    """Relative to Σ|projection * x|."""
-    return 0 if g.is_plain else (g.projections.shape[1] + 2) * ROUNDOFF
+    origins = np.zeros(len(weights)) if origins is None else origins
+    sizes = sizes @ np.abs(g.projections) + LEAST_WEIGHT[dtype]
+    return Coordinates(weights, origins, sizes, least_size + TINY[dtype] * float(sizes.sum()), True)
 
 
 def quadratic_scores(g: Gaussians, dtype: np.dtype[Any], later: int = 0) -> Scores:
@@ -92,7 +92,7 @@ def quadratic_scores(g: Gaussians, dtype: np.dtype[Any], later: int = 0) -> Scor
     parameters = np.column_stack([g.log2_peaks, g.means]).astype(dtype, "C")
     whiteners = np.ascontiguousarray(g.log2_whiteners[:, np.tri(r, dtype=bool)], dtype)
     # As floats, both the coordinate and the mean are rounded once more.
-    shift = projection_error(g) + (2 * roundoff if dtype == FLOAT32 else 0)
+    shift = g.projection_error + (2 * roundoff if dtype == FLOAT32 else 0)
     steepest = np.sqrt((g.log2_whiteners**2).sum(axis=1)).max(axis=0).astype(float)
     relative = ((3 * r + 8 + GAIN_ROUNDINGS) * g.amplification + later) * roundoff + g.whitener_error
     is_finite = np.isfinite(parameters).all() and np.isfinite(whiteners).all()
@@ -114,7 +114,7 @@ class Lines(NamedTuple):
     def scores(self, g: Gaussians, dtype: np.dtype[Any], has_gain: bool, later: int = 0) -> Scores:
         """The method adds the error of so many `later` roundings."""
         roundings = g.means.shape[1] + 4 + has_gain * GAIN_ROUNDINGS + later
-        rounding = roundings * ROUNDOFFS[dtype] + projection_error(g)
+        rounding = roundings * ROUNDOFFS[dtype] + g.projection_error
         columns = (
             [self.peaks, self.slopes, self.offsets] if has_gain else [self.peaks + self.offsets, self.slopes]
         )

@@ -61,8 +61,14 @@ class Sums(NamedTuple):
         return [gains[tiers == tier].max(initial=0) for tier in (1, 2)]
 
 
-def sums_over(ones: NDArray[np.bool_]) -> Sums:
-    return sums_of((Part(ones.tobytes(), tuple(range(ones.shape[1]))),))
+@lru_cache(KEPT_BIT_MAPS)
+def by_pattern(part: Part) -> Ints | None:
+    """The components in the order of maxima.h, if there is one for each pattern of two bits or more."""
+    ones, n_bits = np.frombuffer(part.ones, bool).reshape(-1, len(part.columns)), len(part.columns)
+    if n_bits < 2 or len(ones) != 1 << n_bits:
+        return None
+    patterns = ones @ (1 << np.arange(n_bits, dtype=np.int32))
+    return patterns.argsort() if np.bincount(patterns).max() == 1 else None
 
 
 @lru_cache(KEPT_BIT_MAPS)
@@ -113,7 +119,7 @@ def sums_of(parts: tuple[Part, ...], seeks_far: bool = False) -> Sums:
             for term, pattern in terms:
                 groups.setdefault(pattern & mask, []).append(term)
             if len(own) > 1:
-                split([(tree(group), pattern) for pattern, group in groups.items()], own)
+                pending.append(([(tree(group), pattern) for pattern, group in groups.items()], own))
             else:
                 at = 2 * part.columns[own[0]]
                 sides[at : at + 2] = side(groups[0]), side(groups[mask])
@@ -124,7 +130,9 @@ def sums_of(parts: tuple[Part, ...], seeks_far: bool = False) -> Sums:
         start, stop = stop, stop + len(ones)
         patterns = [int.from_bytes(row, "little") for row in np.packbits(ones, axis=1, bitorder="little")]
         # The bit that changes most often comes first.
-        split([*enumerate(patterns, start)], (ones[1:] == ones[:-1]).sum(axis=0).argsort().tolist())
+        pending = [([*enumerate(patterns, start)], (ones[1:] == ones[:-1]).sum(axis=0).argsort().tolist())]
+        while pending:
+            split(*pending.pop())
     kinds = np.zeros((2, len(depths)), np.int32)
     kinds[0, [*tiers]], kinds[1, [*in_lower_half]] = [*tiers.values()], True
     order = np.lexsort(np.vstack([kinds[::-1], depths, np.array(highs) // WINDOW])[:, q:])

@@ -1,2 +1,2 @@
 #include "../cpu/baseline.h"
-#include "set.h"
+#include "all.h"

@@ -1,5 +1,5 @@
 #include "../block.h"
 #if SEPCORE_X86
-#include "../cpu/avx512.h"
-#include "set.h"
+#include "../cpu/avx2.h"
+#include "all.h"
 #endif

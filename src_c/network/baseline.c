@@ -1,2 +1,0 @@
-#include "../cpu/baseline.h"
-#include "set.h"

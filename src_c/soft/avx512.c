@@ -1,5 +1,0 @@
-#include "../block.h"
-#if SEPCORE_X86
-#include "../cpu/avx512.h"
-#include "set.h"
-#endif
