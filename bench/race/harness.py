@@ -22,7 +22,7 @@ LOOPS = Path(__file__).with_name("loops.c")
 CACHE = Path(__file__).parents[2] / "build" / "race"
 DISTINCT_ROWS, BLOCK, CHECKED_ROWS = 1 << 17, 4096, 1 << 15
 # By how much a loop's result may differ from ours.
-SLACK = {"MAX_LOG": 1, "EXACT": 0.1, "ANY": 0.1, "NETWORK": 0.01}
+SLACK = {"MAX_LOG": 0.1, "EXACT": 0.1, "ANY": 0.1, "NETWORK": 0.01}
 
 
 class Result(NamedTuple):
@@ -109,7 +109,8 @@ def samples_of(X):
 
 def check_agreement(kind, ours, theirs, n):
     ours, theirs = ours[:CHECKED_ROWS], theirs[:CHECKED_ROWS].astype(float)
-    differ = abs(ours - theirs) > (1e-5 * n + 1 if kind == "COUNT" else SLACK.get(kind, 0))
+    slack = 1 if kind in SLACK and ours.dtype.kind == "i" else SLACK.get(kind, 0)
+    differ = abs(ours - theirs) > (1e-5 * n + 1 if kind == "COUNT" else slack)
     # The loops' real-valued results saturate.
     differ &= (abs(ours) < 60) | (ours.dtype.kind != "f")
     assert differ.mean() < 1e-3, f"{differ.mean():.1%} of the results differ"

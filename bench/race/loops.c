@@ -11,6 +11,19 @@
 
 static inline int level(float u, int levels) { return (int)fminf(fmaxf(u + levels / 2, 0), levels - 1); }
 
+/* With LARGEST, the loops for exact LLRs give max-log instead, which suits any levels or points. */
+#ifdef LARGEST
+#define TERM(score, top) (score)
+#define ADD fmaxf
+#define NO_TERM -1e30f
+#define RATIO(zero, one) ((zero) - (one))
+#else
+#define TERM(score, top) expf(fmaxf((score) - (top), -80))
+#define ADD(a, b) ((a) + (b))
+#define NO_TERM 0
+#define RATIO(zero, one) logf((zero) / (one))
+#endif
+
 #if defined GRID /* P projections of D features, K intervals on each. c: weights, cuts, int32 labels. */
 #ifdef PITCH /* Fortran order, with so many rows. */
 enum { ROW_STEP = 1, FEATURE_STEP = PITCH };
@@ -117,11 +130,11 @@ RUN {
 #else
             float e[L], top = -1e30f;
             UNROLL for (int l = 0; l < L; l++) e[l] = -(x[i] - c[1 + l]) * (x[i] - c[1 + l]) * gain[i], top = fmaxf(top, e[l]);
-            UNROLL for (int l = 0; l < L; l++) e[l] = expf(fmaxf(e[l] - top, -80));
+            UNROLL for (int l = 0; l < L; l++) e[l] = TERM(e[l], top);
             UNROLL for (int k = 0; k < M; k++) {
-                float sums[2] = {0, 0};
-                UNROLL for (int l = 0; l < L; l++) sums[l >> (M - 1 - k) & 1] += e[l];
-                llr[k] = logf(sums[0] / sums[1]);
+                float sums[2] = {NO_TERM, NO_TERM};
+                UNROLL for (int l = 0; l < L; l++) sums[l >> (M - 1 - k) & 1] = ADD(sums[l >> (M - 1 - k) & 1], e[l]);
+                llr[k] = RATIO(sums[0], sums[1]);
             }
 #endif
             UNROLL for (int k = 0; k < M; k++)
@@ -136,21 +149,24 @@ RUN {
     }
 }
 
-#elif defined ANY /* Exact LLRs of any 2^M points, first bit highest. c: rows of (2 re, 2 im, -|point|²) / N0. */
+#elif defined ANY /* Exact LLRs of any 2^M points, first bit highest. c: rows of (2 re, 2 im, -|point|²) / N0.
+ * Bytes are for max-log alone, which noise only scales: w then has each row's factor on N0, and the scale is 4. */
 RUN {
     enum { L = 1 << M };
-    for (long s = 0; s < n; s += B, x += 2 * B, out += M * B) {
-        float ratios[M][B];
+    for (long s = 0; s < n; s += B, x += 2 * B, w += B, out += M * B) {
+        OUT ratios[M][B];
         for (int i = 0; i < B; i++) {
             float e[L], top = -1e30f;
             UNROLL for (int l = 0; l < L; l++)
                 e[l] = c[3 * l] * x[2 * i] + c[3 * l + 1] * x[2 * i + 1] + c[3 * l + 2], top = fmaxf(top, e[l]);
-            UNROLL for (int l = 0; l < L; l++) e[l] = expf(fmaxf(e[l] - top, -80));
+            UNROLL for (int l = 0; l < L; l++) e[l] = TERM(e[l], top);
             UNROLL for (int k = 0; k < M; k++) {
                 const int half = L >> (k + 1);
-                float zero = 0, one = 0;
-                UNROLL for (int l = 0; l < half; l++) zero += e[l], one += e[half + l], e[l] += e[half + l];
-                ratios[k][i] = logf(zero / one);
+                float zero = NO_TERM, one = NO_TERM;
+                UNROLL for (int l = 0; l < half; l++)
+                    zero = ADD(zero, e[l]), one = ADD(one, e[half + l]), e[l] = ADD(e[l], e[half + l]);
+                const float ratio = RATIO(zero, one);
+                ratios[k][i] = sizeof(OUT) == 1 ? rintf(fminf(fmaxf(4 / w[i] * ratio, -127), 127)) : ratio;
             }
         }
         for (int i = 0; i < B; i++)

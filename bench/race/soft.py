@@ -31,35 +31,39 @@ def gray_qam(m):
     return levels, levels[i] + 1j * levels[q], np.stack([axis_bits[i], axis_bits[q]], 2).reshape(4**m, -1)
 
 
-def soft(rng, m, method, varying=False, dtype="f4"):
+def ratios(rng, points, bits, X, method, noise, dtype, kind, model, **sizes):
+    """`noise` is N0, or None for a fading link, whose rows each have their own."""
+    mixture = sepcore.Mixture(points, (noise or 1) / 2, np.arange(len(points)))
+    noise = noise or np.resize(rng.uniform(0.1, 1, 1200).astype("f4"), len(X))
+    call = partial(mixture.llr, bits=bits, method=method, dtype=dtype, scale=4 if dtype == "i1" else 1)
+    # Only even levels have a closed form of max-log.
+    sizes |= {"LARGEST": 1} if method == "max-log" and kind != "MAX_LOG" else {}
+    return race(call, X, np.empty((len(X), bits.shape[1]), dtype), kind, model, noise, **sizes)
+
+
+def soft(rng, m, method, varying=False, dtype="f4", stretch=0):
+    """The outer levels move outwards by the share `stretch`, as in a non-uniform constellation."""
     levels, points, bits = gray_qam(m)
-    X = received(rng, points, 0.36)[: 1 << 22]
-    noise = np.resize(rng.uniform(0.1, 1, 1200).astype("f4"), len(X)) if varying else 0.26
-    mixture = sepcore.Mixture(points, 0.5 if varying else noise / 2, np.arange(4**m))
-    call = partial(lambda X, **options: mixture.llr(X, bits, **options), method=method)
-    call = partial(call, dtype="int8", scale=4) if dtype == "i1" else call
-    kind = "EXACT" if method == "exact" else "MAX_LOG"
-    return race(call, X, np.empty((len(X), 2 * m), dtype), kind, np.r_[4, levels], noise, M=m)
+    levels, real, imaginary = (
+        v * (1 + stretch * (v / 2**m) ** 2) for v in (levels, points.real, points.imag)
+    )
+    points, kind = real + 1j * imaginary, "EXACT" if method == "exact" or stretch else "MAX_LOG"
+    X, noise = received(rng, points, 0.36)[: 1 << 22], None if varying else 0.26
+    return ratios(rng, points, bits, X, method, noise, dtype, kind, np.r_[4, levels], M=m)
 
 
-def rings(rng, *sizes):
+def rings(rng, sizes, method="exact", varying=False, dtype="f4"):
     points = np.concatenate(
         [(1 + 1.9 * ring) * np.exp(2j * np.pi * np.arange(n) / n) for ring, n in enumerate(sizes)]
     )
-    m, X, noise = len(points).bit_length() - 1, received(rng, points, 0.2)[: 1 << 21], 0.08
-    bits, mixture = (
-        np.arange(1 << m)[:, None] >> np.arange(m)[::-1] & 1,
-        sepcore.Mixture(points, noise / 2, np.arange(1 << m)),
+    m, X, noise = (
+        len(points).bit_length() - 1,
+        received(rng, points, 0.2)[: 1 << 21],
+        None if varying else 0.08,
     )
-    model = np.c_[2 * points.real, 2 * points.imag, -(abs(points) ** 2)] / noise
-    return race(
-        lambda X, **options: mixture.llr(X, bits, **options),
-        X,
-        np.empty((len(X), m), "f4"),
-        "ANY",
-        model,
-        M=m,
-    )
+    bits = np.arange(1 << m)[:, None] >> np.arange(m)[::-1] & 1
+    model = np.c_[2 * points.real, 2 * points.imag, -(abs(points) ** 2)] / (noise or 1)
+    return ratios(rng, points, bits, X, method, noise, dtype, "ANY", model, M=m)
 
 
 def new_mixtures(options):
@@ -118,9 +122,11 @@ def qutrit(path, rng):
         print(path.name, "prepared {}, counted {}, proportions {}".format(*found.round(3).tolist()))
 
 
+RINGS = {"8-PSK": (8,), "16-APSK": (4, 12), "32-APSK": (4, 12, 16)}
 GROUPS = {
     "nearest": {
-        f"nearest of {k}, d={d}": (nearest, k, d) for k, d in ((3, 2), (16, 2), (32, 2), (3, 8), (16, 8))
+        f"nearest of {k}, d={d}": (nearest, k, d)
+        for k, d in ((4, 1), (16, 1), (3, 2), (16, 2), (32, 2), (8, 3), (3, 8), (16, 8))
     },
     "soft": {
         **{
@@ -132,7 +138,19 @@ GROUPS = {
             f"max-log {4**m}-QAM, noise per row, int8": (soft, m, "max-log", True, "i1") for m in (2, 3, 4, 5)
         },
         **{f"exact {4**m}-QAM, noise per row": (soft, m, "exact", True) for m in (2, 3, 4, 5)},
-        "exact 8-PSK": (rings, 8),
-        "exact 32-APSK": (rings, 4, 12, 16),
+        **{
+            f"{method} {name}": (rings, sizes, method)
+            for method in ("exact", "max-log")
+            for name, sizes in RINGS.items()
+        },
+        **{
+            f"max-log {name}, noise per row, int8": (rings, sizes, "max-log", True, "i1")
+            for name, sizes in RINGS.items()
+        },
+        **{f"uneven max-log {4**m}-QAM": (soft, m, "max-log", False, "f4", 0.25) for m in (3, 4, 5)},
+        **{
+            f"uneven max-log {4**m}-QAM, per row, int8": (soft, m, "max-log", True, "i1", 0.25)
+            for m in (3, 4, 5)
+        },
     },
 }
