@@ -3,6 +3,7 @@
 import importlib.util
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.cluster import contingency_matrix
 
@@ -41,6 +42,13 @@ def starved_codes(rng, x):
     return np.searchsorted(edges, x + 2048)
 
 
+def two_ranges(rng, x):
+    """A meter that switches to a coarser step above some reading."""
+    factor = rng.choice([2, 4, 10])
+    switch = factor * np.round(np.quantile(x, rng.uniform(0.1, 0.9)) / factor)
+    return np.where(x < switch, x.round(), factor * (x / factor).round()) / 1000 + 2
+
+
 # Each takes readings in units of a converter's step.
 RECORDINGS = {
     "exact": lambda rng, x: x * 10 ** rng.uniform(-9, 9) + rng.choice([0, 1e3]),
@@ -51,6 +59,7 @@ RECORDINGS = {
     "rounded again": lambda rng, x: (x.round() * log_uniform(rng, 0.3, 6) + rng.random()).round(),
     "three decimals": lambda rng, x: ((x + 2000).round() * rng.choice([1.8, 3.3, 5, 10]) / 4096).round(3),
     "three digits": lambda rng, x: significant(1 + (x + rng.normal() * x.std()) / 300, 3),
+    "two ranges": lambda rng, x: two_ranges(rng, 10 * x),
     "uneven codes": uneven_codes,
     "missing codes": missing_codes,
     "starved codes": starved_codes,
@@ -87,8 +96,8 @@ def rotation(rng, size):
     return np.linalg.qr(rng.standard_normal((size, size)))[0]
 
 
-def near_best_cuts(x, level, detail, shape=None, spare=0.0):
-    """Within 1.3 times the errors of the best cuts, plus 20 rows and a `spare` share."""
+def near_best_cuts(x, level, detail, shape=None):
+    """Within 1.3 times the errors of the best cuts, plus 20 rows."""
     best = 0
     for lower in range(level.max()):
         pair = np.isin(level, [lower, lower + 1])
@@ -96,9 +105,7 @@ def near_best_cuts(x, level, detail, shape=None, spare=0.0):
         best += np.sum(~is_upper) + np.cumsum(np.bincount(places, 2 * is_upper - 1)).min()
     p = sepcore.find_levels(x, shape=shape)
     errors = np.sum(p.predict(x) != level)
-    return Verdict(
-        errors <= 1.3 * best + 20 + spare * len(x), f"{detail}: {p.shape}, {errors} errors, best {best}"
-    )
+    return Verdict(errors <= 1.3 * best + 20, f"{detail}: {p.shape}, {errors} errors, best {best}")
 
 
 @family
@@ -138,6 +145,16 @@ def clean_levels(rng):
 
 
 @family
+def light_level(rng):
+    """A few rows well beyond a heavy level, as when a qubit leaks."""
+    heavy, light, apart = int(log_uniform(rng, 500, 30_000)), rng.integers(25, 60), rng.uniform(9, 14)
+    x = rng.choice([-1, 1]) * rng.normal(np.repeat([0, apart], [heavy, light]))
+    step = rng.choice([1e-9, 0.3, 1])
+    p = sepcore.find_levels((x / step).round())
+    return Verdict(p.shape == (2,), f"{light} rows {apart:.1f} from {heavy}, in steps of {step}: {p.shape}")
+
+
+@family
 def flash(rng):
     k, n = rng.choice([4, 8, 16]), int(log_uniform(rng, 10_000, 300_000))
     widths = np.r_[rng.uniform(25, 50), rng.uniform(4, 10) * rng.uniform(0.9, 1.1, k - 1)]
@@ -146,6 +163,17 @@ def flash(rng):
     x = rng.normal(np.cumsum(np.r_[-110, gaps])[level], widths[level])
     x = x.round() if rng.random() < 0.5 else x
     return near_best_cuts(x, level, f"{k} levels, {n} rows")
+
+
+@family
+def skewed_levels(rng):
+    """Resistances on a linear scale, or pulses with a tail to one side."""
+    k, n = rng.integers(2, 7), int(log_uniform(rng, 1000, 100_000))
+    level = rng.choice(k, n, p=rng.dirichlet(np.full(k, 10)))
+    tail, spread = rng.uniform(0, 1), rng.uniform(0.05, 0.25)
+    x = rng.normal(rng.uniform(5, 8) * np.hypot(1, tail) * level)
+    name, x = one_of(rng, {"tailed": x + rng.exponential(tail, n), "log-normal": np.exp(spread * x)})
+    return near_best_cuts(x, level, f"{k} levels, {n} rows, {name}, {tail:.2f} or {spread:.2f}")
 
 
 @family
@@ -162,9 +190,7 @@ def photon_counts(rng):
     # Zeros alone, beside a dim level, look like its clipped tail if that was nearly as heavy as Cauchy's.
     has_valley &= counts[1] > 2 * floor or counts[0] > 4 * floor * bright
     shape = None if has_valley and rng.random() < 0.7 else 2
-    return near_best_cuts(
-        x, level, f"means {dark:.2f} and {bright:.1f}, {n} rows, shape {shape}", shape, 0.005
-    )
+    return near_best_cuts(x, level, f"means {dark:.2f} and {bright:.1f}, {n} rows, shape {shape}", shape)
 
 
 @family
@@ -173,9 +199,7 @@ def close_codes(rng):
     apart, width = round(apart) if rng.random() < 0.5 else apart, apart / rng.uniform(5, 10)
     level = rng.choice(k, int(k * log_uniform(rng, 200, 20_000)), p=rng.dirichlet(np.full(k, 10)))
     x = rng.normal(apart * level + rng.choice([0, rng.random()]), width).round()
-    return near_best_cuts(
-        x, level, f"{k} levels {apart:.1f} apart and {width:.2f} wide, {len(x)} rows", spare=0.005
-    )
+    return near_best_cuts(x, level, f"{k} levels {apart:.1f} apart and {width:.2f} wide, {len(x)} rows")
 
 
 @family
@@ -265,6 +289,23 @@ def sparse_histogram(rng):
     return Verdict(p.shape == (1,), f"{n} rows, {shape}, {n_bins} bins, {name}: {p.shape}")
 
 
+@family
+def smoothed_histogram(rng):
+    k, n, n_bins = rng.choice([1, 1, 2, 3, 5]), int(log_uniform(rng, 1000, 1e6)), rng.integers(150, 500)
+    shape, draw = one_of(rng, SHAPES) if k == 1 else ("normal", SHAPES["normal"])
+    x = draw(rng, n) + rng.uniform(6, 10) * rng.integers(k, size=n)
+    counts, edges = np.histogram(x, n_bins, np.quantile(x, [0.005, 0.995]) + np.r_[-2, 2])
+    filters = {
+        "Gaussian": (gaussian_filter1d, rng.uniform(0.7, 3)),
+        "moving": (uniform_filter1d, rng.integers(2, 8)),
+    }
+    name, (smooth, width) = one_of(rng, filters)
+    p = sepcore.find_levels(edges[1:], sample_weight=smooth(counts.astype(float), width).clip(0))
+    return Verdict(
+        p.shape == (k,), f"{k} levels, {n} rows, {shape}, {n_bins} bins, {name} {width:.1f}: {p.shape}"
+    )
+
+
 def binned(rng, x, k, edges):
     counts = np.histogram(x, edges)[0]
     background = counts.max() * rng.uniform(0.02, 0.3) * np.linspace(1, rng.uniform(0.5, 1), len(counts))
@@ -311,7 +352,8 @@ def three_states(rng):
     """A qutrit's clusters in the IQ plane, with their number given."""
     sides, turn = rng.uniform(5, 9, 2), rng.uniform(1.1, np.pi)
     centres = np.array([0, sides[0], sides[1] * np.exp(1j * turn)]) * np.exp(2j * np.pi * rng.random())
-    truth = rng.choice(3, int(log_uniform(rng, 1500, 6000)), p=rng.dirichlet([20, 20, 20]))
+    shares = rng.dirichlet([20, 20, 20] if rng.random() < 0.5 else [160, 30, 10])
+    truth = rng.choice(3, int(log_uniform(rng, 1500, 6000)), p=shares)
     z = centres[truth] + rng.standard_normal((len(truth), 2)) @ [1, 1j]
     p = sepcore.find_levels(z, shape=3)
     right, best = share_right(p.predict(z), truth), np.mean(np.abs(z[:, None] - centres).argmin(1) == truth)

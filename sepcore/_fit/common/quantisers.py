@@ -81,26 +81,22 @@ def steps_between(values: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
         steps = np.maximum(least, _last_digits(values))
         multiples = gaps / steps
         on_lattice = np.abs(gaps / least - np.rint(gaps / least).clip(1)) < 0.02
-        if trust @ on_lattice > 0.9 and trust @ (multiples < MISSING_CODES) > 1 / 3:
-            return steps
+        is_lattice = trust @ on_lattice > 0.9 and trust @ (multiples < MISSING_CODES) > 1 / 3
         # Codes that were rounded again, or put on a curved scale, have gaps much like their neighbours'.
         steady = np.maximum(gaps[:-1], gaps[1:]) < ALIKE * np.minimum(gaps[:-1], gaps[1:])
-        if np.minimum(trust[:-1], trust[1:]) @ (2.0 * steady - 1) > 0:
+        if is_lattice or np.minimum(trust[:-1], trust[1:]) @ (2.0 * steady - 1) > 0:
+            # The step may change along the scale, as when a meter switches its range.
             return np.maximum(steps, grey_opening(gaps, 5, mode="mirror"))
     return None
 
 
-def _last_digits(values: np.ndarray) -> np.ndarray:
-    """At each gap, the worth of the last place, if the values have few significant digits or bits."""
+def _last_digits(values: np.ndarray) -> np.ndarray | float:
+    """At each gap, the worth of the last place, if the values have few significant digits."""
     sizes = np.abs(values).clip(1e-290)
-    worth = np.zeros(len(values))
-    for base, lengths in ((10.0, range(2, 8)), (2.0, range(7, 25))):
-        leading = base ** np.floor(np.log(sizes) / np.log(base) + 1e-7)
-        mantissas = (sizes / leading)[:: len(sizes) // SAMPLED_ROWS + 1]
-        for length in lengths:
-            digits = mantissas * base ** (length - 1)
-            # Single precision holds decimals only to its own last bit.
-            if (np.abs(digits - np.rint(digits)) <= (1e-7 * digits).clip(max=0.01) * (base == 10)).all():
-                worth = np.maximum(worth, leading / base ** (length - 1))
-                break
-    return np.minimum(worth[:-1], worth[1:])
+    leading = 10 ** np.floor(np.log10(sizes) + 1e-7)
+    for places in range(1, 7):
+        digits = (sizes / leading)[:: len(sizes) // SAMPLED_ROWS + 1] * 10**places
+        # Single precision holds decimals only to its own last bit.
+        if (np.abs(digits - np.rint(digits)) <= (1e-7 * digits).clip(max=0.01)).all():
+            return np.minimum(leading[:-1], leading[1:]) / 10**places
+    return 0.0

@@ -28,7 +28,7 @@ from sepcore._fit.levels.borders import parted
 from sepcore._fit.levels.clusters import OUTSIDE, Clusters, groups
 from sepcore._fit.levels.histograms import as_rows_seen, weights_and_bins
 from sepcore._fit.levels.search import Search
-from sepcore._fit.levels.tally import tally, unlabelled
+from sepcore._fit.levels.tally import tally
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.partition import Partition
 from sepcore._runner.rows import column_names
@@ -117,13 +117,12 @@ def find_levels(
         if directions is not None:
             grid = _along(directions, rows, least + math.log(len(directions)), sizes, limits, rng)
         else:
-            scatter, clusters = Scatter(rows, least, rng), None
-            if not sizes or (not np.iterable(shape) and limits.axes > 1):
-                grid = clusters = _of_clusters(Search(scatter, None, limits, rng), report)
-            if sizes:
-                search = Search(scatter, sizes, replace(limits, axes=len(sizes)), rng)
-                grid = _of_shape(search, sizes, report)
-                grid = clusters if clusters and _cut_through(grid, clusters, search.points) else grid
+            scatter = Scatter(rows, least, rng)
+            search = Search(scatter, sizes, replace(limits, axes=len(sizes)) if sizes else limits, rng)
+            grid = _of_shape(search, sizes, report) if sizes else _of_clusters(search, report)
+            if sizes and not np.iterable(shape) and limits.axes > 1:
+                clusters = _of_clusters(Search(scatter, None, limits, rng), report, sizes[0])
+                grid = clusters if _cut_through(grid, clusters, search.points) else grid
         partition = _finished(grid, rows, remembered(X, rows.points))
         report(1.0, "done")
         return partition
@@ -165,16 +164,10 @@ def _along(
 
 
 def _of_shape(search: Search, sizes: tuple[int, ...], report: Report) -> Grid:
-    choice = search.run(report)
-    if len(choice.options) < len(sizes):
-        raise ValueError(
-            f"shape is {sizes}, but X varies in only {counted(len(choice.options), 'direction')}"
-        )
-    # Axes follow the features that lead them, as far as the shape leaves their order open.
-    found = sorted(
-        zip(choice.grid.directions, choice.places, strict=True), key=lambda axis: np.abs(axis[0]).argmax()
-    )
-    directions = [found.pop([sizes[place] for _, place in found].index(size))[0] for size in sizes]
+    found = list(search.run(report).options)
+    if len(found) < len(sizes):
+        raise ValueError(f"shape is {sizes}, but X varies in only {counted(len(found), 'direction')}")
+    directions = [found.pop([each.size for each in found].index(size)).axis.direction for size in sizes]
     cuts = (search.rows.along(each).cuts_for(size) for each, size in zip(directions, sizes, strict=True))
     return Grid(np.array(directions), tuple(cuts))
 
@@ -187,58 +180,34 @@ def _cut_through(slabs: Grid, grid: Grid, points: np.ndarray) -> bool:
     return len(clusters) == slabs.n_cells and grid.n_axes > 1 and is_cut
 
 
-def _of_clusters(search: Search, report: Report) -> Grid:
+def _of_clusters(search: Search, report: Report, told: int = 0) -> Grid:
     """The best grid if each of its cells holds one cluster. If not, one that is labelled by cluster."""
-    choice, rows = search.run(report), search.rows
-    # Axes follow the features that lead them.
-    axes = sorted(
-        zip(choice.options, choice.cuts, strict=True),
-        key=lambda axis: np.abs(axis[0].axis.direction).argmax(),
-    )
-    choice = replace(choice, options=tuple(axis[0] for axis in axes), cuts=tuple(axis[1] for axis in axes))
-    grid = choice.grid if choice.options else Grid.uncut(np.eye(1, rows.rows.n_features))
-    if search.rank < 2:
+    choice, whole = search.run(report), Grid.uncut(np.eye(1, search.points.shape[1]))
+    grid = choice.grid if choice.options else whole
+    if search.rank < 2 or search.limits.cells == 1:
         return grid
     report(0.8, "looking for clusters")
-    standardiser, projected = search.standardiser, grid.project(rows.points)
-    points = standardiser.apply(unlabelled(rows.points)).points @ search.matrix
-    steps = rows.steps[:, None] / standardiser.spread[:, None] * search.matrix / 2
-    found = Clusters(points, rows.least, lambda way: float(np.hypot.reduce(steps @ way)), search.rng)
-    clusters = found.beyond(grid, projected)
-    if clusters is None:
+    found = Clusters(search, grid)
+    clusters = found.search(search.rows.least)
+    if len(clusters) < told:
+        clusters = found.search(0)
+    if found.are_cells(clusters):
         return grid
-    if len(clusters) == 1 or search.limits.cells == 1:
-        return Grid.uncut(np.eye(1, rows.rows.n_features))
-    # The same grid among the whitened rows: its cuts keep their ranks.
-    ways = np.array([option.whitened for option in choice.options]).reshape(-1, search.rank)
-    orders = [np.argsort(z) for z in projected]
-    cuts = [
-        np.interp(cuts, z[order], points[order] @ way)
-        for cuts, z, order, way in zip(grid.cuts, projected, orders, ways, strict=False)
-    ]
-    whitened, sources = parted(found, clusters, Grid(ways, tuple(cuts)), search.limits)
-    restored = standardiser.restore(whitened.before(search.matrix))
-    for axis in np.flatnonzero(sources < len(ways)):
-        # A feature keeps its exact zeros.
-        restored.directions[axis] = grid.directions[sources[axis]]
-    return restored
+    return parted(found, clusters, choice.options) if len(clusters) > 1 else whole
 
 
 def _finished(grid: Grid, rows: Sample, remembers: dict[str, Any]) -> Partition:
-    flat = np.arange(grid.n_cells).reshape(grid.shape)
-    oriented = Grid(grid.directions, grid.cuts, flat if grid.labels is None else grid.labels).oriented()
+    flat = np.arange(grid.n_cells)
+    oriented = replace(
+        grid, labels=flat.reshape(grid.shape) if grid.labels is None else grid.labels
+    ).oriented()
     projected = placing.project(rows.points, oriented.directions)
-    labels = flat
     if grid.labels is not None and oriented.labels is not None:
-        counts, clusters = (
-            np.bincount(oriented.cells(projected), rows.weights, flat.size),
-            oriented.labels.ravel(),
-        )
-        fullest = np.zeros(clusters.max() + 1, np.intp)
-        order = np.lexsort((counts, clusters))
-        lasts = order[np.r_[np.diff(clusters[order]) > 0, True]]
-        fullest[clusters[lasts]] = lasts
-        labels = fullest[oriented.labels]
+        counts = np.bincount(oriented.cells(projected), rows.weights, flat.size)
+        for cells in groups(oriented.labels.ravel()):
+            flat[cells] = cells[counts[cells].argmax()]
     every, most = (placing.margins(oriented, rows, projected, exact) for exact in (True, False))
     margins = np.where(every >= WORTH_EVERY_ROW * most, every, most)
-    return Partition(oriented.directions, placing.as_boundaries(oriented), labels, margins, **remembers)
+    return Partition(
+        oriented.directions, placing.as_boundaries(oriented), flat.reshape(grid.shape), margins, **remembers
+    )

@@ -25,8 +25,7 @@ class Axis:
     def __init__(self, direction: np.ndarray, rows: Sample, least: float, step: float = 0.0) -> None:
         self.direction, self.least = direction, least
         self.profile = profile = Profile(project(rows.points, direction[None])[0], rows.weights, step)
-        found = profile.search(least)
-        self.proven = profile.with_cuts(with_faint_levels(profile.x, profile.below, found, least))
+        self.proven = profile.with_cuts(with_faint_levels(profile, least))
 
     def valleys(self, most: int, hints_too: bool = False) -> Valleys:
         """At most so many of the clearest valleys."""
@@ -108,17 +107,16 @@ class Scatter:
         """A feature is read from the rows themselves, since one feature's steps need no dither."""
         if np.count_nonzero(direction) == 1:
             return Axis(direction, self.rows, self.least)
-        return Axis(direction, unlabelled(self.points[:most_rows]), self.least, self.step_along(direction))
-
-    def step_along(self, direction: np.ndarray) -> float:
-        """Dither leaves only the unevenness of the codes, which is under half a step."""
-        return float(np.hypot.reduce(direction * self.steps)) / 2
+        # Dither leaves only the unevenness of the codes, which is under half a step.
+        step = np.hypot.reduce(direction * self.steps) / 2
+        return Axis(direction, unlabelled(self.points[:most_rows]), self.least, step)
 
 
 def _lattice_spacing(points: np.ndarray) -> float:
     """The spacing of rows that fill a lattice, or zero. Some random rows lie far closer."""
     if points.shape[1] > 3 or len(points) < 16 or np.abs(points).max() > 1e150:
         return 0.0
-    distances = KDTree(points, balanced_tree=False).query(points[:256], [2, 5])[0]
+    patch = points[np.argsort(np.abs(points - points[0]).sum(axis=1))[:2048]]
+    distances = KDTree(patch).query(patch[:256], [2, 5])[0]
     nearest = np.quantile(distances[:, 0], 0.1)
     return float(nearest) if 1.5 * nearest > np.median(distances[:, 1]) else 0.0

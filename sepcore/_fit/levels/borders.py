@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from operator import itemgetter
 
 import numpy as np
 
-from sepcore._fit.common.grids.grid import Grid, Limits
+from sepcore._fit.common.grids.grid import Grid
 from sepcore._fit.common.grids.sample import unit
 from sepcore._fit.levels.clusters import Cluster, Clusters, separations
+from sepcore._fit.levels.search import Option, Search
 
 # A cut will do for two clusters if both lie this many standard deviations from it, or nearly as many as from
 # the best border between them.
@@ -20,10 +22,12 @@ AMPLE, NEARLY = 4.0, 0.95
 class Border:
     """An axis with its cuts; and along it each cluster's centre and width, and the cuts that bound it."""
 
-    def __init__(self, direction: np.ndarray, clusters: list[Cluster]) -> None:
-        self.direction, self.cuts = direction, np.empty(0)
-        self.centres = np.array([each.mean @ direction for each in clusters])
-        self.widths = np.sqrt([direction @ each.covariance @ direction for each in clusters])
+    def __init__(self, search: Search, whitened: np.ndarray, clusters: list[Cluster]) -> None:
+        centres = np.array([each.mean @ whitened for each in clusters])
+        widths = np.sqrt([whitened @ each.covariance @ whitened for each in clusters])
+        self.direction, self.centres = search.in_features(whitened, *centres)
+        self.widths = widths * np.ptp(search.in_features(whitened, 0, 1)[1])
+        self.cuts, self.offered = np.empty((2, 0))
         self.lows, self.highs = np.full(len(clusters), -np.inf), np.full(len(clusters), np.inf)
 
     def best_of(self, cuts: np.ndarray, pair: tuple[int, int]) -> tuple[float, float, Border]:
@@ -46,14 +50,17 @@ class Border:
         self.highs[lower], self.lows[upper] = min(self.highs[lower], cut), max(self.lows[upper], cut)
 
 
-def parted(found: Clusters, clusters: list[Cluster], start: Grid, limits: Limits) -> tuple[Grid, np.ndarray]:
-    """The grid, labelled by cluster, and for each axis that of `start` which it is, or a later number.
+def parted(found: Clusters, clusters: list[Cluster], start: Sequence[Option]) -> Grid:
+    """The grid, labelled by cluster.
 
     The closest pairs choose first. Each takes a cut that is in use if that will do, else one of `start`, else
     a new cut on an axis that is in use, else an axis of its own.
     """
-    borders = [Border(direction, clusters) for direction in start.directions]
-    given = dict(zip(borders, start.cuts, strict=True))
+    search, limits = found.source, found.source.limits
+    borders = [Border(search, option.whitened, clusters) for option in start]
+    for axis, option in zip(borders, start, strict=True):
+        # A feature keeps its exact zeros.
+        axis.direction, axis.offered = option.axis.direction, option.cuts
     pairs: list[tuple[float, int, int, np.ndarray]] = []
     for at, cluster in enumerate(clusters[:-1]):
         directions, distances = separations(cluster, clusters[at + 1 :])
@@ -70,7 +77,7 @@ def parted(found: Clusters, clusters: list[Cluster], start: Grid, limits: Limits
         ]
         kinds = [
             [border.best_of(border.cuts, pair) for border in used],
-            [border.best_of(given[border], pair) for border in growing if border in given],
+            [border.best_of(border.offered, pair) for border in growing],
             [border.best_of(border.middle(pair), pair) for border in growing if border in used],
         ]
         tried = [max(kind, key=itemgetter(0), default=(-np.inf, 0.0, None)) for kind in kinds]
@@ -80,14 +87,15 @@ def parted(found: Clusters, clusters: list[Cluster], start: Grid, limits: Limits
             enough = min(enough, max(tried[0][0], tried[1][0], best - AMPLE / 2))
         clearance, cut, border = next((c for c in tried if c[0] >= enough), max(tried, key=itemgetter(0)))
         if clearance < enough and len(used) < limits.axes and 2 * n_cells <= limits.cells:
-            borders.append(Border(direction, clusters))
-            cuts = found.cuts_between(clusters[one], clusters[other], direction)
+            borders.append(Border(search, direction, clusters))
+            cuts = search.in_features(
+                direction, *found.cuts_between(clusters[one], clusters[other], direction)
+            )[1]
             borders[-1].part(pair, cuts[0] if len(cuts) == 1 else borders[-1].middle(pair)[0])
         elif border and clearance >= enough / 2:
             border.part(pair, cut)
     used = [border for border in borders if len(border.cuts)]
-    grid = Grid(np.array([b.direction for b in used]), tuple(b.cuts for b in used), _owners(used))
-    return grid, np.array([borders.index(border) for border in used])
+    return Grid(np.array([b.direction for b in used]), tuple(b.cuts for b in used), _owners(used))
 
 
 def _owners(borders: list[Border]) -> np.ndarray:

@@ -6,7 +6,6 @@ This follows ISO-SPLIT (Magland and Barnett, 2015), with the test for a valley t
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +16,9 @@ from sepcore._fit.common.grids.sample import group_means, squared_distances, uni
 from sepcore._fit.common.progress import still_working
 from sepcore._fit.common.valleys.search import FALSE_ALARM, Profile
 from sepcore._fit.levels.axes import HINT
-from sepcore._fit.levels.search import PRICE_PER_WEIGHT, ROWS_PER_WEIGHT, SHARED
+from sepcore._fit.levels.faint import with_faint_levels
+from sepcore._fit.levels.search import PRICE_PER_WEIGHT, ROWS_PER_WEIGHT, Search
+from sepcore._fit.levels.tally import unlabelled
 from sepcore._kernels.fit.cutting import locate
 
 # A set of rows is broken into at most this many pieces, of this many rows on average.
@@ -91,28 +92,28 @@ def separations(one: Cluster, others: list[Cluster]) -> tuple[np.ndarray, np.nda
 
 
 class Clusters:
-    """`points` are whitened and in random order. `step_along` gives a direction's step among them."""
+    """Among the whitened rows of a search, starting from the cells of the grid that it chose."""
 
-    def __init__(
-        self,
-        points: np.ndarray,
-        least: float,
-        step_along: Callable[[np.ndarray], float],
-        rng: np.random.Generator,
-    ) -> None:
-        self.points, self.step_along, self.rng = points, step_along, rng
-        self.cells = np.zeros(len(points), np.intp)
-        # A direction that is fitted to two pieces is less free than one that is sought, and pays half.
-        self.least = least + SHARED + PRICE_PER_WEIGHT / 2 * (points.shape[1] - 1)
+    def __init__(self, source: Search, grid: Grid) -> None:
+        self.source, self.grid, rows = source, grid, source.rows.points
+        self.points = source.standardiser.apply(unlabelled(rows)).points @ source.matrix
+        self.steps = (source.rows.steps / source.standardiser.spread)[:, None] * source.matrix
+        self.projected = grid.project(rows)
+        self.cells = np.unique(grid.cells(self.projected), return_inverse=True)[1]
 
-    def beyond(self, grid: Grid, projected: np.ndarray) -> list[Cluster] | None:
-        """The clusters, or None if each cell with rows is one."""
-        self.cells = cells = np.unique(grid.cells(projected), return_inverse=True)[1]
+    def search(self, least: float) -> list[Cluster]:
+        """The clusters between which valleys have `least` evidence, after their price."""
+        grid, cells, self.has_hints = self.grid, self.cells, True
         members, sizes = groups(cells), np.bincount(cells)
         if len(members) > MOST_CLUSTERS:
-            return None
+            return []
         is_level = sizes >= min(2 * PIECE_ROWS, np.median(sizes[cells]) / 4)
-        is_level &= (is_level.sum() >= FULL * grid.n_cells) & ~_lean_on_cuts(grid, projected, cells)
+        is_level &= (is_level.sum() >= FULL * grid.n_cells) & ~_lean_on_cuts(grid, self.projected, cells)
+        # A direction that is fitted to two pieces is less free than one that is sought, and pays half. And
+        # each cell of a large grid is one more chance of a false cluster.
+        self.least = (
+            least + PRICE_PER_WEIGHT / 2 * (self.source.rank - 1) + np.log(max(is_level.sum() / 4, 1))
+        )
         residuals = self.points - group_means(cells, len(members), np.ones(len(cells)), self.points)[cells]
         spreads = np.bincount(cells, np.einsum("ij,ij->i", residuals, residuals)) / sizes
         found: list[Cluster] = []
@@ -125,28 +126,40 @@ class Clusters:
                 max(parts, key=lambda part: len(part.rows)).is_cell = is_level[cell]
             found += parts
         if len(found) > MOST_CLUSTERS:
-            return None
+            return []
         found = self._joined(found)
         if len(members) > 1 and (not is_level.any() or len(cells) < FEW_ROWS):
-            # The grid may have been a bad start. Every cluster has its valleys, so more of them is better.
-            self.cells = np.zeros_like(cells)
+            # The grid may have been a bad start.
+            self.has_hints = False
             afresh = self._joined(self._split(Cluster.of(self.points, np.arange(len(cells)))))
-            gain = sum(map(Cluster.log_likelihood, afresh)) - sum(map(Cluster.log_likelihood, found))
-            found = afresh if (len(afresh), gain) > (len(found), self.least) else found
-        homes = [np.bincount(cells[each.rows]) for each in found]
-        is_same = len({home.argmax() for home in homes}) == len(found) == len(members)
-        return None if is_same and sum(map(np.max, homes)) >= (1 - OUTSIDE) * len(cells) else found
+            scores = [sum(each.log_likelihood() - self.least for each in way) for way in (found, afresh)]
+            # Many rows can show a valley that is too shallow for that score to favour it.
+            fewest = 2 if len(cells) < FEW_ROWS else len(found)
+            return afresh if len(afresh) >= fewest and scores[1] > scores[0] else found
+        return found
+
+    def are_cells(self, clusters: list[Cluster]) -> bool:
+        """Is each cell with rows one of the clusters, or were there too many to tell?"""
+        homes = [np.bincount(self.cells[each.rows]) for each in clusters]
+        is_same = len({home.argmax() for home in homes}) == len(homes) == self.cells.max() + 1
+        return not homes or (is_same and sum(map(np.max, homes)) >= (1 - OUTSIDE) * len(self.cells))
 
     def cuts_between(self, one: Cluster, other: Cluster, direction: np.ndarray) -> np.ndarray:
         """The valleys among the rows of both. One that the grid has too needs only a hint of its own."""
         still_working()
-        lower, upper = self.points[one.rows] @ direction, self.points[other.rows] @ direction
-        lighter = min(len(lower), len(upper))
+        # More rows than a thousand a cluster add nothing, since the valley must be deep.
+        stride = max(min(len(one.rows), len(other.rows)) // 1000, 1)
+        lower, upper = (self.points[each.rows[::stride]] @ direction for each in (one, other))
+        lighter, step = min(len(lower), len(upper)), np.hypot.reduce(self.steps @ direction) / 2
         if len(lower) + len(upper) < 2 * ROWS_PER_WEIGHT * len(direction):
             return np.empty(0)
-        profile = Profile(np.r_[lower, upper], step=self.step_along(direction))
-        cuts = profile.with_cuts(profile.search(self.least + DEPTH * lighter)).cuts
-        if len(cuts) or np.intersect1d(self.cells[one.rows[:3]], self.cells[other.rows[:3]]).size:
+        profile, least = Profile(np.r_[lower, upper], step=step), self.least + DEPTH * lighter
+        cuts = profile.with_cuts(with_faint_levels(profile, least)).cuts
+        if (
+            len(cuts)
+            or not self.has_hints
+            or np.intersect1d(self.cells[one.rows[:3]], self.cells[other.rows[:3]]).size
+        ):
             return cuts
         cuts = profile.with_cuts(profile.search(HINT, 1)).cuts
         return cuts if len(cuts) and np.sum(lower > cuts) + np.sum(upper < cuts) < lighter / 10 else cuts[:0]
@@ -158,7 +171,7 @@ class Clusters:
             return [cluster]
         whitened = cluster.whitened(self.points[cluster.rows]).clip(-1e6, 1e6)
         for divide in (_k_means, _halves):
-            pieces = groups(divide(whitened, count, self.rng))
+            pieces = groups(divide(whitened, count, self.source.rng))
             parts = self._joined([Cluster.of(self.points, cluster.rows[rows]) for rows in pieces])
             if len(parts) > 1:
                 return [piece for part in parts for piece in self._split(part)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,9 @@ LEAST_BINS = 12
 DIFFERENCE = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
 # The relative standard error of the median of n such squared differences is about this over √n.
 MEDIAN_ERROR = 3.0
-# A peak of a few bins looks like scatter. It counts for at most so many rows.
-NARROW_PEAK = 200
+# Scatter that would leave fewer rows than the first is that of narrow peaks. The highest bin then counts for
+# about the second.
+FEW_ROWS, NARROW_PEAK = 60, 200
 
 
 def weights_and_bins(sample_weight: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray | None]:
@@ -44,36 +46,60 @@ def weights_and_bins(sample_weight: Any, rows: Rows) -> tuple[np.ndarray, np.nda
 
 def as_rows_seen(weights: np.ndarray, order: np.ndarray | None) -> np.ndarray:
     """Counts whose Poisson noise is as large as the noise of the weights."""
-    weights = np.where(np.abs(weights) > ROUNDING * weights.max(), weights, 0)
-    if weights.min() >= 0 and (unit := unit_weight(weights) or (order is not None and _common_unit(weights))):
-        return np.rint(weights / unit)
-    weights /= weights.max()
+    top = weights.max()
+    weights = np.where(np.abs(weights) > ROUNDING * top, weights, 0)
+    count = unit_weight(weights) if weights.min() >= 0 else None
+    if count and (count == 1 or order is None):
+        return np.rint(weights / count)
+    shares = weights / top
     if order is None:
-        # They only compare rows, and uneven ones are worth fewer (Kish's effective sample size).
-        return np.minimum(weights * (weights.sum() / (weights @ weights)), HEAVIEST_ROW)
-    bins, values, most = weights[order], np.unique(weights), np.inf
-    squares = np.convolve(bins, DIFFERENCE, "valid") ** 2
-    # Noise is as large in every order of difference. If the first is far larger, the scatter is signal, and
-    # no count is heavier than the lightest bins are apart.
-    if squares.mean() < 0.3 * np.mean(np.diff(bins) ** 2):
-        most = max(values[len(values) // 8 + 1] - values[0], np.ptp(values) / NARROW_PEAK)
-    squares, heights = squares / ndtri(0.75) ** 2, np.convolve(bins.clip(0), DIFFERENCE**2, "valid")
+        # They only compare rows, and uneven ones are worth fewer (Kish's effective sample size). Once the
+        # heaviest are trimmed, the rest are worth more.
+        for _ in range(8):
+            shares = np.minimum(shares * (shares.sum() / (shares @ shares)), HEAVIEST_ROW)
+        return shares
+    bins, values = shares[order], np.unique(shares)
+    # Beside a bin with nothing left in it lies the noise of the background alone.
+    noise = np.quantile(np.r_[bins[1:][bins[:-1] <= 0], bins[:-1][bins[1:] <= 0], 0], 0.9) / ndtri(0.9)
+    widths = [3**power for power in range(int(math.log(len(bins) / LEAST_BINS, 3)) + 1)]
+    leasts, units = np.transpose([_scatter(bins, noise, width) for width in widths])
+    unit = units[0]
+    # Counts scatter no less than Poisson's. Their moving average has a common unit too.
+    if (count := count or _common_unit(weights)) and leasts[0] > count / top / 3:
+        return np.rint(weights / count)
+    # White noise gives half here. Much less means that the bins were smoothed, or that peaks are narrow.
+    if np.mean(np.convolve(bins, DIFFERENCE, "valid") ** 2) < 0.4 * np.mean(np.diff(bins) ** 2):
+        # Noise shows in full in sums of so many bins that longer ones add little.
+        at = np.argmax(np.r_[leasts[1:] < 3 * leasts[:-1], True])
+        unit = units[at : at + 1 + (at > 0)].max()
+        if at == len(units) - 1 or unit > bins.sum() / FEW_ROWS:
+            # What scatters is the signal. No count is heavier than the lightest bins are apart.
+            most = max(values[len(values) // 8 + 1] - values[0], np.ptp(values) / NARROW_PEAK)
+            unit, noise = min(unit, most), min(noise, 2 * most)
+    return (shares + max(noise**2 / unit, -bins.min())) / unit
+
+
+def _scatter(bins: np.ndarray, noise: float, width: int) -> tuple[float, float]:
+    """The weight of one count, as the scatter of sums of `width` bins shows it.
+
+    High bins give one estimate and low bins another. Returns the lesser, and the greater with a margin.
+    """
+    taps = np.repeat(DIFFERENCE, width)
+    squares = (np.convolve(bins, taps, "valid") / ndtri(0.75)) ** 2
+    heights = np.convolve(bins.clip(0), taps**2, "valid")
     ranked = np.argsort(heights)[np.sum(heights <= 0) :]
     highest, lowest = ranked[np.cumsum(heights[ranked]) > heights.sum() / 4], ranked[: len(ranked) // 2 + 1]
-    unit = np.clip(np.median(squares[highest] / heights[highest]), bins.sum() / MOST_COUNTED, most)
-    # Beside a bin with nothing left in it lies the noise of the background alone. Put that much back.
-    beside = np.r_[bins[1:][bins[:-1] <= 0], bins[:-1][bins[1:] <= 0], 0]
-    background = max(min(np.quantile(beside, 0.9) / ndtri(0.9), 2 * most) ** 2 / unit, -bins.min())
-    unit = max(unit, np.median(squares[lowest] / (heights[lowest] + background)))
+    high = max(np.median(squares[highest] / heights[highest]), bins.sum() / MOST_COUNTED)
+    low = np.median(squares[lowest] / (heights[lowest] + width * max(noise**2 / high, -bins.min())))
     # A median of so few squares is itself uncertain, and too small a unit would make levels of noise.
-    return (weights + background) / min(unit * np.exp(2 * MEDIAN_ERROR / np.sqrt(len(lowest))), most)
+    return min(low, high), max(low, high) * np.exp(2 * MEDIAN_ERROR / np.sqrt(len(lowest)))
 
 
 def _common_unit(weights: np.ndarray) -> float | None:
     """What many distinct weights are all multiples of, unless that is only their last decimal place."""
     values = np.unique(weights)
     gaps = np.diff(values)[np.diff(values) > values[-1] / 1e7]
-    if len(gaps) >= LEAST_BINS:
+    if len(gaps) >= LEAST_BINS and values[0] >= 0:
         for unit in gaps.min() / np.arange(1, 33):
             if np.abs(values / unit - np.rint(values / unit)).max() < 1e-3:
                 return None if np.isclose(np.log10(unit), np.rint(np.log10(unit))) else unit

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sepcore._fit.common.grids.coordinates import inlier_weights, whitening
+from sepcore._fit.common.grids.coordinates import whitening
 from sepcore._fit.common.grids.directions import COARSE, Cloud, mixtures_of
 from sepcore._fit.common.grids.grid import Grid, Limits
 from sepcore._fit.common.grids.problem import SEARCHED_ROWS, prepare
-from sepcore._fit.common.grids.sample import group_means, scatter, unit
+from sepcore._fit.common.grids.sample import unit
 from sepcore._fit.common.progress import Report
 from sepcore._fit.common.valleys.search import Valleys
 from sepcore._fit.levels.axes import Axis, Scatter
@@ -27,7 +28,7 @@ SHARED = math.log(4)
 ROWS_PER_WEIGHT = 4
 # Directions are compared on at most this many rows.
 COMPARED_ROWS = 2**17
-# How many of the best directions are polished, and tried as a grid's first axis.
+# How many of the best directions are tried as a grid's first axis.
 FINALISTS = 5
 # Directions with a larger cosine are one axis found twice.
 SAME_AXIS = 0.9995
@@ -42,21 +43,23 @@ class Option:
     axis: Axis
     whitened: np.ndarray  # its direction among the whitened rows
     price: float
+    # Once it is chosen: its cuts, and the most levels that it was allowed.
+    cuts: np.ndarray = field(default_factory=lambda: np.empty(0))
+    size: int = 1
 
 
 @dataclass(frozen=True)
 class Choice:
-    """Axes in the order of their choosing, each with its cuts and its place in `shape`."""
+    """Axes in the order of the features that lead them."""
 
     options: tuple[Option, ...] = ()
-    cuts: tuple[np.ndarray, ...] = ()
-    places: tuple[int, ...] = ()
     gain: float = 0.0
     n_lumps: int = 1
 
     @property
     def grid(self) -> Grid:
-        return Grid(np.array([option.axis.direction for option in self.options]), self.cuts)
+        directions = np.array([option.axis.direction for option in self.options])
+        return Grid(directions, tuple(option.cuts for option in self.options))
 
 
 class Search:
@@ -72,14 +75,15 @@ class Search:
         self.widest = np.linalg.eigh(self.matrix.T @ self.matrix)[1].T[:2]
         self.cloud = Cloud.of(self.whitened.head(SEARCHED_ROWS), Grid.uncut(np.empty((0, self.rank))))
 
-    def in_features(self, whitened: np.ndarray) -> np.ndarray:
-        return self.standardiser.restore(Grid.uncut(whitened[None] @ self.matrix.T)).directions[0]
+    def in_features(self, whitened: np.ndarray, *places: float) -> tuple[np.ndarray, np.ndarray]:
+        """A direction among the whitened rows, and places along it, as they are among the features."""
+        grid = self.standardiser.restore(Grid(whitened[None] @ self.matrix.T, (np.array(places),)))
+        return grid.directions[0], grid.cuts[0]
 
     def run(self, report: Report) -> Choice:
-        features = self._features()
         # Principal axes were not sought for their valleys, so they cost no more than one weight would.
         price = PRICE_PER_WEIGHT + math.log(max(self.rank, 1))
-        options = features + [
+        options = self._features() + [
             replace(self._option(axis), price=price) for axis in self.widest if self.rank > 1
         ]
         # Among few rows, some direction shows any levels that one cares to see.
@@ -87,16 +91,20 @@ class Search:
             for done, starts in enumerate(self._starts(), 1):
                 options += map(self._option, starts)
                 report(0.1 + 0.15 * done, "looking for valleys")
-            options += [self._polished(option) for option in self._finalists(options)]
             found = self._extended(Choice(), options)
             while 0 < (count := len(found.options)) < min(self.rank, self.limits.axes):
-                options += map(self._polished, map(self._option, self._across(found.options)))
+                options += map(self._option, self._across(found.options))
                 found = self._extended(found, options)
                 if len(found.options) == count:
                     break
         report(0.7, "choosing the projections")
-        singles = [self._extended(Choice(), [option]) for option in self._finalists(options) + features]
-        grids = singles[:FINALISTS]
+        singles = [self._extended(Choice(), [option]) for option in options]
+        grids: list[Choice] = []
+        for single in sorted(singles, key=lambda single: -single.gain):
+            if len(grids) < FINALISTS and all(
+                _is_new(new, each.options) for each in grids for new in single.options
+            ):
+                grids.append(single)
         for at in range(len(grids)):
             while grids[at] is not (longer := self._extended(grids[at], options)):
                 grids[at] = longer
@@ -134,62 +142,37 @@ class Search:
         """Whitening sets the axes of a full grid at right angles, so look for a further one there."""
         others = np.linalg.svd(np.array([option.whitened for option in chosen]))[2][len(chosen) :]
         starts = mixtures_of(others, min(4 * len(others), 24), self.rng)
-        climbed = self._climbed(np.vstack([starts, self.cloud.descend_kurtosis(starts, 12)]), 2)
+        # Some climb back to the chosen axes.
+        climbed = self._climbed(np.vstack([starts, self.cloud.descend_kurtosis(starts, 12)]), len(chosen) + 2)
         return np.vstack([climbed, others]) if len(others) == 1 else climbed
 
     def _option(self, whitened: np.ndarray) -> Option:
-        axis = self.rows.along(self.in_features(whitened), COMPARED_ROWS)
+        axis = self.rows.along(self.in_features(whitened)[0], COMPARED_ROWS)
         return Option(axis, whitened, PRICE_PER_WEIGHT * (self.rank - 1))
-
-    def _polished(self, option: Option) -> Option:
-        """Turn to where the levels are narrowest, for as long as that clears the valleys."""
-        best = self._extended(Choice(), [option])
-        weights = inlier_weights(self.whitened.points / 4, self.whitened.weights)
-        points = self.whitened.points - np.average(self.whitened.points, axis=0, weights=weights)
-        while best.cuts and len(best.cuts[0]):
-            levels = locate(best.cuts[0], self.points @ option.axis.direction)
-            places = (group_means(levels, levels.max() + 1, weights, points) @ option.whitened)[levels]
-            closest = np.linalg.lstsq(scatter(points, weights), (weights * places) @ points, rcond=None)[0]
-            turned = self._option(unit(closest))
-            earlier, trial = best.gain, self._extended(Choice(), [turned])
-            if trial.gain > earlier:
-                option, best = turned, trial
-            if trial.gain < earlier + max(0.01 * abs(earlier), 1):
-                break
-        return option
-
-    def _finalists(self, options: list[Option]) -> list[Option]:
-        finalists: list[Option] = []
-        for option in sorted(options, key=lambda option: -self._extended(Choice(), [option]).gain):
-            if len(finalists) < FINALISTS and _is_new(option, finalists):
-                finalists.append(option)
-        return finalists
 
     def _extended(self, choice: Choice, options: list[Option]) -> Choice:
         """With the axis that adds most evidence. Unless a shape calls for it, that must exceed its price."""
         if len(choice.options) == self.limits.axes:
             return choice
         if self.shape is None:
-            most = self.limits.cells // choice.grid.n_cells
-            sizes, least, choices = {most: len(choice.options)}, self.rows.least, [choice]
+            sizes, least, best = [self.limits.cells // choice.grid.n_cells], self.rows.least, choice
         else:
-            places = reversed(range(len(self.shape)))
-            sizes, least, choices = {self.shape[at]: at for at in places if at not in choice.places}, 0, []
+            sizes, least = list(Counter(self.shape) - Counter(each.size for each in choice.options)), 0
+            best = replace(choice, gain=-np.inf)
         cells = choice.grid.cells(choice.grid.project(self.points)) if choice.options else None
         for option in options:
-            for size, place in sizes.items() if _is_new(option, choice.options) else ():
+            for size in sizes if _is_new(option, choice.options) else ():
                 valleys = option.axis.valleys(size - 1, hints_too=self.shape is not None)
                 evidence, parted = valleys.evidence, np.ones(len(valleys.cuts), int)
                 if cells is not None and len(evidence):
                     evidence, parted = _within_cells(valleys, self.points @ option.axis.direction, cells)
                 kept, price = evidence >= least, option.price + SHARED * (cells is None)
                 gain = choice.gain + np.sum(evidence[kept] - least) - price
-                if not choices or gain > choices[-1].gain:
-                    cuts, n_lumps = (*choice.cuts, valleys.cuts[kept]), choice.n_lumps + parted[kept].sum()
-                    choices.append(
-                        Choice((*choice.options, option), cuts, (*choice.places, place), gain, n_lumps)
-                    )
-        return choices[-1] if choices else choice
+                if gain > best.gain:
+                    axes = [*choice.options, replace(option, cuts=valleys.cuts[kept], size=size)]
+                    axes.sort(key=lambda each: np.abs(each.axis.direction).argmax())
+                    best = Choice(tuple(axes), gain, choice.n_lumps + parted[kept].sum())
+        return best if len(best.options) > len(choice.options) else choice
 
 
 def _is_new(option: Option, others: Sequence[Option]) -> bool:

@@ -32,9 +32,6 @@ cdef double FAILED = -20
 cdef double TINY = 1e-200
 # Bins are joined unless their contrast exceeds this, and a quarter of the log of the number of their like.
 cdef double EDGE_PRICE = 1.2
-# Benjamini and Hochberg (1995) ease a threshold by the log of the number of discoveries. With this share of
-# that, hundreds of levels still seldom gain a false one.
-cdef double EASING = 0.75
 # What turns each score into evidence. They are fitted to flat lumps, so that the two scores together stay
 # within the false-alarm rate; bench/levels.py measures that.
 cdef double RATIO_OFFSET = 1.6, MASS_SLOPE = 4.5, MASS_OFFSET = 1.92, MASS_ROWS = 1.0
@@ -62,8 +59,6 @@ cdef class Histogram:
 
     cdef double[::1] x, below, rough, reach, roughest, farthest
     cdef double total
-    # The most evidence of any dip that was filled.
-    cdef double best_filled
 
     def __init__(self, Knots x, Knots below, Gaps rough, Gaps reach):
         cdef Py_ssize_t size
@@ -150,7 +145,7 @@ cdef class Histogram:
             return -INFINITY
         narrowness = (self.x[peak.end] - self.x[peak.start]) / (self.x[valley.end] - self.x[valley.start])
         narrowness, share = max(narrowness, 1), max(lump / rows, 1)
-        return ratio - log(self.total / rows * narrowness * sqrt(narrowness) * share * share) - RATIO_OFFSET
+        return ratio - log(sqrt(self.total / rows) * narrowness ** 2 * share ** 3) - RATIO_OFFSET
 
     cdef Window best_peak(self, Window side, Window valley, double lump) noexcept nogil:
         """The best bin on one side of a valley, and then the best start and end for it in turns."""
@@ -218,7 +213,7 @@ cdef class Histogram:
         dips = [at for at in range(1, n_bins - 1) if self.falls(at) and not self.falls(at + 1)]
         floors = [-1, *dips, n_bins]
         before, after = list(range(-1, len(floors))), list(range(1, len(floors) + 1))
-        found, queue, stale, self.best_filled = {}, [], range(len(floors)), -INFINITY
+        found, queue, stale = {}, [], range(len(floors))
         while True:
             for at in stale:
                 if 0 < at < len(floors) - 1:
@@ -240,7 +235,7 @@ cdef class Histogram:
                 shallow, deep = Window(floors[beside], floors[beside] + 1), Window(floors[at], floors[at] + 1)
                 if self.compare(shallow, deep, 0, 0) > EDGE_PRICE / 2:
                     at = beside
-            self.best_filled = max(self.best_filled, <double>min(found.pop(at)[3:5]))
+            del found[at]
             after[before[at]], before[after[at]] = after[at], before[at]
             stale = before[at], after[at]
         return [(found[at][1], *[self.x[edge] for edge in found[at][5]]) for at in sorted(found)]
@@ -298,7 +293,7 @@ cdef tuple broad_valley(Knots x, Knots below, Gaps rough, Gaps reach, double tot
             best, height = mass, trial
         trial *= factor
     return (
-        MASS_SLOPE * (best.rows + MASS_ROWS) ** 2 / rows - MASS_OFFSET - log(total / rows),
+        MASS_SLOPE * (best.rows + MASS_ROWS) ** 2 / rows - MASS_OFFSET - 2 * log(total / rows),
         *[places[best.edges[turn]] for turn in (0, 1, 1, 2, 2, 3)],
     )
 
@@ -308,11 +303,7 @@ def clear_valleys(x, below, rough, reach, double least, Py_ssize_t most):
 
     Each row holds the evidence, and where the left peak, the valley and the right peak start and end.
     """
-    cdef Histogram histogram = Histogram(x, below, rough, reach)
-    found = histogram.valleys(least, most)
-    # Many clear valleys show that this is no single lump, so the price of looking everywhere is eased.
-    if len(found) > 1 and histogram.best_filled > least - EASING * log(len(found)):
-        found = histogram.valleys(least - EASING * log(len(found)), most)
+    found = Histogram(x, below, rough, reach).valleys(least, most)
     ends = [x[0], *[end for valley in found for end in valley[3:5]], x[len(x) - 1]]
     lumps = np.searchsorted(x, ends).reshape(-1, 2).tolist()
     cdef Knots places = x, counts = below

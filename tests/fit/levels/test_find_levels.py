@@ -98,6 +98,9 @@ RECORDED = {
         np.r_[-60:3, 3.9, 4, 4.1, 6:60], rng.normal(0, 9, 100_000)
     ),
     "wide even codes": lambda rng: 2 * ((x := rng.normal(0, 9, 100_000)) // 2) + (x % 2 > 1.8),
+    "a meter's two ranges": lambda rng: np.where(
+        (x := rng.normal(2, 0.1, 20_000)) < 2, x.round(3), x.round(2)
+    ),
     "uneven codes": lambda rng: np.searchsorted(
         np.arange(99) + rng.uniform(-0.2, 0.2, 99), 99 * rng.random(10**5)
     ),
@@ -128,6 +131,15 @@ def test_whole_number_levels_a_few_codes_apart(rng, apart, width):
     centres = apart * np.arange(8) + 0.3
     p = find_levels(rng.normal(rng.choice(centres, 8000), width).round())
     np.testing.assert_allclose(p.boundaries[0][1:-1], centres[1:] - apart / 2, atol=0.75)
+
+
+@pytest.mark.parametrize("width", [0.2, 0.4, 0.6])
+@pytest.mark.parametrize("offset", [0, 0.3, 0.5])
+def test_narrow_levels_four_codes_apart(rng, width, offset):
+    for k in (2, 4):
+        assert find_levels(rng.normal(4 * rng.integers(k, size=300 * k) + offset, width).round()).shape == (
+            k,
+        )
 
 
 @pytest.mark.parametrize(("dark", "bright"), [(0.05, 12), (0.3, 6), (0.5, 9), (2, 20)])
@@ -167,6 +179,14 @@ def test_histograms_as_users_have_them(change, n_levels, n_bins, rng):
     assert p.predict(np.arange(n_levels)).tolist() == p.labels.tolist() == list(range(n_levels))
 
 
+@pytest.mark.parametrize("taps", [[1, 1], [1] * 5, [1, 6, 15, 20, 15, 6, 1], np.hanning(12)])
+@pytest.mark.parametrize("n_levels", [1, 3])
+def test_smoothing_a_histogram_makes_no_level(taps, n_levels, rng):
+    counts, edges = np.histogram(rng.normal(7 * rng.integers(n_levels, size=20_000)), 300)
+    smoothed = np.convolve(counts, taps / np.sum(taps), "same")
+    assert find_levels(edges[1:], sample_weight=smoothed).shape == (n_levels,)
+
+
 def test_a_light_level_of_a_coarse_density_on_a_pedestal(rng):
     x = np.r_[rng.normal(np.repeat([0, 1, 2, 3], [10**5, 10**5, 10**5, 600]), 0.1), rng.uniform(-1, 4, 5000)]
     density, edges = np.histogram(x, 50, density=True)
@@ -177,6 +197,13 @@ def test_a_cut_lies_where_the_densities_cross(rng):
     x = np.r_[rng.normal(-110, 46, 50_000), rng.normal(66, 9, 50_000)]
     crossing = optimize.brentq(lambda t: stats.norm.pdf(t, -110, 46) - stats.norm.pdf(t, 66, 9), 0, 66)
     assert find_levels(x).boundaries[0][1] == pytest.approx(crossing, abs=2)
+
+
+def test_a_cut_follows_a_tail_that_is_longer_than_a_gaussians(rng):
+    tailed = stats.exponnorm(1)
+    x = tailed.rvs(100_000, random_state=rng) + np.repeat([0, 9], 50_000)
+    crossing = optimize.brentq(lambda t: tailed.pdf(t) - tailed.pdf(t - 9), 2, 9)
+    assert find_levels(x).boundaries[0][1] == pytest.approx(crossing, abs=0.4)
 
 
 def test_rows_spread_between_levels_leave_the_cuts_near_the_middle(rng):
@@ -210,6 +237,12 @@ def test_a_mean_put_between_codes_is_no_valley(rng):
 def test_a_light_level_in_the_tail_of_a_heavy_one(rng, side):
     p = find_levels(side * np.r_[rng.standard_normal(99_900), rng.normal(6, 1, 100)])
     assert p.shape == (2,) and 3.5 < side * p.boundaries[0][1] < 5.2
+
+
+@pytest.mark.parametrize("step", [1e-9, 1])
+def test_twenty_rows_beyond_a_heavy_level(rng, step):
+    samples = rng.normal(np.repeat([0, 10], [5000, 20]), 1, (20, 5020))
+    assert sum(find_levels((x / step).round()).shape == (2,) for x in samples) >= 18
 
 
 def test_levels_of_very_unequal_width(rng):
@@ -357,6 +390,11 @@ class TestClusters:
         assert share_right(find_levels(z, shape=3).predict(z), state) > 0.995
         assert find_levels(z, shape=(3,)).shape == find_levels(z, shape=3, max_projections=1).shape == (3,)
 
+    def test_a_light_cluster_beside_two_heavy_ones(self, rng):
+        centres = np.array([0, 7, 7 + 11 * np.exp(1j)])
+        z = np.repeat(centres, [2000, 2000, 20]) + rng.standard_normal((4020, 2)) @ [1, 1j]
+        assert len(set(find_levels(z).predict(centres))) == 3
+
     def test_the_cells_of_a_cluster_take_the_index_of_the_fullest(self, pinwheel):
         z, label = pinwheel
         p = find_levels(z)
@@ -374,9 +412,7 @@ class TestClusters:
         p = find_levels(pinwheel[0], **limit)
         assert p.labels.size <= limit.get("max_cells", 99) and len(p.shape) <= limit.get("max_projections", 2)
 
-    falls_short = pytest.mark.xfail(reason="96% are right: such weights leave a tenth of the rows' evidence")
-
-    @pytest.mark.parametrize("size", [pytest.param(1500, marks=falls_short), 5000])
+    @pytest.mark.parametrize("size", [1500, 5000])
     def test_heavy_rows_are_no_clusters(self, rng, size):
         z, label = draw_pinwheel(rng, size)
         assert share_right(find_levels(z, sample_weight=rng.lognormal(0, 1.5, size)).predict(z), label) > 0.98

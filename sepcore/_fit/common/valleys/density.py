@@ -57,9 +57,15 @@ class Density:
             # Counts of independent rows have no common factor.
             counts = counts / np.gcd.reduce(counts.astype(np.int64))
         steps = steps * one
-        apart = gaps >= MISSING_CODES * steps
-        lower = values - np.r_[steps[0], np.where(apart, steps, gaps)] / 2
-        upper = np.r_[np.where(apart, values[:-1] + steps / 2, lower[1:]), values[-1] + steps[-1] / 2]
+        # A converter that loses two codes in a row keeps more than two on one side of them.
+        wide = np.r_[True, True, gaps >= (MISSING_CODES - 1) * steps, True, True]
+        is_comb = wide[2:-2] & (wide[:-4] | wide[1:-3]) & (wide[3:-1] | wide[4:])
+        apart = (gaps >= MISSING_CODES * steps) | is_comb
+        # Beside a gap, a code reaches as far as the outermost of its rows may be expected to lie.
+        reach = 1 / 2 - 1 / (counts.clip(1) + 1)
+        lower = values - np.r_[steps[0] * reach[0], np.where(apart, steps * reach[1:], gaps / 2)]
+        upper = values + np.r_[steps, steps[-1]] * reach
+        upper[:-1] = np.where(apart, upper[:-1], lower[1:])
         return cls(values, counts, *_beyond_rails(values, counts, lower, upper), steps)
 
     def knots(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -90,7 +96,7 @@ class Density:
         widths[[0, -1]], is_code[[0, -1]] = steps[[0, -1]], 0
         heights = np.diff(below).clip(1e-100) / widths
         # Closing fills notches and opening shaves spikes. This leaves what is at least three codes wide.
-        singles = np.where(widths < FALL * steps, grey_closing(heights, 2), heights)
+        singles = np.where(widths < FALL * steps, grey_closing(np.pad(heights, 1), 2)[1:-1], heights)
         around = grey_closing(grey_opening(singles, 3), 3)
         notches = (around - heights).clip(0) * widths * is_code * ~_is_gradual(heights)
         spikes = (heights - grey_opening(heights, 3)).clip(max=around) * widths * ~_is_gradual(1 / heights)
@@ -132,17 +138,16 @@ def _beyond_rails(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows at either end may have been clipped. Spread them as far as the heaviest of tails would have gone.
 
-    Beyond a rail, even a Cauchy tail is half as dense as the same number of rows just inside it, and spreads
-    over 1.5 times the distance to the median. No tail is denser than the rows inside: if a few of those are
-    dense, they are a level of their own, and the tail would have been theirs.
+    Beyond a rail, even a Cauchy tail is half as dense as the same number of rows just inside it. If a few of
+    those are dense, they are a level of their own, and the tail would have been theirs.
     """
     for bounds, order, side in ((lower, slice(None), -1), (upper, slice(None, None, -1), 1)):
         end, clipped = values[order][0], counts[order][0]
-        if clipped > 2:
+        if clipped > max(2, counts[order][1] / 2):
             ends, inside = values[order][1:], np.cumsum(counts[order][1:])
-            sizes = [max(clipped / 8, min(clipped, FEW_VALUES)), clipped, inside[-1] / 2]
-            first, last, median = np.searchsorted(inside, sizes).clip(max=len(inside) - 1)
+            sizes = [max(clipped / 8, min(clipped, FEW_VALUES)), clipped]
+            first, last = np.searchsorted(inside, sizes).clip(max=len(inside) - 1)
             near = slice(first, last + 1)
             width = (np.abs(ends[near] - end) * (clipped / inside[near]).clip(1)).min()
-            bounds[order][0] = end + side * np.clip(1.5 * abs(ends[median] - end), width, 2 * width)
+            bounds[order][0] = end + side * 2 * width
     return lower, upper

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from sepcore._fit.common.quantisers import MISSING_CODES, distinct_values
 from sepcore._fit.common.valleys.density import Density
@@ -65,25 +65,16 @@ class Profile:
             return Valleys(found[:, 0], found[:, 0], windows, peaks)
         # Rows that were spread beyond a rail say nothing of their level's width.
         x = x.clip(*2 * self.density.values[[0, -1]] - x[[1, -2]])
-        middles, quantiles = np.interp(peaks, x, below).mean(axis=2), lambda rows: np.interp(rows, below, x)
-
+        middles, ends = np.interp(peaks, x, below).mean(axis=2), np.interp(windows, x, below)
+        centres, cuts, mixed = np.interp(middles, below, x), windows.mean(axis=1), np.diff(ends)
         # Levels need not be Gaussian, so a cut keeps to its window, give or take a tenth of the rows in it.
-        ends = np.interp(windows, x, below)
-        bounds = quantiles(ends + np.diff(ends) * [-0.1, 0.1])
-        edges = np.linspace(bounds[:, 0], bounds[:, 1], 13, axis=1)
-        # And where two densities cross, their sum is at most twice its least, but for the noise of a count.
-        roots = np.sqrt(np.diff(np.interp(edges, x, below)).clip(0))
-        is_low = roots <= np.sqrt(2) * roots.min(axis=1, keepdims=True) + 2
-        bounds = np.take_along_axis(edges, np.c_[is_low.argmax(1), -1 - is_low[:, ::-1].argmax(1)], 1)
-        centres, cuts = quantiles(middles), windows.mean(axis=1)
+        bounds = np.interp(ends + mixed * [-0.1, 0.1], below, x)
         for _ in range(3):
-            rows = np.interp(cuts, x, below)[:, None] - middles
-            widths = np.abs(quantiles(middles + rows * (2 * ndtr(1) - 1)) - centres)
-            cuts = _crossings(centres, widths, np.abs(rows)).clip(*bounds.T)
-            # A peak's window may lie to one side of its level. Move to the median of the rows around it.
-            reach = np.minimum(2 * widths, np.abs(cuts[:, None] - centres))
-            middles = np.interp([centres - reach, centres + reach], x, below).mean(axis=0)
-            centres = quantiles(middles)
+            halves = np.interp(cuts, x, below)[:, None] - middles
+            # And a width is read as far down the flank as is clear of the other level, and of chance.
+            tails = np.minimum((mixed + 20) / np.abs(2 * halves).clip(1), ndtr(-1))
+            widths = np.abs(np.interp(middles + halves * (1 - 2 * tails), below, x) - centres) / -ndtri(tails)
+            cuts = _crossings(centres, widths, np.abs(halves)).clip(*bounds.T)
         cuts = self.clear_of_values(cuts)
         cuts, kept = np.unique(cuts, return_index=True)
         with np.errstate(over="ignore"):
@@ -94,6 +85,10 @@ class Profile:
     def clear_of_values(self, cuts: np.ndarray) -> np.ndarray:
         """Each cut, in the middle half of its gap between values, so that it has a margin."""
         values, steps = self.density.values, self.density.steps
+        if steps is not None:
+            # Few tails are as light as a Gaussian's, so a close call between codes goes towards the floor.
+            slopes = np.gradient(np.r_[0, np.cumsum(np.sign(np.diff(self.density.counts)))])
+            cuts = cuts - np.interp(cuts, values, slopes * np.r_[steps, steps[-1]]) / 4
         above = np.searchsorted(values, cuts).clip(1, len(values) - 1)
         low, high = values[above - 1], values[above]
         shares = ((cuts - low) / (high - low)).clip(0.25, 0.75)
