@@ -98,7 +98,7 @@ def pilots(rng):
     y = rng.integers(len(points), size=n + FRESH)
     gain, offset = symbols.turned(points, rng)
     X = gain * symbols.noisy(points[y], noise_at(points, 10 ** rng.uniform(-4, -1)), rng) + offset
-    slope, intercept = np.polyfit(points[y[:n]], X[:n], 1)
+    slope, intercept = np.linalg.lstsq(np.vander(points[y[:n]], 2), X[:n], rcond=None)[0]
     theirs = np.mean(symbols.nearest(points, (X[n:] - intercept) / slope) != y[n:])
     X[:glitches] += gain * symbols.noisy(
         0 * X[:glitches], abs(points).max() * 10 ** rng.uniform(-0.5, 4), rng

@@ -38,6 +38,8 @@ def checked(found: Gaussians, rows: Rows, cells: Cells, decides: bool) -> Gaussi
             is_clear = gain > len(found.means) * (rows.z.shape[1] + 1) * (rows.z.shape[1] + 2)
             hedged = _hedged(found, plain, rows, HEDGE_ROWS / 3) if is_clear else hedged
             options.insert(not is_clear and _plain_is_better(rows, cells), hedged)
+    if not decides:
+        return options[0]
     faithful = next((g for g in options if _is_faithful(g, rows, cells)), None)
     if faithful is not None and not _is_a_gamble(faithful, rows, cells):
         return faithful
@@ -46,8 +48,8 @@ def checked(found: Gaussians, rows: Rows, cells: Cells, decides: bool) -> Gaussi
     imitations = [_softened(g, plain, doubt) for g in cells.imitations()]
     sample = sampled(rows, len(imitations[0].means)) if imitations else rows
     imitations.sort(key=lambda g: sample.weights @ scores(g, sample)[0])
-    if faithful is not None or not decides:
-        most = sample.weights @ scores(plain, sample)[0] * (LOSS_TOLERATED if decides else 1)
+    if faithful is not None:
+        most = sample.weights @ scores(plain, sample)[0] * LOSS_TOLERATED
         imitations = [g for g in imitations if sample.weights @ scores(g, sample)[0] < most]
     return next(
         (g for g in imitations if not _is_a_gamble(g, rows, cells) and _is_faithful(g, rows, cells)),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial import KDTree
+from scipy.stats import norm
 from sklearn.datasets import load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.tree import DecisionTreeClassifier
@@ -177,6 +178,12 @@ def test_limit_tests_beyond_the_caps_are_named(rng, monkeypatch):
     X = rng.standard_normal((2000, 4))
     with pytest.warns(FitWarning, match="limits on more features than 16 projections and 30 cells"):
         fit(X, (abs(X) < 2).all(axis=1))
+
+
+def test_a_faint_signal_among_three_classes_gets_two_cells():
+    y = np.repeat([0, 1, 2], [45, 45, 8])
+    X = np.concatenate([norm.ppf((np.arange(size) + 0.5) / size) for size in (45, 45, 8)]) + 0.65 * (y == 1)
+    assert fit(X, y).partition.labels.tolist() == [0, 1]
 
 
 def test_a_small_difference_of_large_columns_decides(rng):

@@ -57,7 +57,9 @@ def _check_signal(found: LinearMap, targets: np.ndarray, weights: np.ndarray) ->
         each - np.average(each, axis=0, weights=weights) for each in (found.held_out, targets)
     )
     products = weights * (outputs * targets).sum(axis=1)
-    if len(targets) > 2 * FEW_ROWS and products.sum() < 3 * np.sqrt(np.sum(products**2 / weights)):
+    # The map was chosen on these rows, which lifts a chance score. And no score exceeds the root of the rows.
+    chance = min(4, np.sqrt(len(targets)) / 2) * np.sqrt(np.sum(products**2 / weights))
+    if len(targets) > 2 * FEW_ROWS and products.sum() < chance:
         raise FitError(
             "no linear map takes the rows to their points better than chance; check that X and y are "
             "aligned, that the carrier does not turn meanwhile, and that each label has its own point"

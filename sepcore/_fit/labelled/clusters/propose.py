@@ -61,10 +61,12 @@ class Clusters:
 
     def candidates(self, judge: Judge) -> Iterator[Candidate]:
         rows = self.problem.rows
-        # Two cells cost little if the signal was chance after all.
-        needed = LEAST_EVIDENCE / (2 if rows.n_classes > 2 else 10)
-        few_rows = rows.counted.total <= max(FEW_ROWS, 2 * rows.n_classes)
-        if not self.model.matrix.size or (self.model.evidence < needed and not few_rows):
+        evidence = np.inf if rows.counted.total <= max(FEW_ROWS, 2 * rows.n_classes) else self.model.evidence
+        if not self.model.matrix.size or evidence < LEAST_EVIDENCE / 10:
+            return
+        if evidence < LEAST_EVIDENCE / 2 and rows.n_classes > 2:
+            # Two cells cost little if the signal was chance after all.
+            yield from self._variants(Clusters._by_commonest, Freedom.MEANS)
             return
         contested = False
         for layout in regular_layouts(self._clear_means()) if rows.n_classes > 2 else ():
@@ -133,6 +135,12 @@ class Clusters:
         if grid is None or (len(rule.points) > FEW_CLASSES and grid.n_axes > 1):
             grid, self._regret = approximate(rule, limits, self.problem.rng, grid)
         return self._normalised(grid.before(self.model.matrix))
+
+    def _by_commonest(self) -> Grid | None:
+        two = np.argsort(self.log_priors)[-2:]
+        rule = NearestPoint(self.model.nearest.points[two], self.log_priors[two])
+        grid = rule.exact(self.problem.limits, all_pairs(2))
+        return grid and self._normalised(replace(grid, labels=two[grid.labels]).before(self.model.matrix))
 
     def _normalised(self, grid: Grid) -> Grid:
         """With projections whose standard deviation is 1."""
