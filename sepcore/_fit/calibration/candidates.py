@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, gammaln, ndtr
 
 from sepcore._base.checks import FloatArray
 from sepcore._fit.calibration.components import richer
 from sepcore._fit.calibration.cores import STRONG_EVIDENCE, at_least, fit_cores
 from sepcore._fit.calibration.rows import Rows
-from sepcore._fit.calibration.scores import SCORED_ROWS, log_densities, sampled
 from sepcore._fit.calibration.tails import Tailed, improved, with_tails
 from sepcore._fit.common.gaussians import Gaussians, whiteners_of
 from sepcore._fit.common.layout import follow_layout
@@ -25,17 +24,16 @@ TAIL_START = 0.003
 GLITCHES = 2
 # Without labels, EM sees at most this many rows.
 SAMPLED_ROWS = 2**16
-# The first makes Poisson counts about symmetric, and the second makes their widths alike.
-POWERS = (2 / 3, 1 / 2)
-# A mixture's fit is tested in the bins between these quantiles.
-QUANTILES = (0.003, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
+# EM for counts takes so many steps. No value is less likely than this, so that a glitch decides nothing.
+COUNTING_STEPS, FLOOR = 50, 1e-9
 
 
 def linear(rows: Rows, floor: FloatArray) -> Gaussians:
     """Linear discriminant analysis: one Gaussian for each class, and one covariance."""
-    classes, groups = np.unique(rows.labels, return_inverse=True)
-    counts, means = group_means(rows.z, rows.weights, groups)
-    offsets = rows.z - means[groups]
+    classes, firsts, groups = np.unique(rows.labels, return_index=True, return_inverse=True)
+    # About one of its rows, or the rounding of a class at a no-data code would pass for noise.
+    counts, means = group_means(offsets := rows.z - rows.z[firsts][groups], rows.weights, groups)
+    offsets, means = offsets - means[groups], means + rows.z[firsts]
     pooled = at_least(offsets.T * rows.weights @ offsets / max(counts.sum() - len(counts), 1), floor)
     return Gaussians(counts / counts.sum(), means, np.tile(pooled, (len(means), 1, 1)), classes)
 
@@ -61,15 +59,18 @@ def _tailed(
     cores: Gaussians, rows: Rows, groups: np.ndarray, floor: FloatArray, moves: bool
 ) -> tuple[Gaussians, float]:
     """Cores of one covariance with a shared tail, and what that gains beyond its price."""
-    if not (cores.covariances == cores.covariances[0]).all():
-        return cores, 0.0
-    squares = (((rows.z - cores.means[groups]) @ whiteners_of(cores.covariances)[0].T) ** 2).sum(axis=1)
-    far, expected = rows.weights @ (chdtrc(len(floor), squares) < TAIL_START), TAIL_START * rows.weights.sum()
-    if far <= GLITCHES + expected + 2 * np.sqrt(expected):
+    if (cores.covariances != cores.covariances[0]).any() or not _has_far_rows(cores, rows, groups):
         return cores, 0.0
     plain = improved(Tailed(cores, np.ones(1)), rows.z, rows.weights, groups, floor, moves=moves)
     tailed = with_tails(plain, rows.z, rows.weights, groups, floor, moves=moves)
     return tailed.gaussians(), tailed.likelihood - plain.likelihood - TAIL_EVIDENCE
+
+
+def _has_far_rows(cores: Gaussians, rows: Rows, groups: np.ndarray) -> bool:
+    offsets, whiteners = rows.z - cores.means[groups], whiteners_of(cores.covariances)
+    white = np.column_stack([(offsets * row[groups]).sum(axis=1) for row in whiteners.swapaxes(0, 1)])
+    far = rows.weights @ (chdtrc(white.shape[1], (white**2).sum(axis=1)) < TAIL_START)
+    return bool(far > GLITCHES + (expected := TAIL_START * rows.weights.sum()) + 2 * np.sqrt(expected))
 
 
 def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
@@ -84,68 +85,52 @@ def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
     own = improved(Tailed(cores, np.ones(1)), z, weights, None, floor, own=True)
     if own.likelihood - plain.likelihood > (own_price := by_chance((q - 1) * r * (r + 1) / 2, 3) / 2):
         plain, price = own, own_price
-    if plain is own and r == 1 and (drawn := _as_counts(sample, own.cores, floor)) is not None:
+    if plain is own and r == 1 and (drawn := _as_counts(sample, own.cores)) is not None:
         return labelled(sample._replace(labels=cores.classes[drawn]), drawn, floor)
     options = [(plain, price)]
-    if not _looks_gaussian(plain.cores, sample):
+    if _has_far_rows(plain.cores, rows, groups):
         options.append((with_tails(plain, z, weights, None, floor, own=plain is own), price + TAIL_EVIDENCE))
-    elif plain is not own:
-        return plain.cores
     rich, gain = richer(members, cores, floor)
     if gain > 0:
         # Where the classes do not overlap, the decisions are as good as labels.
-        decided = improved(Tailed(rich, np.ones(1)), z, weights, None, floor, own=True, rounds=0)
+        decided = improved(Tailed(rich, np.ones(1)), z, weights, None, floor, own=True, steps=0)
         options.append((decided, own_price + TAIL_EVIDENCE))
     return max(options, key=lambda option: option[0].likelihood - option[1])[0].gaussians()
 
 
-def _as_counts(rows: Rows, cores: Gaussians, floor: FloatArray) -> np.ndarray | None:
-    """A core for each row, drawn by EM on a power of the readings; or None if that is no more Gaussian.
+def _as_counts(rows: Rows, cores: Gaussians) -> np.ndarray | None:
+    """A core for each row, drawn by EM for counts; or None if the Gaussians explain the rows as well.
 
-    Photon counts are skewed, and wider as they grow. Gaussians would give a dark tail to the bright level.
+    Photon counts are skewed, and their variance grows with their mean. Gaussians would give the dark tail to
+    the bright level. So each level is negative binomial here, with one ratio of variance to mean.
     """
-    rng, weights = np.random.default_rng(0), rows.weights
-    nearest = log_densities(cores, rows.z).argmax(axis=0)
-    # Spreading each reading over its step keeps Gaussians from settling on single whole numbers.
-    x = rows.z + np.sqrt(3 * floor) * rng.uniform(-1, 1, rows.z.shape)
-    x *= np.sign(np.diff(cores.means[cores.covariances.ravel().argsort()[[0, -1]], 0]))
-    x -= x.min() - 1e-3 * np.sqrt(cores.covariances.min())
-    if len(np.unique(nearest)) < len(cores.means) or not x.min() > 0:
-        return None
-    fits = []
-    for power in (1, *POWERS):
-        t = x**power / power
-        start = _cores(rows._replace(z=t), nearest, floor / 100)[1]
-        found = improved(Tailed(start, np.ones(1)), t, weights, None, floor / 100, own=True)
-        fits.append(
-            (found.likelihood + (power - 1) * weights @ np.log(x[:, 0]), log_densities(found.cores, t))
+    widths = np.sqrt(cores.covariances.ravel())
+    sign = np.sign(cores.means[widths.argmax(), 0] - cores.means[widths.argmin(), 0])
+    x, centres = sign * rows.z[:, 0], sign * cores.means[:, 0]
+    step = max(np.diff(np.unique(x)).min(initial=np.ptp(x)), widths.min() / 4)
+    values, bins = np.unique(np.rint((x - x.min()) / step), return_inverse=True)
+    counts, scores = (
+        np.bincount(bins, rows.weights),
+        (x.min() + step * values - centres[:, None]) / widths[:, None],
+    )
+    half = step / 2 / widths[:, None]
+    joint = cores.weights[:, None] * (ndtr(half - np.abs(scores)) - ndtr(-half - np.abs(scores))) + FLOOR
+    gaussian = counts @ np.log(joint.sum(axis=0))
+    for _ in range(COUNTING_STEPS):
+        shares = joint / joint.sum(axis=0) * counts
+        sizes = shares.sum(axis=1, keepdims=True)
+        means = shares @ values[:, None] / sizes + 1e-3
+        ratio = max(np.sum(shares * (values - means) ** 2 / means) / sizes.sum(), 1.001)
+        shape = means / (ratio - 1)
+        logs = gammaln(values + shape) - gammaln(shape) - gammaln(values + 1)
+        joint = (
+            sizes / sizes.sum() * np.exp(logs - shape * np.log(ratio) + values * np.log1p(-1 / ratio)) + FLOOR
         )
-    if not (better := [logs for likelihood, logs in fits if likelihood > fits[0][0] + STRONG_EVIDENCE]):
+    if counts @ np.log(joint.sum(axis=0)) < gaussian - STRONG_EVIDENCE:
         return None
-    # The rows say little of the tails between the levels, so the partition's decisions choose.
-    logs = min(better, key=lambda each: weights @ (cores.classes[each.argmax(axis=0)] != rows.labels))
-    drawn: np.ndarray = (logs + rng.gumbel(size=logs.shape)).argmax(axis=0)
+    logs = np.log(joint[:, bins])
+    drawn: np.ndarray = (logs + np.random.default_rng(0).gumbel(size=logs.shape)).argmax(axis=0)
     return drawn if len(np.unique(drawn)) == len(cores.means) else None
-
-
-def _looks_gaussian(g: Gaussians, rows: Rows) -> bool:
-    """Are the rows' densities and posteriors like those of rows that are drawn from the mixture?"""
-    rng, rows = np.random.default_rng(0), sampled(rows, len(g.means))
-    picks = rng.choice(len(g.means), SCORED_ROWS, p=g.weights)
-    noise = np.linalg.cholesky(g.covariances)[picks] @ rng.normal(size=(len(picks), rows.z.shape[1], 1))
-    drawn = sampled(Rows(g.means[picks] + noise[:, :, 0], np.ones(len(picks)), picks, picks), len(g.means))
-    summaries = []
-    for each in (rows, drawn):
-        logs = log_densities(g, each.z)
-        summaries.append([logs.max(axis=0), np.exp(logs - logs.max(axis=0)).sum(axis=0)])
-    for seen, expected in zip(*summaries, strict=True):
-        edges = np.unique(np.quantile(expected, QUANTILES))
-        counts = np.bincount(edges.searchsorted(seen), rows.weights, len(edges) + 1)
-        shares = (np.bincount(edges.searchsorted(expected), minlength=len(edges) + 1) + 1) / len(expected)
-        statistic = ((counts - counts.sum() * shares) ** 2 / shares).sum() / counts.sum()
-        if statistic / (1 + counts.sum() / len(expected)) > by_chance(len(edges), 3):
-            return False
-    return True
 
 
 def on_points(

@@ -54,7 +54,7 @@ def fit_cores(groups: list[Rows], floor: FloatArray) -> tuple[FloatArray, FloatA
             kept = weights * (distances <= 2 * limit)
             if 2 * kept.sum() < weights.sum():
                 kept = weights * (distances <= _median(distances[:, None], weights))
-            means[at], counts[at] = kept @ z / kept.sum(), max(kept.sum() - 1, 0)
+            means[at], counts[at] = means[at] + kept @ offsets / kept.sum(), max(kept.sum() - 1, 0)
             scatters[at] = (z - means[at]).T * kept @ (z - means[at]) / max(counts[at], 1) / shrinkage
         covariances = _shared(at_least(scatters, floor), counts, floor)
         if round_ and (counts == before).all():

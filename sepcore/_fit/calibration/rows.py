@@ -8,9 +8,8 @@ import numpy as np
 
 from sepcore._base.checks import FloatArray, check_finite
 from sepcore._fit.common.gaussians import invertible
-from sepcore._fit.common.grids.sample import row_keys
 from sepcore._fit.common.quantisers import column_steps
-from sepcore._fit.common.regions import group_means
+from sepcore._fit.common.regions import group_medians
 from sepcore._fit.common.remembered import feature_range, within
 from sepcore._fit.common.weights import as_counts, independent_counts
 from sepcore._model.partition import Partition
@@ -21,7 +20,7 @@ PIECE_NUMBERS = 2**20
 # No Gaussian is narrower than this share of the typical distance between rows.
 LEAST_SPREAD = 1e-7
 # The typical distance must lie within this factor of 1, and rows beyond so many of them are moved in.
-LARGEST_UNIT, FARTHEST = 1e120, 1e20
+LARGEST_UNIT, FARTHEST = 1e120, 1e50
 # A projection with at most so many values, as of flags, would let a Gaussian collapse on to one of them.
 FEW_VALUES = 16
 # There, and between codes that the noise never crosses, this share of the variance at stake is the least.
@@ -89,12 +88,6 @@ class Frame:
         if not ((self.units > 1 / LARGEST_UNIT) & (self.units < LARGEST_UNIT)).all():
             raise ValueError("X is too large or too small for float64 to hold its variance; rescale it")
         evidence = independent_counts(rows.z, rows.weights, rows.labels).sum()
-        # Rounded readings repeat by themselves, but never all by one factor.
-        repeats = np.bincount(np.unique(row_keys(rows.z), return_inverse=True)[1], rows.weights)
-        if len(repeats) > FEW_VALUES:
-            evidence = min(
-                evidence, repeats.sum() / max(np.gcd.reduce(repeats.clip(max=2**53).round().astype(int)), 1)
-            )
         weights = rows.weights * (evidence / rows.weights.sum())
         self.rows = rows._replace(z=self.inward(rows.z), weights=weights)
         self.floor = self._floor(p.projections[self.kept] * reading.steps / self.units[:, None])
@@ -102,7 +95,7 @@ class Frame:
     def _floor(self, rounding: FloatArray) -> FloatArray:
         """No Gaussian may be narrower than this: the variance of rounding, if the rows show as much."""
         z, weights, labels, _ = self.rows
-        offsets = (z - group_means(z, weights, labels)[1][labels]).clip(-10, 10)
+        offsets = (z - group_medians(z, labels)[labels]).clip(-10, 10)
         shown, floor = weights @ offsets**2 / weights.sum(), rounding @ rounding.T / 12
         scales = np.sqrt((shown / (np.diagonal(floor) + 1e-300)).clip(LEAST_SHARE, 1))
         floor *= scales[:, None] * scales

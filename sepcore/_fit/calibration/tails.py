@@ -18,8 +18,8 @@ FIRST_SHARES = 0.1 ** np.arange(6) / 1.11111
 UNSEEN_ROWS = 0.5
 # Rows seldom show how fast a tail ends. Each scale keeps this share of the last, as an exponential would.
 TAIL_DECAY = 0.05
-# EM ends after so many rounds of three steps, or when a round gains under so many nats.
-MOST_ROUNDS, LEAST_GAIN = 15, 0.05
+# EM ends after so many steps, or when a step gains under so many nats.
+MOST_STEPS, LEAST_GAIN = 80, 0.01
 # An own covariance is mixed with so many rows' worth of its start, so that none collapses.
 PRIOR_ROWS = 2.0
 # So many rows' worth of a flat background takes the glitches that lie among the other rows.
@@ -52,9 +52,9 @@ def improved(
     *,
     own: bool = False,
     moves: bool = True,
-    rounds: int = MOST_ROUNDS,
+    steps: int = MOST_STEPS,
 ) -> Tailed:
-    """After EM, sped up by Varadhan and Roland's SQUAREM.
+    """After EM.
 
     `groups` give each row's core, if that is known. The cores share a covariance unless each has its `own`,
     and their means and weights stay unless `moves`.
@@ -85,33 +85,11 @@ def improved(
         return Tailed(cores._replace(covariances=covariances), counts.sum(1) / counts.sum(), found.likelihood)
 
     state = step(start)
-    for _ in range(rounds):
-        first = step(state)
-        second = step(first)
-        if second.likelihood - first.likelihood < LEAST_GAIN / 10:
-            return second
-        leap = step(_extrapolated(state, first, second, floor))
-        before, state = first.likelihood, leap if leap.likelihood >= second.likelihood else second
+    for _ in range(steps):
+        before, state = state.likelihood, step(state)
         if state.likelihood - before < LEAST_GAIN:
             break
     return state
-
-
-def _extrapolated(zeroth: Tailed, first: Tailed, second: Tailed, floor: FloatArray) -> Tailed:
-    a, b, c = (
-        [np.sqrt(shares), np.sqrt(cores.weights), cores.means, np.linalg.cholesky(cores.covariances)]
-        for cores, shares, _ in (zeroth, first, second)
-    )
-    steps = [v - u for u, v in zip(a, b, strict=True)]
-    bends = [w - v - step for v, w, step in zip(b, c, steps, strict=True)]
-    lengths = [np.sqrt(sum((part**2).sum() for part in parts)) for parts in (steps, bends)]
-    stride = np.clip(lengths[0] / (lengths[1] + 1e-300), 1, 100)
-    shares, weights, means, roots = (
-        u + 2 * stride * v + stride**2 * w for u, v, w in zip(a, steps, bends, strict=True)
-    )
-    covariances = at_least(roots @ roots.swapaxes(1, 2), floor)
-    cores = Gaussians(weights**2 / (weights @ weights), means, covariances, second.cores.classes)
-    return Tailed(cores, shares**2 / (shares @ shares))
 
 
 def with_tails(

@@ -219,6 +219,24 @@ def test_a_frequent_no_data_code(labelled):
     assert np.mean(m.predict(X) != y) < 0.004 and m.feature_range[0, 1] < 3
 
 
+@pytest.mark.parametrize("spread", [0.01, 1])
+def test_a_class_that_is_told_by_a_no_data_code(spread):
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 300, p=[0.1, 0.8, 0.1])
+    x = np.choose(y, [rng.normal(0, spread, 300), rng.normal(100, 1, 300), 9.9e37])
+    assert (calibrate(levels([50, 1e6]), x, y).predict(x) == y).all()
+
+
+@pytest.mark.parametrize("gain", [1, -0.37])
+def test_photon_counts_keep_the_dark_tail_without_labels(gain):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=23_000)
+    x = rng.poisson(np.where(y, 8, 1.6))
+    m = calibrate(levels([3.5 * gain], [0, 1] if gain > 0 else [1, 0]), gain * x[:3000])
+    truth = softmax(stats.poisson.logpmf(x[:, None], [1.6, 8]), axis=1)
+    assert log_loss(m.predict_proba(gain * x), y) < 1.1 * log_loss(truth, y)
+
+
 def test_a_rare_long_tail_is_promised():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=404_000)
