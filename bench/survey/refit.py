@@ -79,6 +79,15 @@ def slow_drift(rng):
 
 
 @family
+def slow_drift_learned(rng):
+    """A grid whose cuts are a little uneven, as learned ones are."""
+    name, sigma = rng.choice(["4-QAM", "16-QAM", "64-QAM", "256-QAM"]), rng.uniform(0.1, 0.5)
+    p = slicer(name)
+    cuts = [edges + rng.normal(0, sigma / 10, len(edges)) for edges in p.boundaries]
+    return _slow_drift(rng, name, sepcore.Partition(p.projections, cuts, p.labels, 0.1), sigma)
+
+
+@family
 def slow_drift_mixture(rng):
     """Up to the noise of a coded link, at which there are no valleys."""
     name, sigma = rng.choice(list(LAYOUTS)), rng.uniform(0.1, 0.7)
@@ -183,6 +192,69 @@ def tables(rng):
     except sepcore.FitError:
         if before < 0.05:
             raise
+        return Verdict(True, f"{problem}: refused")
+
+
+@family
+def amplifier(rng):
+    """QAM whose outer points are drawn in, turned and spread. Labels chose the cuts, and nothing drifts."""
+    points, sigma = LAYOUTS[rng.choice(["16-QAM", "64-QAM"])], rng.uniform(0.15, 0.3)
+    power = np.abs(points / np.abs(points).max()) ** 2
+    places = points + points / np.abs(points).max() * power * (rng.uniform(-1, 0) + 1j * rng.uniform(0, 1))
+    sent = rng.integers(len(points), size=1500 + FRESH_ROWS)
+    spread = 1j * points / np.abs(points) * power * rng.uniform(0, 0.5)
+    x = places[sent] + noise(rng, places[sent], sigma) + spread[sent] * rng.normal(size=len(sent))
+    p, count = fitted(x[:1500], sent[:1500]), log_uniform(rng, 300, FRESH_ROWS)
+    errors = (wrong(model, x[1500:], sent[1500:]) for model in (sepcore.refit(p, x[-count:]), p))
+    return within(*errors, 1.2, f"{len(points)} points in {p.shape} cells, {count} rows")
+
+
+def _skewed(rng):
+    """A partition, and a source of its labelled readings: resistances, photon counts or an eye of light."""
+    kind, step, dark = rng.choice(["ohms", "counts", "eye"]), rng.uniform(0.9, 1.6), rng.uniform(0.2, 2)
+    cuts = {"ohms": 1e3 * np.exp(step * np.arange(0.5, 3)), "counts": [7.5], "eye": [0.2]}[kind]
+
+    def readings(count):
+        y = rng.integers(len(cuts) + 1, size=count)
+        if kind == "counts":
+            return rng.poisson(np.where(y, 18 * step, dark)), y
+        scores = rng.normal(size=count)
+        return 1e3 * np.exp(step * (y + scores / 7)) if kind == "ohms" else y + scores * (0.04 + 0.14 * y), y
+
+    return kind, sepcore.Partition([1.0], [-np.inf, *cuts, np.inf], range(len(cuts) + 1), 0.01), readings
+
+
+@family
+def calibrated(rng):
+    """A calibrated Mixture of skewed, unequal levels: a slow gain with no labels, or any gain with them."""
+    kind, p, readings = _skewed(rng)
+    model = start = sepcore.calibrate(p, *readings(log_uniform(rng, 500, 2000)))
+    if known := rng.random() < 0.3:
+        gain, (x, y) = 10 ** rng.uniform(-3, 3), readings(300)
+        model = sepcore.refit(model, gain * x, y)
+    else:
+        for gain in rng.choice([1, 1.03, 0.97]) ** np.arange(1, 7):
+            model = sepcore.refit(model, gain * readings(500)[0])
+    x, y = readings(FRESH_ROWS)
+    return within(wrong(model, gain * x, y), wrong(start, x, y), 1.5, f"{kind}, × {gain:.3g}, labels {known}")
+
+
+@family
+def droplets(rng):
+    """Four clusters of which three are rare, with rain. After a jump, a refusal is right."""
+    centres = np.array([[1000, 1000], [6000, 1200], [1300, 4000], [5800, 4100.0]])
+    y = rng.choice(4, 4000, p=np.outer(*([1 - share, share] for share in rng.uniform(0.08, 0.5, 2))).ravel())
+    risen = np.where(rng.random(len(y)) < 0.05, rng.uniform(0.5, 1, len(y)), 1)[:, None]
+    X = (centres[0] + (centres[y] - centres[0]) * risen) * rng.normal(1, 0.03, (len(y), 1))
+    X += rng.normal(0, 60, X.shape)
+    cuts = [[-np.inf, rng.uniform(1900, 3300), np.inf], [-np.inf, rng.uniform(1700, 2400), np.inf]]
+    ends = np.column_stack([X[:2000].min(axis=0), X[:2000].max(axis=0)])
+    p = sepcore.Partition(np.eye(2), cuts, [[0, 2], [1, 3]], 100, feature_range=ends)
+    gain, offset = np.exp(rng.uniform(-1.2, 1.2)), rng.choice([0, 3000]) * rng.uniform(-1, 1)
+    later, problem = gain * X[2000:] + offset, f"{np.bincount(y[2000:])} rows, × {gain:.2f} + {offset:.0f}"
+    try:
+        return within(wrong(sepcore.refit(p, later), later, y[2000:]), 0.03, 1, problem)
+    except sepcore.FitError:
         return Verdict(True, f"{problem}: refused")
 
 

@@ -39,8 +39,8 @@ IMBALANCE = 0.05
 UNSEEN, STRAYS = 0.1, 0.03
 # In spacings. Chance makes no larger move, and a lopsided chunk cannot be trusted with one.
 SMALL_MOVE = 0.25
-# The second start needs so many rows for each point, and tries so many turns each way.
-ROWS_A_POINT, TURNS = 10, 8
+# The second start needs so many rows for each point.
+ROWS_A_POINT = 10
 # Noise-free rows get this much noise, as a share of the spacing.
 LEAST_NOISE = 1e-6
 # Beside that of a slope which moves the layout as far.
@@ -109,11 +109,17 @@ class _Layout:
         self.prior = self.design.T * (old.weights * self.precisions) @ self.design
         self.prior[1:, 1:] += (1e-6 * np.trace(self.prior[1:, 1:]) + 1e-12) * np.eye(self.r)
         # What a shift and a slope explain equally well is taken for a shift.
-        self.prior[0, 0] *= SHIFT_PRICE
-        self.anchors = old.means[old.cores()]
+        self.prior -= (1 - SHIFT_PRICE) * np.outer(self.prior[0], self.prior[0]) / self.prior[0, 0]
+        self.anchors, self.owners = old.means[old.cores()], np.unique(old.classes, return_inverse=True)[1]
+        self.class_weights = self._by_class(old.weights)
         gaps = KDTree(self.anchors).query(self.anchors, 2)[0][:, 1]
         self.spacing = float(np.median(gaps)) if 0 < np.median(gaps) < np.inf else 4.0
         self.whiteners = whiteners_of(old.covariances)
+        # The background reaches the rows, or a layout that misses them all would be the likeliest.
+        self.sample = z[:: len(z) // SAMPLED_ROWS + 1]
+        self.log_volume = np.log(
+            2 * np.ptp(np.quantile(self.sample, [0.1, 0.9], axis=0), axis=0) + 1e-300
+        ).sum()
 
     def labelled(self) -> Estimate:
         assert self.classes is not None
@@ -136,46 +142,42 @@ class _Layout:
             # A class of several clusters has no one place, so the map may be better found from none.
             turned, self.whiteners = self.whiteners, unturned
             local = self._fitted(self.identity, max(1.0, self.spacing**2 / 16))
-            if local.moments.likelihood > best.moments.likelihood:
+            holds_rows = local.moments.counts.sum() > best.moments.counts.sum() - STRAYS * self.total
+            if holds_rows and local.moments.likelihood > best.moments.likelihood:
                 return local
             self.whiteners = turned
         return best
 
     def blind(self) -> Estimate:
-        sample = self.z[:: len(self.z) // SAMPLED_ROWS + 1]
-        distances, nearest = KDTree(np.vstack([self.old.means, np.zeros(self.r)])).query(sample)
+        distances, nearest = KDTree(np.vstack([self.old.means, np.zeros(self.r)])).query(self.sample)
         sent = distances[nearest < len(self.old.means)]
         variance = np.quantile(sent, 0.7) ** 2 / chdtri(self.r, 0.3) if len(sent) else 1.0
-        variance = float(np.clip(variance, min(1.0, self.spacing**2 / 100), self.spacing**2))
+        # Distances alone say little of the noise where the Gaussians differ in width.
+        least = 1.0 if np.ptp(self.precisions) else min(1.0, self.spacing**2 / 100)
+        variance = max(min(variance, self.spacing**2), least)
         idle = IDLE_SHARE, variance / 2
         first = self._expect(self.identity, variance, self.old.weights, idle, 0.01)
         is_idle = first.counts[-1] > IDLE_EXCESS * IDLE_SHARE * self.total
         is_idle &= np.linalg.norm(self.anchors, axis=1).min() > self.spacing / 4
-        counts: np.ndarray = np.bincount(
-            nearest, self.weights[:: len(self.z) // SAMPLED_ROWS + 1], len(self.old.means) + 1
-        )
-        is_cores = len(self.anchors) == len(self.old.means)
-        shares = self._shares(counts) if is_cores else self.old.weights
+        shares = self._shares(first.counts)
         near = self._fitted(self.identity, variance, idle if is_idle else None, shares=shares)
         is_plain = self._is_balanced(near.moments) and self._displacement(near) < 0.5
         if is_plain and not self._has_grown(near, GROWTH) and not self._doubt(near):
             return near
-        if not self._is_balanced(near.moments):
-            # The mean of an absent class is drawn into another's tail. So slopes have to earn their place.
-            shifted = self._fitted(self.identity, variance, near.idle, moves="offset", shares=shares)
-            if 2 * (near.moments.likelihood - shifted.moments.likelihood) < by_chance(self.r**2, 3):
-                near = near if self._doubt(shifted) else shifted
-        if (anew := self._from_moments()) and (
-            self._doubt(near) or anew.moments.likelihood > near.moments.likelihood - 1
-        ):
-            return anew
-        if not (doubt := self._doubt(near)):
-            return near
+        # The mean of an absent class is drawn into another's tail. So each parameter has to earn its place.
+        still, shifted = (
+            self._fitted(self.identity, variance, near.idle, moves=moves, shares=shares)
+            for moves in ("none", "offset")
+        )
+        price = by_chance(self.r**2, 3) / 2
+        scored = [(near.moments.likelihood - price, near), (shifted.moments.likelihood, shifted)]
+        if anew := self._from_moments():
+            scored.append((anew.moments.likelihood - price + 1, anew))
+        most, best = max(scored, key=lambda pair: pair[0])
+        if not (doubt := self._doubt(best)):
+            return best
         # In a chunk of one point, the others are free to wander. Then the unchanged layout does as well.
-        still = self._fitted(self.identity, variance, near.idle, moves="none", shares=shares)
-        if self._doubt(still) or near.moments.likelihood - still.moments.likelihood > 2 * by_chance(
-            self.identity.size
-        ):
+        if self._doubt(still) or most - still.moments.likelihood > 2 * by_chance(self.identity.size):
             raise FitError(doubt)
         return still
 
@@ -188,25 +190,10 @@ class _Layout:
         gain = np.sqrt(spread / (self.old.weights @ (self.old.means**2).sum(axis=1) + self.r))
         if not gain > 0 or self.total < ROWS_A_POINT * max(len(self.anchors), 10):
             return None
-        # In a plane, the turn is sought too: the least of those that explain the rows about equally well.
-        step = self.spacing / max(np.linalg.norm(self.anchors, axis=1).max(), self.spacing / 2) / 3
-        angles = (
-            step * np.array([0, *np.outer(np.arange(1, TURNS), [1, -1]).ravel()]) if self.r == 2 else [0.0]
-        )
-        starts = []
-        for angle in angles:
-            turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-            starts.append(np.vstack([mean, gain * (turn if angle else np.eye(self.r))]))
-            if abs(angle) > np.pi / 4:
-                break
-        variance = (gain * self.spacing / 5) ** 2
-        scores = np.array(
-            [self._expect(each, variance, self.old.weights, None, 0.01).likelihood for each in starts]
-        )
-        good = scores >= scores.max() - 0.4 * np.ptp(scores)
-        found = self._fitted(starts[good.argmax()], variance)
+        found = self._fitted(np.vstack([mean, gain * np.eye(self.r)]), (gain * self.spacing / 5) ** 2)
         resolved = found.variance < (UNRESOLVED * self._gain(found.affine) * self.spacing) ** 2
-        return found if resolved and self._is_balanced(found.moments) and not self._doubt(found) else None
+        is_sound = resolved or not self._has_grown(found, GROWTH)
+        return found if is_sound and not self._doubt(found) else None
 
     def _doubt(self, estimate: Estimate) -> str | None:
         """Why the rows may not be this layout's."""
@@ -254,11 +241,14 @@ class _Layout:
         return bool(np.abs(shares - self.old.weights).sum() < IMBALANCE)
 
     def _shares(self, counts: FloatArray) -> FloatArray:
-        """The model's weights, as far as the rows allow. A lopsided chunk would otherwise drag the map."""
-        counts = counts[: len(self.old.means)] + 1e-100
-        expected = counts.sum() * self.old.weights
-        kept = share_kept(2 * counts @ np.log(counts / expected), by_chance(len(counts), 3))
-        return self.old.weights + min(2 * kept, 1) * (counts / counts.sum() - self.old.weights)
+        """The model's weights, with each class's as the rows have it. Else a lopsided chunk drags the map."""
+        seen = self._by_class(counts) + 1e-100
+        ratios = seen / (seen.sum() * self.class_weights)
+        kept = share_kept(2 * seen @ np.log(ratios), by_chance(len(seen), 3))
+        return self.old.weights * (1 + min(2 * kept, 1) * (ratios - 1))[self.owners]
+
+    def _by_class(self, counts: FloatArray) -> FloatArray:
+        return np.bincount(self.owners, counts[: len(self.owners)]).astype(float)
 
     def _expect(
         self,
@@ -269,7 +259,7 @@ class _Layout:
         strays: float,
     ) -> Moments:
         means, whiteners = self.design @ affine, self.whiteners / np.sqrt(variance)
-        background = np.log(strays) - log_volume(means, np.sqrt(variance))
+        background = np.log(strays) - max(log_volume(means, np.sqrt(variance)), self.log_volume)
         if idle:
             shares, means = np.append(shares * (1 - idle[0]), idle[0]), np.vstack([means, affine[0]])
             whiteners = np.concatenate([whiteners, np.eye(self.r)[None] / np.sqrt(idle[1])])
@@ -283,24 +273,21 @@ class _Layout:
         counts = moments.counts[: len(self.old.means)]
         if self.classes is not None or self._is_balanced(moments):
             return counts
-        return counts * ~self._unseen(moments)[self.old.classes]
+        return counts * ~self._unseen(moments)[self.owners]
 
     def _unseen(self, moments: Moments) -> np.ndarray:
-        """For each class. Its light Gaussians, as of decayed shots, may lie among another's rows."""
-        counts, (weights, _, _, classes) = moments.counts[: len(self.old.means)], self.old
-        heavy = weights >= weights[self.old.cores()][np.unique(classes, return_inverse=True)[1]] / 4
-        seen, expected = (np.bincount(classes, heavy * each) for each in (counts, counts.sum() * weights))
-        return seen < UNSEEN * expected
+        seen = self._by_class(moments.counts)
+        return seen < UNSEEN * seen.sum() * self.class_weights
 
     def _normal_equations(self, moments: Moments) -> tuple[FloatArray, FloatArray]:
-        q = len(self.old.means)
         weighted = self.design.T * (self._telling(moments) * self.precisions)
-        return weighted @ self.design, weighted @ moments.means[:q]
+        return weighted @ self.design, weighted @ moments.means[: len(self.owners)]
 
     def _scatter(self, moments: Moments, affine: FloatArray) -> FloatArray:
-        q = len(self.old.means)
+        """A narrow Gaussian has no more say than others: it may hold a rail, or one whole number."""
+        q = len(self.owners)
         sent = Moments(moments.counts[:q], moments.means[:q], moments.scatters[:q], 0)
-        return np.tensordot(self.precisions, sent.scatters_about(self.design @ affine), 1)
+        return np.tensordot(self.precisions.clip(max=1), sent.scatters_about(self.design @ affine), 1)
 
     def _fitted(
         self,
@@ -323,7 +310,7 @@ class _Layout:
             affine, free = best.affine.copy(), slice({"all": None, "offset": 1, "none": 0}[moves])
             gram, sums = gram + prior_rows * self.prior, sums + prior_rows * self.prior @ start
             affine[free] += np.linalg.solve(gram[free, free], (sums - gram @ affine)[free])
-            rows = moments.counts[: len(self.old.means)].sum()
+            rows = moments.counts[: len(self.owners)] @ (1 / self.precisions.clip(1))
             scatter = np.trace(self._scatter(moments, affine)) / self.r
             variance = max((scatter + prior_rows * usual) / (rows + prior_rows), self._least_variance(affine))
             affine = best.affine + stride * (affine - best.affine)
@@ -369,12 +356,6 @@ class _Layout:
         if not counts.any():
             return self.identity
 
-        middle = np.average(self.design, 0, counts * self.precisions)
-        spread = np.average(((self.design - middle) ** 2).sum(axis=1), 0, counts * self.precisions)
-        # One cluster, even of several Gaussians, can show only a shift.
-        if self.classes is None and spread < (self.spacing / 8) ** 2:
-            affine = np.vstack([middle @ (affine - self.identity), np.eye(r)])
-
         def wald(change: FloatArray) -> float:
             return float(np.sum(change * (gram @ change)) / estimate.variance)
 
@@ -405,14 +386,13 @@ class _Layout:
 
     def noise(self, estimate: Estimate, affine: FloatArray) -> FloatArray | None:
         """The matrix that stretches the noise, or None. The plainest wins unless the rows show otherwise."""
-        r, counts = self.r, estimate.moments.counts[: len(self.old.means)]
-        spare = counts.sum() - r - 1
-        unchanged = affine is self.identity
+        r, counts = self.r, estimate.moments.counts[: len(self.owners)]
+        spare, unchanged = counts.sum() - r - 1, affine is self.identity
         if spare < r:
             return None if unchanged else affine[1:].T
         seen = self._scatter(estimate.moments, estimate.affine) / spare
         seen += max(1e-9 * np.trace(seen), self._least_variance(affine)) * np.eye(r)
-        shape = np.tensordot(counts * self.precisions, self.old.covariances, 1) / counts.sum()
+        shape = np.tensordot(counts * self.precisions.clip(max=1), self.old.covariances, 1) / counts.sum()
         turn = _rotation(affine[1:]).T
 
         def scaled(stretch: FloatArray) -> FloatArray:

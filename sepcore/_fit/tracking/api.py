@@ -16,7 +16,7 @@ from sepcore._fit.common.blas import one_blas_thread
 from sepcore._fit.common.inputs import MAX_FIT_FEATURES
 from sepcore._fit.common.remembered import feature_range
 from sepcore._fit.common.weights import as_counts
-from sepcore._fit.tracking import mixtures, partitions
+from sepcore._fit.tracking import blind, mixtures, partitions
 from sepcore._fit.tracking.chunk import Chunk, Geometry, Move, without_codes
 from sepcore._kernels.mode import in_default_mode
 from sepcore._model.base import Model, as_model, feature_count, replaced, rows_for
@@ -32,6 +32,8 @@ M = TypeVar("M", bound=Partition | Network | Mixture)
 SMALL_CHUNK = 2**14
 # Outliers are moved in this far, so that sums of squares stay finite.
 FARTHEST = 1e120
+# A cut has jumped if it passed over this share of the rows. Its margin then goes halfway to the nearest few.
+JUMPED, IN_MARGIN = 0.02, 0.002
 
 
 @in_default_mode
@@ -135,7 +137,7 @@ def _follow(p: Partition, chunk: Chunk, turns: bool) -> dict[str, Any]:
         if not has_cell.any():
             raise FitError("its labels name only classes that have no cell")
         chunk = chunk.take(has_cell)
-    move = partitions.follow(geometry, chunk, turns)
+    move = (blind if chunk.classes is None else partitions).follow(geometry, chunk, turns)
     places = None
     if p.feature_range is None and move.slopes.shape[0] == geometry.r and max(map(len, geometry.cuts)) > 1:
         places = (geometry.sites[~np.isnan(geometry.sites[:, 0])] - move.offset) @ np.linalg.pinv(move.slopes)
@@ -143,10 +145,10 @@ def _follow(p: Partition, chunk: Chunk, turns: bool) -> dict[str, Any]:
     same_cuts = all(map(np.array_equal, move.cuts, geometry.cuts))
     if same_cuts and not move.offset.any() and (move.slopes == geometry.basis).all():
         return changes
-    return changes | _rebuilt(p, geometry, move, turns)
+    return changes | _rebuilt(p, geometry, move, chunk.points, turns)
 
 
-def _rebuilt(p: Partition, geometry: Geometry, move: Move, turns: bool) -> dict[str, Any]:
+def _rebuilt(p: Partition, geometry: Geometry, move: Move, points: FloatArray, turns: bool) -> dict[str, Any]:
     """Projections keep their lengths, and each margin its share of the narrowest interval."""
     projections, boundaries, margin = np.array(p.projections), list(p.boundaries), np.array(p.margin)
     directions, offsets = geometry.mixing @ move.slopes.T, geometry.mixing @ move.offset
@@ -161,8 +163,13 @@ def _rebuilt(p: Partition, geometry: Geometry, move: Move, turns: bool) -> dict[
         # Finite outer boundaries keep their distance from the outer cuts.
         ends = old[[0, -1]] + (cuts[[0, -1]] - old[[1, -2]])
         new = boundaries[axis] = scale * (np.concatenate([ends[:1], cuts, ends[1:]]) - offset)
-        narrowest = (old[1:] - old[:-1]).min()
-        margin[axis] *= (new[1:] - new[:-1]).min() / narrowest * (1 - 1e-15) if narrowest < np.inf else scale
+        if (narrowest := np.diff(old).min()) < np.inf:
+            margin[axis] *= np.diff(new).min() / narrowest * (1 - 1e-15)
+            continue
+        # One cut shows no gain. So after a jump, the rows say how wide a margin they leave.
+        before, after = points @ p.projections[axis] - old[1], points @ projections[axis] - new[1]
+        if np.mean((before < 0) != (after < 0)) > JUMPED and after.any():
+            margin[axis] = np.quantile(np.abs(after[after != 0]), IN_MARGIN) / 2
     return {"projections": projections, "boundaries": boundaries, "margin": margin}
 
 

@@ -1,7 +1,8 @@
-"""Following a partition with no labels: which way suits it, second starts, and the check on the result.
+"""Following a partition with no labels: a first start from where it is, second ones, and the check.
 
-Partitions are compared by their classification likelihood: how well the regions that they decide cluster the
-rows. It falls when a border cuts a cluster in two, and when one region holds two clusters.
+A jump is judged by the classification likelihood: how well the regions that a partition decides cluster the
+rows. It falls when a border cuts a cluster in two, and when one region holds two clusters. A small move is
+judged by the rows that lie near the borders, which assumes no shape of cluster.
 """
 
 from __future__ import annotations
@@ -13,49 +14,67 @@ import numpy as np
 from sepcore._base.checks import FloatArray
 from sepcore._base.once import cached_property
 from sepcore._base.outcomes import FitError
-from sepcore._fit.common.regions import are_even, classification_bic, group_medians
-from sepcore._fit.common.remembered import feature_range
+from sepcore._fit.common.regions import are_even, classification_bic, group_means
+from sepcore._fit.common.remembered import feature_range, within
 from sepcore._fit.tracking import axes, clusters, sparse
 from sepcore._fit.tracking.chunk import (
     DESIGNED,
     FEW_STATES,
+    LEAST_GROUP,
+    LEAST_ROWS,
     ROWS_TO_REFUSE,
-    UNSEEN,
     Chunk,
     Geometry,
     Move,
     are_all_seen,
     inliers,
+    lengths_of,
 )
+from sepcore._fit.tracking.turning import turned
 
 # A second start needs so many rows for each class, or for each level of a grid.
 ROWS_A_CLASS = 10
 # After a move that decides this share of the rows otherwise, a second start may do better.
-LARGE_MOVE = 0.2
+LARGE_MOVE = 0.1
 # A classification likelihood is clearly better by so many nats a row.
 CLEARLY = 0.03
 # Borders that labels placed need not cluster the rows best. It takes so many nats to give them up.
 DECISIVE = 0.2
 # A chunk that lacks an outer cluster has a smaller range. So a gain beyond this factor needs more evidence.
 LARGE_GAIN = 1.25
-# No class lies this share of the model's range outside it or, failing that, so many spacings beyond the cuts.
-OUTSIDE, FAR = 0.05, 6
-# The middle of the rows is found among so many.
+# Rows lie less than this share of the model's range outside it, on average, or so many spacings off the cuts.
+OUTSIDE, FAR = 0.03, 6
+# Their middle, and the steps to which they were rounded, are found among so many.
 SAMPLED_ROWS = 256
-# Borders are clear if under this share of the rows lie within a median deviation of the noise from one.
-CLEAR = 0.02
+# The farthest rows, up to this share, have no say in how wide the clusters are.
+GLITCHES = 0.02
+# Errors come from the tails. So near a border is where this share of the rows are, or so many deviations.
+NEAR_SHARE, NEAR = 0.02, 0.2
+# Labels see more than clusters show. A move that clears under this share of the near rows is no drift.
+LEAST_CLEARED = 0.08
+# Intervals that are alike to within this factor were drawn, not learned.
+EXACT = 1.01
 
 
-def follow(geometry: Geometry, chunk: Chunk, z: FloatArray, has_levels: bool, turns: bool) -> Move:
-    search = _Search(geometry, chunk, z, has_levels, turns)
-    if geometry.r == 1 and has_levels:
-        move = search.followed(geometry.still)
-    elif not search.designed and sparse.is_sparse(geometry, z, chunk.weights):
-        move = search.sparse()
-    else:
-        move = search.regular()
-    search.refuse_far_rows(move)
-    return move
+def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
+    """The move that reads the features."""
+    points, weights, _ = chunk
+    start = unchanged = geometry.reading
+    if weights.sum() < LEAST_ROWS:
+        return unchanged
+    z = unchanged(points)
+    has_levels = geometry.has_levels(z, weights)
+    # With fewer rows, a projection would turn to agree with its own mistakes; and an unseen class may be
+    # anywhere outside the span.
+    may_turn = turns and geometry.r < points.shape[1] < len(points) / 4
+    if may_turn and are_all_seen(geometry.class_counts(z, weights, geometry.still)):
+        groups = geometry.cells(z) if has_levels else geometry.regions[geometry.cells(z)]
+        if found := turned(points, geometry.basis, weights * inliers(z, groups), groups):
+            start, z = Move(*found[:2], geometry.cuts), found[2]
+    move = _Search(geometry, chunk, z, has_levels, turns).best(
+        None if start is unchanged else unchanged(points)
+    )
+    return unchanged if move is None else start.then(move)
 
 
 class _Search:
@@ -63,63 +82,107 @@ class _Search:
         self.geometry, self.points, self.z, self.weights = geometry, chunk.points, z, chunk.weights
         self.has_levels, self.turns, self.still = has_levels, turns, geometry.still
         self.designed = has_levels and all(are_even(cuts, DESIGNED) for cuts in geometry.cuts)
+        self.sample = self.points[:: len(z) // SAMPLED_ROWS + 1]
 
-    def followed(self, start: Move) -> Move:
-        geometry, z, weights = self.geometry, start(self.z), self.weights
-        if not self.has_levels:
-            return start.then(clusters.follow(geometry, z, weights, None, np.ones(len(z), bool), self.turns))
-        steps = self._steps * start.slopes.diagonal()
-        return start.then(axes.follow_unlabelled(geometry, z, weights, steps, self.turns))
-
-    def sparse(self) -> Move:
-        if (start := self._on_to_range()) is not None:
-            is_small = np.abs(np.log(start.slopes.diagonal())).max() < np.log(LARGE_GAIN)
-            start = start if self._gain(start) > (-CLEARLY if is_small else DECISIVE) else None
-        return sparse.follow(self.geometry, self.z, self.weights, start)
-
-    def regular(self) -> Move:
+    def best(self, unturned: FloatArray | None) -> Move | None:
+        """Or None, if the unchanged partition is as good. If z was turned, it read the rows as `unturned`."""
+        geometry = self.geometry
+        # The order of the levels along one axis is a second start of its own.
+        is_line = geometry.r == 1 and self.has_levels
         try:
-            best, lost = self.followed(self.still), None
-        except clusters.IdleError:
-            raise
+            best, lost = self._followed(self.still), None
         except FitError as error:
             best, lost = self.still, error
-        if not self.designed and self._gain(best) < -CLEARLY:
-            best = self.still
-        seen, in_doubt = self._counts(best), lost is not None or self.differ(best, self.still)
-        if self.designed and are_all_seen(seen) and not in_doubt:
-            return best
-        least = max(self._gain(best) + CLEARLY, 0 if self.designed else DECISIVE)
-        is_enough = self.weights.sum() >= max(ROWS_A_CLASS * len(seen), ROWS_TO_REFUSE)
-        for start in (self._by_moments(), self._on_to_range()) if is_enough else ():
-            if start is not None and (in_doubt or self.differ(start, best)):
-                with contextlib.suppress(FitError):
-                    anew = self.followed(start)
-                    if are_all_seen(self._counts(anew)) and (gain := self._gain(anew)) > least:
-                        best, lost, least = anew, None, gain + CLEARLY
-        # Classes need not be round clusters. Borders that few rows come near still hold.
-        most_are_seen = np.mean(seen > UNSEEN * seen.mean()) > 0.5
-        if lost and (self.designed or not most_are_seen or not self._borders_are_clear()):
+        # No labels chose the cuts of an exact grid, and each cut that moved on a line has shown its valley.
+        is_exact = self.has_levels and all(len(cuts) == 1 or are_even(cuts, EXACT) for cuts in geometry.cuts)
+        is_kept = ((is_line or is_exact) and unturned is None) or self._clears_borders(best, unturned)
+        best = best if is_kept else self.still
+        seen, in_doubt = self._counts(best), lost is not None or self._differ(best, self.still)
+        if is_far := not (in_doubt or (self.has_levels and are_all_seen(seen))) and self._is_far():
+            in_doubt, lost = True, FitError("most rows lie far beyond where the levels were")
+        is_enough = self.weights.sum() >= max(ROWS_A_CLASS * np.count_nonzero(seen), ROWS_TO_REFUSE)
+        if is_enough and not is_line and (in_doubt or not (self.designed and are_all_seen(seen))):
+            least = -CLEARLY if is_far else max(self._gain(best) + CLEARLY, 0 if self.designed else DECISIVE)
+            if anew := self._anew(None if in_doubt else best, least):
+                return anew
+        if lost:
             raise lost
-        return best
+        return best if is_kept else None
 
-    def refuse_far_rows(self, move: Move) -> None:
+    def _followed(self, start: Move) -> Move:
+        geometry, z, weights = self.geometry, start(self.z), self.weights
+        if self._is_sparse(z):
+            return start.then(sparse.follow(geometry, z, weights))
+        if not self.has_levels:
+            return start.then(clusters.follow(geometry, z, weights, None, np.ones(len(z), bool), self.turns))
+        steps = self._steps @ np.abs(start.slopes)
+        return start.then(axes.follow_unlabelled(geometry, z, weights, steps, self.turns))
+
+    def _anew(self, trusted: Move | None, least: float) -> Move | None:
+        """From a second start unlike the `trusted` move, if that gains `least` and sees every class."""
+        found, on_to_range = None, self._on_to_range()
+        for start in (on_to_range, self._by_moments()):
+            if start is not None and (trusted is None or self._differ(start, trusted)):
+                with contextlib.suppress(FitError):
+                    counts = self._counts(move := self._followed(start))
+                    # Moments take the classes to be about equally common, and that has to come true.
+                    enough = LEAST_GROUP if start is on_to_range else counts.mean() / 2
+                    if counts.min() >= enough and (gain := self._gain(move)) > least:
+                        found, least = move, gain + CLEARLY
+        if found or on_to_range is None or not self._is_sparse(self.z):
+            return found
+        # Clusters that slid into empty cells cluster the rows as well as before, but no cut parts them.
+        is_small = np.abs(np.log(np.abs(np.linalg.eigvals(on_to_range.slopes)))).max() < np.log(LARGE_GAIN)
+        is_sound = self._gain(on_to_range) > (-CLEARLY if is_small else least)
+        if is_sound and sparse.is_better(self.geometry, self.z, self.weights, on_to_range):
+            return self._followed(on_to_range)
+        return None
+
+    def _clears_borders(self, move: Move, unturned: FloatArray | None) -> bool:
+        """Do clearly fewer rows lie near the borders than before? Every class counts alike."""
+        geometry, weights, moved = self.geometry, self.weights, move(self.z)
+        unchanged = self.z if unturned is None else unturned
+        if (moved == unchanged).all() and all(map(np.array_equal, move.cuts, geometry.cuts)):
+            return False
+        readings = (unchanged, geometry.cuts), (moved, move.cuts)
+        cells = [geometry.cells(*each) for each in readings]
+        decided = geometry.classes.take(cells)
+        before, after = (np.bincount(each, weights, len(geometry.costs)) for each in decided)
+        # Rows that have jumped may lie far from every border, but they leave classes empty.
+        if self.has_levels and (after > 2 * before + LEAST_ROWS).any():
+            return True
+        groups = cells[1] if self.has_levels else geometry.regions[cells[1]]
+        margins, sound = [], weights * self._sound
+        for (z, cuts), own in zip(readings, cells, strict=True):
+            along = geometry.mixing @ z.T
+            offsets = np.abs(along - geometry.mixing @ group_means(z, sound, groups)[1][groups].T)
+            deviations = offsets @ sound[:, None] / sound.sum() + 1e-100
+            margins.append((geometry.margins(along, own, cuts) / deviations).min(axis=0).clip(max=1e100))
+        near = np.exp(-np.array(margins) / max(np.quantile(margins[1], NEAR_SHARE), NEAR))
+        near /= (after + LEAST_ROWS)[decided[1]]
+        gains = near[0] - near[1]
+        # A map of many parameters finds some gain in any rows.
+        doubt = geometry.r * weights @ gains**2 + (LEAST_CLEARED * weights @ near[0]) ** 2
+        return bool(weights @ gains > np.sqrt(doubt)) and self._gain(move) > -DECISIVE
+
+    def _is_far(self) -> bool:
         """Rows that have jumped into a few outer cells would pass for a lopsided chunk."""
         geometry, ends = self.geometry, self.geometry.feature_range
-        middle = np.median(self.points[:: len(self.z) // SAMPLED_ROWS + 1], axis=0)
-        if ends is not None:
-            # A range that a lopsided chunk has set says nothing of where the other classes lie.
-            corners = np.sort(ends[:, :, None] * geometry.basis[:, None], axis=1).sum(axis=0)
-            is_whole = ((corners[0] < geometry.centre) & (geometry.centre < corners[1])).all()
-            outside = np.abs((middle - middle.clip(*ends.T)) @ geometry.basis)
-            is_far = is_whole and (outside > OUTSIDE * _lengths(ends, geometry.basis)).any()
-        else:
+        if ends is None:
             reach = np.array([np.ptp(cuts) for cuts in geometry.cuts]) / 2 + FAR * geometry.spacings
-            is_far = self.designed and (np.abs(middle @ geometry.basis - geometry.centre) > reach).any()
-        if is_far and not self.differ(move, self.still) and not are_all_seen(self._counts(move)):
-            raise FitError("most rows lie far beyond where the levels were")
+            middle = np.median(self.sample @ geometry.basis, axis=0)
+            return self.designed and bool((np.abs(middle - geometry.centre) > reach).any())
+        # A range that a lopsided chunk has set says nothing of where the other classes lie.
+        corners = np.sort(ends[:, :, None] * geometry.basis[:, None], axis=1).sum(axis=0)
+        is_whole = ((corners[0] < geometry.centre) & (geometry.centre < corners[1])).all()
+        outside = np.abs((self.sample - self.sample.clip(*ends.T)) @ geometry.basis)
+        lengths = lengths_of(ends, geometry.basis)
+        return bool(is_whole and (np.minimum(outside, lengths).mean(axis=0) > OUTSIDE * lengths).any())
 
-    def differ(self, one: Move, other: Move) -> bool:
+    def _is_sparse(self, z: FloatArray) -> bool:
+        return self.geometry.r > 1 and not self.designed and sparse.is_sparse(self.geometry, z, self.weights)
+
+    def _differ(self, one: Move, other: Move) -> bool:
         first, second = (self.geometry.decide(move(self.z), move.cuts) for move in (one, other))
         return bool(self.weights @ (first != second) > LARGE_MOVE * self.weights.sum())
 
@@ -129,18 +192,14 @@ class _Search:
         if not self.designed:
             return geometry.class_counts(self.z, self.weights, move)
         levels = zip(geometry.levels(move(self.z), move.cuts), geometry.classes.shape, strict=True)
-        return np.concatenate([n * np.bincount(level, self.weights, n) for level, n in levels])
-
-    def _borders_are_clear(self) -> bool:
-        z, cells = self.z, self.geometry.cells(self.z)
-        steps = np.diag(np.median(np.abs(z - group_medians(z, cells)[cells]), axis=0))
-        decided = [self.geometry.decide(z + step) for step in (*steps, *-steps)]
-        return bool(np.average(np.ptp(decided, axis=0) > 0, 0, self.weights) <= CLEAR)
+        return np.concatenate(
+            [np.bincount(level, self.weights, n) * n / max(geometry.classes.shape) for level, n in levels]
+        )
 
     @cached_property
     def _steps(self) -> FloatArray:
         """Along each projection, the widest step of the rounded features that it mixes."""
-        sample = np.sort(self.points[:: len(self.z) // SAMPLED_ROWS + 1], axis=0)
+        sample = np.sort(self.sample, axis=0)
         gaps = np.diff(sample, axis=0, append=sample[-1:])
         changes = np.count_nonzero(gaps, axis=0) * (sample.shape[1] > 1)
         is_rounded = (changes > FEW_STATES) & (changes < len(sample) / 2)
@@ -148,13 +207,15 @@ class _Search:
         return np.abs(steps[:, None] * self.geometry.basis).max(axis=0)
 
     @cached_property
-    def _sound(self) -> tuple[FloatArray, FloatArray]:
-        kept = inliers(self.z, np.zeros(len(self.z), np.intp))
-        return self.z[kept], self.weights[kept]
+    def _sound(self) -> np.ndarray:
+        """The rows but for glitches, of which some may lie within the range."""
+        offsets = np.abs(self.z - np.median(self.z, axis=0))
+        distances = offsets @ (1 / (np.quantile(offsets, 1 - GLITCHES, axis=0) + 1e-300))
+        return within(self.z, feature_range(self.z)) & (distances <= np.quantile(distances, 1 - GLITCHES))
 
     def _gain(self, move: Move) -> float:
         """Over the unchanged partition, in nats a row."""
-        geometry, (z, weights) = self.geometry, self._sound
+        geometry, z, weights = self.geometry, self.z[self._sound], self.weights[self._sound]
         floor = np.diag(1e-6 * z.var(axis=0) + 1e-300)
         regions = (geometry.regions[geometry.cells(each(z), each.cuts)] for each in (self.still, move))
         before, after = (classification_bic(z, weights, each, floor) for each in regions)
@@ -162,9 +223,10 @@ class _Search:
 
     def _by_moments(self) -> Move | None:
         """If every class is seen about equally, the rows' mean and spread give an offset and a gain."""
-        sites, (z, weights) = self.geometry.sites[~np.isnan(self.geometry.sites[:, 0])], self._sound
-        mean = np.average(z, 0, weights)
-        if not (spread := np.average((z - mean) ** 2, 0, weights)).all():
+        sites = self.geometry.sites[~np.isnan(self.geometry.sites[:, 0])]
+        weights = self.weights * inliers(self.z, np.zeros(len(self.z), np.intp))
+        mean = np.average(self.z, 0, weights)
+        if not (spread := np.average((self.z - mean) ** 2, 0, weights)).all():
             return None
         gain = np.sqrt(np.mean(sites.var(axis=0) / spread))
         return Move(gain * self.still.slopes, sites.mean(axis=0) - gain * mean, self.still.cuts)
@@ -173,15 +235,10 @@ class _Search:
         """The gains and offsets that bring the range of the rows on to the one that the model remembers."""
         if self.geometry.feature_range is None:
             return None
-        ranges, basis = (self.geometry.feature_range, feature_range(self.points)), self.geometry.basis
-        old, new = (_lengths(ends, basis) for ends in ranges)
-        if not (old.all() and new.all()):
-            return None
-        gains = old / new if self.geometry.independent else np.full(len(old), np.mean(old / new))
-        old, new = (ends.mean(axis=1) @ basis for ends in ranges)
-        return Move(np.diag(gains), old - gains * new, self.still.cuts)
-
-
-def _lengths(ends: FloatArray, basis: FloatArray) -> FloatArray:
-    """Of the ellipse within a range, along each projection."""
-    return np.hypot.reduce(np.diff(ends) * basis, axis=0, initial=0)
+        old, new, basis = self.geometry.feature_range, feature_range(self.points), self.geometry.basis
+        gains = np.divide(
+            np.diff(old), np.diff(new), out=np.ones((len(old), 1)), where=np.diff(old) * np.diff(new) > 0
+        )
+        slopes = np.linalg.pinv(basis) @ (gains * basis)
+        slopes = slopes if self.turns else np.trace(slopes) / len(slopes) * self.still.slopes
+        return Move(slopes, old.mean(axis=1) @ basis - new.mean(axis=1) @ basis @ slopes, self.still.cuts)

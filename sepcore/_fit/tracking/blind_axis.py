@@ -40,12 +40,12 @@ OVERLAP = 0.06
 SHALLOW = 0.8
 # The fit is in doubt if the background takes this share of the rows that an average level has.
 STRAYS = 0.25
-# A lump on a cut is taken for idle rows if it has so many times the rows of any level.
-DOMINANT = 2.5
 # A stream has many chunks, so a chance valley must be rare.
 FALSE_ALARM = 1e-4
 # Flanks whose rows differ by less than this logarithm matter little to a crossing, however clear it is.
 SKEW = 0.3
+# So many valleys are each tried on the cuts within so many ranks. A trial must gain so many cuts.
+ANCHORS, SLACK, MORE_CUTS = 6, 3, 3
 
 
 class Fit(NamedTuple):
@@ -89,14 +89,10 @@ class Axis:
         levels = fit.levels
         found = crossings(levels, self.costs) if levels.is_even else self._in_valleys(levels)
         placement, places = mapped(self.cuts, found, levels.is_even, blind=True)
-        if levels.is_even:
-            if placement.statistic and not (self._shows_comb(levels) or self._looks_gaussian(levels)):
-                placement = still
-        else:
-            # A map that a few crossings call for must not carry the other cuts into their levels.
-            after, before = (self.costs @ _beyond(levels, each) for each in (placement, still))
-            placement = still if after > 1.2 * before + self.costs.max() else placement
-            placement = placement if crowded else with_single_cuts(placement, found, places)
+        if not levels.is_even:
+            placement = with_single_cuts(placement, found, places)
+        elif placement.statistic and not (self._shows_comb(levels) or self._looks_gaussian(levels)):
+            placement = still
         self._check(levels, fit.strays, placement, crowded)
         return placement
 
@@ -185,14 +181,11 @@ class Axis:
             if explains or not (slips and misses.size and np.median(misses) < 0.3):
                 self.valley_cuts = cuts
                 return ordered, False
-        if self._without_outer_lumps(cuts):
-            fit = self._fit(self.cuts)
-        # A valley in the middle of a level parts two lumps that it covers.
-        cuts = cuts[(self.z[0] < cuts) & (cuts < self.z[-1])]
-        counts, (sizes, means, variances) = self.line.quartiles(cuts)[0], np.array(fit.levels[:3])[..., None]
-        covered = ((cuts - means) ** 2 < variances) & (sizes > counts.min())
-        large = counts > STRAYS * self.line.total / self.n
-        return fit, bool(large.sum() > self.n or (covered & large[1:] & large[:-1]).any())
+        start = self.cuts if self.even else _by_rough_order(self.cuts, cuts, self.line.quartiles(cuts)[2])
+        if self._without_outer_lumps(cuts, start) or start is not self.cuts:
+            fit = self._fit(start)
+        large = self.line.quartiles(cuts)[0] > STRAYS * self.line.total / self.n
+        return fit, bool(large.sum() > self.n)
 
     def _by_moments(self) -> Fit:
         """From even levels of equal weight that have the rows' mean and variance."""
@@ -201,10 +194,10 @@ class Axis:
         step = math.sqrt(np.average((z - mean) ** 2, 0, self.weights) * 12 / (self.n**2 - 0.6))
         return self._fit(mean + max(step, self.spacing / 100) * (np.arange(1, self.n) - self.n / 2))
 
-    def _without_outer_lumps(self, valleys: FloatArray) -> bool:
+    def _without_outer_lumps(self, valleys: FloatArray, cuts: FloatArray) -> bool:
         """An outer interval may hold many lumps, as "five photons or more" does. Only the nearest counts."""
         medians, ends, gap = self.line.quartiles(valleys)[2], [-np.inf, np.inf], self.spacing
-        for end, cut in enumerate(self.cuts[[0, -1]]):
+        for end, cut in enumerate(cuts[[0, -1]]):
             at = int(medians.searchsorted(cut))
             pair = medians[max(at - 1, 0) : at + 1]
             if abs(cut - pair.mean()) < 0.4 * np.ptp(pair):
@@ -222,19 +215,12 @@ class Axis:
 
     def _in_valleys(self, levels: Levels) -> Crossings:
         """The crossings that lie in valleys. Skewed levels do not cross where Gaussians would."""
-        # Overlap hides more of what the rows say of a width than of a mean.
-        levels = levels._replace(information=levels.information**2)
         found, contrasts = crossings(levels, self.costs), np.zeros(self.n - 1)
-        gaps = np.diff(self.z[:: len(self.z) // 256 + 1])
-        step = gaps[gaps > 0].min(initial=np.inf)
-        # A level that the rows lack may have taken half of its neighbour's lump. Then neither tells.
-        present = np.flatnonzero(levels.counts > 2)
-        is_split, tells = _separations(levels, present) <= RESOLVED, levels.counts > 2
-        tells[present[:-1][is_split]] = tells[present[1:][is_split]] = False
+        tells = levels.counts > 2
         for at in np.flatnonzero(found.precisions * tells[1:] * tells[:-1]):
             low, high = levels.means[at : at + 2]
             narrower = math.sqrt(levels.variances[at : at + 2].min())
-            width = max(min((high - low) / 6, 2 * narrower), min(step, (high - low) / 3))
+            width = min((high - low) / 6, 2 * narrower)
             # Scaled so that the counts vary as Poisson's do.
             counts = 1.5 * self.line.near(np.linspace(low, high, 33), np.full(33, width))
             floor = counts.argmin()
@@ -243,14 +229,15 @@ class Axis:
         shifts = np.zeros(self.n - 1)
         if self.valley_cuts is not None and self._is_skewed(levels):
             shifts = self.valley_cuts - crossings(levels, np.ones(self.n)).weighted
-        if are_even(self.cuts, DESIGNED):
-            # Levels that are flat-topped, as after an amplifier, cross nearer to halfway than Gaussians do.
-            ends = np.sort([found.equal, levels.means[1:] / 2 + levels.means[:-1] / 2], axis=0)
-            found = found._replace(equal=self.cuts.clip(*ends))
         # A few rows may show a level as far narrower than it is.
         fewer = np.minimum(levels.counts[1:], levels.counts[:-1])
         seen = (contrasts > SEEN / 4) * (contrasts.sum() > SEEN) * fewer / (fewer + LEAST_ROWS)
-        return Crossings(found.equal + shifts, found.weighted + shifts, found.precisions * seen)
+        equal, halfway = found.equal + shifts, levels.means[1:] / 2 + levels.means[:-1] / 2
+        if 2 * levels.counts.argmax() + 1 == self.n:
+            # Idle rows make a middle level look heavy and narrow. Its cuts may well belong halfway.
+            beside = slice(self.n // 2 - 1, self.n // 2 + 1)
+            equal[beside] = self.cuts.clip(*np.sort([equal, halfway], axis=0))[beside]
+        return Crossings(equal, found.weighted + shifts, found.precisions * seen)
 
     def _is_skewed(self, levels: Levels) -> bool:
         """Beside what the Gaussians give them, has any level clearly more rows on one flank?"""
@@ -262,14 +249,10 @@ class Axis:
         return bool((np.abs(upper - lower) > np.maximum(4 * errors, SKEW)).any())
 
     def _check(self, levels: Levels, strays: float, placement: Placement, crowded: bool) -> None:
-        counts, means, widths = levels.counts, levels.means, np.sqrt(levels.variances)
+        counts, means = levels.counts, levels.means
         cuts = (placement.cuts - placement.offset) / placement.gain
-        if (cuts != self.cuts).any():
-            top, others = counts.argmax(), np.sort(counts)[-2]
-            if counts[top] > DOMINANT * others and np.abs(self.cuts - means[top]).min() < widths[top]:
-                raise FitError("most rows lie in one lump on a cut, as idle rows would")
-            if crowded and not levels.is_even:
-                raise FitError("there are more lumps than levels")
+        if crowded and not levels.is_even and (cuts != self.cuts).any():
+            raise FitError("there are more lumps than levels")
         is_long, overlap = self.line.total >= ROWS_TO_REFUSE, _beyond(levels, placement).sum()
         if overlap > OVERLAP * counts.sum() and not (levels.is_even and self._looks_gaussian(levels)):
             places, ends = nominal_levels(cuts, self.spacing / 2), [0, -1]
@@ -280,9 +263,36 @@ class Axis:
             lower, at, upper = (1.5 * self.line.near(each, reach) for each in (places[:-1], cuts, places[1:]))
             if contrast(at.sum(), SHALLOW, (lower + upper).sum() / 2, 1) > SEEN / (1 + 3 * is_long):
                 raise FitError(NO_VALLEYS)
-        missed = strays > self.n / 2 or (crowded and not levels.is_even and counts.min() == 0)
-        if missed and is_long:
+        if is_long and strays > self.n / 2:
             raise FitError("most rows lie away from the levels")
+
+
+def _by_rough_order(cuts: FloatArray, valleys: FloatArray, peaks: FloatArray) -> FloatArray:
+    """The cuts, under the gain and offset that bring clearly the most of them into valleys.
+
+    A chunk may lack a few valleys, or show a few more. So two valleys are tried on cuts of about their rank.
+    """
+    if len(valleys) < max(len(cuts) / 2, MORE_CUTS + 1):
+        return cuts
+    places, depths = np.sort(np.append(peaks, valleys)), np.resize([-1.0, 1.0], 2 * len(valleys) + 1)
+    ranks = np.unique(np.linspace(0, len(valleys) - 1, ANCHORS).astype(int))
+    slack = np.arange(-1, 2) if len(cuts) == len(valleys) else np.arange(-SLACK, SLACK + 1)
+    own = (ranks[:, None] * len(cuts) // len(valleys) + slack).clip(0, len(cuts) - 1).ravel()
+    new, old = np.repeat(valleys[ranks], len(slack)), cuts[own]
+    low, high = np.nonzero((new[:, None] < new) & (old[:, None] < old))
+    gains = (new[high] - new[low]) / (old[high] - old[low])
+    trials = np.vstack([cuts, new[low, None] + gains[:, None] * (cuts - old[low, None])])
+    lumps = peaks.searchsorted(trials)
+    scores = np.interp(trials, places, depths, 0, 0)
+    # A valley counts for one cut.
+    scores[:, 1:] = np.where(np.diff(lumps) > 0, scores[:, 1:], scores[:, 1:].clip(max=0))
+    scores = scores.sum(axis=1)
+    # Two cuts always fit. Each other depth has a variance of a third, and the best of many trials is far out.
+    if scores.max() <= max(scores[0] + MORE_CUTS, 2 + math.sqrt(3 * (len(valleys) - 2))):
+        return cuts
+    # Levels that are nearly even fit about as well one further on.
+    good = trials[scores > scores.max() - 0.5]
+    return good[np.abs(good - cuts).sum(axis=1).argmin()]
 
 
 def _beyond(levels: Levels, placement: Placement) -> FloatArray:
@@ -299,7 +309,7 @@ def _expected(levels: Levels, places: FloatArray, widths: FloatArray | float) ->
     return widths * (np.exp(-squares / 2) / np.sqrt(2 * np.pi * blurred) @ levels.counts) + 1e-300
 
 
-def _separations(levels: Levels, which: np.ndarray | slice = slice(None)) -> FloatArray:
+def _separations(levels: Levels) -> FloatArray:
     """Between neighbours, in standard deviations."""
-    widths = np.sqrt(levels.variances[which])
-    return 2 * np.diff(levels.means[which]) / (widths[1:] + widths[:-1])
+    widths = np.sqrt(levels.variances)
+    return 2 * np.diff(levels.means) / (widths[1:] + widths[:-1])

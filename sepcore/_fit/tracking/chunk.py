@@ -93,6 +93,7 @@ class Geometry:
         self.basis, self.r = directions[self.kept].T, len(self.kept)
         self.independent = self.r == len(self.axes)
         self.still = Move(np.eye(self.r), np.zeros(self.r), self.cuts)
+        self.reading = self.still._replace(slopes=self.basis)
 
     def levels(self, z: FloatArray, cuts: tuple[FloatArray, ...] | None = None) -> list[np.ndarray]:
         return list(map(locate, cuts or self.cuts, self.mixing @ z.T))
@@ -119,8 +120,10 @@ class Geometry:
     def spacings(self) -> FloatArray:
         """The usual distance between levels along each axis. An axis with one cut borrows the others'."""
         own = np.array([(cuts[-1] - cuts[0]) / max(len(cuts) - 1, 1) for cuts in self.cuts])
-        borrowed = (own / self.lengths).max() or 2.0
-        return np.where(own > 0, own, borrowed * self.lengths)
+        borrowed = (own / self.lengths).max() * self.lengths
+        if not own.any() and self.feature_range is not None:
+            borrowed = lengths_of(self.feature_range, self.basis @ self.mixing.T) / 2
+        return np.where(own > 0, own, np.where(borrowed > 0, borrowed, 2 * self.lengths))
 
     @cached_property
     def centre(self) -> FloatArray:
@@ -150,6 +153,18 @@ class Geometry:
         counts = np.bincount(classes, minlength=len(self.costs))[:, None]
         sums = np.column_stack([np.bincount(classes, column, len(self.costs)) for column in places.T])
         return np.where(counts > 0, sums / counts.clip(1), np.nan)
+
+    def margins(self, projected: FloatArray, cells: np.ndarray, cuts: tuple[FloatArray, ...]) -> FloatArray:
+        """Along each axis, how far each row is from a cell of another class. The shape is (axes, n)."""
+        found = np.empty_like(projected)
+        for axis, along in enumerate(projected):
+            is_border = np.diff(self.classes.swapaxes(axis, -1), prepend=-1, append=-1) != 0
+            edges = np.concatenate([[-np.inf], cuts[axis], [np.inf]])
+            below = np.maximum.accumulate(np.where(is_border, edges, -np.inf), axis=-1)[..., :-1]
+            above = np.minimum.accumulate(np.where(is_border, edges, np.inf)[..., ::-1], axis=-1)[..., -2::-1]
+            below, above = (each.swapaxes(axis, -1).take(cells) for each in (below, above))
+            found[axis] = np.minimum(along - below, above - along)
+        return found
 
     def class_counts(self, z: FloatArray, weights: FloatArray, move: Move) -> FloatArray:
         """Of the classes that have cells."""
@@ -184,6 +199,11 @@ class Geometry:
                     distances += outside / self.spacings[axis]
                 cells[rows] = own[distances.argmin(axis=1)]
         return keys[cells]
+
+
+def lengths_of(ends: FloatArray, basis: FloatArray) -> FloatArray:
+    """Of the ellipse within a range, along each projection."""
+    return np.hypot.reduce(np.diff(ends) * basis, axis=0, initial=0)
 
 
 def inliers(z: FloatArray, groups: np.ndarray, otherwise: np.ndarray | bool = True) -> np.ndarray:

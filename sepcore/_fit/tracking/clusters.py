@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
-from scipy.special import ndtr
 
 from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
@@ -33,8 +32,6 @@ from sepcore._kernels.fit.modes import contrast
 PROBES = 48
 # So many steps of EM follow the decisions: more for a few states, unless a step gains under so many nats.
 SHORT_EM, LONG_EM, LEAST_GAIN = 3, 25, 0.1
-# Rows are beside a border within this share of the distance between clusters.
-BESIDE = 0.1
 # Clusters are neighbours if they are at most so many times as far apart as either is from its nearest.
 NEIGHBOURING = 1.35
 # A cluster with under this share of a neighbour's rows may be only that neighbour's tail.
@@ -50,11 +47,7 @@ LEAST_DOUBT = 0.1
 # Valleys are looked for among this many rows.
 SAMPLED_ROWS = 4096
 # Clusters of unlike shapes do not cross where round ones would: in variances, so far off for each nat.
-MISFIT = 4.0
-
-
-class IdleError(FitError):
-    """No other start would do better."""
+MISFIT = 0.5
 
 
 class Clusters(NamedTuple):
@@ -106,8 +99,6 @@ def follow(
         gram, pulls = frame.normal_equations(clusters, change)
     if blind and not _shows_valleys(white, weights, clusters):
         return geometry.still
-    if blind and weights.sum() >= ROWS_TO_REFUSE:
-        _refuse_crowded_borders(frame, frame.move(change)(white), weights, clusters)
     return frame.in_rows(change) if change.any() else geometry.still
 
 
@@ -220,9 +211,7 @@ class _Frame:
         borders = (1 + own - other) / 2 * lengths[:, None]
         errors = (variances[first] / counts[first] + variances[second] / counts[second]) / 4
         errors += MISFIT * misfit * (variances[first] + variances[second]) / 2
-        # A cluster's error enters every one of its borders.
-        sharing = np.maximum(np.bincount(clusters.pairs.ravel(), minlength=len(keys)) / self.r, 1)
-        errors = errors * (sharing[first] + sharing[second]) / 2 + (lengths / PROBES) ** 2 / (12 * n_paths)
+        errors += (lengths / PROBES) ** 2 / (12 * n_paths)
         precisions = (own + other > 0.75) / (n_paths * errors[:, None])
         places = np.concatenate([np.ones((*starts.shape[:2], 1)), starts + steps[:, None] / 2], axis=2)
         normals = normals @ np.linalg.pinv(move.slopes).T
@@ -266,7 +255,7 @@ def _refuse_idle_rows(frame: _Frame, z: FloatArray, weights: FloatArray, cluster
         # States that overlap all reach into the middle.
         tails = _density(clusters, middle[None], radius)[0] / _density(clusters, clusters.means, radius).max()
         if counts[0] > 10 + counts[1:].max(initial=0) * np.clip(1.5 * tails, 0.5, 1.3):
-            raise IdleError("many rows lie in one lump on a border, as idle rows would")
+            raise FitError("many rows lie in one lump on a border, as idle rows would")
 
 
 def _shows_valleys(z: FloatArray, weights: FloatArray, clusters: Clusters) -> bool:
@@ -288,17 +277,3 @@ def _shows_valleys(z: FloatArray, weights: FloatArray, clusters: Clusters) -> bo
     if weights.sum() >= ROWS_TO_REFUSE and contrast(valleys, 0.6, peaks, 1) > 4:
         raise FitError(NO_VALLEYS)
     return valleys <= 0.75 * peaks and contrast(peaks, 1, valleys, 1) > 2
-
-
-def _refuse_crowded_borders(frame: _Frame, z: FloatArray, weights: FloatArray, clusters: Clusters) -> None:
-    """A map that has slipped leaves far more rows beside the borders than the clusters' tails explain."""
-    _, counts, means, variances, (first, second), _ = clusters
-    lengths = np.linalg.norm(means[second] - means[first], axis=1)
-    step = BESIDE * np.median(lengths)
-    widths = np.sqrt((variances[first] + variances[second]) / 2)
-    beside = ndtr((step - lengths / 2) / widths) - ndtr((-step - lengths / 2) / widths)
-    expected = (counts[first] + counts[second]) @ beside
-    rows = slice(None, None, len(z) // SAMPLED_ROWS + 1)
-    regions = frame.regions_at(z[rows] + step * np.vstack([np.eye(frame.r), -np.eye(frame.r)])[:, None])
-    if np.average(np.ptp(regions, axis=0) > 0, 0, weights[rows]) > 1.5 * expected / counts.sum() + BESIDE:
-        raise FitError("the borders run through clusters")

@@ -71,7 +71,8 @@ def crossings(levels: Levels, costs: FloatArray) -> Crossings:
 def mapped(cuts: FloatArray, found: Crossings, is_even: bool, blind: bool) -> tuple[Placement, FloatArray]:
     """The gain and offset that bring the crossings on to the cuts, shrunk towards none; and those crossings.
 
-    A partition does not say which priors placed its cuts. So it stays if either kind of crossing agrees.
+    A partition does not say which priors placed its cuts. So it stays if either kind of crossing agrees,
+    or if its one cut lies between them.
     """
     total = found.precisions.sum()
     if not total > 0:
@@ -88,7 +89,7 @@ def mapped(cuts: FloatArray, found: Crossings, is_even: bool, blind: bool) -> tu
         shift, stretch = pulls.sum() / total, pulls @ levers / spread if has_gain else 0.0
         fits.append((total * shift**2 + spread * stretch**2, shift, stretch, places))
     closest, chance = min(fits, key=lambda fit: fit[0]), by_chance(1 + has_gain, 2 * blind)
-    if closest[0] <= chance:
+    if closest[0] <= chance or (blind and not has_gain and fits[0][1] * fits[1][1] < 0):
         return Placement(1.0, 0.0, cuts), closest[3]
     statistic, shift, stretch, places = closest if is_even or blind else fits[1]
     kept = share_kept(statistic, chance)
@@ -102,12 +103,12 @@ def mapped(cuts: FloatArray, found: Crossings, is_even: bool, blind: bool) -> tu
 
 def with_single_cuts(placement: Placement, found: Crossings, places: FloatArray) -> Placement:
     """Move each cut that the map leaves clearly off both of its crossings to its entry in `places`."""
-    gain, offset, cuts, _ = placement
+    gain, offset, cuts, drift = placement
     now = (cuts - offset) / gain
     misses = np.minimum(np.abs(found.equal - now), np.abs(found.weighted - now))
     statistics = misses**2 * found.precisions
-    # Where the cuts as a whole show that no one map fits, each needs less evidence of its own.
-    uneven = statistics.sum() > by_chance(float(np.count_nonzero(found.precisions)), 4)
+    # Where the cuts as a whole show a drift, or that no one map fits, each needs less evidence of its own.
+    uneven = drift or statistics.sum() > by_chance(float(np.count_nonzero(found.precisions)), 4)
     moves = statistics > (1 if uneven else SINGLE_CUT**2)
     new = np.where(moves, gain * places + offset, cuts)
     return placement._replace(cuts=new) if moves.any() and (new[1:] > new[:-1]).all() else placement

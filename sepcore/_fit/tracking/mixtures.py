@@ -31,7 +31,8 @@ def follow(
     if classes is None and weights.sum() < LEAST_ROWS * min(r, 2):
         return m, (basis, basis, np.zeros(r))
     positions = np.searchsorted(m.classes, m.labels)
-    old = Gaussians(m.weights, m.means[:, kept], m.covariances[:, kept][:, :, kept], positions)
+    inward = np.linalg.pinv(mixing) if r < len(mixing) else mixing
+    old = Gaussians(m.weights, m.means @ inward.T, inward @ m.covariances @ inward.T, positions)
     live = old.take(m.weights > 0)
     if (np.linalg.eigvalsh(live.covariances)[:, 0] <= 0).any():
         raise ValueError("the mixture has a singular covariance; refit needs some noise in every direction")
@@ -40,20 +41,18 @@ def follow(
             raise FitError("its labels name only classes that have no weight")
         points, weights, classes = chunk = chunk.take(known)
     z = points @ basis
-    if turns and r < points.shape[1] and (classes is not None or _has_moved(live, z, weights)):
+    if turns and r < points.shape[1]:
         basis, z = _turned(m, live, chunk, basis) or (basis, z)
     followed = follow_layout(live, z, weights, classes)
     means, covariances = old.means @ followed.slopes + followed.offset, np.array(old.covariances)
     covariances[m.weights > 0] = followed.gaussians.covariances
     new = m
     if basis is not old_basis or (means != old.means).any() or (covariances != old.covariances).any():
-        # Dependent projections leave a little variance outside their span, which stays as it is.
-        inside = mixing @ covariances @ mixing.T
-        outside = (m.covariances - mixing @ old.covariances @ mixing.T) * (r < len(mixing))
-        if outside.any():
-            variances, directions = np.linalg.eigh(outside)
-            outside = directions * variances.clip(0)[:, None] @ directions.swapaxes(1, 2)
-            outside *= np.trace(inside[0]) / np.trace(m.covariances[0])
+        # Dependent projections leave a little variance outside their span, which keeps its share.
+        inside, outward = mixing @ covariances @ mixing.T, np.eye(len(mixing)) - mixing @ inward
+        outside = (
+            outward @ m.covariances @ outward * (np.trace(covariances[0]) / np.trace(old.covariances[0]))
+        )
         new = replaced(
             m,
             means=means @ mixing.T,
@@ -66,14 +65,6 @@ def follow(
         return m, (old_basis, old_basis, np.zeros(r))
     undo = np.linalg.pinv(followed.slopes)
     return new, (old_basis, basis @ undo, -followed.offset @ undo)
-
-
-def _has_moved(live: Gaussians, z: FloatArray, weights: FloatArray) -> bool:
-    """Means that turn out of the span of the projections also move within it."""
-    try:
-        return bool((follow_layout(live, z, weights).gaussians.means != live.means).any())
-    except FitError:
-        return True
 
 
 def _turned(

@@ -1,4 +1,4 @@
-"""Following a partition: the candidates for its new place, and the check against the unchanged one."""
+"""Following a partition with labels: candidates for its place, and the check against the unchanged one."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ import numpy as np
 from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regression import least_squares, regress
-from sepcore._fit.tracking import axes, blind, clusters
-from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, Geometry, Move, are_all_seen, inliers
-from sepcore._fit.tracking.turning import better_regression, turned
+from sepcore._fit.tracking import axes, clusters
+from sepcore._fit.tracking.chunk import Chunk, Geometry, Move
+from sepcore._fit.tracking.turning import better_regression
 
 # While the partition mislabels under this share of the rows, the search starts from where it is.
 STILL_LOCKED = 0.2
@@ -31,38 +31,10 @@ class Candidate(NamedTuple):
 
 def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
     """The move that reads the features. It raises FitError with the bare reason if the levels are lost."""
-    reading = Move(geometry.basis, np.zeros(geometry.r), geometry.cuts)
-    unchanged = Candidate(reading, chunk.points @ geometry.basis)
-    return (_blind if chunk.classes is None else _labelled)(geometry, chunk, unchanged, turns).move
-
-
-def _turned(
-    geometry: Geometry, chunk: Chunk, start: Candidate, groups: np.ndarray, trusted: np.ndarray
-) -> Candidate:
-    kept = inliers(start.z, groups, trusted)
-    found = turned(chunk.points, geometry.basis, chunk.weights * kept, groups) if kept.any() else None
-    return start if found is None else Candidate(Move(*found[:2], geometry.cuts), found[2])
-
-
-def _blind(geometry: Geometry, chunk: Chunk, start: Candidate, turns: bool) -> Candidate:
-    points, weights, _ = chunk
-    if weights.sum() < LEAST_ROWS:
-        return start
-    has_levels = geometry.has_levels(start.z, weights)
-    # With fewer rows, a projection would turn to agree with its own mistakes; and an unseen class may be
-    # anywhere outside the span.
-    may_turn = turns and geometry.r < points.shape[1] < len(points) / 4
-    if may_turn and are_all_seen(geometry.class_counts(start.z, weights, geometry.still)):
-        cells = geometry.cells(start.z)
-        groups = cells if has_levels else geometry.regions[cells]
-        start = _turned(geometry, chunk, start, groups, np.ones(len(points), bool))
-    return start.then(blind.follow(geometry, chunk, start.z, has_levels, turns))
-
-
-def _labelled(geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: bool) -> Candidate:
     points, weights, classes = chunk
     assert classes is not None
     costs = weights * geometry.costs[classes]
+    unchanged = Candidate(geometry.reading, points @ geometry.basis)
 
     def wrong(candidate: Candidate) -> np.ndarray:
         return geometry.decide(candidate.z, candidate.move.cuts) != classes
@@ -73,21 +45,19 @@ def _labelled(geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: boo
         return costs @ (errors * 1.0 - others) / np.sqrt(costs[differ] ** 2 @ (1 / weights[differ]) + 1e-300)
 
     def placed(start: Candidate) -> Candidate:
-        follow = axes.follow_labelled if geometry.has_levels(start.z, weights) else clusters.follow
-        return _slid(geometry, start.then(follow(geometry, start.z, weights, classes, trusted, turns)), chunk)
+        if geometry.has_levels(start.z, weights):
+            move = axes.follow_labelled(geometry, start.z, weights, classes, trusted)
+        else:
+            move = clusters.follow(geometry, start.z, weights, classes, trusted, turns)
+        return _slid(geometry, start.then(move), chunk)
 
     before = wrong(unchanged)
     if np.ptp(classes) == 0:
         if weights @ before > weights.sum() / 2:
             raise FitError("its labels name only one class, and most of its rows lie in the cells of others")
-        return unchanged
+        return unchanged.move
     anew, trusted = _from_sites(geometry, chunk, unchanged, turns)
-    start = unchanged
-    if turns and geometry.r < points.shape[1]:
-        cells = geometry.nearest_cells(start.z, classes, np.arange(geometry.classes.size))
-        groups = cells if geometry.has_levels(start.z, weights) else geometry.regions[cells]
-        start = _turned(geometry, chunk, start, groups, trusted)
-    candidates = [placed(start), *([placed(anew)] if anew else [])]
+    candidates = [placed(unchanged), *([placed(anew)] if anew else [])]
     if weights @ before > STILL_LOCKED * weights.sum():
         candidates.reverse()
     # Few rows cannot tell two good partitions apart by their errors. Then the likelier one stays.
@@ -95,14 +65,12 @@ def _labelled(geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: boo
     for candidate in (*candidates[1:], unchanged):
         if excess(errors, others := wrong(candidate)) > 1:
             best, errors = candidate, others
-    if excess(errors, others := wrong(slid := _slid(geometry, unchanged, chunk))) > CLEARLY:
-        best, errors = slid, others
     decided = geometry.decide(best.z, best.move.cuts)
     agreement = np.bincount(decided, weights, len(geometry.costs))[classes] @ costs / weights.sum()
     share = np.average(errors, 0, weights)
     if share > STILL_LOCKED and costs @ errors > NEAR_CHANCE * (costs.sum() - agreement):
         raise FitError(f"even the best cuts mislabel {share:.0%} of its rows")
-    return best
+    return best.move
 
 
 def _from_sites(

@@ -31,20 +31,28 @@ SAFE = 4.5
 def is_sparse(geometry: Geometry, z: FloatArray, weights: FloatArray) -> bool:
     counts = geometry.class_counts(z, weights, geometry.still)
     empty = np.mean(counts < UNSEEN * counts.mean()) - 2 * np.exp(-counts.mean() / 2)
+    are_many = np.count_nonzero(counts > LEAST_GROUP) > FEW_STATES
+    # Among many clusters, the cells that share a class with another are empty too.
+    empty += are_many * (1 - len(counts) / geometry.classes.size)
     # With no range to go by, a small grid whose rows have jumped would pass for a sparse one.
-    is_known = geometry.feature_range is not None or np.count_nonzero(counts > LEAST_GROUP) > FEW_STATES
+    is_known = are_many or geometry.feature_range is not None
     return bool(is_known and len(counts) > OWN_CELLS * geometry.classes.size and empty > EMPTY_SHARE)
 
 
-def follow(geometry: Geometry, z: FloatArray, weights: FloatArray, start: Move | None) -> Move:
-    move, (cuts, misfit, overlap) = geometry.still, _between_clusters(geometry, z, weights)
-    if start is not None and misfit > BETTER:
-        found = _between_clusters(geometry, start(z), weights)
-        if found[1] < min(BETWEEN, misfit - BETTER):
-            move, (cuts, _, overlap) = start, found
+def follow(geometry: Geometry, z: FloatArray, weights: FloatArray) -> Move:
+    cuts, _, overlap = _between_clusters(geometry, z, weights)
     if overlap > MOST_OVERLAP * weights.sum():
         raise FitError(NO_VALLEYS)
-    return move._replace(cuts=cuts) if all((np.diff(each) > 0).all() for each in cuts) else move
+    return (
+        geometry.still._replace(cuts=cuts)
+        if all((np.diff(each) > 0).all() for each in cuts)
+        else geometry.still
+    )
+
+
+def is_better(geometry: Geometry, z: FloatArray, weights: FloatArray, move: Move) -> bool:
+    before, after = (_between_clusters(geometry, each, weights)[1] for each in (z, move(z)))
+    return after < min(BETWEEN, before - BETTER)
 
 
 def _clusters(

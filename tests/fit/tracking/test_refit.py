@@ -427,3 +427,105 @@ def test_a_rare_flag_is_no_dropout(rng):
 def test_rows_that_jump_into_one_cell_are_no_lopsided_chunk(rng):
     with pytest.raises(FitError, match="far beyond"):
         refit(levels([0.5], feature_range=[[-1, 2]]), rng.normal(rng.choice([9, 10], 1000), 0.5))
+
+
+def test_cuts_that_labels_chose_stay_where_the_clusters_are_no_grid(rng):
+    """An amplifier turns and spreads the outer points, so the best tilt is not the average point's."""
+    points = square(8)
+    power = np.abs(points) ** 2 / 98
+    sent = rng.integers(64, size=12_000)
+    z = (points * np.exp(0.1j * power**2))[sent] * np.exp(1j * rng.normal(0, 0.03, len(sent)) * power[sent])
+    z += rng.normal(0, 0.25, (len(z), 2)) @ [1, 1j]
+
+    def tilted(angle):
+        axes = [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
+        return Partition(axes, [CUTS + 0.02 * (-1) ** np.arange(9)] * 2, QAM.labels, 0.1)
+
+    p = min(map(tilted, np.linspace(0, 0.1, 21)), key=lambda p: wrong(p, z, sent))
+    assert wrong(refit(p, z), z, sent) == wrong(p, z, sent)
+    assert wrong(refit(p, 1.06 * z), 1.06 * z, sent) < wrong(p, 1.06 * z, sent) / 2
+
+
+@pytest.mark.parametrize("gain", [0.93, 1.06, 3])
+def test_uneven_levels_follow_a_gain_though_the_last_have_no_valleys(rng, gain):
+    means = 3 + np.cumsum(np.r_[np.linspace(0.4, 1, 14), 1, 1, 1, 1])
+    level = rng.integers(18, size=9000)
+    x = rng.normal(means[level], np.where(level < 15, 0.008 * means[level], 0.5))
+    p = levels(means[1:] / 2 + means[:-1] / 2)
+    assert wrong(refit(p, gain * x), gain * x, level) < wrong(p, x, level) + 0.02
+
+
+def calibrated_ohms(rng):
+    def readings(count):
+        level = rng.integers(4, size=count)
+        return np.exp(rng.normal(1.2 * level, 0.17)), level
+
+    return sepcore.calibrate(levels(np.exp([0.6, 1.8, 3])), *readings(1500)), readings
+
+
+def test_a_mixture_of_unequal_widths_follows_a_slow_gain(rng):
+    m, readings = calibrated_ohms(rng)
+    for gain in 1.02 ** np.arange(1, 9):
+        m = refit(m, gain * readings(500)[0])
+    x, level = readings(4000)
+    assert wrong(m, gain * x, level) < 0.01
+
+
+@pytest.mark.parametrize("gain", [1e-3, 1, 30, 1e3])
+def test_a_mixture_of_whole_counts_holds_still_and_locks_on(rng, gain):
+    y = rng.integers(2, size=4000)
+    x = rng.poisson(np.where(y, 22, 0.6))
+    m = sepcore.calibrate(levels([7.5]), x[:1500], y[:1500])
+    for chunk in x[1500:].reshape(5, -1):
+        m = refit(m, chunk)
+    assert wrong(refit(m, gain * x[:300], y[:300]), gain * x, y) < 0.005
+
+
+def test_labels_shift_a_mixture_whose_classes_have_several_clusters(rng):
+    level = rng.integers(10, size=2000)
+    m = refit(Mixture(np.arange(10), 0.01, np.arange(10) % 2), rng.normal(level + 0.3, 0.1), level % 2)
+    np.testing.assert_allclose(m.means.ravel(), np.arange(10) + 0.3, atol=0.02)
+
+
+def test_a_discrete_column_among_dependent_projections(rng):
+    dose, level = rng.integers(3, size=(2, 3000))
+    X, y = np.column_stack([dose / 5, rng.normal(3000 * level, 100)]), 3 * dose + level
+    cuts = [[-np.inf, 0.1, 0.3, np.inf], [-np.inf, 1500, 4500, np.inf], [-np.inf, np.inf]]
+    p = Partition([[1, 0], [0, 1], [1, 0.1]], cuts, np.arange(9).reshape(3, 3, 1), 0.01)
+    assert wrong(refit(sepcore.calibrate(p, X, y), X * [1, 1.01]), X * [1, 1.01], y) == 0
+
+
+def test_a_learned_grid_follows_a_jump_though_glitches_set_its_range(rng):
+    cuts = [-np.inf, -2, -0.13, 2, np.inf]
+    p = Partition(
+        np.eye(2), [cuts] * 2, np.arange(16).reshape(4, 4), 0.1, feature_range=[[-24, 17], [-13, 14]]
+    )
+    z, sent = send(rng, square(4), 2000, 0.2)
+    z[:20] = rng.normal(0, 10, (20, 2)) @ [1, 1j]
+    assert max(wrong(refit(p, later), later, sent) for later in (0.6 * z, z + 7 + 7j)) < 0.015
+
+
+def rare_droplets(rng):
+    y = rng.choice(4, 2000, p=[0.85, 0.08, 0.06, 0.01])
+    X = rng.normal(1000 + 4000 * np.column_stack([y // 2, y % 2]), 80)
+    ends = np.column_stack([X.min(axis=0), X.max(axis=0)])
+    return (
+        Partition(np.eye(2), [[-np.inf, 3000, np.inf]] * 2, [[0, 1], [2, 3]], 900, feature_range=ends),
+        X,
+        y,
+    )
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(4, 0), (0.4, 0), (1, 3000), ([4, 0.4], -500)])
+def test_a_jump_of_one_heavy_cluster_and_three_rare_ones(rng, gain, offset):
+    p, X, y = rare_droplets(rng)
+    assert wrong(refit(p, X * gain + offset), X * gain + offset, y) == 0
+
+
+@pytest.mark.parametrize("gain", [1e-3, -1, 300])
+def test_the_margin_of_a_single_cut_keeps_to_the_rows(rng, gain):
+    p, X, y = rare_droplets(rng)
+    for _ in range(3):
+        X = gain * X
+        p = refit(p, X, y)
+    assert p.contains(X).all() and (p.margin > 300 * abs(gain) ** 3).all()
