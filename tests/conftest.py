@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from limits import HUNG_SECONDS
 
 import sepcore
 from sepcore._cli import main
@@ -64,7 +65,7 @@ def python():
     def run(program, check=True, **environment):
         command = [sys.executable, "-c", textwrap.dedent(program)]
         done = subprocess.run(
-            command, env=os.environ | environment, capture_output=True, text=True, timeout=200
+            command, env=os.environ | environment, capture_output=True, text=True, timeout=HUNG_SECONDS
         )
         assert not check or done.returncode == 0, done.stderr
         return done

@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
+from limits import HUNG_SECONDS
 
 import sepcore
 import sepcore.dask
@@ -192,7 +193,7 @@ def test_arrays_survive_the_death_of_a_worker(client, tmp_path):
         assert not whole.done()
     finally:
         gate.touch()
-    np.testing.assert_array_equal(whole.result(timeout=120), Y)
+    np.testing.assert_array_equal(whole.result(timeout=HUNG_SECONDS), Y)
 
 
 @pytest.mark.usefixtures("dataset")

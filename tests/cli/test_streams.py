@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from limits import HUNG_SECONDS
 
 import sepcore
 
@@ -22,7 +23,7 @@ def shell(command, model):
 
     def shell(line):
         script = f'sepcore() {{ {shlex.join(command)} "$@"; }}; {line}'
-        return subprocess.run(["bash", "-c", script], capture_output=True, timeout=100)
+        return subprocess.run(["bash", "-c", script], capture_output=True, timeout=HUNG_SECONDS)
 
     return shell
 
