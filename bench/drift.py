@@ -1,10 +1,11 @@
 """`refit` on measured drift, and its time beside `predict`'s: python bench/drift.py [FOLDER]
 
-FOLDER holds patch_drift.csv, qubit_drift.csv and rram_relaxation.csv; docs/tracking.md says where each is
-from. Without it only the times are measured.
+FOLDER holds patch_drift.csv, qubit_drift.csv, rram_relaxation.csv, qam64_pa.csv and tes_pca.csv;
+docs/tracking.md says where each is from. Without it only the times are measured.
 """
 
 import contextlib
+import itertools
 import sys
 from pathlib import Path
 
@@ -59,6 +60,26 @@ def measured(folder):
         p = sepcore.refit(p, x)
     errors = "".join(f"{wrong(model, later[-1], table['level']):7.1%}" for model in (fixed, p))
     print(f"{'memory cells, through four reads in 28 hours':48}{errors}")
+
+    table = read(folder, "tes_pca.csv")
+    x, later = table["pc1"][::2], table["pc1"][1::2]
+    p = sepcore.find_levels(x)
+    with_gains("photon numbers", {"partition": p, "mixture": sepcore.calibrate(p, x)}, later, None)
+
+    table = read(folder, "qam64_pa.csv")
+    x, y = table["i"] + 1j * table["q"], 8 * table["tx_i"] + table["tx_q"]
+    p = sepcore.fit(x[::2], y[::2]).partition
+    with_gains(
+        "an amplifier", {"partition": p, "mixture": sepcore.calibrate(p, x[::2], y[::2])}, x[1::2], y[1::2]
+    )
+
+
+def with_gains(name, models, x, y):
+    """Where there are no labels, a model's decisions before the gain stand for them."""
+    for (kind, model), gain in itertools.product(models.items(), (1, 0.95, 1.05)):
+        truth = model.predict(x) if y is None else y
+        errors = (wrong(each, gain * x, truth) for each in (model, sepcore.refit(model, gain * x)))
+        print(f"{f'{name}, a {kind}, times {gain}':48}" + "".join(f"{error:7.1%}" for error in errors))
 
 
 def times():

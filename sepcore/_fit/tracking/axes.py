@@ -14,6 +14,9 @@ from sepcore._fit.tracking.levels import crossings, joined, labelled_levels, map
 
 # Turning stops when a step moves no row by this share of the spacing, or after so many steps.
 SETTLED, MOST_STEPS = 0.04, 30
+# Where one axis's level all but gives away another's, as in a chunk of a few points, wrong decisions are all
+# that varies. This share of the variance must be left for a turn to be measured.
+INDEPENDENT = 0.6
 
 
 def follow_labelled(
@@ -62,25 +65,36 @@ def _costs(geometry: Geometry, axis: int) -> FloatArray:
 def _crosstalk(
     columns: FloatArray, weights: FloatArray, levels: list[np.ndarray]
 ) -> tuple[FloatArray, FloatArray, float]:
-    """The slopes of each axis's readings, about their levels, on the other axes' levels.
+    """Within each level of an axis, the slopes of the readings on the other axes' levels.
 
-    Also the rows' centre, and Wald's statistic for all the slopes.
+    Also the rows' centre, and Wald's statistic for all the slopes. A slope stays 0 unless INDEPENDENT of
+    the other levels' variance lies within this axis's.
     """
     r, total = len(columns), weights.sum()
     centre = columns @ weights / total
-    sent, spare = np.empty_like(columns), np.empty(r)
-    for axis, level in enumerate(levels):
-        counts = np.bincount(level, weights)
-        means = np.bincount(level, weights * columns[axis]) / (counts + 1e-300)
-        sent[axis], spare[axis] = (means - centre[axis]).take(level), total - np.count_nonzero(counts) - r
-    residuals, weighted, spans = columns - centre[:, None] - sent, sent * weights, np.ptp(sent, axis=1)
-    # One row that spans the axes and shows no slope keeps a lopsided chunk from turning freely.
-    gram = weighted @ sent.T + np.diag(np.where(spans > 0, spans**2 / 12, np.inf).clip(1e-300, 1e300))
-    products = weighted @ residuals.T
-    slopes = np.linalg.solve(gram, products) * (1 - np.eye(r))
-    explained = (slopes * products).sum(axis=0)
-    left = np.maximum(residuals**2 @ weights - explained, 1e-12 * explained + 1e-300)
-    return slopes, centre, float(spare.clip(0) @ (explained / left))
+    counts = [np.bincount(level, weights) + 1e-300 for level in levels]
+    means = [
+        np.bincount(level, weights * column) / count
+        for level, column, count in zip(levels, columns, counts, strict=True)
+    ]
+    sent = np.array([(means[axis] - centre[axis]).take(level) for axis, level in enumerate(levels)])
+    residuals, weighted = columns - centre[:, None] - sent, sent * weights
+    products, gram = weighted @ residuals.T, weighted @ sent.T
+    slopes, statistic = np.zeros((r, r)), 0.0
+    for axis in range(r):
+        others = [other for other in range(r) if other != axis]
+        sums = np.array([np.bincount(levels[axis], weighted[other]) for other in others])
+        # One row that spans the other axes and shows no slope keeps a lopsided chunk from turning freely.
+        ridge = np.array([np.ptp(means[other][counts[other] > 1e-9]) ** 2 + 1e-300 for other in others])
+        within = gram[others][:, others] - (sums / counts[axis]) @ sums.T + np.diag(ridge / 12)
+        if (within.diagonal() <= INDEPENDENT * gram.diagonal()[others]).any():
+            continue
+        slopes[others, axis] = np.linalg.solve(within, products[others, axis])
+        explained = slopes[others, axis] @ products[others, axis]
+        spare = total - np.count_nonzero(counts[axis] > 1e-9) - r
+        left = residuals[axis] * weights @ residuals[axis] - explained
+        statistic += max(spare, 0) * explained / max(left, 1e-12 * explained, 1e-300)
+    return slopes, centre, statistic
 
 
 def _turn(geometry: Geometry, z: FloatArray, weights: FloatArray) -> Move:

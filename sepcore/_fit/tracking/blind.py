@@ -50,6 +50,8 @@ SAMPLED_ROWS = 256
 GLITCHES = 0.02
 # Errors come from the tails. So near a border is where this share of the rows are, or so many deviations.
 NEAR_SHARE, NEAR = 0.02, 0.2
+# Rows spread evenly over square cells put about a tenth that near a border, and clusters under this share.
+CROWDED = 0.06
 # Labels see more than clusters show. A move that clears under this share of the near rows is no drift.
 LEAST_CLEARED = 0.08
 # Intervals that are alike to within this factor were drawn, not learned.
@@ -71,9 +73,8 @@ def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
         groups = geometry.cells(z) if has_levels else geometry.regions[geometry.cells(z)]
         if found := turned(points, geometry.basis, weights * inliers(z, groups), groups):
             start, z = Move(*found[:2], geometry.cuts), found[2]
-    move = _Search(geometry, chunk, z, has_levels, turns).best(
-        None if start is unchanged else unchanged(points)
-    )
+    unturned = None if start is unchanged else unchanged(points)
+    move = _Search(geometry, chunk, z, has_levels, turns).best(unturned)
     return unchanged if move is None else start.then(move)
 
 
@@ -98,11 +99,15 @@ class _Search:
         is_kept = ((is_line or is_exact) and unturned is None) or self._clears_borders(best, unturned)
         best = best if is_kept else self.still
         seen, in_doubt = self._counts(best), lost is not None or self._differ(best, self.still)
-        if is_far := not (in_doubt or (self.has_levels and are_all_seen(seen))) and self._is_far():
+        if is_far := not (in_doubt or are_all_seen(seen)) and self._is_far():
             in_doubt, lost = True, FitError("most rows lie far beyond where the levels were")
         is_enough = self.weights.sum() >= max(ROWS_A_CLASS * np.count_nonzero(seen), ROWS_TO_REFUSE)
         if is_enough and not is_line and (in_doubt or not (self.designed and are_all_seen(seen))):
-            least = -CLEARLY if is_far else max(self._gain(best) + CLEARLY, 0 if self.designed else DECISIVE)
+            # A first start that went far may have spun or stopped short, so a second one wins a tie.
+            least = max(
+                self._gain(best) + (-CLEARLY if in_doubt else CLEARLY), CLEARLY if self.designed else DECISIVE
+            )
+            least = -CLEARLY if is_far else least
             if anew := self._anew(None if in_doubt else best, least):
                 return anew
         if lost:
@@ -127,7 +132,11 @@ class _Search:
                     counts = self._counts(move := self._followed(start))
                     # Moments take the classes to be about equally common, and that has to come true.
                     enough = LEAST_GROUP if start is on_to_range else counts.mean() / 2
-                    if counts.min() >= enough and (gain := self._gain(move)) > least:
+                    if (
+                        counts.min() >= enough
+                        and (gain := self._gain(move)) > least
+                        and not self._has_slipped(move)
+                    ):
                         found, least = move, gain + CLEARLY
         if found or on_to_range is None or not self._is_sparse(self.z):
             return found
@@ -144,26 +153,33 @@ class _Search:
         unchanged = self.z if unturned is None else unturned
         if (moved == unchanged).all() and all(map(np.array_equal, move.cuts, geometry.cuts)):
             return False
-        readings = (unchanged, geometry.cuts), (moved, move.cuts)
-        cells = [geometry.cells(*each) for each in readings]
-        decided = geometry.classes.take(cells)
+        decided = geometry.decide(unchanged), geometry.decide(moved, move.cuts)
         before, after = (np.bincount(each, weights, len(geometry.costs)) for each in decided)
         # Rows that have jumped may lie far from every border, but they leave classes empty.
         if self.has_levels and (after > 2 * before + LEAST_ROWS).any():
             return True
-        groups = cells[1] if self.has_levels else geometry.regions[cells[1]]
-        margins, sound = [], weights * self._sound
-        for (z, cuts), own in zip(readings, cells, strict=True):
-            along = geometry.mixing @ z.T
-            offsets = np.abs(along - geometry.mixing @ group_means(z, sound, groups)[1][groups].T)
-            deviations = offsets @ sound[:, None] / sound.sum() + 1e-100
-            margins.append((geometry.margins(along, own, cuts) / deviations).min(axis=0).clip(max=1e100))
+        margins = self._margins(unchanged, geometry.cuts, move), self._margins(moved, move.cuts, move)
         near = np.exp(-np.array(margins) / max(np.quantile(margins[1], NEAR_SHARE), NEAR))
         near /= (after + LEAST_ROWS)[decided[1]]
         gains = near[0] - near[1]
         # A map of many parameters finds some gain in any rows.
         doubt = geometry.r * weights @ gains**2 + (LEAST_CLEARED * weights @ near[0]) ** 2
         return bool(weights @ gains > np.sqrt(doubt)) and self._gain(move) > -DECISIVE
+
+    def _has_slipped(self, move: Move) -> bool:
+        margins = self._margins(move(self.z), move.cuts, move)
+        return bool(np.average(margins < NEAR, 0, self.weights) > CROWDED)
+
+    def _margins(self, z: FloatArray, cuts: tuple[FloatArray, ...], move: Move) -> FloatArray:
+        """Each row's distance from the borders, in mean deviations of the clusters that `move` decides."""
+        geometry, weights = self.geometry, self.weights * self._sound
+        groups, along = geometry.cells(move(self.z), move.cuts), geometry.mixing @ z.T
+        groups = groups if self.has_levels else geometry.regions[groups]
+        offsets = np.abs(along - geometry.mixing @ group_means(z, weights, groups)[1][groups].T)
+        deviations = offsets @ weights[:, None] / weights.sum() + 1e-100
+        return (
+            (geometry.margins(along, geometry.cells(z, cuts), cuts) / deviations).min(axis=0).clip(max=1e100)
+        )
 
     def _is_far(self) -> bool:
         """Rows that have jumped into a few outer cells would pass for a lopsided chunk."""

@@ -40,6 +40,8 @@ OVERLAP = 0.06
 SHALLOW = 0.8
 # The fit is in doubt if the background takes this share of the rows that an average level has.
 STRAYS = 0.25
+# A lump on the middle cut is taken for idle rows if it has so many times the rows of any level.
+DOMINANT = 2.5
 # A stream has many chunks, so a chance valley must be rare.
 FALSE_ALARM = 1e-4
 # Flanks whose rows differ by less than this logarithm matter little to a crossing, however clear it is.
@@ -87,10 +89,12 @@ class Axis:
         if not (fit.levels.is_even if idle else self._is_plain(fit)):
             fit, crowded = self._by_order(fit)
         levels = fit.levels
-        found = crossings(levels, self.costs) if levels.is_even else self._in_valleys(levels)
+        skewed = self.valley_cuts is not None and not levels.is_even and self._is_skewed(levels)
+        found = crossings(levels, self.costs) if levels.is_even else self._in_valleys(levels, skewed)
         placement, places = mapped(self.cuts, found, levels.is_even, blind=True)
         if not levels.is_even:
-            placement = with_single_cuts(placement, found, places)
+            # Skewed levels that drift, as memory cells do, each go their own way.
+            placement = with_single_cuts(placement, found, places, skewed and placement.statistic > 0)
         elif placement.statistic and not (self._shows_comb(levels) or self._looks_gaussian(levels)):
             placement = still
         self._check(levels, fit.strays, placement, crowded)
@@ -213,10 +217,13 @@ class Axis:
         self.line = self._binned()
         return True
 
-    def _in_valleys(self, levels: Levels) -> Crossings:
+    def _in_valleys(self, levels: Levels, skewed: bool) -> Crossings:
         """The crossings that lie in valleys. Skewed levels do not cross where Gaussians would."""
         found, contrasts = crossings(levels, self.costs), np.zeros(self.n - 1)
-        tells = levels.counts > 2
+        # A level that the rows lack may have taken half of its neighbour's lump. Then neither tells.
+        present = np.flatnonzero(levels.counts > 2)
+        is_split, tells = _separations(levels, present) <= RESOLVED, levels.counts > 2
+        tells[present[:-1][is_split]] = tells[present[1:][is_split]] = False
         for at in np.flatnonzero(found.precisions * tells[1:] * tells[:-1]):
             low, high = levels.means[at : at + 2]
             narrower = math.sqrt(levels.variances[at : at + 2].min())
@@ -227,7 +234,7 @@ class Axis:
             peak = min(counts[: floor + 1].max(), counts[floor:].max())
             contrasts[at] = contrast(peak, 1, counts[floor], 1)
         shifts = np.zeros(self.n - 1)
-        if self.valley_cuts is not None and self._is_skewed(levels):
+        if skewed and self.valley_cuts is not None:
             shifts = self.valley_cuts - crossings(levels, np.ones(self.n)).weighted
         # A few rows may show a level as far narrower than it is.
         fewer = np.minimum(levels.counts[1:], levels.counts[:-1])
@@ -251,10 +258,18 @@ class Axis:
     def _check(self, levels: Levels, strays: float, placement: Placement, crowded: bool) -> None:
         counts, means = levels.counts, levels.means
         cuts = (placement.cuts - placement.offset) / placement.gain
-        if crowded and not levels.is_even and (cuts != self.cuts).any():
-            raise FitError("there are more lumps than levels")
+        if (cuts != self.cuts).any():
+            top, middle = counts.argmax(), self.cuts[(self.n - 1) // 2]
+            if (
+                counts[top] > DOMINANT * np.sort(counts)[-2]
+                and (middle - means[top]) ** 2 < levels.variances[top]
+            ):
+                raise FitError("most rows lie in one lump on a cut, as idle rows would")
+            if crowded and not levels.is_even:
+                raise FitError("there are more lumps than levels")
         is_long, overlap = self.line.total >= ROWS_TO_REFUSE, _beyond(levels, placement).sum()
-        if overlap > OVERLAP * counts.sum() and not (levels.is_even and self._looks_gaussian(levels)):
+        may_lack_valleys = overlap > OVERLAP * counts.sum() and (self.valley_cuts is None or levels.is_even)
+        if may_lack_valleys and not (levels.is_even and self._looks_gaussian(levels)):
             places, ends = nominal_levels(cuts, self.spacing / 2), [0, -1]
             if not are_even(cuts, DESIGNED):
                 # An outer level may lie anywhere in its open interval.
@@ -309,7 +324,7 @@ def _expected(levels: Levels, places: FloatArray, widths: FloatArray | float) ->
     return widths * (np.exp(-squares / 2) / np.sqrt(2 * np.pi * blurred) @ levels.counts) + 1e-300
 
 
-def _separations(levels: Levels) -> FloatArray:
+def _separations(levels: Levels, which: np.ndarray | slice = slice(None)) -> FloatArray:
     """Between neighbours, in standard deviations."""
-    widths = np.sqrt(levels.variances)
-    return 2 * np.diff(levels.means) / (widths[1:] + widths[:-1])
+    widths = np.sqrt(levels.variances[which])
+    return 2 * np.diff(levels.means[which]) / (widths[1:] + widths[:-1])

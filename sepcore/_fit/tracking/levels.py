@@ -101,14 +101,16 @@ def mapped(cuts: FloatArray, found: Crossings, is_even: bool, blind: bool) -> tu
     return Placement(gain, middle - gain * (middle + kept * shift), cuts, statistic), places
 
 
-def with_single_cuts(placement: Placement, found: Crossings, places: FloatArray) -> Placement:
+def with_single_cuts(
+    placement: Placement, found: Crossings, places: FloatArray, uneven: bool = False
+) -> Placement:
     """Move each cut that the map leaves clearly off both of its crossings to its entry in `places`."""
-    gain, offset, cuts, drift = placement
+    gain, offset, cuts, _ = placement
     now = (cuts - offset) / gain
     misses = np.minimum(np.abs(found.equal - now), np.abs(found.weighted - now))
     statistics = misses**2 * found.precisions
-    # Where the cuts as a whole show a drift, or that no one map fits, each needs less evidence of its own.
-    uneven = drift or statistics.sum() > by_chance(float(np.count_nonzero(found.precisions)), 4)
+    # Where the cuts as a whole show that no one map fits, each needs less evidence of its own.
+    uneven |= statistics.sum() > by_chance(float(np.count_nonzero(found.precisions)), 4)
     moves = statistics > (1 if uneven else SINGLE_CUT**2)
     new = np.where(moves, gain * places + offset, cuts)
     return placement._replace(cuts=new) if moves.any() and (new[1:] > new[:-1]).all() else placement
