@@ -16,6 +16,8 @@ from sepcore._fit.common.progress import still_working
 
 # The share of Gaussian rows that would be dropped if the noise were known: about five standard deviations.
 FALSE_OUTLIERS = 1e-6
+# The same once a burst has shown. Bad rows are then common, and those let back in would bring the rest.
+FALSE_IN_A_BURST = 3e-3
 # The noise is measured at this quantile of the residuals, so a fifth of the rows may be outliers.
 NOISE_QUANTILE = 0.8
 # A row starts with its full weight within this many half-widths of the middle 90% of a column's values.
@@ -80,27 +82,33 @@ def regress(
     x, y = np.ascontiguousarray(inputs.T), np.ascontiguousarray(targets.T)
     present = weights > 0
 
-    def settled(trust: np.ndarray) -> Regression:
+    def settled(trust: np.ndarray, false_outliers: float) -> Regression:
         for _ in range(MOST_ROUNDS):
             found = _least_squares(x, y, weights * trust, shrink, prior)
-            inliers = _inliers(found, y, present & (trust > 0.5))
+            inliers = _inliers(found, y, present & (trust > 0.5), false_outliers)
             if np.array_equal(inliers[present], trust[present]):
                 break
             trust = inliers.astype(float)
         return found
 
-    best = found = settled(_initial_trust(x, y, present, groups))
+    def is_clearly_better(trial: Regression, other: Regression) -> bool:
+        ours, theirs = (np.median(_squared_errors(each)[present]) for each in (trial, other))
+        return bool(ours < CLEAR_FALL * theirs)
+
+    best = found = settled(_initial_trust(x, y, present, groups), FALSE_OUTLIERS)
     while TRIMMED * np.count_nonzero(best.weights) > found.freedom + SPARE_ROWS:
-        errors = _squared_errors(best)[present]
-        trust = _squared_errors(best) <= np.quantile(errors, TRIMMED, method="lower")
+        errors = _squared_errors(best)
+        trust = errors <= np.quantile(errors[present], TRIMMED, method="lower")
         trial = _least_squares(x, y, weights * trust, shrink, prior)
-        if not np.median(_squared_errors(trial)[present]) < CLEAR_FALL * np.median(errors):
+        if not is_clearly_better(trial, best):
             break
         # Rows of one class fit any map that is constant.
         if y[:, trust].var(axis=1).sum() < y[:, found.weights > 0].var(axis=1).sum() / 100:
             break
         best = trial
-    return found if best is found else settled(1.0 * (best.weights > 0))
+    if best is not found:
+        best = settled(1.0 * (best.weights > 0), FALSE_IN_A_BURST)
+    return best if best is found or is_clearly_better(best, found) else found
 
 
 def _squared_errors(found: Regression) -> np.ndarray:
@@ -220,7 +228,7 @@ def likeliest_ridge(
     return float(RIDGES[costs.argmin()]), float(costs[-1] - costs.min()) / 2
 
 
-def _inliers(found: Regression, y: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+def _inliers(found: Regression, y: np.ndarray, trusted: np.ndarray, false_outliers: float) -> np.ndarray:
     """The rows whose studentised residuals noise can explain."""
     spare = np.count_nonzero(trusted) - found.freedom
     if spare < LEAST_GROUP:
@@ -236,5 +244,5 @@ def _inliers(found: Regression, y: np.ndarray, trusted: np.ndarray) -> np.ndarra
         rounding = (1e-12 * np.abs(y).max(axis=1, where=trusted, initial=0)) ** 2 + 1e-300
         noise = np.partition(usual, at, axis=1)[:, at] / chdtri(parts / len(y), 1 - NOISE_QUANTILE) + rounding
         # Few rows measure the noise poorly. This is the first-order widening from chi-squared to F.
-        limit = chdtri(parts, FALSE_OUTLIERS)
+        limit = chdtri(parts, false_outliers)
         return (1 / noise) @ squares <= limit * (1 + (limit - parts) / (2 * spare))

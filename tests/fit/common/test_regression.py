@@ -38,6 +38,14 @@ def test_a_burst_of_turned_targets_does_not_bend_the_map():
     np.testing.assert_allclose(regress(inputs, slipped).slopes, plain(inputs[50:], targets[50:])[0])
 
 
+def test_a_slip_in_noisy_qpsk_is_not_let_back_in():
+    for rng in map(np.random.default_rng, range(10)):
+        sent = (rng.choice([-1, 1], (400, 2)) @ [1, 1j])[:, None]
+        received = sent + rng.normal(0, 0.36, (400, 1, 2)) @ [1, 1j]
+        received[:90] *= 1j
+        assert abs(np.angle(regress(received, sent).slopes[0, 0])) < 0.08
+
+
 def test_a_frequent_no_data_code_is_an_outlier():
     _, inputs, targets = drawn(0, 300)
     inputs[:90] = 999999999

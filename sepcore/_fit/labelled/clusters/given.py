@@ -29,12 +29,16 @@ def to_points(problem: Problem, points: np.ndarray, costs: np.ndarray) -> tuple[
     centre = (points / size).mean(axis=0)
     span = in_their_span(points / size - centre) / np.ptp(points / size, axis=0).max()
     points = (points / size - centre) @ span
-    genuine = inliers(sample, points)
+    kept = inliers(sample, points)
+    genuine = sample.take(kept)
     known = [each.then(span, -centre @ span) for each in _as_they_are(problem, genuine, size, len(span))]
     found = onto(genuine, points, problem.standardiser, *known)
     squares = np.average((found.held_out - points[genuine.labels]) ** 2, axis=0, weights=genuine.weights)
     rule = NearestPoint(points, np.log(np.maximum(costs / costs.max(), LEAST_COST)), np.sqrt(squares.mean()))
-    _check_signal(found, points[genuine.labels], genuine.weights)
+    # Among unrelated rows some always fit, so those that were passed over count too.
+    outputs = found(sample.points).clip(points.min(axis=0), points.max(axis=0))
+    outputs[kept] = found.held_out
+    _check_signal(outputs, points[sample.labels], sample.weights)
     _check_reach(found, rule, genuine)
     grid = _as_grid(rule, problem.limits, problem.rng)
     pulled = found.pull_back(grid).without_null_axes()
@@ -51,11 +55,9 @@ def _as_they_are(problem: Problem, sample: Sample, size: float, width: int) -> l
     return [LinearMap(np.diag(spread), centre, sample.points * spread + centre)]
 
 
-def _check_signal(found: LinearMap, targets: np.ndarray, weights: np.ndarray) -> None:
+def _check_signal(outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
     """Refuse a map whose held-out outputs follow the points no better than chance would have them."""
-    outputs, targets = (
-        each - np.average(each, axis=0, weights=weights) for each in (found.held_out, targets)
-    )
+    outputs, targets = (each - np.average(each, axis=0, weights=weights) for each in (outputs, targets))
     products = weights * (outputs * targets).sum(axis=1)
     # The map was chosen on these rows, which lifts a chance score. And no score exceeds the root of the rows.
     chance = min(4, np.sqrt(len(targets)) / 2) * np.sqrt(np.sum(products**2 / weights))

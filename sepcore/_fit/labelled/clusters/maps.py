@@ -33,11 +33,12 @@ class LinearMap:
         return Grid(grid.directions @ self.slopes.T, cuts, grid.labels)
 
 
-def inliers(sample: Sample, points: np.ndarray) -> Sample:
-    """The rows that are neither glitches nor mislabelled, if enough differ to learn a map from."""
+def inliers(sample: Sample, points: np.ndarray) -> np.ndarray:
+    """Which rows are neither glitches nor mislabelled, if enough differ to learn a map from."""
     found = regress(sample.points, points[sample.labels], sample.weights, groups=sample.labels, shrink=True)
-    kept = sample.take(found.weights >= sample.weights / 2)
-    return kept if len(kept) and np.ptp(kept.labels) and np.ptp(kept.points, axis=0).any() else sample
+    kept = found.weights >= sample.weights / 2
+    differ = kept.any() and np.ptp(sample.labels[kept]) and np.ptp(sample.points[kept], axis=0).any()
+    return kept | (not differ)
 
 
 def onto(sample: Sample, points: np.ndarray, standardiser: Standardiser, *known: LinearMap) -> LinearMap:
