@@ -99,9 +99,10 @@ class Clusters:
         sample, means = self.typical, self.model.nearest.points
         shares = sample.class_weights / sample.total
         chance = 1.5 * (sample.n_features**0.5 + sample.n_classes**0.5) ** 2 / sample.total
-        # The noise is measured on the same rows, and each feature uses up one of them.
+        # Each feature uses up one of the rows that measure the noise. A few means lose little by a doubt.
         spare = sample.total - sample.n_classes
-        chance *= spare / (spare - sample.n_features) if sample.n_features < spare else 1
+        if sample.n_classes > 2 * FEW_CLASSES and sample.n_features < spare:
+            chance *= spare / (spare - sample.n_features)
         return means[:, : max(np.count_nonzero(shares @ (means - shares @ means) ** 2 > chance), 1)]
 
     def _differ_beyond(self, layout: Layout) -> bool:
