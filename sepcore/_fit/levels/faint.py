@@ -17,7 +17,7 @@ LEAST_BELL, MOST_BELL = 12, 400
 RISE = 1.9
 # A level is often as wide as its neighbour, to within a fifth. If it lies within this many of their widths,
 # it has no room for a clear valley. Outliers seldom have just that place and width, so such a bell starts
-# with this many nats in its favour.
+# with this many nats in its favour, if its rows are enough to show its width.
 CLOSE, TWIN_ODDS = 7.0, 3.7
 
 
@@ -56,7 +56,7 @@ def _bell(x: np.ndarray, below: np.ndarray, lump: np.ndarray) -> tuple[float, ..
         low, high = (z - mean) / spread, (z[ends] - mean) / spread
         flat = np.sqrt(2 * np.pi) * (ndtr(high) - ndtr(low)) / (high - low)
         ratios = (2 * mean * first - second - count * mean**2) / (2 * spread**2) - count * np.log(flat)
-        ratios += TWIN_ODDS * ((np.abs(spread - 1) < 0.2) & (mean < CLOSE))
-        is_bell = (beyond[0] >= LEAST_BELL) & (np.abs(np.log2(spread)) < 1) & (low < -RISE) & (count > 0)
+        ratios += TWIN_ODDS * ((np.abs(spread - 1) < 0.2) & (mean < CLOSE) & (beyond[0] > 4 * LEAST_BELL))
+        is_bell = (beyond[0] >= LEAST_BELL) & (spread > 0.7) & (spread < 2) & (low < -RISE) & (count > 0)
         at = np.argmax(ratios := np.where(is_bell, ratios, -np.inf))
         return ratios[at], *(lump.mean() + width * (mean[at] + spread[at] * np.array([-3, -1, -1, 1])))

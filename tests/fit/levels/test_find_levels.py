@@ -97,6 +97,12 @@ RECORDED = {
     "two codes nearly missing": lambda rng: np.searchsorted(
         np.r_[-60:3, 3.9, 4, 4.1, 6:60], rng.normal(0, 9, 100_000)
     ),
+    "two starved codes on a slope": lambda rng: np.searchsorted(
+        np.r_[-60:9, 9.9, 10, 10.1, 12:60], rng.laplace(0, 4, 200_000)
+    ),
+    "a missing code near the end of a flat lump": lambda rng: (
+        (x := rng.uniform(0, 11, 70_000).round()) + (x > 3)
+    ),
     "wide even codes": lambda rng: 2 * ((x := rng.normal(0, 9, 100_000)) // 2) + (x % 2 > 1.8),
     "a meter's two ranges": lambda rng: np.where(
         (x := rng.normal(2, 0.1, 20_000)) < 2, x.round(3), x.round(2)

@@ -44,8 +44,10 @@ class Density:
             return cls(values, counts, values, values)
         gaps = np.diff(values)
         steps = steps_between(values / one, counts) if np.mean(counts != 1) > FEW_TIES else None
-        if len(values) <= FEW_VALUES and counts.mean() > 2 and _are_exact_levels(gaps / one, counts, steps):
-            return cls(values, counts, values - gaps.min() / 16, values + gaps.min() / 16)
+        if len(values) <= FEW_VALUES and counts.mean() > 2:
+            if _are_exact_levels(gaps / one, counts, steps):
+                return cls(values, counts, values - gaps.min() / 16, values + gaps.min() / 16)
+            steps = np.full(len(gaps), gaps.min() / one) if steps is None else steps
         if steps is None:
             counts = counts / copies(counts)
             # Only a value that many rows share needs a width, and it takes up no more than is free.
@@ -73,7 +75,7 @@ class Density:
 
         Codes differ in width, so some rows may lie on the wrong side of an edge: no more than stand out in a
         nearby sheer spike or notch (`rough`), and no more than lie within `reach`. A spike counts for at most
-        as much as lies under it, so that narrow levels with little between them are not explained away.
+        the plateau beside it, so that narrow levels with little between them are not explained away.
         """
         through = np.cumsum(self.counts)
         if self.lower is self.upper:
@@ -99,7 +101,8 @@ class Density:
         singles = np.where(widths < FALL * steps, grey_closing(np.pad(heights, 1), 2)[1:-1], heights)
         around = grey_closing(grey_opening(singles, 3), 3)
         notches = (around - heights).clip(0) * widths * is_code * ~_is_gradual(heights)
-        spikes = (heights - grey_opening(heights, 3)).clip(max=around) * widths * ~_is_gradual(1 / heights)
+        plateaus = grey_dilation(grey_opening(singles, 3, mode="constant"), 7)
+        spikes = (heights - grey_opening(heights, 3)).clip(max=plateaus) * widths * ~_is_gradual(1 / heights)
         # A notch's codes lose their rows together. Noise makes some notches and spikes too.
         rough = np.convolve(notches, np.ones(3))[1:-1] + spikes - 2 * np.sqrt(around * widths)
         return x, below, rough.clip(0) * is_code, REACH * steps * is_code
@@ -107,7 +110,7 @@ class Density:
 
 def _is_gradual(heights: np.ndarray) -> np.ndarray:
     """Which codes lie at or beside a floor to which the counts fall over two codes from both sides."""
-    padded = np.r_[np.inf, np.inf, heights, np.inf, np.inf]
+    padded = np.pad(heights, 2, "edge")
     far_left, left, here, right, far_right = sliding_window_view(padded, len(heights))
     falls = (far_left > FALL * left) & (far_right > FALL * right)
     return grey_dilation(falls & (here <= np.minimum(left, right)), 3)
