@@ -135,7 +135,7 @@ class Clusters:
             scores = [sum(each.log_likelihood() - self.least for each in way) for way in (found, afresh)]
             # Many rows can show a valley that is too shallow for that score to favour it.
             fewest = 2 if len(cells) < FEW_ROWS else len(found)
-            return afresh if len(afresh) >= fewest and scores[1] > scores[0] else found
+            return afresh if len(afresh) >= fewest and scores[1] > scores[0] + self.least else found
         return found
 
     def are_cells(self, clusters: list[Cluster]) -> bool:
