@@ -25,23 +25,26 @@ def follow_labelled(
     weights: FloatArray,
     classes: np.ndarray,
     trusted: np.ndarray,
+    turns: bool,
 ) -> Move:
     cells = geometry.nearest_cells(z, classes, np.arange(geometry.classes.size))
     levels = list(np.unravel_index(cells, geometry.classes.shape))
     kept = np.all([inliers(z[:, [axis]], level, trusted) for axis, level in enumerate(levels)], 0)
     if not kept.any():
         return geometry.still
+    z, weights, levels, move = z[kept], weights[kept], [level[kept] for level in levels], geometry.still
+    if turns and geometry.r > 1:
+        slopes, centre, statistic = _crosstalk(z.T, weights, levels)
+        move = _undoing(slopes * share_kept(statistic, by_chance(slopes.size - len(slopes), 0)), centre, move)
     placements = []
-    for axis, cuts in enumerate(geometry.cuts):
-        fitted = labelled_levels(
-            z[kept, axis], weights[kept], levels[axis][kept], len(cuts) + 1, are_even(cuts)
-        )
+    for axis, (along, cuts) in enumerate(zip(move(z).T, geometry.cuts, strict=True)):
+        fitted = labelled_levels(along, weights, levels[axis], len(cuts) + 1, are_even(cuts))
         found = crossings(fitted, _costs(geometry, axis))
         if not fitted.is_even:
             found = found._replace(precisions=found.precisions * (fitted.counts[1:] * fitted.counts[:-1] > 0))
         placement, places = mapped(cuts, found, fitted.is_even, blind=False)
         placements.append(placement if fitted.is_even else with_single_cuts(placement, found, places))
-    return joined(placements)
+    return move.then(joined(placements))
 
 
 def follow_unlabelled(
@@ -87,7 +90,7 @@ def _crosstalk(
         # One row that spans the other axes and shows no slope keeps a lopsided chunk from turning freely.
         ridge = np.array([np.ptp(means[other][counts[other] > 1e-9]) ** 2 + 1e-300 for other in others])
         within = gram[others][:, others] - (sums / counts[axis]) @ sums.T + np.diag(ridge / 12)
-        if (within.diagonal() <= INDEPENDENT * gram.diagonal()[others]).any():
+        if ridge.min() <= 1e-300 or (within.diagonal() < INDEPENDENT * gram.diagonal()[others]).any():
             continue
         slopes[others, axis] = np.linalg.solve(within, products[others, axis])
         explained = slopes[others, axis] @ products[others, axis]
@@ -95,6 +98,13 @@ def _crosstalk(
         left = residuals[axis] * weights @ residuals[axis] - explained
         statistic += max(spare, 0) * explained / max(left, 1e-12 * explained, 1e-300)
     return slopes, centre, statistic
+
+
+def _undoing(crosstalk: FloatArray, centre: FloatArray, move: Move) -> Move:
+    if not crosstalk.any() or np.linalg.det(mixed := np.eye(len(centre)) + crosstalk) < 0.1:
+        return move
+    slopes: np.ndarray = np.linalg.inv(mixed)
+    return move.then(Move(slopes, centre - centre @ slopes, move.cuts))
 
 
 def _turn(geometry: Geometry, z: FloatArray, weights: FloatArray) -> Move:
@@ -115,10 +125,9 @@ def _turn(geometry: Geometry, z: FloatArray, weights: FloatArray) -> Move:
         moved = move(z) if step else z
         slopes, centre, statistic = _crosstalk(np.ascontiguousarray(moved.T), weights, geometry.levels(moved))
         kept = max(kept, share_kept(statistic, by_chance(n_slopes)))
-        if not kept or np.linalg.det(still.slopes + slopes) < 0.1:
+        if not kept:
             break
-        undo: np.ndarray = np.linalg.inv(still.slopes + slopes)
-        move = move.then(Move(undo, centre - centre @ undo, still.cuts))
+        move = _undoing(slopes, centre, move)
         if statistic < n_slopes or (reach @ np.abs(slopes) < SETTLED * geometry.spacings).all():
             break
     return Move(kept * move.slopes + (1 - kept) * still.slopes, kept * move.offset, still.cuts)

@@ -46,7 +46,7 @@ def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
 
     def placed(start: Candidate) -> Candidate:
         if geometry.has_levels(start.z, weights):
-            move = axes.follow_labelled(geometry, start.z, weights, classes, trusted)
+            move = axes.follow_labelled(geometry, start.z, weights, classes, trusted, turns)
         else:
             move = clusters.follow(geometry, start.z, weights, classes, trusted, turns)
         return _slid(geometry, start.then(move), chunk)
