@@ -9,6 +9,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._fit.calibration.components import richer
 from sepcore._fit.calibration.cores import STRONG_EVIDENCE, at_least, fit_cores
 from sepcore._fit.calibration.rows import Rows
+from sepcore._fit.calibration.scores import SCORED_ROWS, log_densities, sampled
 from sepcore._fit.calibration.tails import Tailed, improved, with_tails
 from sepcore._fit.common.gaussians import Gaussians, whiteners_of
 from sepcore._fit.common.layout import follow_layout
@@ -26,6 +27,8 @@ GLITCHES = 2
 SAMPLED_ROWS = 2**16
 # EM for counts takes so many steps. No value is less likely than this, so that a glitch decides nothing.
 COUNTING_STEPS, FLOOR = 50, 1e-9
+# A mixture's fit is tested in the bins between these quantiles.
+QUANTILES = (0.003, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
 
 
 def linear(rows: Rows, floor: FloatArray) -> Gaussians:
@@ -59,18 +62,15 @@ def _tailed(
     cores: Gaussians, rows: Rows, groups: np.ndarray, floor: FloatArray, moves: bool
 ) -> tuple[Gaussians, float]:
     """Cores of one covariance with a shared tail, and what that gains beyond its price."""
-    if (cores.covariances != cores.covariances[0]).any() or not _has_far_rows(cores, rows, groups):
+    if not (cores.covariances == cores.covariances[0]).all():
+        return cores, 0.0
+    squares = (((rows.z - cores.means[groups]) @ whiteners_of(cores.covariances)[0].T) ** 2).sum(axis=1)
+    far, expected = rows.weights @ (chdtrc(len(floor), squares) < TAIL_START), TAIL_START * rows.weights.sum()
+    if far <= GLITCHES + expected + 2 * np.sqrt(expected):
         return cores, 0.0
     plain = improved(Tailed(cores, np.ones(1)), rows.z, rows.weights, groups, floor, moves=moves)
     tailed = with_tails(plain, rows.z, rows.weights, groups, floor, moves=moves)
     return tailed.gaussians(), tailed.likelihood - plain.likelihood - TAIL_EVIDENCE
-
-
-def _has_far_rows(cores: Gaussians, rows: Rows, groups: np.ndarray) -> bool:
-    offsets, whiteners = rows.z - cores.means[groups], whiteners_of(cores.covariances)
-    white = np.column_stack([(offsets * row[groups]).sum(axis=1) for row in whiteners.swapaxes(0, 1)])
-    far = rows.weights @ (chdtrc(white.shape[1], (white**2).sum(axis=1)) < TAIL_START)
-    return bool(far > GLITCHES + (expected := TAIL_START * rows.weights.sum()) + 2 * np.sqrt(expected))
 
 
 def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
@@ -88,8 +88,10 @@ def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
     if plain is own and r == 1 and (drawn := _as_counts(sample, own.cores)) is not None:
         return labelled(sample._replace(labels=cores.classes[drawn]), drawn, floor)
     options = [(plain, price)]
-    if _has_far_rows(plain.cores, rows, groups):
+    if not _looks_gaussian(plain.cores, sample):
         options.append((with_tails(plain, z, weights, None, floor, own=plain is own), price + TAIL_EVIDENCE))
+    elif plain is not own:
+        return plain.cores
     rich, gain = richer(members, cores, floor)
     if gain > 0:
         # Where the classes do not overlap, the decisions are as good as labels.
@@ -131,6 +133,26 @@ def _as_counts(rows: Rows, cores: Gaussians) -> np.ndarray | None:
     logs = np.log(joint[:, bins])
     drawn: np.ndarray = (logs + np.random.default_rng(0).gumbel(size=logs.shape)).argmax(axis=0)
     return drawn if len(np.unique(drawn)) == len(cores.means) else None
+
+
+def _looks_gaussian(g: Gaussians, rows: Rows) -> bool:
+    """Are the rows' densities and posteriors like those of rows that are drawn from the mixture?"""
+    rng, rows = np.random.default_rng(0), sampled(rows, len(g.means))
+    picks = rng.choice(len(g.means), SCORED_ROWS, p=g.weights)
+    noise = np.linalg.cholesky(g.covariances)[picks] @ rng.normal(size=(len(picks), rows.z.shape[1], 1))
+    drawn = sampled(Rows(g.means[picks] + noise[:, :, 0], np.ones(len(picks)), picks, picks), len(g.means))
+    summaries = []
+    for each in (rows, drawn):
+        logs = log_densities(g, each.z)
+        summaries.append([logs.max(axis=0), np.exp(logs - logs.max(axis=0)).sum(axis=0)])
+    for seen, expected in zip(*summaries, strict=True):
+        edges = np.unique(np.quantile(expected, QUANTILES))
+        counts = np.bincount(edges.searchsorted(seen), rows.weights, len(edges) + 1)
+        shares = (np.bincount(edges.searchsorted(expected), minlength=len(edges) + 1) + 1) / len(expected)
+        statistic = ((counts - counts.sum() * shares) ** 2 / shares).sum() / counts.sum()
+        if statistic / (1 + counts.sum() / len(expected)) > by_chance(len(edges), 3):
+            return False
+    return True
 
 
 def on_points(

@@ -165,10 +165,7 @@ class _Layout:
         if is_plain and not self._has_grown(near, GROWTH) and not self._doubt(near):
             return near
         # The mean of an absent class is drawn into another's tail. So each parameter has to earn its place.
-        still, shifted = (
-            self._fitted(self.identity, variance, near.idle, moves=moves, shares=shares)
-            for moves in ("none", "offset")
-        )
+        shifted = self._fitted(self.identity, variance, near.idle, moves="offset", shares=shares)
         price = by_chance(self.r**2, 3) / 2
         scored = [(near.moments.likelihood - price, near), (shifted.moments.likelihood, shifted)]
         if anew := self._from_moments():
@@ -177,6 +174,7 @@ class _Layout:
         if not (doubt := self._doubt(best)):
             return best
         # In a chunk of one point, the others are free to wander. Then the unchanged layout does as well.
+        still = self._fitted(self.identity, variance, near.idle, moves="none", shares=shares)
         if self._doubt(still) or most - still.moments.likelihood > 2 * by_chance(self.identity.size):
             raise FitError(doubt)
         return still
