@@ -194,5 +194,7 @@ def _within_cells(valleys: Valleys, z: np.ndarray, cells: np.ndarray) -> tuple[n
     with np.errstate(all="ignore"):
         heights = rows / np.diff(windows)[..., 0]
         floor, shared = heights[..., 0].sum(axis=0), heights[..., 1:].min(axis=2)
-        left = (shared.sum(axis=0) - floor) / (heights[..., 1:].sum(axis=0).min(axis=1) - floor)
+        # A feature's valley may be too shallow to show in the rows that are compared.
+        depths = (heights[..., 1:].sum(axis=0).min(axis=1) - floor).clip(0)
+        left = (shared.sum(axis=0) - floor) / depths
     return valleys.evidence * np.nan_to_num(left).clip(0, 1), np.sum(4 * shared > shared.max(axis=0), axis=0)

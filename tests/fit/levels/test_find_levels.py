@@ -9,6 +9,8 @@ from scipy import optimize, stats
 
 import sepcore
 from sepcore import find_levels
+from sepcore._fit.common.valleys.search import Valleys
+from sepcore._fit.levels.search import _within_cells
 
 CENTRES = np.array([0.0, 1.0, 2.0, 4.0])
 
@@ -343,6 +345,13 @@ class TestProjections:
         z, sent = qam(rng, 4000, 0.2, side=4)
         z = (4 * z * np.exp(0.4j)).round()
         assert share_right(find_levels(z).predict(z), sent) > 0.999
+
+    def test_a_valley_that_only_more_rows_show_adds_no_axis(self, rng):
+        z = np.repeat([0.5, 1.5, 2.5], [90, 110, 90])
+        valley = Valleys(
+            np.array([1.5]), np.array([20.0]), np.array([[1.0, 2]]), np.array([[[0.0, 1], [2, 3]]])
+        )
+        assert _within_cells(valley, z, rng.integers(2, size=len(z)))[0] == 0
 
     def test_two_clusters_take_one_cut(self, rng):
         assert find_levels(rng.normal(3 * rng.integers(2, size=(2000, 1)), 0.2, (2000, 3))).shape == (2,)
