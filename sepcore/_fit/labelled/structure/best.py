@@ -8,7 +8,7 @@ from sepcore._fit.common.grids.costs import PRICE_PER_WEIGHT, LabelCost
 from sepcore._fit.common.grids.cuts import recut_all
 from sepcore._fit.common.grids.directions import SAME_DIRECTION, SAME_GAPS
 from sepcore._fit.common.grids.gaps import axes_with_gaps, is_settled
-from sepcore._fit.common.grids.grid import Grid, Limits
+from sepcore._fit.common.grids.grid import Grid, Limits, prune
 from sepcore._fit.common.grids.polish import polish
 from sepcore._fit.common.grids.problem import NEGLIGIBLE
 from sepcore._fit.common.grids.sample import Sample
@@ -17,6 +17,9 @@ from sepcore._fit.common.grids.sample import Sample
 CLEARLY_CHEAPER = 0.92
 # A grid without gaps that saves under this share of what the best one saves is too far behind to refine.
 PROMISING = 0.7
+# A direction that is a little off grows cuts that patch it up, and then hold it where it is. Such a cut
+# puts right less than this share of an interval's rows.
+PATCH = 0.15
 # With a smaller share of its cells filled, a grid's axes may run askew through a smaller one.
 FILLED = 0.9
 
@@ -75,8 +78,12 @@ class BestGrid:
     def _refined(self, grid: Grid) -> tuple[Grid, float]:
         price = self.price(grid)
         while True:
-            trial, before = self._recut(polish(grid, self.sample)), price
-            if (trial_price := self.price(trial)) < price:
-                grid, price = trial, trial_price
+            bare = prune(grid, self.sample, self.limits.cells, share=PATCH).without_idle_axes()
+            before = price
+            for start in (bare, grid) if bare.shape != grid.shape else (grid,):
+                trial = self._recut(polish(start, self.sample))
+                if (trial_price := self.price(trial)) < price:
+                    grid, price = trial, trial_price
+                    break
             if before - price <= NEGLIGIBLE * abs(before):
                 return grid, price

@@ -16,14 +16,13 @@ from sepcore._fit.common.grids.grid import Grid, prune
 from sepcore._fit.common.grids.problem import FEW, MOST_ROWS
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.progress import still_working
+from sepcore._fit.labelled.structure.best import PATCH
 
 # Cuts that are a row or two off are found beside the true ones, so the grid may grow this much, for a while.
 OVERSHOOT = 3
 # Most of those go when each axis is cut afresh, which leaves at most this many times the cells.
 PATCHED = 2
 MOST_ROUNDS = 12
-# A cut that only patches another puts right less than this share of an interval's rows.
-PATCH = 0.15
 
 
 def exact_grid(sample: Sample, max_cells: int) -> Grid | None:

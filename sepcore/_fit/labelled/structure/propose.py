@@ -25,7 +25,7 @@ from sepcore._fit.common.grids.problem import (
 )
 from sepcore._fit.common.grids.sample import Sample, group_means, unit
 from sepcore._fit.common.margins.widest import centred, decisive, least_gaps, separate, widen
-from sepcore._fit.labelled.judge import Candidate, Finish, Freedom
+from sepcore._fit.labelled.judge import N_FOLDS, Candidate, Finish, Freedom
 from sepcore._fit.labelled.structure import small_cases
 from sepcore._fit.labelled.structure.search import search
 
@@ -45,11 +45,12 @@ def from_search(problem: Problem, turning: bool) -> Candidate | None:
 
     def relearn(part: Sample) -> Grid:
         # Gaps show their directions without the labels, so only the cuts and cells are learnt again.
-        if gapped or not turning:
+        # So it is where rows repeat, since each fold then has them all.
+        if gapped or not turning or part.counted.total > N_FOLDS * len(part):
             return at_fewest_errors(grid.labelled(part), part).labelled(part)
         # With rows enough, those of a fold would lead the search to the same place.
         if part.effective_rows >= 5 * (ROWS_PER_PARAMETER + grid.n_weights + grid.n_cuts):
-            return (polish(grid, part) if grid.errors(part) else grid).labelled(part)
+            return polish(grid, part).labelled(part)
         return learn(problem.on(part))[0]
 
     settled = is_settled(grid, sample) and grid.errors(rows) <= 2 * grid.errors(rows.counted)
