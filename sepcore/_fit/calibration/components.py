@@ -138,8 +138,10 @@ def richer(groups: list[Rows], cores: Gaussians, floor: FloatArray) -> tuple[Gau
         others, z = Components(np.ones(len(near)), offsets[near], shapes, 0), (rows.z - mean) @ inverse.T
         parts, more = _fit_components(z, rows.weights, others, inverse @ floor @ inverse.T)
         shares, means, shapes, _ = parts
+        # Whitening by a nearly singular core loses the narrow directions of the others.
+        shapes = at_least(root @ shapes @ root.T, floor)
         classes = np.full(len(shares), cores.classes[at])
-        found.append((cores.weights[at] * shares, mean + means @ root.T, root @ shapes @ root.T, classes))
+        found.append((cores.weights[at] * shares, mean + means @ root.T, shapes, classes))
         gain += more
     return Gaussians(*map(np.concatenate, zip(*found, strict=True))), gain
 

@@ -53,7 +53,7 @@ NEAR_SHARE, NEAR = 0.02, 0.2
 # Rows spread evenly over square cells put about a tenth that near a border, and clusters under this share.
 CROWDED = 0.06
 # Labels see more than clusters show. A move that clears under this share of the near rows is no drift.
-LEAST_CLEARED = 0.08
+LEAST_CLEARED = 0.07
 # Intervals that are alike to within this factor were drawn, not learned.
 EXACT = 1.01
 

@@ -291,7 +291,7 @@ def _by_rough_order(cuts: FloatArray, valleys: FloatArray, peaks: FloatArray) ->
         return cuts
     places, depths = np.sort(np.append(peaks, valleys)), np.resize([-1.0, 1.0], 2 * len(valleys) + 1)
     ranks = np.unique(np.linspace(0, len(valleys) - 1, ANCHORS).astype(int))
-    slack = np.arange(-1, 2) if len(cuts) == len(valleys) else np.arange(-SLACK, SLACK + 1)
+    slack = np.arange(-SLACK, SLACK + 1)
     own = (ranks[:, None] * len(cuts) // len(valleys) + slack).clip(0, len(cuts) - 1).ravel()
     new, old = np.repeat(valleys[ranks], len(slack)), cuts[own]
     low, high = np.nonzero((new[:, None] < new) & (old[:, None] < old))
