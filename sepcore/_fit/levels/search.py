@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sepcore._fit.common.grids.coordinates import whitening
+from sepcore._fit.common.grids.coordinates import inlier_weights, whitening
 from sepcore._fit.common.grids.directions import COARSE, Cloud, mixtures_of
 from sepcore._fit.common.grids.grid import Grid, Limits
 from sepcore._fit.common.grids.problem import SEARCHED_ROWS, prepare
-from sepcore._fit.common.grids.sample import unit
+from sepcore._fit.common.grids.sample import group_means, scatter, unit
 from sepcore._fit.common.progress import Report
 from sepcore._fit.common.valleys.search import Valleys
 from sepcore._fit.levels.axes import Axis, Scatter
@@ -28,7 +28,7 @@ SHARED = math.log(4)
 ROWS_PER_WEIGHT = 4
 # Directions are compared on at most this many rows.
 COMPARED_ROWS = 2**17
-# How many of the best directions are tried as a grid's first axis.
+# How many of the best directions are polished, and tried as a grid's first axis.
 FINALISTS = 5
 # Directions with a larger cosine are one axis found twice.
 SAME_AXIS = 0.9995
@@ -81,9 +81,10 @@ class Search:
         return grid.directions[0], grid.cuts[0]
 
     def run(self, report: Report) -> Choice:
+        features = self._features()
         # Principal axes were not sought for their valleys, so they cost no more than one weight would.
         price = PRICE_PER_WEIGHT + math.log(max(self.rank, 1))
-        options = self._features() + [
+        options = features + [
             replace(self._option(axis), price=price) for axis in self.widest if self.rank > 1
         ]
         # Among few rows, some direction shows any levels that one cares to see.
@@ -91,20 +92,16 @@ class Search:
             for done, starts in enumerate(self._starts(), 1):
                 options += map(self._option, starts)
                 report(0.1 + 0.15 * done, "looking for valleys")
+            options += [self._polished(option) for option in self._finalists(options)]
             found = self._extended(Choice(), options)
             while 0 < (count := len(found.options)) < min(self.rank, self.limits.axes):
-                options += map(self._option, self._across(found.options))
+                options += map(self._polished, map(self._option, self._across(found.options)))
                 found = self._extended(found, options)
                 if len(found.options) == count:
                     break
         report(0.7, "choosing the projections")
-        singles = [self._extended(Choice(), [option]) for option in options]
-        grids: list[Choice] = []
-        for single in sorted(singles, key=lambda single: -single.gain):
-            if len(grids) < FINALISTS and all(
-                _is_new(new, each.options) for each in grids for new in single.options
-            ):
-                grids.append(single)
+        singles = [self._extended(Choice(), [option]) for option in self._finalists(options) + features]
+        grids = singles[:FINALISTS]
         for at in range(len(grids)):
             while grids[at] is not (longer := self._extended(grids[at], options)):
                 grids[at] = longer
@@ -149,6 +146,30 @@ class Search:
     def _option(self, whitened: np.ndarray) -> Option:
         axis = self.rows.along(self.in_features(whitened)[0], COMPARED_ROWS)
         return Option(axis, whitened, PRICE_PER_WEIGHT * (self.rank - 1))
+
+    def _polished(self, option: Option) -> Option:
+        """Turn to where the levels are narrowest, for as long as that clears the valleys."""
+        best = self._extended(Choice(), [option])
+        weights = inlier_weights(self.whitened.points / 4, self.whitened.weights)
+        points = self.whitened.points - np.average(self.whitened.points, axis=0, weights=weights)
+        while best.options and len(cuts := best.options[0].cuts):
+            levels = locate(cuts, self.points @ option.axis.direction)
+            places = (group_means(levels, levels.max() + 1, weights, points) @ option.whitened)[levels]
+            closest = np.linalg.lstsq(scatter(points, weights), (weights * places) @ points, rcond=None)[0]
+            turned = self._option(unit(closest))
+            earlier, trial = best.gain, self._extended(Choice(), [turned])
+            if trial.gain > earlier:
+                option, best = turned, trial
+            if trial.gain < earlier + max(0.01 * abs(earlier), 1):
+                break
+        return option
+
+    def _finalists(self, options: list[Option]) -> list[Option]:
+        finalists: list[Option] = []
+        for option in sorted(options, key=lambda option: -self._extended(Choice(), [option]).gain):
+            if len(finalists) < FINALISTS and _is_new(option, finalists):
+                finalists.append(option)
+        return finalists
 
     def _extended(self, choice: Choice, options: list[Option]) -> Choice:
         """With the axis that adds most evidence. Unless a shape calls for it, that must exceed its price."""
