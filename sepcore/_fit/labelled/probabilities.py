@@ -74,7 +74,7 @@ def label_odds(p: Partition, m: Mixture, rows: Sample, error: float | None) -> f
     if error is None:
         return 1.0
     errors = error * len(rows) + 1
-    wanted = 1 - (errors + 2 * np.sqrt(errors)) / len(rows)
+    wanted, chance = 1 - errors / len(rows), 2 * np.sqrt(errors) / len(rows)
     shares = np.array(m.predict_proba(rows.points))
     own = np.arange(len(rows)), class_positions_of(p, rows.points)
     labels, shares[own] = shares[own], 0
@@ -83,7 +83,8 @@ def label_odds(p: Partition, m: Mixture, rows: Sample, error: float | None) -> f
     def shortfall(shift: float) -> float:
         return float(wanted - np.average(expit(logits + shift), weights=rows.weights))
 
-    return float(np.exp(brentq(shortfall, 0, SUREST))) if shortfall(0) > 0 > shortfall(SUREST) else 1.0
+    is_unsure = shortfall(0) > chance and shortfall(SUREST) < 0
+    return float(np.exp(brentq(shortfall, 0, SUREST))) if is_unsure else 1.0
 
 
 def with_costs(m: Mixture, costs: FloatArray) -> Mixture:
