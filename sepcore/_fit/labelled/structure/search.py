@@ -13,7 +13,7 @@ from sepcore._fit.common.grids.directions import COARSE, MEDIUM, SAME_GAPS, Clou
 from sepcore._fit.common.grids.gaps import has_gaps
 from sepcore._fit.common.grids.grid import Grid, Limits
 from sepcore._fit.common.grids.problem import FEW, MANY
-from sepcore._fit.common.grids.sample import Sample
+from sepcore._fit.common.grids.sample import Sample, unit
 from sepcore._fit.labelled.structure.best import BestGrid
 from sepcore._kernels.fit.cutting import agreements
 
@@ -79,6 +79,9 @@ def search(
         report(done / (done + 1))
         if best.settled:
             break
+    if best.grid.n_axes == 2:
+        # A chequerboard's diagonals part its classes too, with more cells.
+        _assemble(best, unit(np.array([[1, 1], [1, -1]]) @ best.grid.directions), in_order=False)
     return best.grid
 
 
