@@ -322,5 +322,5 @@ def clear_valleys(x, below, rough, reach, double least, Py_ssize_t most):
                 broad.append(valley)
                 start, end = np.searchsorted(x, valley[3:5])
                 lumps += [(first, start), (end, last)]
-    found = np.array(found + sorted(broad, reverse=True)[: most - len(found)]).reshape(-1, 7)
+    found = np.array(sorted(found + broad, reverse=True)[:most]).reshape(-1, 7)
     return found[np.argsort(found[:, 3])]

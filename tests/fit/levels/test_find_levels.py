@@ -307,6 +307,13 @@ class TestShape:
         assert 2.4 < find_levels(four[0], shape=2).boundaries[0][1] < 3.6
         assert find_levels(four[0], max_cells=2) == find_levels(four[0], shape=2)
 
+    @pytest.mark.parametrize("seed", [2, 12])
+    def test_a_clear_broad_valley_beats_a_faint_sharp_one(self, seed):
+        rng = np.random.default_rng(seed)
+        x = np.r_[rng.normal(rng.choice([0, 3.6], 400), 1), rng.normal(8, 0.05, rng.integers(4, 12))]
+        assert find_levels(x).shape == (3,)
+        assert abs(find_levels(x, shape=2).boundaries[0][1] - 1.8) < 0.5
+
     def test_adds_cuts_to_those_in_valleys(self, four):
         cuts = find_levels(four[0], shape=7).boundaries[0]
         assert len(cuts) == 8 and set(find_levels(four[0]).boundaries[0]) < set(cuts)
