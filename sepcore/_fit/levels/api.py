@@ -188,9 +188,7 @@ def _of_clusters(search: Search, report: Report, told: int = 0) -> Grid:
         return grid
     report(0.8, "looking for clusters")
     found = Clusters(search, grid)
-    clusters = found.search(search.rows.least)
-    if len(clusters) < told:
-        clusters = found.search(0)
+    clusters = found.halved(found.search(), told)
     if found.are_cells(clusters):
         return grid
     return parted(found, clusters, choice.options) if len(clusters) > 1 else whole

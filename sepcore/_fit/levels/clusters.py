@@ -101,8 +101,8 @@ class Clusters:
         self.projected = grid.project(rows)
         self.cells = np.unique(grid.cells(self.projected), return_inverse=True)[1]
 
-    def search(self, least: float) -> list[Cluster]:
-        """The clusters between which valleys have `least` evidence, after their price."""
+    def search(self) -> list[Cluster]:
+        """The clusters between which valleys have enough evidence, after their price."""
         grid, cells, self.has_hints = self.grid, self.cells, True
         members, sizes = groups(cells), np.bincount(cells)
         if len(members) > MOST_CLUSTERS:
@@ -111,9 +111,8 @@ class Clusters:
         is_level &= (is_level.sum() >= FULL * grid.n_cells) & ~_lean_on_cuts(grid, self.projected, cells)
         # A direction that is fitted to two pieces is less free than one that is sought, and pays half. And
         # each cell of a large grid is one more chance of a false cluster.
-        self.least = (
-            least + PRICE_PER_WEIGHT / 2 * (self.source.rank - 1) + np.log(max(is_level.sum() / 4, 1))
-        )
+        price = PRICE_PER_WEIGHT / 2 * (self.source.rank - 1) + np.log(max(is_level.sum() / 4, 1))
+        self.least = self.source.rows.least + price
         residuals = self.points - group_means(cells, len(members), np.ones(len(cells)), self.points)[cells]
         spreads = np.bincount(cells, np.einsum("ij,ij->i", residuals, residuals)) / sizes
         found: list[Cluster] = []
@@ -137,6 +136,22 @@ class Clusters:
             fewest = 2 if len(cells) < FEW_ROWS else len(found)
             return afresh if len(afresh) >= fewest and scores[1] > scores[0] + self.least else found
         return found
+
+    def halved(self, clusters: list[Cluster], count: int) -> list[Cluster]:
+        """Up to `count` clusters, where two Gaussians fit one clearly better though no valley shows."""
+        while 0 < len(clusters) < count:
+            most, best = self.least, clusters
+            for whole in clusters:
+                if len(whole.rows) < 2 * PIECE_ROWS:
+                    continue
+                sides = groups(_halves(whole.whitened(self.points[whole.rows]), 2, self.source.rng))
+                halves = [Cluster.of(self.points, whole.rows[rows]) for rows in sides]
+                if (gain := sum(half.log_likelihood() for half in halves) - whole.log_likelihood()) > most:
+                    most, best = gain, [each for each in clusters if each is not whole] + halves
+            if best is clusters:
+                break
+            clusters = best
+        return clusters
 
     def are_cells(self, clusters: list[Cluster]) -> bool:
         """Is each cell with rows one of the clusters, or were there too many to tell?"""
