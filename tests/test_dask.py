@@ -169,6 +169,7 @@ def dataset(run):
 
 def kill_a_worker(client, holding):
     """Kill the worker that holds a key with this prefix. Its nanny then starts another."""
+    client.wait_for_workers(2)
     address = next(
         where[0] for key, where in client.who_has().items() if str(key).startswith(holding) and where
     )
@@ -199,6 +200,8 @@ def test_arrays_survive_the_death_of_a_worker(client, tmp_path):
 @pytest.mark.usefixtures("dataset")
 def test_the_command_gives_the_local_result_on_a_cluster(run, client, monkeypatch):
     monkeypatch.setattr("sepcore._jobs.cluster._TASK_CELLS", 1500)
+    # As on a slow network, every transfer then outlasts a poll.
+    monkeypatch.setattr("sepcore._jobs.cluster._POLL_SECONDS", 1e-3)
     options = ["predict", "m.json", "d", "--outputs", "--keep", "b"]
     run(*options, "-o", "local.parquet")
     assert run(*options, "-o", "far.parquet", "--scheduler", client.scheduler.address).status == 0

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import collections
 import itertools
 import pickle
 import time
 from collections.abc import Generator
+from concurrent.futures import wait
 from typing import Any
 
 from sepcore._base.extras import require
@@ -52,15 +54,11 @@ def answers_from_cluster(address: str, predictor: Predictor, table: Table) -> Ge
 
 def _result(task: Any, client: Any, address: str) -> list[Answers]:
     """A task whose last worker is lost would wait for another for ever."""
-    import distributed
-
-    while True:
-        try:
-            return task.result(timeout=_POLL_SECONDS)
-        except distributed.TimeoutError:
-            if task.status == "error":
-                raise
-            _wait_for_a_worker(client, address)
+    # Dask's own timeout would cancel a slow transfer.
+    fetch = asyncio.run_coroutine_threadsafe(client.gather(task, asynchronous=True), client.loop.asyncio_loop)
+    while not wait([fetch], _POLL_SECONDS).done:
+        _wait_for_a_worker(client, address)
+    return fetch.result()
 
 
 def _wait_for_a_worker(client: Any, address: str) -> None:
