@@ -144,9 +144,10 @@ def test_a_task_starts_no_threads(monkeypatch):
 
 @pytest.fixture(scope="module")
 def client():
+    """Two tests each kill a worker. A third is left even where no nanny replaces them, as under qemu."""
     with (
         LocalCluster(
-            n_workers=2,
+            n_workers=3,
             threads_per_worker=1,
             processes=True,
             host="127.0.0.1",
@@ -168,8 +169,7 @@ def dataset(run):
 
 
 def kill_a_worker(client, holding):
-    """Kill the worker that holds a key with this prefix. Its nanny then starts another."""
-    client.wait_for_workers(2)
+    """Kill the worker that holds a key with this prefix."""
     address = next(
         where[0] for key, where in client.who_has().items() if str(key).startswith(holding) and where
     )
