@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.special import softmax
 
 from sepcore._fit.calibration import candidates
-from sepcore._fit.calibration.cells import Cells
+from sepcore._fit.calibration.cells import MOST_IMITATED, Cells
 from sepcore._fit.calibration.rows import Rows
-from sepcore._fit.calibration.scores import SCORED_ROWS, sampled, scores
+from sepcore._fit.calibration.scores import SCORED_ROWS, log_densities, sampled, scores
 from sepcore._fit.common.gaussians import Gaussians
 
 # With more rows than this for each Gaussian, overfitting costs too little to be worth cross-validation.
@@ -22,6 +23,8 @@ LOSS_TOLERATED = 1.1
 # The plain mixture is mixed in with so many rows' worth for each Gaussian of the rich one, if that is
 # at least this share.
 HEDGE_ROWS, LEAST_HEDGE = 4.0, 0.05
+# A class with less of a cell than this needs no Gaussian there.
+LEAST_SHARE = 1e-3
 
 
 def checked(found: Gaussians, rows: Rows, cells: Cells, decides: bool) -> Gaussians:
@@ -39,7 +42,9 @@ def checked(found: Gaussians, rows: Rows, cells: Cells, decides: bool) -> Gaussi
     faithful = next((g for g in options if _is_faithful(g, rows, cells)), None)
     if faithful is not None and not _is_a_gamble(faithful, rows, cells):
         return faithful
-    imitations = list(cells.imitations())
+    wrong = np.average(cells.classes[rows.cells] != rows.labels, 0, rows.weights)
+    doubt = min(2 * (wrong + (cells.n_cuts + 1) / rows.weights.sum()), 0.5)
+    imitations = [_softened(g, plain, doubt) for g in cells.imitations()]
     sample = sampled(rows, len(imitations[0].means)) if imitations else rows
     imitations.sort(key=lambda g: sample.weights @ scores(g, sample)[0])
     if faithful is not None:
@@ -77,6 +82,20 @@ def _hedged(rich: Gaussians, plain: Gaussians, rows: Rows) -> Gaussians:
         return rich
     parts = rich._replace(weights=(1 - share) * rich.weights), plain._replace(weights=share * plain.weights)
     return Gaussians(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _softened(imitation: Gaussians, plain: Gaussians, doubt: float) -> Gaussians:
+    """Give `doubt` of each cell to the classes, as the plain mixture would."""
+    if len(imitation.means) * len(plain.means) > MOST_IMITATED:
+        return imitation
+    shares = doubt * softmax(log_densities(plain, imitation.means), axis=0)
+    others = [
+        imitation._replace(weights=imitation.weights * share, classes=np.full_like(imitation.classes, label))
+        for share, label in zip(shares, plain.classes, strict=True)
+    ]
+    own = imitation._replace(weights=(1 - doubt) * imitation.weights)
+    found = Gaussians(*map(np.concatenate, zip(own, *others, strict=True)))
+    return found.take(np.append(own.weights > 0, shares.ravel() > LEAST_SHARE * doubt))
 
 
 def _plain_is_better(rows: Rows, cells: Cells) -> bool:
