@@ -79,7 +79,7 @@ def search(
         report(done / (done + 1))
         if best.settled:
             break
-    if best.grid.n_axes == 2:
+    if best.grid.n_axes == 2 and not best.settled:
         # A chequerboard's diagonals part its classes too, with more cells.
         _assemble(best, unit(np.array([[1, 1], [1, -1]]) @ best.grid.directions), in_order=False)
     return best.grid
