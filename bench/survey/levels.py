@@ -145,6 +145,16 @@ def clean_levels(rng):
 
 
 @family
+def large_offset(rng):
+    """A frequency counter's readings, close around a round number."""
+    k, offset = rng.integers(1, 5), rng.choice([1, 2.5, 5]) * 10.0 ** rng.integers(5, 12)
+    width, unit = log_uniform(rng, 2, 30), 10.0 ** -rng.integers(6)
+    codes = rng.normal(10 * rng.integers(k, size=int(log_uniform(rng, 500, 20_000))))
+    p = sepcore.find_levels(((width * codes).round() + offset) * unit)
+    return Verdict(p.shape == (k,), f"{k} levels {width:.1f} steps wide, {offset:g} steps up: {p.shape}")
+
+
+@family
 def light_level(rng):
     """A few rows well beyond a heavy level, as when a qubit leaks."""
     heavy, light, apart = int(log_uniform(rng, 500, 30_000)), rng.integers(25, 60), rng.uniform(9, 14)
@@ -270,6 +280,21 @@ def coarse_histogram(rng):
 
 
 @family
+def published_histogram(rng):
+    """Densities in logarithmic bins, or percentages with one decimal."""
+    k, n = rng.integers(1, 7), int(log_uniform(rng, 3000, 300_000))
+    x, n_bins = rng.normal(rng.uniform(8, 12) * rng.integers(k, size=n)), rng.integers(60, 200)
+    if is_logarithmic := rng.random() < 0.5:
+        x = np.exp(x * rng.uniform(0.05, 0.25))
+        weights, edges = np.histogram(x, np.geomspace(x.min(), x.max(), n_bins), density=True)
+    else:
+        counts, edges = np.histogram(x, n_bins)
+        weights = np.round(100 * counts / n, 1)
+    p = sepcore.find_levels(edges[1:] / 2 + edges[:-1] / 2, sample_weight=weights)
+    return Verdict(p.shape == (k,), f"{k} levels, {n} rows, {n_bins} bins, log {is_logarithmic}: {p.shape}")
+
+
+@family
 def sparse_histogram(rng):
     """One lump, with few rows in a bin or with noise that grows faster than that of counts."""
     (shape, draw), n, n_bins = one_of(rng, SHAPES), int(log_uniform(rng, 100, 10_000)), rng.integers(30, 300)
@@ -345,6 +370,18 @@ def grid(rng):
         f"{shape} in {X.shape}, noise {noise:.2f}, whole {is_whole}: {p.shape}, {right:.3f} of {best:.3f}"
     )
     return Verdict(sorted(p.shape) == sorted(shape) and 1 - right <= 1.5 * (1 - best) + 0.005, detail)
+
+
+@family
+def rotated_codes(rng):
+    """One to three states, read as whole I and Q, and then turned and scaled."""
+    k, n, width = rng.integers(1, 4), int(log_uniform(rng, 1000, 30_000)), log_uniform(rng, 1, 30)
+    truth, centres = rng.integers(k, size=n), np.array([0, 1, np.exp(1j * rng.uniform(1.1, 3))])
+    z = width * (rng.uniform(8, 12) * np.exp(2j * np.pi * rng.random()) * centres[truth])
+    z = (z + rng.normal(0, width, (n, 2)) @ [1, 1j]).round() * np.exp(rng.normal(0, 3, 2) @ [1, 1j])
+    p = sepcore.find_levels(z)
+    right = share_right(p.predict(z), truth)
+    return Verdict(right > 0.995, f"{k} states {width:.1f} codes wide, {n} rows: {p.shape}, {right:.3f}")
 
 
 @family

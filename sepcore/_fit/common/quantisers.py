@@ -98,5 +98,7 @@ def _last_digits(values: np.ndarray) -> np.ndarray | float:
         digits = (sizes / leading)[:: len(sizes) // SAMPLED_ROWS + 1] * 10**places
         # Single precision holds decimals only to its own last bit.
         if (np.abs(digits - np.rint(digits)) <= (1e-7 * digits).clip(max=0.01)).all():
-            return np.minimum(leading[:-1], leading[1:]) / 10**places
+            worth = np.minimum(leading[:-1], leading[1:]) / 10**places
+            # Readings close around a large round number all pass for that number.
+            return worth if (np.diff(values) > worth / 2).all() else 0.0
     return 0.0

@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.margins.placing import project
+from sepcore._fit.common.quantisers import column_steps
 from sepcore._fit.common.valleys.density import ATOM, copies
 from sepcore._fit.common.valleys.search import Profile, Valleys
 from sepcore._fit.levels.faint import with_faint_levels
@@ -17,6 +18,8 @@ HINT = 2.0
 # Rows of several features are drawn down to this many.
 MOST_ROWS = 2**20
 LLOYD_STEPS = 50
+# A lattice is sought among so many rows around the commonest.
+PATCH_ROWS = 512
 
 
 class Axis:
@@ -85,13 +88,12 @@ class Scatter:
     """
 
     def __init__(self, rows: Sample, least: float, rng: np.random.Generator) -> None:
-        if (rows.weights == 1).all() and (spacing := _lattice_spacing(rows.points)):
-            rows = rows.at(rng.normal(rows.points, spacing / 2))
+        if spacing := _lattice_spacing(rows):
+            rows = unlabelled(rng.normal(np.repeat(rows.points, _repeats(rows), axis=0), spacing / 2))
         self.rows, self.least = rows, least
         columns = [Profile(column, rows.weights) for column in rows.points.T]
         is_continuum = any(column.density.counts.sum() <= len(column.density.counts) for column in columns)
-        weight = max(copies(rows.weights) if is_continuum else 1, rows.total / MOST_ROWS)
-        repeats = np.diff(np.rint(np.r_[0, np.cumsum(rows.weights)] / min(weight, rows.total))).astype(int)
+        repeats = _repeats(rows, copies(rows.weights) if is_continuum else 1)
         repeats[is_continuum & (repeats > 1) & (repeats <= ATOM)] = 1
         self.points = rows.points[rng.permutation(np.repeat(np.arange(len(rows)), repeats))]
         self.steps = np.zeros(rows.n_features)
@@ -112,11 +114,25 @@ class Scatter:
         return Axis(direction, unlabelled(self.points[:most_rows]), self.least, step)
 
 
-def _lattice_spacing(points: np.ndarray) -> float:
-    """The spacing of rows that fill a lattice, or zero. Some random rows lie far closer."""
+def _repeats(rows: Sample, weight: float = 1.0) -> np.ndarray:
+    """How many points stand for each row, if each has at least this weight."""
+    weight = min(max(weight, rows.total / MOST_ROWS), rows.total)
+    return np.diff(np.rint(np.r_[0, np.cumsum(rows.weights)] / weight)).astype(int)
+
+
+def _lattice_spacing(rows: Sample) -> float:
+    """The spacing of a lattice that no feature's step shows, as of rotated codes; or zero.
+
+    Rows that were rounded are rare at the edge. If all are common, they are a constellation with no noise.
+    """
+    points, weights = rows.points, rows.weights
     if points.shape[1] > 3 or len(points) < 16 or np.abs(points).max() > 1e150:
         return 0.0
-    patch = points[np.argsort(np.abs(points - points[0]).sum(axis=1))[:2048]]
-    distances = KDTree(patch).query(patch[:256], [2, 5])[0]
-    nearest = np.quantile(distances[:, 0], 0.1)
-    return float(nearest) if 1.5 * nearest > np.median(distances[:, 1]) else 0.0
+    distances = np.abs(points - points[weights.argmax()]).sum(axis=1)
+    patch = points[np.argpartition(distances, min(len(points), PATCH_ROWS) - 1)[:PATCH_ROWS]]
+    # Among random rows, the nearest neighbour is often several times as near as the fourth.
+    nearest, fourth = np.quantile(KDTree(patch).query(patch, [2, 5])[0], 0.1, axis=0)
+    if 1.5 * nearest <= fourth:
+        return 0.0
+    is_hidden = weights.min() < 2 and column_steps(points, weights).max() < 0.9 * nearest
+    return float(nearest) if is_hidden or weights.max() == 1 else 0.0

@@ -34,13 +34,16 @@ def weights_and_bins(sample_weight: Any, rows: Rows) -> tuple[np.ndarray, np.nda
     """
     weights, order = exact_float64(as_array(sample_weight, "sample_weight"), "sample_weight"), None
     if rows.shape[1] == 1 and weights.shape == rows.shape[:1] and len(weights) >= LEAST_BINS:
-        values = np.asarray(rows.read(0, len(weights)), np.float64)[:, 0]
-        order = np.argsort(values)
-        values = values[order]
+        column = np.asarray(rows.read(0, len(weights)), np.float64)[:, 0]
+        values = column[order := np.argsort(column)]
         if not (values[1:] > values[:-1]).all() or steps_between(values, np.ones(len(values))) is None:
             order = None
     has_signs = order is not None and np.isfinite(weights).all() and weights.max() > -weights.min()
     one_weight_each(np.abs(weights) if has_signs else weights, "sample_weight", rows.shape[0], "row of X")
+    if order is not None and values[0] > 0 and np.ptp(np.diff(np.log(values))) < ROUNDING:
+        # The widths of logarithmic bins grow as their places do. Densities times widths are counts again.
+        counts = weights * (column / values[-1])
+        weights = counts if weights.min() >= 0 and (unit_weight(counts) or _common_unit(counts)) else weights
     return weights, order
 
 
@@ -61,7 +64,7 @@ def as_rows_seen(weights: np.ndarray, order: np.ndarray | None) -> np.ndarray:
     bins, values = shares[order], np.unique(shares)
     # Beside a bin with nothing left in it lies the noise of the background alone.
     noise = np.quantile(np.r_[bins[1:][bins[:-1] <= 0], bins[:-1][bins[1:] <= 0], 0], 0.9) / ndtri(0.9)
-    widths = [3**power for power in range(int(math.log(len(bins) / LEAST_BINS, 3)) + 1)]
+    widths = [4**power for power in range(int(math.log(len(bins) / LEAST_BINS, 4)) + 1)]
     leasts, units = np.transpose([_scatter(bins, noise, width) for width in widths])
     unit = units[0]
     # Counts scatter no less than Poisson's. Their moving average has a common unit too.
@@ -75,6 +78,7 @@ def as_rows_seen(weights: np.ndarray, order: np.ndarray | None) -> np.ndarray:
         if at == len(units) - 1 or unit > bins.sum() / FEW_ROWS:
             # What scatters is the signal. No count is heavier than the lightest bins are apart.
             most = max(values[len(values) // 8 + 1] - values[0], np.ptp(values) / NARROW_PEAK)
+            most = min(most, count / top) if count and _is_a_decimal_place(count) else most
             unit, noise = min(unit, most), min(noise, 2 * most)
     return (shares + max(noise**2 / unit, -bins.min())) / unit
 
@@ -102,5 +106,9 @@ def _common_unit(weights: np.ndarray) -> float | None:
     if len(gaps) >= LEAST_BINS and values[0] >= 0:
         for unit in gaps.min() / np.arange(1, 33):
             if np.abs(values / unit - np.rint(values / unit)).max() < 1e-3:
-                return None if np.isclose(np.log10(unit), np.rint(np.log10(unit))) else unit
+                return None if _is_a_decimal_place(unit) else unit
     return None
+
+
+def _is_a_decimal_place(unit: float) -> bool:
+    return bool(np.isclose(np.log10(unit), np.rint(np.log10(unit))))

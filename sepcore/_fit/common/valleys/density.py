@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import grey_closing, grey_dilation, grey_opening
 
-from sepcore._fit.common.quantisers import MISSING_CODES, steps_between, without_rounding
+from sepcore._fit.common.quantisers import ALIKE, MISSING_CODES, steps_between, without_rounding
 
 # So few distinct values are no continuum with repeats.
 FEW_VALUES = 32
@@ -22,6 +22,8 @@ MOST_EXACT_LEVELS = 8
 REACH = 2.0
 # Counts fall from one code to the next if they differ by this factor, which few converters' codes do.
 FALL = 1.25
+# Beside an empty code, where the counts are low and noisy, it takes this factor.
+STEEP = 2.0
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,11 @@ class Density:
         # A converter that loses two codes in a row keeps more than two on one side of them.
         wide = np.r_[True, True, gaps >= (MISSING_CODES - 1) * steps, True, True]
         is_comb = wide[2:-2] & (wide[:-4] | wide[1:-3]) & (wide[3:-1] | wide[4:])
-        apart = (gaps >= MISSING_CODES * steps) | is_comb
+        # Nor do the counts fall steeply towards lost codes from both sides.
+        falls = (
+            np.r_[False, counts[:-2] > STEEP * counts[1:-1]] & np.r_[counts[2:] > STEEP * counts[1:-1], False]
+        )
+        apart = (gaps >= MISSING_CODES * steps) | is_comb | (falls & (gaps > ALIKE * steps))
         # Beside a gap, a code reaches as far as the outermost of its rows may be expected to lie.
         reach = 1 / 2 - 1 / (counts.clip(1) + 1)
         lower = values - np.r_[steps[0] * reach[0], np.where(apart, steps * reach[1:], gaps / 2)]
