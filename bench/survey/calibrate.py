@@ -97,6 +97,22 @@ def no_labels(rng):
 
 
 @family
+def absent_class(rng):
+    """With no labels, from rows that lack one class, for later rows that have all."""
+    name, sigma = rng.choice(["3-PAM", "4-PAM", "8-PAM", "4-QAM", "16-QAM"]), rng.uniform(0.2, 0.5)
+    points = LAYOUTS[name]
+    shares = (np.arange(len(points)) != rng.integers(len(points))) / (len(points) - 1)
+    x, _ = symbols(rng, points, len(points) * log_uniform(rng, 100, 1000), sigma, shares)
+    fresh = symbols(rng, points, FRESH_ROWS, sigma)
+    ours, theirs = (
+        wrong(sepcore.calibrate(slicer(name), x, priors="equal"), *fresh),
+        wrong(slicer(name), *fresh),
+    )
+    detail = f"{name}, noise {sigma:.2f}, {len(x)} rows: {ours:.1%} wrong against {theirs:.1%}"
+    return Verdict(ours <= 1.2 * theirs + 0.01, detail)
+
+
+@family
 def two_rows_a_point(rng):
     """With no labels. So few rows must not spoil the decisions."""
     name = rng.choice(["16-PAM", "16-QAM", "cross 32-QAM", "64-QAM", "256-QAM"])

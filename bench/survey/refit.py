@@ -4,6 +4,7 @@ import functools
 import warnings
 
 import numpy as np
+from scipy.stats import poisson
 
 import sepcore
 from survey import Verdict, family
@@ -52,6 +53,24 @@ def pilots(rng):
 def pilots_mixture(rng):
     name = rng.choice(list(LAYOUTS))
     return _pilots(rng, name, mixture(LAYOUTS[name], 1.0))
+
+
+@family
+def preamble(rng):
+    """Pilots that are only two opposite points, for a partition, a Mixture or `calibrate`."""
+    name, sigma = rng.choice(["4-QAM", "16-QAM", "64-QAM", "8-PSK"]), rng.uniform(0.1, 0.4)
+    points, (gain, offset) = LAYOUTS[name], any_channel(rng, LAYOUTS[name])
+    ends = np.abs(np.abs(points + points[0]) * np.abs(points - points[0])) < 1e-9
+    x, sent = symbols(rng, points, log_uniform(rng, 100, 1000), sigma, ends / 2)
+    fresh, truth = symbols(rng, points, FRESH_ROWS, sigma)
+    kind = rng.choice(["partition", "mixture", "calibrated"])
+    model = sepcore.refit(
+        mixture(points, 1.0) if kind == "mixture" else slicer(name), gain * x + offset, sent
+    )
+    if kind == "calibrated":
+        model = sepcore.calibrate(model, gain * x + offset, sent, points=points)
+    errors = wrong(model, gain * fresh + offset, truth), wrong(mixture(points, 1.0), fresh, truth)
+    return within(*errors, 1.5, f"{name}, noise {sigma:.2f}, {len(x)} pilots, {kind}")
 
 
 def _slow_drift(rng, name, model, sigma):
@@ -337,6 +356,74 @@ def photons(rng):
     spoilt = np.where(rng.random(count) < rng.choice([0, 0.02, 0.25]), rng.choice([0, 30]), x)
     errors = (wrong(model, x, number.clip(max=k - 1)) for model in (sepcore.refit(p, spoilt), p))
     return within(*errors, 1.2, f"{k} cells, mean {number.mean():.1f}, noise {sigma:.2f}, {count} rows")
+
+
+@family
+def photon_jump(rng):
+    """A new gain and baseline for photon numbers whose peaks widen. A refusal is right if one is rare."""
+    k, sigma = rng.integers(3, 9), rng.uniform(0.06, 0.12)
+    shares = poisson.pmf(range(k), rng.uniform(0.25, 0.5) * k)
+    number = rng.choice(k, 6000, p=shares / shares.sum())
+    x, cuts = rng.normal(number, sigma * np.sqrt(1 + 0.2 * number)), np.arange(k - 1) + 0.5
+    # Without the range of earlier rows, only the order can tell, and for that every level must show.
+    ends = [[x[:2000].min(), x[:2000].max()]] if rng.random() < 0.5 or shares.min() < 0.04 else None
+    p = sepcore.Partition(
+        [1.0], [-np.inf, *rng.normal(cuts, 0.02), np.inf], range(k), 0.1, feature_range=ends
+    )
+    gain, offset, rows = np.exp(rng.uniform(-1, 1.5)), rng.normal(), np.bincount(number[2000:], minlength=k)
+    later, problem = gain * (x[2000:] + offset), f"{rows} rows, + {offset:.2f} × {gain:.2f}"
+    try:
+        return within(wrong(sepcore.refit(p, later), later, number[2000:]), wrong(p, x, number), 1.5, problem)
+    except sepcore.FitError:
+        if rows.min() > 50:
+            raise
+        return Verdict(True, f"{problem}: refused")
+
+
+@family
+def spoilt_chunk(rng):
+    """No drift. The converter sticks at one reading, or a few rows in a hundred are anywhere in its range."""
+    name, sigma = rng.choice(["4-PAM", "4-QAM", "16-QAM", "triangle", "8-PSK"]), rng.uniform(0.2, 0.4)
+    points, count = LAYOUTS[name], log_uniform(rng, 200, 3000)
+    model = mixture(points, sigma**2) if rng.random() < 0.5 else fitted(*symbols(rng, points, 800, sigma))
+    x = symbols(rng, points, count, sigma)[0]
+    if is_stuck := rng.random() < 0.5:
+        x = x[0] * rng.integers(2) + noise(rng, x, rng.choice([0, 0.03]) * sigma)
+    else:
+        rows = int(rng.uniform(0.01, 0.06) * count)
+        x[:rows] = rng.uniform(-1, 1, x[:rows].view(float).shape).view(x.dtype) * log_uniform(rng, 8, 100)
+    problem = f"{name}, {type(model).__name__}, noise {sigma:.2f}, {count} rows, stuck {is_stuck}"
+    try:
+        new = sepcore.refit(model, x)
+    except sepcore.FitError:
+        if not is_stuck:
+            raise
+        return Verdict(True, f"{problem}: refused")
+    if (
+        isinstance(new, sepcore.Mixture)
+        and not 0.5 < np.linalg.eigvalsh(new.covariances).min() / sigma**2 < 2
+    ):
+        return Verdict(False, f"{problem}: the noise is now {new.covariances[0]}")
+    fresh = symbols(rng, points, FRESH_ROWS, sigma)
+    return within(wrong(new, *fresh), wrong(model, *fresh), 1.2, problem)
+
+
+@family
+def few_shots(rng):
+    """A readout's drift from a few shots: a jump of two labelled states, or slow steps with no labels."""
+    if known := rng.random() < 0.5:
+        points, sigma, count = np.array([-1, 1 + 0j]), rng.uniform(0.2, 0.4), 2 * rng.integers(6, 12)
+        (gain, offset), sent = any_channel(rng, points), np.arange(count) % 2
+        x = gain * (points[sent] + noise(rng, points[sent], sigma)) + offset
+        model = sepcore.refit(sepcore.Partition([1.0, 0], [-np.inf, 0, np.inf], [0, 1], 0.1), x, sent)
+    else:
+        points, sigma, count = LAYOUTS["triangle"], rng.uniform(0.2, 0.35), rng.integers(16, 40)
+        model, gain, step = mixture(points, sigma**2), 1, 0.06 * np.exp(2j * np.pi * rng.random())
+        for offset in step * np.arange(1, 21):
+            model = sepcore.refit(model, symbols(rng, points + offset, count, sigma)[0])
+    x, truth = symbols(rng, points, FRESH_ROWS, sigma)
+    errors = wrong(model, gain * x + offset, truth), wrong(mixture(points, 1.0), x, truth)
+    return within(errors[0], errors[1] + 0.02, 2, f"noise {sigma:.2f}, {count} shots, labels {known}")
 
 
 def best_cuts(x, level):

@@ -117,9 +117,11 @@ def calibrated(
 
 def _fit(p: Partition, frame: Frame, known: bool, decides: bool) -> Gaussians:
     cells, rows = Cells(p, frame), frame.rows
-    classes, means, counts = cells.stand_ins()
     total = rows.weights.sum()
     few_rows = bool(total < FEW_ROWS * len(p.classes))
+    if not known and not few_rows:
+        rows = frame.rows = candidates.without_spill(rows, cells.groups(rows), frame.floor)
+    classes, means, counts = cells.stand_ins()
     lattice = cells.lattice() if few_rows else None
     if lattice is not None and candidates.fits_points(lattice, rows):
         with contextlib.suppress(FitError):
@@ -155,10 +157,24 @@ def _on_points(p: Partition, frame: Frame, places: FloatArray, known: bool) -> G
     # Where the features' units differ so much, white noise among them means nothing.
     if np.linalg.cond(metric) > 1e6:
         metric = np.eye(len(metric))
+    # Pilots that lie on a line fit the mirror image as well. Then the partition says which way round it is.
+    seen = places[np.unique(frame.rows.labels)]
+    is_flat = np.linalg.matrix_rank(seen - seen[0]) < np.linalg.matrix_rank(places - places[0])
+    mirrored = places * np.append(np.ones(places.shape[1] - 1), -1)
     try:
-        return candidates.on_points(places, frame.rows, metric / metric.trace(), frame.floor, known)
+        fits = [
+            candidates.on_points(each, frame.rows, metric / metric.trace(), frame.floor, known)
+            for each in (places, mirrored)[: 1 + is_flat]
+        ]
     except FitError as reason:
         raise FitError(f"calibrate cannot find the points in X: {reason}; give labels") from None
+
+    def agreement(found: Gaussians) -> float:
+        along = zip(p.boundaries, frame.means_outward(found.means).T, strict=True)
+        cells = np.ravel_multi_index([edges[1:-1].searchsorted(z) for edges, z in along], p.shape)
+        return found.weights @ (cell_classes(p)[cells] == found.classes)
+
+    return max(fits, key=agreement)
 
 
 def _as_points(points: Any, p: Partition) -> tuple[NDArray[Any], FloatArray]:

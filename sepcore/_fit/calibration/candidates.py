@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import chdtrc, gammaln, ndtr
 
 from sepcore._base.checks import FloatArray
@@ -23,6 +24,9 @@ TAIL_EVIDENCE = 8.0
 TAIL_START = 0.003
 # So many rows that lie far out are glitches rather than a tail.
 GLITCHES = 2
+# A cell with under this share of the fullest one's rows may hold only tails. Those reach as far as so much
+# of a row is expected.
+SPILL, FARTHEST_ROW = 0.15, 0.05
 # Without labels, EM sees at most this many rows.
 SAMPLED_ROWS = 2**16
 # EM for counts takes so many steps. No value is less likely than this, so that a glitch decides nothing.
@@ -71,6 +75,25 @@ def _tailed(
     plain = improved(Tailed(cores, np.ones(1)), rows.z, rows.weights, groups, floor, moves=moves)
     tailed = with_tails(plain, rows.z, rows.weights, groups, floor, moves=moves)
     return tailed.gaussians(), tailed.likelihood - plain.likelihood - TAIL_EVIDENCE
+
+
+def without_spill(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Rows:
+    """Without labels, the cell of an absent class holds its neighbours' tails. Those rows go back to them."""
+    counts = np.bincount(groups, rows.weights)
+    if not (is_light := (counts < SPILL * counts.max())[groups]).any():
+        return rows
+    members, cores = _cores(rows.take(~is_light), np.unique(groups[~is_light], return_inverse=True)[1], floor)
+    z, own = rows.z[is_light], groups[is_light]
+    nearest = KDTree(cores.means).query(z)[1]
+    offsets = np.einsum("ijk,ik->ij", whiteners_of(cores.covariances)[nearest], z - cores.means[nearest])
+    is_beyond = chdtrc(len(floor), (offsets**2).sum(axis=1)) * counts.max() < FARTHEST_ROW
+    is_spill = (
+        np.bincount(own, rows.weights[is_light] * is_beyond, len(counts)) <= np.minimum(GLITCHES, counts / 2)
+    )[own]
+    labels, cells, spilt = rows.labels.copy(), rows.cells.copy(), np.flatnonzero(is_light)[is_spill]
+    labels[spilt] = cores.classes[nearest[is_spill]]
+    cells[spilt] = np.array([each.cells[0] for each in members])[nearest[is_spill]]
+    return rows._replace(labels=labels, cells=cells)
 
 
 def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:

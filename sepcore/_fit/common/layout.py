@@ -15,6 +15,7 @@ from scipy.special import chdtri
 from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.gaussians import Gaussians, Moments, expectation, log_volume, whiteners_of
+from sepcore._fit.common.procrustes import rotation, similarity
 from sepcore._fit.common.regression import regress
 from sepcore._fit.common.shrinkage import by_chance, share_kept
 
@@ -41,6 +42,8 @@ UNSEEN, STRAYS = 0.1, 0.03
 SMALL_MOVE = 0.25
 # The second start needs so many rows for each point.
 ROWS_A_POINT = 10
+# One lump with under this share of the variance that the layout expects is a reading that has stuck.
+STUCK = 0.05
 # Noise-free rows get this much noise, as a share of the spacing.
 LEAST_NOISE = 1e-6
 # Beside that of a slope which moves the layout as far.
@@ -75,9 +78,11 @@ def follow_layout(
     )
     layout = _Layout(white, ((z - centre) @ inverse.T).clip(-1e100, 1e100), weights, classes)
     estimate = layout.blind() if classes is None else layout.labelled()
+    slopes, offset = np.eye(len(root)), np.zeros(len(root))
+    if estimate is None:
+        return Followed(old, slopes, offset)
     affine = layout.shrunk(estimate)
     stretch = layout.noise(estimate, affine)
-    slopes, offset = np.eye(len(root)), np.zeros(len(root))
     if affine is not layout.identity:
         slopes = inverse.T @ affine[1:] @ root.T
         offset = centre + affine[0] @ root.T - centre @ slopes
@@ -87,12 +92,6 @@ def follow_layout(
         covariances = stretch @ old.covariances @ stretch.T
         new = new._replace(covariances=(covariances + covariances.swapaxes(1, 2)) / 2)
     return Followed(new, slopes, offset)
-
-
-def _rotation(matrix: FloatArray) -> FloatArray:
-    """The nearest orthogonal matrix. Where that is open, it turns nothing."""
-    left, _, right = np.linalg.svd(matrix + 1e-9 * np.abs(matrix).max() * np.eye(len(matrix)))
-    return left @ right
 
 
 class _Layout:
@@ -126,16 +125,16 @@ class _Layout:
         places = self.anchors[np.searchsorted(np.unique(self.old.classes), self.classes)]
         found = regress(places, self.z, self.weights, groups=self.classes, prior=np.eye(self.r))
         # Where the pilots do not span the space, the map goes on as a turn and a gain.
-        start = self._conformal(np.column_stack([np.ones(len(places)), places]), self.z, found.weights)
+        start = similarity(places, self.z, found.weights, 1e-6 * self.spacing)
         fitted = np.vstack([found.offset, found.slopes])
         seen = np.column_stack([np.ones(len(places)), places])
         gram = seen.T * found.weights @ seen
-        start += np.linalg.solve(gram + 1e-6 * self.prior, gram @ (fitted - start))
+        start += np.linalg.lstsq(gram + 1e-6 * self.prior, gram @ (fitted - start), rcond=None)[0]
         variance = max(np.trace(found.noise) / self.r, self._least_variance(start))
         if len(self.anchors) == len(self.old.means):
             self.weights = found.weights
             self.total = float(self.weights.sum())
-        turn = _rotation(start[1:])
+        turn = rotation(start[1:])
         unturned, self.whiteners = self.whiteners, whiteners_of(turn.T @ self.old.covariances @ turn)
         best = self._fitted(start, variance)
         if len(self.anchors) < len(self.old.means):
@@ -148,7 +147,8 @@ class _Layout:
             self.whiteners = turned
         return best
 
-    def blind(self) -> Estimate:
+    def blind(self) -> Estimate | None:
+        """Or None if the rows are one stuck reading, which says nothing of the layout or the noise."""
         distances, nearest = KDTree(np.vstack([self.old.means, np.zeros(self.r)])).query(self.sample)
         sent = distances[nearest < len(self.old.means)]
         variance = np.quantile(sent, 0.7) ** 2 / chdtri(self.r, 0.3) if len(sent) else 1.0
@@ -171,6 +171,8 @@ class _Layout:
         if anew := self._from_moments():
             scored.append((anew.moments.likelihood - price + 1, anew))
         most, best = max(scored, key=lambda pair: pair[0])
+        if best.variance < STUCK * self._gain(best.affine) ** 2 and self._is_one_class(best.moments):
+            return None
         if not (doubt := self._doubt(best)):
             return best
         # In a chunk of one point, the others are free to wander. Then the unchanged layout does as well.
@@ -186,7 +188,7 @@ class _Layout:
         mean = np.average(self.z, 0, weights)
         spread = weights @ ((self.z - mean) ** 2).sum(axis=1) / weights.sum()
         gain = np.sqrt(spread / (self.old.weights @ (self.old.means**2).sum(axis=1) + self.r))
-        if not gain > 0 or self.total < ROWS_A_POINT * max(len(self.anchors), 10):
+        if not np.quantile(distances, 0.8) > 0 or self.total < ROWS_A_POINT * max(len(self.anchors), 10):
             return None
         found = self._fitted(np.vstack([mean, gain * np.eye(self.r)]), (gain * self.spacing / 5) ** 2)
         resolved = found.variance < (UNRESOLVED * self._gain(found.affine) * self.spacing) ** 2
@@ -233,6 +235,10 @@ class _Layout:
 
     def _least_variance(self, affine: FloatArray) -> float:
         return max((LEAST_NOISE * self.spacing * self._gain(affine)) ** 2, 1e-200)
+
+    def _is_one_class(self, moments: Moments) -> bool:
+        seen = self._by_class(moments.counts)
+        return bool(seen.max() > (1 - UNSEEN) * seen.sum())
 
     def _is_balanced(self, moments: Moments) -> bool:
         shares = self._shares(moments.counts)
@@ -335,19 +341,6 @@ class _Layout:
                 break
         return best
 
-    def _conformal(self, design: FloatArray, targets: FloatArray, weights: FloatArray) -> FloatArray:
-        """The best map that only turns, scales and shifts: Procrustes' problem."""
-        kept = weights > 0
-        places, targets, weights = design[kept, 1:], targets[kept], weights[kept]
-        middle, mean = np.average(places, 0, weights), np.average(targets, 0, weights)
-        cross = (places - middle).T * weights @ (targets - mean)
-        spread = weights @ ((places - middle) ** 2).sum(axis=1)
-        slopes = np.eye(self.r)
-        if spread > 1e-12 * self.spacing**2 * weights.sum() and cross.any():
-            slopes = _rotation(cross)
-            slopes *= np.sum(slopes * cross) / spread
-        return np.vstack([mean - middle @ slopes, slopes])
-
     def shrunk(self, estimate: Estimate) -> FloatArray:
         affine, r = estimate.affine, self.r
         gram, counts = self._normal_equations(estimate.moments)[0], self._telling(estimate.moments)
@@ -372,7 +365,9 @@ class _Layout:
         kept = share_kept(statistic, by_chance(r * (r + 1), deviations))
         if not kept:
             return self.identity
-        conformal = self._conformal(self.design, self.design @ affine, counts * self.precisions)
+        conformal = similarity(
+            self.old.means, self.design @ affine, counts * self.precisions, 1e-6 * self.spacing
+        )
         if r > 1:
             shear = affine - conformal
             affine = conformal + shear * share_kept(information * wald(shear), by_chance(r * (r + 1) / 2 - 1))
@@ -391,7 +386,7 @@ class _Layout:
         seen = self._scatter(estimate.moments, estimate.affine) / spare
         seen += max(1e-9 * np.trace(seen), self._least_variance(affine)) * np.eye(r)
         shape = np.tensordot(counts * self.precisions.clip(max=1), self.old.covariances, 1) / counts.sum()
-        turn = _rotation(affine[1:]).T
+        turn = rotation(affine[1:]).T
 
         def scaled(stretch: FloatArray) -> FloatArray:
             return stretch * np.sqrt(np.trace(np.linalg.solve(stretch @ shape @ stretch.T, seen)) / r)

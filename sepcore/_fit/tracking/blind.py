@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from sepcore._base.checks import FloatArray
 from sepcore._base.once import cached_property
@@ -18,10 +19,11 @@ from sepcore._fit.common.regions import are_even, classification_bic, group_mean
 from sepcore._fit.common.remembered import feature_range, within
 from sepcore._fit.tracking import axes, clusters, sparse
 from sepcore._fit.tracking.chunk import (
-    DESIGNED,
     FEW_STATES,
+    IDLE,
     LEAST_GROUP,
     LEAST_ROWS,
+    OUTLYING,
     ROWS_TO_REFUSE,
     Chunk,
     Geometry,
@@ -46,8 +48,8 @@ LARGE_GAIN = 1.25
 OUTSIDE, FAR = 0.03, 6
 # Their middle, and the steps to which they were rounded, are found among so many.
 SAMPLED_ROWS = 256
-# The farthest rows, up to this share, have no say in how wide the clusters are.
-GLITCHES = 0.02
+# The bulk is this share of the rows. A far cluster's rows are so many times nearer to each other than to it.
+BULK, SCATTERED = 0.8, 5.0
 # Errors come from the tails. So near a border is where this share of the rows are, or so many deviations.
 NEAR_SHARE, NEAR = 0.02, 0.2
 # Rows spread evenly over square cells put about a tenth that near a border, and clusters under this share.
@@ -82,17 +84,19 @@ class _Search:
     def __init__(self, geometry: Geometry, chunk: Chunk, z: FloatArray, has_levels: bool, turns: bool):
         self.geometry, self.points, self.z, self.weights = geometry, chunk.points, z, chunk.weights
         self.has_levels, self.turns, self.still = has_levels, turns, geometry.still
-        self.designed = has_levels and all(are_even(cuts, DESIGNED) for cuts in geometry.cuts)
+        self.designed = has_levels and geometry.is_even
         self.sample = self.points[:: len(z) // SAMPLED_ROWS + 1]
 
     def best(self, unturned: FloatArray | None) -> Move | None:
         """Or None, if the unchanged partition is as good. If z was turned, it read the rows as `unturned`."""
         geometry = self.geometry
-        # The order of the levels along one axis is a second start of its own.
         is_line = geometry.r == 1 and self.has_levels
         try:
             best, lost = self._followed(self.still), None
         except FitError as error:
+            # A second start would take idle rows for a class.
+            if error.args == (IDLE,):
+                raise
             best, lost = self.still, error
         # No labels chose the cuts of an exact grid, and each cut that moved on a line has shown its valley.
         is_exact = self.has_levels and all(len(cuts) == 1 or are_even(cuts, EXACT) for cuts in geometry.cuts)
@@ -102,7 +106,14 @@ class _Search:
         if is_far := not (in_doubt or are_all_seen(seen)) and self._is_far():
             in_doubt, lost = True, FitError("most rows lie far beyond where the levels were")
         is_enough = self.weights.sum() >= max(ROWS_A_CLASS * np.count_nonzero(seen), ROWS_TO_REFUSE)
-        if is_enough and not is_line and (in_doubt or not (self.designed and are_all_seen(seen))):
+        if is_line:
+            # An outer cell may hold many levels. So only the model's range can tell of a jump.
+            is_settled = geometry.feature_range is None or not (
+                in_doubt or self._outside().any(axis=1).mean() > OUTSIDE
+            )
+        else:
+            is_settled = self.designed and are_all_seen(seen) and not in_doubt
+        if is_enough and not is_settled:
             # A first start that went far may have spun or stopped short, so a second one wins a tie.
             least = max(
                 self._gain(best) + (-CLEARLY if in_doubt else CLEARLY), CLEARLY if self.designed else DECISIVE
@@ -191,9 +202,15 @@ class _Search:
         # A range that a lopsided chunk has set says nothing of where the other classes lie.
         corners = np.sort(ends[:, :, None] * geometry.basis[:, None], axis=1).sum(axis=0)
         is_whole = ((corners[0] < geometry.centre) & (geometry.centre < corners[1])).all()
-        outside = np.abs((self.sample - self.sample.clip(*ends.T)) @ geometry.basis)
         lengths = lengths_of(ends, geometry.basis)
-        return bool(is_whole and (np.minimum(outside, lengths).mean(axis=0) > OUTSIDE * lengths).any())
+        return bool(
+            is_whole and (np.minimum(self._outside(), lengths).mean(axis=0) > OUTSIDE * lengths).any()
+        )
+
+    def _outside(self) -> FloatArray:
+        """How far the sampled rows lie outside the model's range, along each projection."""
+        assert self.geometry.feature_range is not None
+        return np.abs((self.sample - self.sample.clip(*self.geometry.feature_range.T)) @ self.geometry.basis)
 
     def _is_sparse(self, z: FloatArray) -> bool:
         return self.geometry.r > 1 and not self.designed and sparse.is_sparse(self.geometry, z, self.weights)
@@ -224,10 +241,15 @@ class _Search:
 
     @cached_property
     def _sound(self) -> np.ndarray:
-        """The rows but for glitches, of which some may lie within the range."""
-        offsets = np.abs(self.z - np.median(self.z, axis=0))
-        distances = offsets @ (1 / (np.quantile(offsets, 1 - GLITCHES, axis=0) + 1e-300))
-        return within(self.z, feature_range(self.z)) & (distances <= np.quantile(distances, 1 - GLITCHES))
+        """The rows but for glitches, which lie far from the bulk and about as far from each other."""
+        offsets = self.z - np.median(self.z, axis=0)
+        offsets = (offsets / (np.quantile(np.abs(offsets), BULK, axis=0) + 1e-100)).clip(-1e100, 1e100)
+        distances, sound = np.hypot.reduce(offsets, axis=1, initial=0), within(self.z, feature_range(self.z))
+        if len(far := np.flatnonzero(sound & (distances > OUTLYING))):
+            some = offsets[far[:: len(far) // SAMPLED_ROWS + 1]]
+            reach = KDTree(some).query(offsets[far], [max(len(some) // 10, LEAST_GROUP)])[0][:, 0]
+            sound[far] = SCATTERED * reach < distances[far]
+        return sound
 
     def _gain(self, move: Move) -> float:
         """Over the unchanged partition, in nats a row."""

@@ -16,6 +16,7 @@ from sepcore._fit.common.valleys.search import find_valleys
 from sepcore._fit.tracking.chunk import (
     DESIGNED,
     FEW_STATES,
+    LEAST_GROUP,
     LEAST_ROWS,
     NO_VALLEYS,
     RESOLVED,
@@ -181,8 +182,11 @@ class Axis:
             # If the cuts lie in valleys already, as between photon numbers, the order has to explain all.
             misses = np.abs(means - nominal_levels(self.cuts))[counts > 1] / self.spacing
             slips = self.n > 2 and np.mean(cuts.searchsorted(means) != np.arange(self.n)) > 0.5
-            explains = counts.min() < 1 and ordered.strays < STRAYS and ordered.levels.is_even >= self.even
-            if explains or not (slips and misses.size and np.median(misses) < 0.3):
+            # An outer level that hides further lumps is wide, and lies too far out.
+            explains = counts.min() < LEAST_GROUP and ordered.strays < STRAYS
+            explains &= are_even(ordered.levels.means, DESIGNED) >= self.even
+            are_lumps = (_separations(fit.levels, counts >= LEAST_GROUP) > RESOLVED).all()
+            if explains or not (slips and are_lumps and misses.size and np.median(misses) < 0.3):
                 self.valley_cuts = cuts
                 return ordered, False
         start = self.cuts if self.even else _by_rough_order(self.cuts, cuts, self.line.quartiles(cuts)[2])

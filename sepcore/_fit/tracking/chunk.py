@@ -9,6 +9,7 @@ import numpy as np
 from sepcore._base.checks import FloatArray
 from sepcore._base.once import cached_property
 from sepcore._fit.common.regions import (
+    are_even,
     cells_are_clusters,
     faces_of,
     group_medians,
@@ -47,6 +48,7 @@ SPIKE_ON_FLAT = 3
 # If this share of the faces between cells part two classes, every cell is taken to hold a cluster.
 MOSTLY_BORDERS = 0.85
 
+IDLE = "many rows lie in one lump on a border, as idle rows would"
 NO_VALLEYS = "the cuts lie in no valleys (a Mixture can follow levels that overlap so much)"
 
 
@@ -92,6 +94,7 @@ class Geometry:
             self.kept, self.mixing = independent_rows(directions)
         self.basis, self.r = directions[self.kept].T, len(self.kept)
         self.independent = self.r == len(self.axes)
+        self.is_even = all(are_even(cuts, DESIGNED) for cuts in self.cuts)
         self.still = Move(np.eye(self.r), np.zeros(self.r), self.cuts)
         self.reading = self.still._replace(slopes=self.basis)
 

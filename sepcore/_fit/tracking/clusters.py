@@ -19,6 +19,7 @@ from sepcore._fit.common.regions import group_means
 from sepcore._fit.common.shrinkage import by_chance, share_kept
 from sepcore._fit.tracking.chunk import (
     FEW_STATES,
+    IDLE,
     NO_VALLEYS,
     RESOLVED,
     ROWS_TO_REFUSE,
@@ -255,7 +256,7 @@ def _refuse_idle_rows(frame: _Frame, z: FloatArray, weights: FloatArray, cluster
         # States that overlap all reach into the middle.
         tails = _density(clusters, middle[None], radius)[0] / _density(clusters, clusters.means, radius).max()
         if counts[0] > 10 + counts[1:].max(initial=0) * np.clip(1.5 * tails, 0.5, 1.3):
-            raise FitError("many rows lie in one lump on a border, as idle rows would")
+            raise FitError(IDLE)
 
 
 def _shows_valleys(z: FloatArray, weights: FloatArray, clusters: Clusters) -> bool:

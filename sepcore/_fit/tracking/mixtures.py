@@ -28,7 +28,7 @@ def follow(
     kept, mixing = (slice(None), projections) if m.projections is None else independent_rows(projections)
     basis = old_basis = projections[kept].T
     r = basis.shape[1]
-    if classes is None and weights.sum() < LEAST_ROWS * min(r, 2):
+    if classes is None and weights.sum() < LEAST_ROWS:
         return m, (basis, basis, np.zeros(r))
     positions = np.searchsorted(m.classes, m.labels)
     inward = np.linalg.pinv(mixing) if r < len(mixing) else mixing

@@ -8,9 +8,10 @@ import numpy as np
 
 from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
+from sepcore._fit.common.procrustes import similarity
 from sepcore._fit.common.regression import least_squares, regress
 from sepcore._fit.tracking import axes, clusters
-from sepcore._fit.tracking.chunk import Chunk, Geometry, Move
+from sepcore._fit.tracking.chunk import Chunk, Geometry, Move, inliers
 from sepcore._fit.tracking.turning import better_regression
 
 # While the partition mislabels under this share of the rows, the search starts from where it is.
@@ -52,13 +53,21 @@ def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
         return _slid(geometry, start.then(move), chunk)
 
     before = wrong(unchanged)
+    is_designed = geometry.independent and geometry.is_even and geometry.share_of_borders == 1
     if np.ptp(classes) == 0:
-        if weights @ before > weights.sum() / 2:
-            raise FitError("its labels name only one class, and most of its rows lie in the cells of others")
-        return unchanged.move
+        # Only an even grid says where one level was: in the middle of its cell.
+        mean = np.average(unchanged.z, 0, weights * inliers(unchanged.z, classes))
+        shifted = unchanged.then(geometry.still._replace(offset=geometry.sites[classes[0]] - mean))
+        best = shifted if is_designed and excess(before, wrong(shifted)) > CLEARLY else unchanged
+        if weights @ wrong(best) > min(STILL_LOCKED * weights.sum() + CLEARLY**2, weights.sum() / 2):
+            raise FitError("its labels name only one class, and many of its rows lie in the cells of others")
+        return best.move
     anew, trusted = _from_sites(geometry, chunk, unchanged, turns)
     candidates = [placed(unchanged), *([placed(anew)] if anew else [])]
-    if weights @ before > STILL_LOCKED * weights.sum():
+    # Pilots on one line cannot tell a turn from a gain for each axis. A link, with its even grid, turns.
+    sites = geometry.sites[np.unique(classes)]
+    is_preamble = is_designed and np.linalg.matrix_rank(sites - sites[0]) < geometry.r
+    if is_preamble or weights @ before > STILL_LOCKED * weights.sum():
         candidates.reverse()
     # Few rows cannot tell two good partitions apart by their errors. Then the likelier one stays.
     best, errors = candidates[0], wrong(candidates[0])
@@ -92,6 +101,12 @@ def _from_sites(
         if found := better_regression(points, geometry.basis, sites, within):
             start = Candidate(Move(found.slopes, found.offset, geometry.cuts), sites - found.held_out)
     found = regress(sites, start.z, weights, groups=classes, prior=np.eye(geometry.r))
+    if turns and found.freedom < geometry.r + 0.5:
+        # Pilots that lie on a line, as in a preamble, show a turn and a gain. The rest is taken to follow.
+        root = np.linalg.qr(geometry.basis)[1]
+        inverse = np.linalg.inv(root)
+        turn = inverse @ similarity(sites @ inverse, start.z @ inverse, found.weights, 0)[1:] @ root
+        found = least_squares(sites, start.z, found.weights, prior=turn)
     trusted, slopes, offset = (found.weights > 0) | (weights == 0), found.slopes, found.offset
     if not turns:
         pairs = zip(sites.T[:, :, None], start.z.T[:, :, None], strict=True)
@@ -130,7 +145,8 @@ def _slid(geometry: Geometry, candidate: Candidate, chunk: Chunk) -> Candidate:
             worth = (lower * 1.0 - upper) * geometry.costs[classes[rows]]
             gains, variances = (np.append(0, np.cumsum(weights[rows] * worth**power)) for power in (1, 2))
             gaps = np.flatnonzero(ordered[first + 1 : last] > ordered[first:last][:-1]) + 1
-            if len(gaps):
+            # With no rows of the class on one side, a cut would always gain by taking that class's room.
+            if len(gaps) and worth.min() < 0 < worth.max():
                 ties = gaps[gains[gaps] == gains[gaps].max()]
                 best, now = ties[len(ties) // 2], middle - first
                 if gains[best] - gains[now] > CLEARLY * np.sqrt(abs(variances[best] - variances[now])):

@@ -13,6 +13,8 @@ from sepcore._fit.tracking.chunk import LEAST_ROWS
 
 # A turn must predict held-out rows better by this many standard errors, and this share of the variance.
 CLEARLY, LEAST_GAIN = 2.0, 0.01
+# A dozen rows are never so sure. For them it is enough to save this share.
+AMPLE_GAIN = 0.4
 # It may move the groups by this share of the variance.
 MISPLACED = 0.1
 
@@ -21,7 +23,7 @@ def better_regression(
     points: FloatArray, basis: FloatArray, targets: FloatArray, within: Regression
 ) -> Regression | None:
     """Of `targets` on all features, if that beats the regression `within` the span of `basis` (d, r)."""
-    if within.weights.sum() < LEAST_ROWS:
+    if within.weights.sum() < min(LEAST_ROWS, 3 * points.shape[1]):
         return None
     # The robust regression would take a rare class for outliers, since it is fitted worst.
     weights = within.weights * within_range(points, feature_range(points, within.weights))
@@ -33,7 +35,7 @@ def better_regression(
     weights = found.weights[kept]
     mean = np.average(gains, 0, weights)
     error = np.sqrt(np.average((gains - mean) ** 2, 0, weights) / weights.sum())
-    return found if mean > CLEARLY * error + LEAST_GAIN else None
+    return found if mean > min(CLEARLY * error + LEAST_GAIN, AMPLE_GAIN * len(usual)) else None
 
 
 def turned(

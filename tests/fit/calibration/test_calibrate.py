@@ -315,3 +315,23 @@ def test_too_many_regions_with_no_rows():
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         calibrate(levels([1]), [0, 2], [0, 1], **options)
+
+
+@pytest.mark.parametrize("projections", [np.eye(2), np.eye(2)[::-1]])
+def test_pilots_on_a_line_take_their_handedness_from_the_partition(projections):
+    rng, edges = np.random.default_rng(0), [-np.inf, -2, 0, 2, np.inf]
+    p = Partition(projections, [edges, edges], np.arange(16).reshape(4, 4), 0.1)
+    points = np.add.outer([-3, -1, 1, 3], [-3j, -1j, 1j, 3j]).ravel()
+    places = np.c_[points.real, points.imag] @ projections
+    sent = rng.choice([0, 15], 200)
+    for given in (points, points.conj(), -points):
+        m = calibrate(p, rng.normal(places[sent], 0.2), sent, points=given)
+        assert m.predict(places).tolist() == list(range(16))
+
+
+@pytest.mark.parametrize("absent", range(4))
+def test_the_tails_in_an_empty_cell_are_no_class(absent):
+    rng = np.random.default_rng(absent)
+    x = rng.normal(rng.choice(np.delete(range(4), absent), 3000), 0.22)
+    m = calibrate(levels([0.5, 1.5, 2.5]), x, priors="equal")
+    assert m.means[np.argsort(m.labels), 0] == pytest.approx(range(4), abs=0.05)

@@ -481,3 +481,37 @@ def test_progress(rng):
 def test_bad_input(X, options, message):
     with pytest.raises(ValueError, match=message):
         find_levels(X, **options)
+
+
+@pytest.mark.parametrize(("offset", "decimals"), [(1e7, 4), (5e9, 0), (10, 10)])
+def test_readings_close_around_a_round_number(rng, offset, decimals):
+    level, spacing = rng.integers(3, size=3000), 100 * 10.0**-decimals
+    x = np.round(offset + spacing * rng.normal(level, 0.1), decimals)
+    p = find_levels(x)
+    assert (p.predict(x) == level).all()
+    assert sepcore.describe_levels(p, x)["width_0"] == pytest.approx(spacing / 10, rel=0.15)
+
+
+@pytest.mark.parametrize("width", [2, 5, 10])
+def test_codes_that_were_rotated(rng, width):
+    state = rng.integers(2, size=4000)
+    z = (width * rng.normal(np.outer(state, [8, 5]))).round() @ [1, 1j] * np.exp(0.3j)
+    assert share_right(find_levels(z).predict(z), state) == 1
+
+
+def test_densities_in_logarithmic_bins(rng):
+    ohms = 10 ** rng.normal(rng.integers(3, 7, 20_000), 0.1)
+    density, edges = np.histogram(ohms, np.geomspace(1e2, 1e7, 200), density=True)
+    p = find_levels(np.sqrt(edges[1:] * edges[:-1]), sample_weight=density)
+    assert p.predict([1e3, 1e4, 1e5, 1e6]).tolist() == [0, 1, 2, 3]
+
+
+def test_percentages_with_one_decimal(rng):
+    for shares in rng.dirichlet(np.full(8, 8), 10):
+        counts = np.histogram(rng.normal(rng.choice(8, 20_000, p=shares), 0.11), 100)[0]
+        assert find_levels(np.arange(100), sample_weight=np.round(counts / 200, 1)).shape == (8,)
+
+
+def test_an_empty_code_to_which_the_counts_fall_is_a_floor():
+    counts = np.tile([56, 284, 70, 2, 108, 420, 109, 0], 3)
+    assert find_levels(np.repeat(np.arange(24), counts)).shape == (6,)

@@ -529,3 +529,73 @@ def test_the_margin_of_a_single_cut_keeps_to_the_rows(rng, gain):
         X = gain * X
         p = refit(p, X, y)
     assert p.contains(X).all() and (p.margin > 300 * abs(gain) ** 3).all()
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_stuck_reading_leaves_a_mixture_as_it_is(rng, noise):
+    m = Mixture(np.add.outer([-3, -1, 1, 3], [-3j, -1j, 1j, 3j]).ravel(), 0.09)
+    new = refit(m, rng.normal([1.2, 2.9], noise, (300, 2)))
+    assert (new.means == m.means).all() and (new.covariances == m.covariances).all()
+
+
+def test_scattered_glitches_are_no_jump(rng):
+    points, state = np.array([0, 1, 0.5 + 0.9j]), rng.integers(3, size=2000)
+    z = points[state] + rng.normal(0, 0.15, (2000, 2)) @ [1, 1j]
+    p = sepcore.fit(z, state).partition
+    for _ in range(10):
+        spoilt = np.r_[z[:1000], rng.uniform(-15, 15, (30, 2)) @ [1, 1j]]
+        assert wrong(refit(p, spoilt), z, state) < 0.005
+
+
+@pytest.mark.parametrize(
+    ("gain", "offset"), [(1, -0.7), (1, 0.75), (0.68, -0.44), (1.29, 0.28), (2.3, -0.64)]
+)
+def test_the_order_of_widening_peaks_says_which_is_which(rng, gain, offset):
+    number = rng.choice(4, 4000, p=[0.3, 0.35, 0.25, 0.1])
+    x = gain * rng.normal(number, 0.07 * np.sqrt(1 + 0.5 * number)) + offset
+    p = Partition([1.0], [-np.inf, 0.5, 1.5, 2.5, np.inf], range(4), 0.1, feature_range=[[-0.3, 3.4]])
+    assert wrong(refit(p, x), x, number) == 0
+
+
+@pytest.mark.parametrize("angle", [0.1, 1.2, 2.0, 3.0, -2.4])
+def test_a_preamble_of_two_points_turns_the_whole_constellation(rng, angle):
+    clean, sent = qam(rng, 20_000, 0.1)
+    z, pilots = 0.3 * np.exp(1j * angle) * clean + 1, np.isin(sent, [0, 63])
+    points = np.add.outer(np.arange(-7, 8, 2), 1j * np.arange(-7, 8, 2)).ravel()
+    for model in (QAM, Mixture(points, 1.0)):
+        assert wrong(refit(model, z[pilots], sent[pilots]), z, sent) == 0
+
+
+@pytest.mark.parametrize("shift", [0.9, -1.4, 30])
+def test_labelled_rows_of_one_level_shift_an_even_grid(rng, shift):
+    x, y = pam(rng, [1])
+    assert refit(PAM, x + shift, y).boundaries[0][1:-1] == pytest.approx(np.r_[-2, 0, 2] + shift, abs=0.02)
+
+
+def test_a_cut_does_not_take_the_room_of_a_class_with_no_rows(rng):
+    p = Partition([1.0], [-np.inf, 0, 3, np.inf], range(3), 0.1)
+    y = rng.integers(2, size=4000)
+    assert refit(p, rng.normal(3 * y - 1.5, 0.7), y).boundaries[0][2] == pytest.approx(3, abs=0.2)
+
+
+def test_a_dozen_labelled_shots_turn_a_projection(rng):
+    p, state = Partition([1.0, 0], [-np.inf, 0, np.inf], [0, 1], 0.1), np.arange(1000) % 2
+    z = 1j * (2 * state - 1 + rng.normal(0, 0.2, (1000, 2)) @ [1, 1j]) + 5
+    assert wrong(refit(p, z[:12], state[:12]), z, state) < 0.005
+
+
+def test_short_chunks_move_a_mixture(rng):
+    points = np.array([0, 1, 0.5 + 0.9j])
+    m = Mixture(points, 0.15**2)
+    for offset in 0.04 * np.arange(20):
+        m = refit(m, rng.choice(points, 20) + offset + rng.normal(0, 0.15, (20, 2)) @ [1, 1j])
+    assert np.abs(m.means @ [1, 1j] - points - offset).max() < 0.2
+
+
+def test_two_labelled_points_in_the_plane_are_no_singular_problem():
+    # With this seed, rounding makes the equations for the map exactly singular.
+    rng = np.random.default_rng(3)
+    angle, noise = rng.uniform([0, 0.13], [6.3, 0.22])
+    points, state = np.array([[0, 0], [np.cos(angle), np.sin(angle)]]), rng.choice(2, 600, p=[0.5, 0.5])
+    X = points[state] + noise * rng.normal(size=(600, 2)) + rng.normal(0, 0.2, 2)
+    assert wrong(refit(Mixture(points, noise**2), X, state), X, state) < 0.01
