@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import chdtrc, gammaln, ndtr
+from scipy.special import chdtrc, gammainc, gammaln, ndtr
 
 from sepcore._base.checks import FloatArray
 from sepcore._fit.calibration.components import richer
@@ -24,9 +24,10 @@ TAIL_EVIDENCE = 8.0
 TAIL_START = 0.003
 # So many rows that lie far out are glitches rather than a tail.
 GLITCHES = 2
-# A cell with under this share of the fullest one's rows may hold only tails. Those reach as far as so much
-# of a row is expected.
-SPILL, FARTHEST_ROW = 0.15, 0.05
+# A cell with under this share of the fullest one's rows may hold only tails.
+SPILL = 0.15
+# A core that the borders cut short is too narrow, so its tails may have so many times the expected rows.
+TAIL_ALLOWANCE = 2.0
 # Without labels, EM sees at most this many rows.
 SAMPLED_ROWS = 2**16
 # EM for counts takes so many steps. No value is less likely than this, so that a glitch decides nothing.
@@ -80,19 +81,20 @@ def _tailed(
 def without_spill(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Rows:
     """Without labels, the cell of an absent class holds its neighbours' tails. Those rows go back to them."""
     counts = np.bincount(groups, rows.weights)
-    if not (is_light := (counts < SPILL * counts.max())[groups]).any():
+    is_light = (counts < SPILL * counts.max())[groups]
+    if not is_light.any():
         return rows
     members, cores = _cores(rows.take(~is_light), np.unique(groups[~is_light], return_inverse=True)[1], floor)
-    z, own = rows.z[is_light], groups[is_light]
-    nearest = KDTree(cores.means).query(z)[1]
-    offsets = np.einsum("ijk,ik->ij", whiteners_of(cores.covariances)[nearest], z - cores.means[nearest])
-    is_beyond = chdtrc(len(floor), (offsets**2).sum(axis=1)) * counts.max() < FARTHEST_ROW
-    is_spill = (
-        np.bincount(own, rows.weights[is_light] * is_beyond, len(counts)) <= np.minimum(GLITCHES, counts / 2)
-    )[own]
-    labels, cells, spilt = rows.labels.copy(), rows.cells.copy(), np.flatnonzero(is_light)[is_spill]
-    labels[spilt] = cores.classes[nearest[is_spill]]
-    cells[spilt] = np.array([each.cells[0] for each in members])[nearest[is_spill]]
+    light, labels, cells = np.flatnonzero(is_light), rows.labels.copy(), rows.cells.copy()
+    homes, whiteners = np.array([each.cells[0] for each in members]), whiteners_of(cores.covariances)
+    nearest = KDTree(cores.means).query(rows.z[light])[1]
+    offsets = np.einsum("ijk,ik->ij", whiteners[nearest], rows.z[light] - cores.means[nearest])
+    expected = counts.max() * chdtrc(len(floor), (offsets**2).sum(axis=1))
+    for own in split_by(groups[light]):
+        own = own[np.argsort(expected[own])]
+        # The Poisson chance of so many rows beyond each distance.
+        if gammainc(np.cumsum(rows.weights[light[own]]), TAIL_ALLOWANCE * expected[own]).min() > TAIL_START:
+            labels[light[own]], cells[light[own]] = cores.classes[nearest[own]], homes[nearest[own]]
     return rows._replace(labels=labels, cells=cells)
 
 

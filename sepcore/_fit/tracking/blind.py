@@ -23,7 +23,6 @@ from sepcore._fit.tracking.chunk import (
     IDLE,
     LEAST_GROUP,
     LEAST_ROWS,
-    OUTLYING,
     ROWS_TO_REFUSE,
     Chunk,
     Geometry,
@@ -48,8 +47,10 @@ LARGE_GAIN = 1.25
 OUTSIDE, FAR = 0.03, 6
 # Their middle, and the steps to which they were rounded, are found among so many.
 SAMPLED_ROWS = 256
-# The bulk is this share of the rows. A far cluster's rows are so many times nearer to each other than to it.
-BULK, SCATTERED = 0.8, 5.0
+# The bulk is this share of the rows. Rows so many times as far out are glitches, unless they are a cluster.
+BULK, BEYOND_BULK = 0.8, 2.0
+# A cluster is so many times as dense as if its rows filled the way to it.
+DENSE = 50.0
 # Errors come from the tails. So near a border is where this share of the rows are, or so many deviations.
 NEAR_SHARE, NEAR = 0.02, 0.2
 # Rows spread evenly over square cells put about a tenth that near a border, and clusters under this share.
@@ -245,10 +246,10 @@ class _Search:
         offsets = self.z - np.median(self.z, axis=0)
         offsets = (offsets / (np.quantile(np.abs(offsets), BULK, axis=0) + 1e-100)).clip(-1e100, 1e100)
         distances, sound = np.hypot.reduce(offsets, axis=1, initial=0), within(self.z, feature_range(self.z))
-        if len(far := np.flatnonzero(sound & (distances > OUTLYING))):
+        if len(far := np.flatnonzero(sound & (distances > BEYOND_BULK))):
             some = offsets[far[:: len(far) // SAMPLED_ROWS + 1]]
             reach = KDTree(some).query(offsets[far], [max(len(some) // 10, LEAST_GROUP)])[0][:, 0]
-            sound[far] = SCATTERED * reach < distances[far]
+            sound[far] = DENSE ** (1 / self.geometry.r) * reach < distances[far]
         return sound
 
     def _gain(self, move: Move) -> float:
