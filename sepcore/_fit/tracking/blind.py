@@ -150,7 +150,7 @@ class _Search:
                         and not self._has_slipped(move)
                     ):
                         found, least = move, gain + CLEARLY
-        if found or on_to_range is None or not self._is_sparse(self.z):
+        if found or on_to_range is None or not any(map(self._is_sparse, (self.z, on_to_range(self.z)))):
             return found
         # Clusters that slid into empty cells cluster the rows as well as before, but no cut parts them.
         is_small = np.abs(np.log(np.abs(np.linalg.eigvals(on_to_range.slopes)))).max() < np.log(LARGE_GAIN)
