@@ -87,16 +87,18 @@ def log_volume(means: FloatArray, deviations: FloatArray | float) -> float:
     return float(np.log(np.ptp(means, axis=0) + 2 * REACH * deviations).sum())
 
 
-def crossing(distance: FloatArray, lower: FloatArray, upper: FloatArray, log_odds: FloatArray) -> FloatArray:
+def crossing(
+    distance: FloatArray, lower: FloatArray, upper: FloatArray, log_odds: FloatArray, nearest: float = 0.05
+) -> FloatArray:
     """How far from the lower of two Gaussians, of these variances, their weighted densities are equal.
 
-    `log_odds` favour the lower. The answer stays between the means, a twentieth of the way from either.
+    `log_odds` favour the lower. The answer stays between the means, `nearest` of the way from either.
     """
     with np.errstate(over="ignore"):
         lower, upper = ((np.sqrt(each) / distance).clip(1e-20, 1e20) ** 2 for each in (lower, upper))
     a, b = 1 / lower - 1 / upper, 1 / upper
     c = b + 2 * log_odds + np.log(upper / lower)
-    return distance * (c / (b + np.sqrt(np.maximum(b * b + a * c, 0)))).clip(0.05, 0.95)
+    return distance * (c / (b + np.sqrt(np.maximum(b * b + a * c, 0)))).clip(nearest, 1 - nearest)
 
 
 def invertible(covariances: FloatArray) -> FloatArray:

@@ -21,11 +21,12 @@ from sepcore._fit.common.grids.sample import Sample
 from sepcore._fit.common.inputs import as_limits, rows_to_fit, unit_projections
 from sepcore._fit.common.margins import placing
 from sepcore._fit.common.progress import Report, reporting
+from sepcore._fit.common.regions import split_by
 from sepcore._fit.common.remembered import remembered
 from sepcore._fit.common.valleys.search import FALSE_ALARM
 from sepcore._fit.levels.axes import Axis, Scatter
 from sepcore._fit.levels.borders import parted
-from sepcore._fit.levels.clusters import OUTSIDE, Clusters, groups
+from sepcore._fit.levels.clusters import OUTSIDE, Clusters
 from sepcore._fit.levels.histograms import as_rows_seen, weights_and_bins
 from sepcore._fit.levels.search import Search
 from sepcore._fit.levels.tally import tally
@@ -175,7 +176,7 @@ def _of_shape(search: Search, sizes: tuple[int, ...], report: Report) -> Grid:
 def _cut_through(slabs: Grid, grid: Grid, points: np.ndarray) -> bool:
     """Does the grid have as many clusters as there are slabs, which the slabs' one axis cannot part?"""
     labels = grid.cells(grid.project(points)) if grid.labels is None else grid.predict(points)
-    clusters, cells = groups(labels), slabs.cells(slabs.project(points))
+    clusters, cells = split_by(labels), slabs.cells(slabs.project(points))
     is_cut = any(np.bincount(cells[rows]).max() < (1 - OUTSIDE) * len(rows) for rows in clusters)
     return len(clusters) == slabs.n_cells and grid.n_axes > 1 and is_cut
 
@@ -202,7 +203,7 @@ def _finished(grid: Grid, rows: Sample, remembers: dict[str, Any]) -> Partition:
     projected = placing.project(rows.points, oriented.directions)
     if grid.labels is not None and oriented.labels is not None:
         counts = np.bincount(oriented.cells(projected), rows.weights, flat.size)
-        for cells in groups(oriented.labels.ravel()):
+        for cells in split_by(oriented.labels.ravel()):
             flat[cells] = cells[counts[cells].argmax()]
     every, most = (placing.margins(oriented, rows, projected, exact) for exact in (True, False))
     margins = np.where(every >= WORTH_EVERY_ROW * most, every, most)

@@ -14,6 +14,7 @@ from scipy.special import bdtrc, chdtri
 from sepcore._fit.common.grids.grid import Grid
 from sepcore._fit.common.grids.sample import group_means, squared_distances, unit
 from sepcore._fit.common.progress import still_working
+from sepcore._fit.common.regions import split_by
 from sepcore._fit.common.valleys.search import FALSE_ALARM, Profile
 from sepcore._fit.levels.axes import HINT
 from sepcore._fit.levels.faint import with_faint_levels
@@ -104,7 +105,7 @@ class Clusters:
     def search(self) -> list[Cluster]:
         """The clusters between which valleys have enough evidence, after their price."""
         grid, cells, self.has_hints = self.grid, self.cells, True
-        members, sizes = groups(cells), np.bincount(cells)
+        members, sizes = split_by(cells), np.bincount(cells)
         if len(members) > MOST_CLUSTERS:
             return []
         is_level = sizes >= min(2 * PIECE_ROWS, np.median(sizes[cells]) / 4)
@@ -144,7 +145,7 @@ class Clusters:
             for whole in clusters:
                 if len(whole.rows) < 2 * PIECE_ROWS:
                     continue
-                sides = groups(_halves(whole.whitened(self.points[whole.rows]), 2, self.source.rng))
+                sides = split_by(_halves(whole.whitened(self.points[whole.rows]), 2, self.source.rng))
                 halves = [Cluster.of(self.points, whole.rows[rows]) for rows in sides]
                 if (gain := sum(half.log_likelihood() for half in halves) - whole.log_likelihood()) > most:
                     most, best = gain, [each for each in clusters if each is not whole] + halves
@@ -186,7 +187,7 @@ class Clusters:
             return [cluster]
         whitened = cluster.whitened(self.points[cluster.rows]).clip(-1e6, 1e6)
         for divide in (_k_means, _halves):
-            pieces = groups(divide(whitened, count, self.source.rng))
+            pieces = split_by(divide(whitened, count, self.source.rng))
             parts = self._joined([Cluster.of(self.points, cluster.rows[rows]) for rows in pieces])
             if len(parts) > 1:
                 return [piece for part in parts for piece in self._split(part)]
@@ -208,7 +209,7 @@ class Clusters:
             for one, other in sorted(pairs, key=lambda pair: pairs[pair][0]):
                 direction, rows = pairs.pop((one, other))[1], np.sort(np.r_[one.rows, other.rows])
                 cuts = self.cuts_between(one, other, direction)
-                sides = groups(np.searchsorted(cuts, self.points[rows] @ direction))
+                sides = split_by(np.searchsorted(cuts, self.points[rows] @ direction))
                 if len(sides) == 1 or (redrawn and not np.array_equal(rows[sides[0]], one.rows)):
                     redrawn -= len(sides) > 1
                     clusters = [Cluster.of(self.points, rows[side]) for side in sides]
@@ -222,12 +223,6 @@ class Clusters:
         return kept
 
 
-def groups(labels: np.ndarray) -> list[np.ndarray]:
-    """The rows that have each label, in order."""
-    order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-
-
 def _lean_on_cuts(grid: Grid, projected: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Which cells have, beyond chance, thrice their share of the tenth of a level that is nearest to a cut.
 
@@ -236,7 +231,7 @@ def _lean_on_cuts(grid: Grid, projected: np.ndarray, cells: np.ndarray) -> np.nd
     sizes = np.bincount(cells)
     leaning = np.zeros(len(sizes), bool)
     for cuts, z in zip(grid.cuts, projected, strict=True):
-        for lower, upper in itertools.pairwise(groups(locate(cuts, z))):
+        for lower, upper in itertools.pairwise(split_by(locate(cuts, z))):
             for rows, away in ((lower, -z[lower]), (upper, z[upper])):
                 near = np.bincount(cells[rows[away < np.quantile(away, 0.1)]], minlength=len(sizes))
                 leaning |= (near > 0.3 * sizes) & (bdtrc(near - 1, sizes, 0.1) < FALSE_ALARM / len(sizes))

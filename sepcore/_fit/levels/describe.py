@@ -12,7 +12,7 @@ from sepcore._base.one_each import check_same_order
 from sepcore._fit.common.inputs import rows_to_fit
 from sepcore._fit.common.margins.placing import project
 from sepcore._fit.common.quantisers import distinct_values, steps_between
-from sepcore._fit.levels.clusters import groups
+from sepcore._fit.common.regions import split_by
 from sepcore._fit.levels.histograms import weights_and_bins
 from sepcore._fit.levels.tally import tally
 from sepcore._kernels.mode import in_default_mode
@@ -60,7 +60,7 @@ def describe_levels(
     weights = None if sample_weight is None else weights_and_bins(sample_weight, source)[0]
     rows = tally(source, weights, 0, p.feature_names)
     positions, cells = class_positions_of(p, rows.points, 1), p.assign(rows.points, workers=1)
-    levels = [level for level in groups(positions) if rows.weights[level].sum() > 0]
+    levels = [level for level in split_by(positions) if rows.weights[level].sum() > 0]
     levels.sort(key=lambda level: cells[level].min())
     totals = np.array([rows.weights[level].sum() for level in levels])
     table = {

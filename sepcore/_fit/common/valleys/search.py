@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from sepcore._fit.common.gaussians import crossing
 from sepcore._fit.common.quantisers import MISSING_CODES, distinct_values
 from sepcore._fit.common.valleys.density import Density
 from sepcore._kernels.fit.modes import clear_valleys
@@ -74,7 +75,11 @@ class Profile:
             # And a width is read as far down the flank as is clear of the other level, and of chance.
             tails = np.minimum((mixed + 20) / np.abs(2 * halves).clip(1), ndtr(-1))
             widths = np.abs(np.interp(middles + halves * (1 - 2 * tails), below, x) - centres) / -ndtri(tails)
-            cuts = _crossings(centres, widths, np.abs(halves)).clip(*bounds.T)
+            distances, odds = (
+                np.diff(centres)[:, 0].clip(1e-150),
+                -np.diff(np.log(np.abs(halves).clip(0.5)))[:, 0],
+            )
+            cuts = (centres[:, 0] + crossing(distances, *widths.T**2, odds, nearest=0)).clip(*bounds.T)
         cuts = self.clear_of_values(cuts)
         cuts, kept = np.unique(cuts, return_index=True)
         with np.errstate(over="ignore"):
@@ -111,14 +116,3 @@ def find_valleys(
     """The valleys of a `Profile`, or the `most` clearest. Each cut is where two levels' densities cross."""
     profile = Profile(z, counts, step)
     return profile.with_cuts(profile.search(-math.log(false_alarm), most))
-
-
-def _crossings(centres: np.ndarray, widths: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Where each pair of half Gaussians that face one another are equally high. All have shape (n, 2)."""
-    distances = np.diff(centres).clip(1e-150)
-    widths = (widths / distances).clip(1e-9)
-    odds = -2 * np.diff(np.log(rows.clip(0.5) / widths))[:, 0]
-    # With t the distance from the lower centre in its own widths: t² − (far − ratio t)² = odds.
-    far, ratio = 1 / widths[:, 1], widths[:, 0] / widths[:, 1]
-    t = (far**2 + odds) / (far * ratio + np.sqrt((far**2 + (1 - ratio**2) * odds).clip(0)))
-    return centres[:, 0] + t * widths[:, 0] * distances[:, 0]
