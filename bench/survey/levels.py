@@ -155,6 +155,27 @@ def large_offset(rng):
 
 
 @family
+def quiet_levels(rng):
+    """A staircase read by a converter whose noise is under a step, so that most levels take one code."""
+    k, step = int(log_uniform(rng, 16, 200)), rng.choice([1, 0.001, 3.3 / 4096])
+    level = rng.integers(k, size=k * rng.integers(60, 300))
+    codes = rng.normal(log_uniform(rng, 30, 300) * level + rng.random(), rng.uniform(0.12, 0.4)).round()
+    p = sepcore.find_levels(codes * step)
+    return Verdict(p.shape == (k,), f"{k} levels in {len(set(codes))} codes of {step:.2g}: {p.shape}")
+
+
+@family
+def narrow_peaks(rng):
+    """A histogram with a few bins for each peak, as counts or as shares."""
+    k, n = rng.integers(2, 8), int(log_uniform(rng, 2000, 100_000))
+    x = rng.normal(np.cumsum(rng.uniform(10, 25, k))[rng.integers(k, size=n)], rng.uniform(0.3, 0.8))
+    counts = np.bincount(x.astype(int), minlength=int(x.max()) + 5)
+    weights, width = counts / rng.choice([1, n]), log_uniform(rng, 0.01, 100)
+    p = sepcore.find_levels(width * np.arange(len(counts)), sample_weight=weights)
+    return Verdict(p.shape == (k,), f"{k} peaks, {counts[counts > 0]}, sum {weights.sum():.0f}: {p.shape}")
+
+
+@family
 def light_level(rng):
     """A few rows well beyond a heavy level, as when a qubit leaks."""
     heavy, light, apart = int(log_uniform(rng, 500, 30_000)), rng.integers(25, 60), rng.uniform(9, 14)

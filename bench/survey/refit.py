@@ -4,7 +4,7 @@ import functools
 import warnings
 
 import numpy as np
-from scipy.stats import poisson
+from scipy.stats import norm, poisson
 
 import sepcore
 from survey import Verdict, family
@@ -424,6 +424,53 @@ def few_shots(rng):
     x, truth = symbols(rng, points, FRESH_ROWS, sigma)
     errors = wrong(model, gain * x + offset, truth), wrong(mixture(points, 1.0), x, truth)
     return within(errors[0], errors[1] + 0.02, 2, f"noise {sigma:.2f}, {count} shots, labels {known}")
+
+
+@family
+def dark_ions(rng):
+    """No drift. Photon counts of an ion that is dark in most shots, or in all."""
+    rates, bright = np.array([rng.uniform(0.1, 2), rng.uniform(12, 25)]), rng.choice([0, 0.02, 0.1])
+    y = rng.integers(2, size=FRESH_ROWS)
+    x = rng.poisson(rates[y])
+    model = start = fitted(x[:2000], y[:2000])
+    if rng.random() < 0.5:
+        model = start = sepcore.calibrate(start, x[:2000], y[:2000])
+    for _ in range(3):
+        model = sepcore.refit(model, rng.poisson(rates[rng.binomial(1, bright, 300)]))
+    problem = f"{type(model).__name__}, rates {rates.round(1)}, {bright:.0%} bright"
+    return within(wrong(model, x, y), wrong(start, x, y) + 0.005, 1.2, problem)
+
+
+@family
+def unknown_states(rng):
+    """No drift. Some rows are of a state that the Mixture lacks: leakage, or more photons. It may refuse."""
+    if rng.random() < 0.5:
+        points, sigma = np.array([0, 2, 2 + 2 * np.exp(1j * rng.uniform(-1.5, 1.5))]), rng.uniform(0.2, 0.35)
+        k, shares = 2, np.append(rng.dirichlet([2, 2]), rng.uniform(0.05, 0.3))
+    else:
+        k, points, sigma = rng.integers(4, 9), 2.0 * np.arange(20), rng.uniform(0.15, 0.3)
+        shares = poisson.pmf(range(20), rng.uniform(0.3, 0.6) * k)
+    x, _ = symbols(rng, points, log_uniform(rng, 500, 4000), sigma, shares / shares.sum())
+    model, fresh = mixture(points[:k], sigma**2), symbols(rng, points[:k], FRESH_ROWS, sigma)
+    problem = f"{k} states, noise {sigma:.2f}, shares {(shares / shares.sum())[: k + 2].round(2)}"
+    try:
+        return within(wrong(sepcore.refit(model, x), *fresh), wrong(model, *fresh), 1.2, problem)
+    except sepcore.FitError:
+        return Verdict(True, f"{problem}: refused")
+
+
+@family
+def costs(rng):
+    """Labelled chunks of two levels that drift, for a cut that weighs one kind of error more."""
+    sigma, cost, step = rng.uniform(0.15, 0.25), log_uniform(rng, 5, 50), rng.choice([0, 0.04])
+    best, count = 0.5 - sigma**2 * np.log(cost), log_uniform(rng, 500, 5000)
+    p = sepcore.Partition([1.0], [-np.inf, best, np.inf], [0, 1], 0.02, class_costs=[1, cost])
+    for shift in step * np.arange(8):
+        y = rng.integers(2, size=count)
+        p = sepcore.refit(p, rng.normal(y + shift, sigma), y)
+    cuts = np.array([p.boundaries[0][1] - shift, best])
+    losses = norm.sf(cuts / sigma) + cost * norm.cdf((cuts - 1) / sigma)
+    return within(*losses, 1.3, f"noise {sigma:.2f}, cost {cost}, chunks of {count}, cuts {cuts.round(2)}")
 
 
 def best_cuts(x, level):

@@ -72,7 +72,9 @@ class Cells:
         means = np.tile(np.median(rows.z[commonest], axis=0), (len(classes), 1))
         if len(empty):
             indices = np.unravel_index(empty, p.shape)
-            levels = zip(self._levels(), indices, strict=True)
+            # The rows in an absent class's cells are other classes' tails, which lie at the edge.
+            at_home = ~absent[self.classes[rows.cells]]
+            levels = zip(self._levels(rows.take(at_home) if at_home.any() else rows), indices, strict=True)
             centres = np.column_stack([places[index] for places, index in levels]) @ frame.onto_span
             # With dependent projections no row can reach some cells, whose labels then say nothing.
             places = zip(centres.T, p.boundaries, indices, strict=True)
@@ -84,9 +86,8 @@ class Cells:
             means = np.vstack([means, group_means(inward, np.ones(len(regions)), regions)[1]])
         return classes, means, ABSENT_ROWS / np.bincount(classes)[classes]
 
-    def _levels(self) -> Iterator[FloatArray]:
+    def _levels(self, rows: Rows) -> Iterator[FloatArray]:
         """Along each projection, each interval's median. An empty one is taken to be like its neighbour."""
-        rows = self.frame.rows
         indices = np.unravel_index(rows.cells, self.p.shape)
         outward = self.frame.means_outward(rows.z)
         for along, index, edges in zip(outward.T, indices, self.p.boundaries, strict=True):
@@ -115,7 +116,7 @@ class Cells:
         p, frame, rows = self.p, self.frame, self.frame.rows
         if len(self.classes) > MOST_IMITATED:
             return
-        levels, indices = list(self._levels()), np.unravel_index(rows.cells, p.shape)
+        levels, indices = list(self._levels(rows)), np.unravel_index(rows.cells, p.shape)
         outward, mixing = frame.means_outward(rows.z), frame.mixing * frame.units
         means = np.stack(np.meshgrid(*levels, indexing="ij"), axis=-1).reshape(-1, len(levels))
         means -= frame.origin @ frame.mixing.T

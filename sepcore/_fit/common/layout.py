@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from scipy.special import chdtri
 
 from sepcore._base.checks import FloatArray
+from sepcore._base.once import cached_property
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.gaussians import Gaussians, Moments, expectation, log_volume, whiteners_of
 from sepcore._fit.common.procrustes import rotation, similarity
@@ -44,6 +45,8 @@ SMALL_MOVE = 0.25
 ROWS_A_POINT = 10
 # One lump with under this share of the variance that the layout expects is a reading that has stuck.
 STUCK = 0.05
+# The points of a layout that has jumped are at least so many codes apart.
+LEAST_CODES = 3
 # Noise-free rows get this much noise, as a share of the spacing.
 LEAST_NOISE = 1e-6
 # Beside that of a slope which moves the layout as far.
@@ -120,6 +123,14 @@ class _Layout:
             2 * np.ptp(np.quantile(self.sample, [0.1, 0.9], axis=0), axis=0) + 1e-300
         ).sum()
 
+    @cached_property
+    def step(self) -> float:
+        """Between neighbouring codes, if the rows were rounded; else 0. Rows with no noise are no codes."""
+        if 2 * len(np.unique(self.sample[:, 0])) > len(self.sample):
+            return 0.0
+        codes = np.unique(self.sample, axis=0)
+        return float(KDTree(codes).query(codes, [2])[0].min()) if len(codes) > len(self.anchors) else 0.0
+
     def labelled(self) -> Estimate:
         assert self.classes is not None
         places = self.anchors[np.searchsorted(np.unique(self.old.classes), self.classes)]
@@ -165,10 +176,14 @@ class _Layout:
         if is_plain and not self._has_grown(near, GROWTH) and not self._doubt(near):
             return near
         # The mean of an absent class is drawn into another's tail. So each parameter has to earn its place.
-        shifted = self._fitted(self.identity, variance, near.idle, moves="offset", shares=shares)
+        shifted = self._fitted(self.identity, min(variance, 1.0), near.idle, moves="offset", shares=shares)
         price = by_chance(self.r**2, 3) / 2
         scored = [(near.moments.likelihood - price, near), (shifted.moments.likelihood, shifted)]
-        if anew := self._from_moments():
+        # Some other place often fits a lopsided chunk better. Where the rows lie as they did, with the same
+        # noise, a jump must take in rows that were left out, and give each class its share.
+        at_rest = [each for each in (near, shifted) if self._is_at_rest(each)]
+        anew = self._from_moments() if all(self._strays(each) > STRAYS for each in at_rest) else None
+        if anew and (not at_rest or (self._is_balanced(anew.moments) and self._strays(anew) < STRAYS)):
             scored.append((anew.moments.likelihood - price + 1, anew))
         most, best = max(scored, key=lambda pair: pair[0])
         if best.variance < STUCK * self._gain(best.affine) ** 2 and self._is_one_class(best.moments):
@@ -190,6 +205,9 @@ class _Layout:
         gain = np.sqrt(spread / (self.old.weights @ (self.old.means**2).sum(axis=1) + self.r))
         if not np.quantile(distances, 0.8) > 0 or self.total < ROWS_A_POINT * max(len(self.anchors), 10):
             return None
+        # The few codes of one quiet class, such as dark counts, are no shrunken layout.
+        if gain * self.spacing < LEAST_CODES * self.step:
+            return None
         found = self._fitted(np.vstack([mean, gain * np.eye(self.r)]), (gain * self.spacing / 5) ** 2)
         resolved = found.variance < (UNRESOLVED * self._gain(found.affine) * self.spacing) ** 2
         is_sound = resolved or not self._has_grown(found, GROWTH)
@@ -198,7 +216,7 @@ class _Layout:
     def _doubt(self, estimate: Estimate) -> str | None:
         """Why the rows may not be this layout's."""
         counts, gain = estimate.moments.counts, self._gain(estimate.affine)
-        sent, strays = counts[: len(self.old.means)], 1 - counts.sum() / self.total
+        sent, strays = counts[: len(self.old.means)], self._strays(estimate)
         if self._has_grown(estimate, JUMP) and estimate.variance > (UNRESOLVED * gain * self.spacing) ** 2:
             return "its rows form no clusters around the means"
         if strays > 0.5:
@@ -217,6 +235,13 @@ class _Layout:
             return "the rows fit only some of the means, and those poorly, so the layout may have slipped"
         return None
 
+    def _strays(self, estimate: Estimate) -> float:
+        return float(1 - estimate.moments.counts.sum() / self.total)
+
+    def _is_at_rest(self, estimate: Estimate) -> bool:
+        has_same_noise = 1 / JUMP < estimate.variance < GROWTH
+        return has_same_noise and self._displacement(estimate) < SMALL_MOVE and self._strays(estimate) < 0.5
+
     def _has_grown(self, estimate: Estimate, factor: float) -> bool:
         """Has the noise, beside the layout? A change that leaves the points far apart does not matter."""
         relative = estimate.variance / self._gain(estimate.affine) ** 2
@@ -234,7 +259,10 @@ class _Layout:
         )
 
     def _least_variance(self, affine: FloatArray) -> float:
-        return max((LEAST_NOISE * self.spacing * self._gain(affine)) ** 2, 1e-200)
+        """A Gaussian that holds one code would shrink on to it. So none gets narrower than the rounding."""
+        gain = self._gain(affine)
+        rounding = min(self.step**2 / 12 * self.precisions.max(), gain**2)
+        return max((LEAST_NOISE * self.spacing * gain) ** 2, rounding, 1e-200)
 
     def _is_one_class(self, moments: Moments) -> bool:
         seen = self._by_class(moments.counts)
@@ -384,8 +412,9 @@ class _Layout:
         if spare < r:
             return None if unchanged else affine[1:].T
         seen = self._scatter(estimate.moments, estimate.affine) / spare
-        seen += max(1e-9 * np.trace(seen), self._least_variance(affine)) * np.eye(r)
         shape = np.tensordot(counts * self.precisions.clip(max=1), self.old.covariances, 1) / counts.sum()
+        lacking = self._least_variance(affine) * np.trace(shape) / r - np.linalg.eigvalsh(seen)[0]
+        seen += max(1e-9 * np.trace(seen), lacking) * np.eye(r)
         turn = rotation(affine[1:]).T
 
         def scaled(stretch: FloatArray) -> FloatArray:

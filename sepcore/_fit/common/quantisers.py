@@ -12,6 +12,8 @@ ROUNDING = 1e-12
 ALIKE = 1.6
 # A gap of fewer steps than this holds at most two missing codes, and so belongs to the quantiser.
 MISSING_CODES = 3.5
+# Values so many steps apart are not neighbouring codes on a meter's coarser range.
+FAR_CODES = 10
 # The steps of a column are read from this many of its rows.
 SAMPLED_ROWS = 2**14
 
@@ -71,6 +73,8 @@ def steps_between(values: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
     """The quantiser's step at each gap between distinct values, or None if they are those of a continuum."""
     with np.errstate(all="ignore"):
         gaps = np.diff(values)
+        if _are_quiet_levels(gaps):
+            return np.full(len(gaps), gaps.min())
         # A gap tells of the step as far as both of its values are well filled.
         trust = np.minimum(counts[:-1], counts[1:])
         trust = trust / trust.sum()
@@ -88,6 +92,21 @@ def steps_between(values: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
             # The step may change along the scale, as when a meter switches its range.
             return np.maximum(steps, grey_opening(gaps, 5, mode="mirror"))
     return None
+
+
+def _are_quiet_levels(gaps: np.ndarray) -> bool:
+    """Are the values on a lattice, and far apart but for more neighbouring codes than chance would give?
+
+    Levels whose noise is less than a step look so. Most take one code, and some take two.
+    """
+    multiples = gaps / gaps.min()
+    is_wide = multiples > FAR_CODES
+    if not is_wide.any() or np.abs(multiples - np.rint(multiples)).max() > 1e-3:
+        return False
+    beside_wide = np.count_nonzero(
+        (multiples < 1.5) & (np.r_[is_wide[1:], False] | np.r_[False, is_wide[:-1]])
+    )
+    return bool(beside_wide > max(1, 4 * len(gaps) / np.median(multiples[is_wide])))
 
 
 def _last_digits(values: np.ndarray) -> np.ndarray | float:

@@ -37,6 +37,8 @@ FULL = 0.8
 FEW_ROWS = 2000
 # With more clusters than this, the grid stands as it is.
 MOST_CLUSTERS = 512
+# An overload code is moved in to so many spreads, or its square would swamp the other rows' in float64.
+FARTHEST = 1e5
 # The share of a Gaussian's rows that lie outside its core.
 OUTSIDE = 0.002
 
@@ -97,7 +99,9 @@ class Clusters:
 
     def __init__(self, source: Search, grid: Grid) -> None:
         self.source, self.grid, rows = source, grid, source.rows.points
-        self.points = source.standardiser.apply(unlabelled(rows)).points @ source.matrix
+        self.points = (
+            source.standardiser.apply(unlabelled(rows)).points.clip(-FARTHEST, FARTHEST) @ source.matrix
+        )
         self.steps = (source.rows.steps / source.standardiser.spread)[:, None] * source.matrix
         self.projected = grid.project(rows)
         self.cells = np.unique(grid.cells(self.projected), return_inverse=True)[1]

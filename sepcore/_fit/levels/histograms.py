@@ -18,6 +18,8 @@ from sepcore._runner.rows import Rows
 HEAVIEST_ROW = 2.0
 # Fewer bins have no scatter to speak of.
 LEAST_BINS = 12
+# The two bins that are most alike differ by at most so many rows.
+MOST_APART = 4096
 # The fourth difference leaves little of a smooth curve, and at this scale all the variance of white noise.
 DIFFERENCE = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
 # The relative standard error of the median of n such squared differences is about this over √n.
@@ -51,7 +53,7 @@ def as_rows_seen(weights: np.ndarray, order: np.ndarray | None) -> np.ndarray:
     """Counts whose Poisson noise is as large as the noise of the weights."""
     top = weights.max()
     weights = np.where(np.abs(weights) > ROUNDING * top, weights, 0)
-    count = unit_weight(weights) if weights.min() >= 0 else None
+    count = (unit_weight(weights) if weights.min() >= 0 else None) or _common_unit(weights)
     if count and (count == 1 or order is None):
         return np.rint(weights / count)
     shares = weights / top
@@ -67,11 +69,12 @@ def as_rows_seen(weights: np.ndarray, order: np.ndarray | None) -> np.ndarray:
     widths = [4**power for power in range(int(math.log(len(bins) / LEAST_BINS, 4)) + 1)]
     leasts, units = np.transpose([_scatter(bins, noise, width) for width in widths])
     unit = units[0]
-    # Counts scatter no less than Poisson's. Their moving average has a common unit too.
-    if (count := count or _common_unit(weights)) and leasts[0] > count / top / 3:
-        return np.rint(weights / count)
     # White noise gives half here. Much less means that the bins were smoothed, or that peaks are narrow.
-    if np.mean(np.convolve(bins, DIFFERENCE, "valid") ** 2) < 0.4 * np.mean(np.diff(bins) ** 2):
+    is_smooth = np.mean(np.convolve(bins, DIFFERENCE, "valid") ** 2) < 0.4 * np.mean(np.diff(bins) ** 2)
+    # A moving average of counts has a common unit too, but scatters less than Poisson's.
+    if count and (not is_smooth or leasts[0] > count / top / 3):
+        return np.rint(weights / count)
+    if is_smooth:
         # Noise shows in full in sums of so many bins that longer ones add little.
         at = np.argmax(np.r_[leasts[1:] < 3 * leasts[:-1], True])
         unit = units[at : at + 1 + (at > 0)].max()
@@ -100,14 +103,19 @@ def _scatter(bins: np.ndarray, noise: float, width: int) -> tuple[float, float]:
 
 
 def _common_unit(weights: np.ndarray) -> float | None:
-    """What many distinct weights are all multiples of, unless that is only their last decimal place."""
+    """What varied weights are all multiples of, unless that is only their last decimal place."""
     values = np.unique(weights)
     gaps = np.diff(values)[np.diff(values) > values[-1] / 1e7]
-    if len(gaps) >= LEAST_BINS and values[0] >= 0:
-        for unit in gaps.min() / np.arange(1, 33):
-            if np.abs(values / unit - np.rint(values / unit)).max() < 1e-3:
-                return None if _is_a_decimal_place(unit) else unit
-    return None
+    # A few weights that many rows share are those of classes.
+    if values[0] < 0 or len(gaps) < np.clip(np.count_nonzero(weights) / 2, 3, LEAST_BINS):
+        return None
+    # If the least gap is the lightest weight, that is one row or a few. Anything finer is a printed digit.
+    is_dense = np.isclose(gaps.min(), values[values > 0][0], rtol=0.2, atol=0)
+    units = gaps.min() / np.arange(1, (LEAST_BINS if is_dense else MOST_APART) + 1)
+    for some in (values[:LEAST_BINS], values):
+        counts = some / units[:, None]
+        units = units[np.abs(counts - np.rint(counts)).max(axis=1) < 1e-3][:LEAST_BINS]
+    return None if not len(units) or _is_a_decimal_place(units[0]) else float(units[0])
 
 
 def _is_a_decimal_place(unit: float) -> bool:

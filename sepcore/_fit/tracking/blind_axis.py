@@ -73,6 +73,9 @@ class Axis:
         kept = np.abs(z - middle) <= FAR * max(span, usual)
         self.z, self.weights = z[kept], weights[kept]
         self.spacing = span / (self.n - 2) if span else 2 * usual or 1.0
+        # No window is narrower than a code, or Gaussians that settled on two codes would have a valley.
+        gaps = np.diff(self.z)
+        self.code = gaps.min(where=gaps > 0, initial=np.inf) if np.count_nonzero(gaps) >= self.n else 0.0
         self.line = self._binned()
         self.even = are_even(cuts)
         # The crossings that `find_valleys` sees, which assume no shape, if it sees every level.
@@ -136,6 +139,9 @@ class Axis:
         means, is_resolved = levels.means, _separations(levels).min() > RESOLVED
         if self.n > FEW_STATES or levels.counts.min() < ROWS_TO_REFUSE / 3 or not is_resolved:
             return False
+        # One skewed lump looks like two Gaussians too. But those would both lie on one side of the cut.
+        if (self.cuts.searchsorted(means) != np.arange(self.n)).any():
+            return False
         peaks, valleys = self._around(means)
         step = means[1] - means[0]
         expected = _expected(levels, means[0] + step / 2 * np.arange(2 * self.n - 1), step / 2)
@@ -158,7 +164,7 @@ class Axis:
         """The rows near evenly spaced levels, and near the places between and beyond them."""
         step = (means[-1] - means[0]) / (self.n - 1)
         places = means[0] + step / 2 * np.arange(-1.0, 2 * self.n)
-        counts = self.line.near(places, np.full(len(places), abs(step) / 2))
+        counts = self.line.near(places, np.full(len(places), max(abs(step) / 2, self.code)))
         return counts[1::2], counts[::2]
 
     def _shows_comb(self, levels: Levels) -> bool:
@@ -231,7 +237,7 @@ class Axis:
         for at in np.flatnonzero(found.precisions * tells[1:] * tells[:-1]):
             low, high = levels.means[at : at + 2]
             narrower = math.sqrt(levels.variances[at : at + 2].min())
-            width = min((high - low) / 6, 2 * narrower)
+            width = max(min((high - low) / 6, 2 * narrower), self.code)
             # Scaled so that the counts vary as Poisson's do.
             counts = 1.5 * self.line.near(np.linspace(low, high, 33), np.full(33, width))
             floor = counts.argmin()

@@ -9,6 +9,7 @@ from sepcore._base.outcomes import FitError
 from sepcore._fit.common.gaussians import Gaussians, invertible
 from sepcore._fit.common.layout import follow_layout
 from sepcore._fit.common.regression import least_squares, regress
+from sepcore._fit.common.shrinkage import by_chance
 from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, are_all_seen, inliers
 from sepcore._fit.tracking.turning import better_regression, turned
 from sepcore._model.base import class_positions_of, replaced
@@ -101,6 +102,8 @@ def _checked(old: Mixture, new: Mixture, chunk: Chunk) -> Mixture:
     best, decided = (old, before) if lost - won > 2 * np.sqrt(lost + won) else (new, after)
     errors = weights @ (decided != classes) / weights.sum()
     agreement = np.bincount(decided, weights, len(old.classes))[classes] @ weights / weights.sum() ** 2
-    if errors > max(NEAR_CHANCE * (1 - agreement), 0.2):
+    # Among a few pilots, a map that is fitted to any labels gets some more right.
+    overfit = by_chance(agreement * weights.sum(), 2) / weights.sum()
+    if errors > max(min(NEAR_CHANCE * (1 - agreement), 1 - overfit), 0.2):
         raise FitError(f"even the best map mislabels {errors:.0%} of its rows")
     return best

@@ -41,9 +41,9 @@ def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
         return geometry.decide(candidate.z, candidate.move.cuts) != classes
 
     def excess(errors: np.ndarray, others: np.ndarray) -> float:
-        """McNemar's statistic: by how many standard errors the first errs more."""
-        differ = errors != others
-        return costs @ (errors * 1.0 - others) / np.sqrt(costs[differ] ** 2 @ (1 / weights[differ]) + 1e-300)
+        """McNemar's statistic: by how many standard errors the first errs more. See `_slid` for the costs."""
+        variance = weights @ (errors != others) * geometry.costs.min() * geometry.costs.max()
+        return costs @ (errors * 1.0 - others) / np.sqrt(variance + 1e-300)
 
     def placed(start: Candidate) -> Candidate:
         if geometry.has_levels(start.z, weights):
@@ -139,11 +139,14 @@ def _slid(geometry: Geometry, candidate: Candidate, chunk: Chunk) -> Candidate:
             first, middle, last = ordered.searchsorted(np.r_[-np.inf, cuts[axis], np.inf][at : at + 3])
             rows = order[first:last]
             index = [level[rows] for level in levels]
-            lower, upper = (
-                labels[(*index[:axis], side, *index[axis + 1 :])] == classes[rows] for side in (at, at + 1)
-            )
-            worth = (lower * 1.0 - upper) * geometry.costs[classes[rows]]
-            gains, variances = (np.append(0, np.cumsum(weights[rows] * worth**power)) for power in (1, 2))
+            lower, upper = (labels[(*index[:axis], side, *index[axis + 1 :])] for side in (at, at + 1))
+            worth = ((lower == classes[rows]) * 1.0 - (upper == classes[rows])) * geometry.costs[
+                classes[rows]
+            ]
+            # Where a cut belongs, the costlier class is the rarer in proportion. So a row's variance is the
+            # product of the two costs, even if no costly row happens to be among these.
+            spread = (worth != 0) * geometry.costs[lower] * geometry.costs[upper]
+            gains, variances = (np.append(0, np.cumsum(weights[rows] * each)) for each in (worth, spread))
             gaps = np.flatnonzero(ordered[first + 1 : last] > ordered[first:last][:-1]) + 1
             # With no rows of the class on one side, a cut would always gain by taking that class's room.
             if len(gaps) and worth.min() < 0 < worth.max():

@@ -335,3 +335,10 @@ def test_the_tails_in_an_empty_cell_are_no_class(absent):
     x = rng.normal(rng.choice(np.delete(range(4), absent), 3000), 0.22)
     m = calibrate(levels([0.5, 1.5, 2.5]), x, priors="equal")
     assert m.means[np.argsort(m.labels), 0] == pytest.approx(range(4), abs=0.05)
+
+
+def test_other_classes_tails_do_not_place_a_class_with_no_rows():
+    rng = np.random.default_rng(0)
+    y = rng.choice([0, 1, 3], 1500)
+    m = calibrate(levels([0.5, 1.5, 2.5]), rng.normal(y, 0.2), y)
+    assert m.means[m.labels == 2, 0] == pytest.approx([2])

@@ -515,3 +515,27 @@ def test_percentages_with_one_decimal(rng):
 def test_an_empty_code_to_which_the_counts_fall_is_a_floor():
     counts = np.tile([56, 284, 70, 2, 108, 420, 109, 0], 3)
     assert find_levels(np.repeat(np.arange(24), counts)).shape == (6,)
+
+
+@pytest.mark.parametrize(("count", "noise"), [(64, 0.2), (16, 0.1), (200, 0.15)])
+def test_levels_whose_noise_is_under_a_code(rng, count, noise):
+    level = rng.integers(count, size=100 * count)
+    x = rng.normal(100.37 * level, noise).round()
+    assert (find_levels(x).predict(x) == level).all()
+
+
+@pytest.mark.parametrize("total", [1, 4531, 7.3])
+def test_peaks_of_two_or_three_bins(total):
+    counts = np.zeros(100)
+    counts[[10, 11, 30, 31, 32, 55, 56, 80, 81]] = 612, 498, 97, 905, 143, 704, 431, 388, 753
+    p = find_levels(0.037 * np.arange(100), sample_weight=counts / total)
+    assert p.predict(0.037 * np.flatnonzero(counts)).tolist() == [0, 0, 1, 1, 1, 2, 2, 3, 3]
+
+
+def test_an_overload_code_in_one_feature(rng):
+    for angle in rng.uniform(0, 2 * np.pi, 3):
+        state = rng.integers(3, size=1500)
+        z = np.exp(1j * (angle + 2 * np.pi * state / 3))
+        X = rng.normal(np.c_[z.real, z.imag], 0.12)
+        X[:30, 0] = np.finfo("f4").max
+        assert share_right(find_levels(X).predict(X[30:]), state[30:]) == 1

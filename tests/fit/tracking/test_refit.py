@@ -599,3 +599,36 @@ def test_two_labelled_points_in_the_plane_are_no_singular_problem():
     points, state = np.array([[0, 0], [np.cos(angle), np.sin(angle)]]), rng.choice(2, 600, p=[0.5, 0.5])
     X = points[state] + noise * rng.normal(size=(600, 2)) + rng.normal(0, 0.2, 2)
     assert wrong(refit(Mixture(points, noise**2), X, state), X, state) < 0.01
+
+
+@pytest.mark.parametrize("dark", [0.3, 0.6, 1.1, 1.6])
+def test_dark_counts_alone_are_no_two_states(rng, dark):
+    y = rng.integers(2, size=4000)
+    x = rng.poisson(np.where(y, 16, dark))
+    p = sepcore.fit(x, y).partition
+    for model in (p, sepcore.calibrate(p, x, y)):
+        for _ in range(5):
+            model = refit(model, rng.poisson(dark, 300))
+        assert wrong(model, x, y) < wrong(p, x, y) + 0.005
+
+
+@pytest.mark.parametrize("leaked", [12, 6 + 6j])
+def test_a_state_that_the_mixture_lacks_does_not_move_it(rng, leaked):
+    z = rng.choice([0, 6, leaked], 1500, p=[0.1, 0.65, 0.25]) + rng.normal(size=(1500, 2)) @ [1, 1j]
+    assert refit(Mixture([0j, 6], 1.0), z).means @ [1, 1j] == pytest.approx([0, 6], abs=0.3)
+
+
+def test_a_few_pilots_that_are_a_symbol_late_are_refused(rng):
+    points = np.add.outer([-3, -1, 1, 3], [-3j, -1j, 1j, 3j]).ravel()
+    for sent in rng.integers(16, size=(30, 32)):
+        with pytest.raises(FitError, match="check the labels"):
+            refit(
+                Mixture(points, 0.09), points[sent] + rng.normal(0, 0.3, (32, 2)) @ [1, 1j], np.roll(sent, 1)
+            )
+
+
+def test_a_costly_class_keeps_its_room_where_none_of_its_rows_lie(rng):
+    best = 0.5 - 0.2**2 * np.log(30)
+    p = Partition([1.0], [-np.inf, best, np.inf], [0, 1], 0.02, class_costs=[1, 30])
+    for y in rng.integers(2, size=(20, 1000)):
+        assert refit(p, rng.normal(y, 0.2), y).boundaries[0][1] == pytest.approx(best, abs=0.05)

@@ -75,11 +75,11 @@ class Profile:
             # And a width is read as far down the flank as is clear of the other level, and of chance.
             tails = np.minimum((mixed + 20) / np.abs(2 * halves).clip(1), ndtr(-1))
             widths = np.abs(np.interp(middles + halves * (1 - 2 * tails), below, x) - centres) / -ndtri(tails)
-            distances, odds = (
-                np.diff(centres)[:, 0].clip(1e-150),
-                -np.diff(np.log(np.abs(halves).clip(0.5)))[:, 0],
+            (lower, upper), odds = widths.T**2, -np.diff(np.log(np.abs(halves).clip(0.5)))[:, 0]
+            cuts = centres[:, 0] + crossing(
+                np.diff(centres)[:, 0].clip(1e-150), lower, upper, odds, nearest=0
             )
-            cuts = (centres[:, 0] + crossing(distances, *widths.T**2, odds, nearest=0)).clip(*bounds.T)
+            cuts = cuts.clip(*bounds.T)
         cuts = self.clear_of_values(cuts)
         cuts, kept = np.unique(cuts, return_index=True)
         with np.errstate(over="ignore"):
