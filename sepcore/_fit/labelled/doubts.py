@@ -49,7 +49,9 @@ def of_rule(
                 f"max_projections and max_cells leave {error:.1%} of held-out rows wrong, where {size} would "
                 f"leave {judge.error(free):.1%}; raise the limits, or leave them unset"
             ]
-    if chosen.cramped and not limits.given:
+    # A limit test triples the cells. A rule that beat the cramped tree may have no more room for one.
+    is_full = 3 * chosen.rule.n_cells > limits.cells
+    if (chosen.cramped or (judge.saw_cramped and is_full)) and not limits.given:
         return [
             f"the rows show limits on more features than {limits.axes} projections and {limits.cells:,} "
             "cells can hold, so some are left out; raise max_projections and max_cells, or fit the features "

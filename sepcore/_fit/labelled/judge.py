@@ -72,9 +72,11 @@ class Judge:
         self._weights = np.concatenate([test.weights for test in self._tests])
         self._squares = self._weights**2 / np.concatenate([test.counted.weights for test in self._tests])
         self.best: Candidate | None = None
+        self.saw_cramped = False
 
     def offer(self, candidate: Candidate | None) -> None:
         """The candidate's training errors stand in for the folds not yet tested, so a loser is cheap."""
+        self.saw_cramped |= bool(candidate and candidate.cramped)
         if candidate is None or self.best is None:
             self.best = self.best or candidate
             return

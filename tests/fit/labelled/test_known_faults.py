@@ -173,9 +173,11 @@ def test_wrong_labels_do_not_bend_an_equaliser_without_points(seed):
     assert error(fit(X[:400], given).partition, X[400:], y[400:]) < 0.015
 
 
-def test_limit_tests_beyond_the_caps_are_named(rng, monkeypatch):
+@pytest.mark.parametrize("seed", range(2))
+def test_limit_tests_beyond_the_caps_are_named(seed, monkeypatch):
+    """With one seed the tree wins, and with the other a grid that is as cramped."""
     monkeypatch.setattr("sepcore._fit.common.inputs.DEFAULT_CELLS", 30)
-    X = rng.standard_normal((2000, 4))
+    X = np.random.default_rng(seed).standard_normal((2000, 4))
     with pytest.warns(FitWarning, match="limits on more features than 16 projections and 30 cells"):
         fit(X, (abs(X) < 2).all(axis=1))
 
