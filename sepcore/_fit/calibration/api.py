@@ -133,7 +133,7 @@ def _fit(p: Partition, frame: Frame, known: bool, decides: bool) -> Gaussians:
         found = next(cells.imitations(least=1), None)
     elif not known:
         found = candidates.unlabelled(rows, groups, frame.floor)
-    if found is None or not keeps_to_cells(found, rows, few_rows):
+    if found is None or not keeps_to_cells(found, rows, cells, few_rows):
         found = checked(candidates.labelled(rows, groups, frame.floor), rows, cells, decides)
     # A mixture that imitates the partition already has a Gaussian in every cell.
     wanted = ~np.isin(classes, found.classes)
@@ -168,13 +168,7 @@ def _on_points(p: Partition, frame: Frame, places: FloatArray, known: bool) -> G
         ]
     except FitError as reason:
         raise FitError(f"calibrate cannot find the points in X: {reason}; give labels") from None
-
-    def agreement(found: Gaussians) -> float:
-        along = zip(p.boundaries, frame.means_outward(found.means).T, strict=True)
-        cells = np.ravel_multi_index([edges[1:-1].searchsorted(z) for edges, z in along], p.shape)
-        return found.weights @ (cell_classes(p)[cells] == found.classes)
-
-    return max(fits, key=agreement)
+    return max(fits, key=lambda found: found.weights @ (frame.classes_at(p, found.means) == found.classes))
 
 
 def _as_points(points: Any, p: Partition) -> tuple[NDArray[Any], FloatArray]:

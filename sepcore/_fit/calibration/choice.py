@@ -118,12 +118,15 @@ def _plain_is_better(rows: Rows, cells: Cells) -> bool:
     return bool(weights @ gain <= np.sqrt(weights @ gain**2))
 
 
-def keeps_to_cells(found: Gaussians, rows: Rows, few_rows: bool) -> bool:
+def keeps_to_cells(found: Gaussians, rows: Rows, cells: Cells, few_rows: bool) -> bool:
     """After EM with no labels: is each class still the one that the partition calls so?"""
     sample = sampled(rows, len(found.means))
     differ = scores(found, sample)[1]
     if np.average(differ, 0, sample.weights) <= 2 * TOLERATED:
         return True
-    # A heavy class rightly takes rows from a light one's cells. It never loses most of its own.
+    # Heavy classes rightly take rows from a lighter one's cells, even most. But its centre stays there.
     counts, lost = (np.bincount(sample.labels, sample.weights * each) for each in (1, differ))
-    return not few_rows and not ((2 * lost > counts) & (counts >= counts[counts > 0].mean() / 2)).any()
+    cores = found.take(found.cores())
+    strayed = cores.classes[cells.frame.classes_at(cells.p, cores.means) != cores.classes]
+    displaced = np.flatnonzero((2 * lost > counts) & (counts >= counts[counts > 0].mean() / 2))
+    return not few_rows and not np.isin(displaced, strayed).any()

@@ -12,7 +12,7 @@ from sepcore._fit.common.quantisers import column_steps
 from sepcore._fit.common.regions import group_medians
 from sepcore._fit.common.remembered import feature_range, within
 from sepcore._fit.common.weights import as_counts, independent_counts
-from sepcore._model.partition import Partition
+from sepcore._model.partition import Partition, cell_classes
 from sepcore._model.soft.gaussians import independent_rows
 
 # X is read in pieces of so many numbers. As many, taken evenly, show how finely it was rounded.
@@ -109,6 +109,13 @@ class Frame:
 
     def means_outward(self, means: FloatArray) -> FloatArray:
         return (means * self.units + self.origin) @ self.mixing.T
+
+    def classes_at(self, p: Partition, means: FloatArray) -> np.ndarray:
+        """The positions of the classes that the partition gives to these places."""
+        along = zip(p.boundaries, self.means_outward(means).T, strict=True)
+        return cell_classes(p)[
+            np.ravel_multi_index([edges[1:-1].searchsorted(z) for edges, z in along], p.shape)
+        ]
 
     def covariances_outward(self, covariances: FloatArray) -> FloatArray:
         outward, shared = self.mixing * self.units, (covariances == covariances[0]).all()

@@ -239,7 +239,7 @@ class _Layout:
         return float(1 - estimate.moments.counts.sum() / self.total)
 
     def _is_at_rest(self, estimate: Estimate) -> bool:
-        has_same_noise = 1 / JUMP < estimate.variance < GROWTH
+        has_same_noise = 1 / JUMP < estimate.variance < GROWTH and not self._has_grown(estimate, GROWTH)
         return has_same_noise and self._displacement(estimate) < SMALL_MOVE and self._strays(estimate) < 0.5
 
     def _has_grown(self, estimate: Estimate, factor: float) -> bool:

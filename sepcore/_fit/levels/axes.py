@@ -130,9 +130,9 @@ def _lattice_spacing(rows: Sample) -> float:
         return 0.0
     distances = np.abs(points - points[weights.argmax()]).sum(axis=1)
     patch = points[np.argpartition(distances, min(len(points), PATCH_ROWS) - 1)[:PATCH_ROWS]]
-    # Among random rows, the nearest neighbour is often several times as near as the fourth.
-    nearest, fourth = np.quantile(KDTree(patch).query(patch, [2, 5])[0], 0.1, axis=0)
-    if 1.5 * nearest <= fourth:
+    # Among random rows, the nearest neighbour is often several times as near as the third.
+    nearest, third = np.quantile(KDTree(patch).query(patch, [2, 4])[0], 0.1, axis=0)
+    if 1.5 * nearest <= third:
         return 0.0
     is_hidden = weights.min() < 2 and column_steps(points, weights).max() < 0.9 * nearest
     return float(nearest) if is_hidden or weights.max() == 1 else 0.0

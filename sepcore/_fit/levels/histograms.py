@@ -109,13 +109,14 @@ def _common_unit(weights: np.ndarray) -> float | None:
     # A few weights that many rows share are those of classes.
     if values[0] < 0 or len(gaps) < np.clip(np.count_nonzero(weights) / 2, 3, LEAST_BINS):
         return None
-    # If the least gap is the lightest weight, that is one row or a few. Anything finer is a printed digit.
-    is_dense = np.isclose(gaps.min(), values[values > 0][0], rtol=0.2, atol=0)
-    units = gaps.min() / np.arange(1, (LEAST_BINS if is_dense else MOST_APART) + 1)
+    units = gaps.min() / np.arange(1, MOST_APART + 1)
     for some in (values[:LEAST_BINS], values):
         counts = some / units[:, None]
         units = units[np.abs(counts - np.rint(counts)).max(axis=1) < 1e-3][:LEAST_BINS]
-    return None if not len(units) or _is_a_decimal_place(units[0]) else float(units[0])
+    if not len(units) or _is_a_decimal_place(units[0]):
+        return None
+    # With a few significant digits the heaviest weights share a coarser step, which counts seldom do.
+    return float(units[0]) if np.gcd.reduce(np.rint(values[-8:] / units[0]).astype(np.int64)) == 1 else None
 
 
 def _is_a_decimal_place(unit: float) -> bool:

@@ -342,3 +342,12 @@ def test_other_classes_tails_do_not_place_a_class_with_no_rows():
     y = rng.choice([0, 1, 3], 1500)
     m = calibrate(levels([0.5, 1.5, 2.5]), rng.normal(y, 0.2), y)
     assert m.means[m.labels == 2, 0] == pytest.approx([2])
+
+
+def test_a_light_class_may_lose_most_of_its_cell_to_heavy_neighbours():
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 30_000, p=[0.44, 0.12, 0.44])
+    x = rng.normal(y, 0.42)
+    m = calibrate(levels([0.15, 1.85]), x)
+    claimed = 1 - m.predict_proba(x).max(axis=1).mean()
+    assert claimed == pytest.approx(np.mean(m.predict(x) != y), rel=0.2)

@@ -539,3 +539,16 @@ def test_an_overload_code_in_one_feature(rng):
         X = rng.normal(np.c_[z.real, z.imag], 0.12)
         X[:30, 0] = np.finfo("f4").max
         assert share_right(find_levels(X).predict(X[30:]), state[30:]) == 1
+
+
+def test_three_significant_digits_are_no_unit_of_counting(rng):
+    for count in (1510, 2075, 3905, 7462):
+        counts = np.histogram(np.r_[rng.normal(size=count - 400), rng.uniform(-9, 9, 400)], 238)[0]
+        assert find_levels(
+            np.arange(238), sample_weight=[float(f"{c / count:.3g}") for c in counts]
+        ).shape == (1,)
+
+
+def test_dark_counts_beside_a_dim_level():
+    counts = np.rint(1600 * (stats.poisson.pmf(range(25), 0.03) + stats.poisson.pmf(range(25), 7)))
+    assert find_levels(np.repeat(np.arange(25), counts.astype(int))).predict([0, 3, 7]).tolist() == [0, 1, 1]

@@ -158,5 +158,7 @@ def _beyond_rails(
             first, last = np.searchsorted(inside, sizes).clip(max=len(inside) - 1)
             near = slice(first, last + 1)
             width = (np.abs(ends[near] - end) * (clipped / inside[near]).clip(1)).min()
+            # However many were clipped, they reach no further than twice the way to the other rows' median.
+            width = min(width, abs(ends[np.searchsorted(inside, inside[-1] / 2)] - end))
             bounds[order][0] = end + side * 2 * width
     return lower, upper
