@@ -28,6 +28,10 @@ GLITCHES = 2
 SPILL = 0.15
 # A core that the borders cut short is too narrow, so its tails may have so many times the expected rows.
 TAIL_ALLOWANCE = 2.0
+# With more rows than this for each Gaussian, its tails show, and overfitting costs little.
+AMPLE_ROWS = 300
+# A level is narrow beside one that is so many times as wide.
+WIDER = 3.0
 # Without labels, EM sees at most this many rows.
 SAMPLED_ROWS = 2**16
 # EM for counts takes so many steps. No value is less likely than this, so that a glitch decides nothing.
@@ -60,7 +64,13 @@ def labelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
     tailed, tail_gain = _tailed(cores, rows, groups, floor, moves=True)
     if tail_gain > max(gain, 0):
         return tailed
-    return rich if gain > 0 else cores
+    return rich if gain > 0 or _need_tails(cores, rows) else cores
+
+
+def _need_tails(cores: Gaussians, rows: Rows) -> bool:
+    """A wide level takes every row that a narrow neighbour's Gaussian misses, and few rows show no tail."""
+    sizes = np.trace(cores.covariances, axis1=1, axis2=2)
+    return bool(sizes.max() > WIDER**2 * sizes.min() and rows.weights.sum() < AMPLE_ROWS * len(sizes))
 
 
 def _tailed(
@@ -113,6 +123,9 @@ def unlabelled(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Gaussians:
     if plain is own and r == 1 and (drawn := _as_counts(sample, own.cores)) is not None:
         return labelled(sample._replace(labels=cores.classes[drawn]), drawn, floor)
     options = [(plain, price)]
+    if _need_tails(plain.cores, rows):
+        unseen = q / weights.sum() / 2
+        options = [(plain._replace(shares=np.array([1, unseen, unseen]) / (1 + 2 * unseen)), price)]
     if not _looks_gaussian(plain.cores, sample):
         options.append((with_tails(plain, z, weights, None, floor, own=plain is own), price + TAIL_EVIDENCE))
     elif plain is not own:

@@ -11,8 +11,6 @@ from sepcore._fit.calibration.rows import Rows
 from sepcore._fit.calibration.scores import SCORED_ROWS, log_densities, sampled, scores
 from sepcore._fit.common.gaussians import Gaussians
 
-# With more rows than this for each Gaussian, overfitting costs too little to be worth cross-validation.
-AMPLE_ROWS = 300
 FOLDS = 3
 # A mixture may err on this share of the rows more than the partition does, and on a standard error more.
 TOLERATED = 0.01
@@ -29,7 +27,7 @@ LEAST_SHARE = 1e-3
 
 def checked(found: Gaussians, rows: Rows, cells: Cells, decides: bool) -> Gaussians:
     plain, options = candidates.linear(rows, cells.frame.floor), [found]
-    if rows.weights.sum() < min(AMPLE_ROWS * len(found.means), SCORED_ROWS):
+    if rows.weights.sum() < min(candidates.AMPLE_ROWS * len(found.means), SCORED_ROWS):
         options = [plain]
         if len(found.means) > len(plain.means) or (found.covariances != found.covariances[0]).any():
             hedged, sample = _hedged(found, plain, rows), sampled(rows, len(found.means) + len(plain.means))

@@ -351,3 +351,10 @@ def test_a_light_class_may_lose_most_of_its_cell_to_heavy_neighbours():
     m = calibrate(levels([0.15, 1.85]), x)
     claimed = 1 - m.predict_proba(x).max(axis=1).mean()
     assert claimed == pytest.approx(np.mean(m.predict(x) != y), rel=0.2)
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_a_few_rows_leave_a_narrow_level_its_tail(known):
+    y = np.repeat([0, 1], 30)
+    x = np.where(y, 10, 1) * (1 + 0.2 * np.tile(stats.norm.ppf((np.arange(30) + 0.5) / 30), 2))
+    assert calibrate(levels([3]), x, y if known else None).predict([2.2]).tolist() == [0]
