@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy.ndimage import grey_opening
 
 # Values this close, relative to their usual size, differ by floating-point rounding alone.
 ROUNDING = 1e-12
+# After a subtraction, errors are taken for rounding if the last decimal place is so many times as large.
+CANCELLATION = 500
 # Gaps within this factor may be one step that was rounded again. Of a continuum's neighbouring gaps, under
 # a quarter are so alike.
 ALIKE = 1.6
@@ -36,12 +40,22 @@ def distinct_values(values: np.ndarray, weights: np.ndarray | None = None) -> tu
     return ordered, counts
 
 
-def without_rounding(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Merge distinct values that differ only as 0.3 and 0.1 + 0.2 do."""
+def without_rounding(values: np.ndarray, weights: np.ndarray, one: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    """Merge distinct values that differ only as 0.3 and 0.1 + 0.2 do, or as differences of timestamps.
+
+    `one` is what the user's 1 has become in their units.
+    """
     low, high = values[len(values) // 4], values[3 * len(values) // 4]
     # Rows with a large offset may differ in nothing but their last digits.
     tolerance = min(ROUNDING * max(abs(low), abs(high)), 1e-6 * high - 1e-6 * low)
-    return _merged(values, weights, values[1:] > values[:-1] + tolerance)
+    values, weights = _merged(values, weights, values[1:] > values[:-1] + tolerance)
+    # Subtraction leaves the last bit of far larger floats: a power of two, and far below the last decimal.
+    least = float(np.diff(values).min()) / one if 2 < len(values) < weights.sum() / 2 else 0.0
+    if 1e-20 < least < 1 and math.frexp(least)[0] == 0.5:
+        for step in one / 10.0 ** np.arange(-math.log10(least * CANCELLATION)):
+            if np.abs((rounded := np.rint(values / step) * step) - values).max() < step / CANCELLATION:
+                return _merged(rounded, weights, rounded[1:] > rounded[:-1])
+    return values, weights
 
 
 def _merged(values: np.ndarray, weights: np.ndarray, apart: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

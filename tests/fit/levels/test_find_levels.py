@@ -552,3 +552,15 @@ def test_three_significant_digits_are_no_unit_of_counting(rng):
 def test_dark_counts_beside_a_dim_level():
     counts = np.rint(1600 * (stats.poisson.pmf(range(25), 0.03) + stats.poisson.pmf(range(25), 7)))
     assert find_levels(np.repeat(np.arange(25), counts.astype(int))).predict([0, 3, 7]).tolist() == [0, 1, 1]
+
+
+def test_differences_of_large_floats_keep_their_step(rng):
+    level = rng.integers(2, size=2000)
+    stamps = 1.7e9 + np.r_[0, rng.normal(20 + 20 * level, 2).round().cumsum()] / 1000
+    assert (find_levels(np.diff(stamps)).predict(np.diff(stamps)) == level).all()
+    tare = rng.uniform(10, 200, 2000).round(1)
+    assert find_levels(rng.normal(tare + 5, 0.4).round(1).astype("f4") - tare.astype("f4")).shape == (1,)
+
+
+def test_a_few_uneven_values_of_unequal_shares_are_levels():
+    assert find_levels(np.repeat([1.2, 1.8, 2.5, 3.3], [800, 600, 400, 200])).shape == (4,)

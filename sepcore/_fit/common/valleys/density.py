@@ -41,7 +41,7 @@ class Density:
         """From increasing values and their weights. `one` is what the user's 1 has become in their units."""
         if (weights == 1).all():
             return cls(values, weights, values, values)
-        values, counts = without_rounding(values, weights)
+        values, counts = without_rounding(values, weights, one)
         if len(values) == 1:
             return cls(values, counts, values, values)
         gaps = np.diff(values)
@@ -129,7 +129,9 @@ def _are_exact_levels(gaps: np.ndarray, counts: np.ndarray, steps: np.ndarray | 
     if steps is None or np.sum(gaps < 1.5 * steps) < 2 or (len(gaps) == 2 and np.ptp(gaps) > gaps.min()):
         return True
     is_one_run = (gaps < MISSING_CODES * steps).all()
-    return bool(is_one_run and len(counts) <= MOST_EXACT_LEVELS and 2 * counts.min() > counts.max())
+    # Even a step that was rounded again has only two sizes. With more, the values need not be equally common.
+    alike = 2 if len(np.unique(np.round(gaps / gaps.min(), 2))) <= 2 else 8
+    return bool(is_one_run and len(counts) <= MOST_EXACT_LEVELS and alike * counts.min() > counts.max())
 
 
 def copies(weights: np.ndarray) -> float:
