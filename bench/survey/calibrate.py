@@ -113,6 +113,22 @@ def absent_class(rng):
 
 
 @family
+def register(rng):
+    """Three to six qubits, a column each, with a few labelled shots for each joint state."""
+    k, sigma = rng.integers(3, 7), rng.uniform(0.14, 0.22)
+    p = sepcore.Partition(np.eye(k), [[-np.inf, 0.5, np.inf]] * k, np.arange(2**k).reshape([2] * k), 0.1)
+    count = 2**k * rng.integers(2, 6) + 16
+    y = rng.integers(2**k, size=count + FRESH_ROWS)
+    X = rng.normal(y[:, None] >> np.arange(k)[::-1] & 1, sigma)
+    ours, theirs = (
+        wrong(each, X[count:], y[count:]) for each in (sepcore.calibrate(p, X[:count], y[:count]), p)
+    )
+    return Verdict(
+        ours <= 1.2 * theirs + 0.02, f"{k} qubits, {count} shots: {ours:.1%} wrong against {theirs:.1%}"
+    )
+
+
+@family
 def two_rows_a_point(rng):
     """With no labels. So few rows must not spoil the decisions."""
     name = rng.choice(["16-PAM", "16-QAM", "cross 32-QAM", "64-QAM", "256-QAM"])

@@ -68,6 +68,10 @@ RECORDINGS = {
     "clipped, uneven codes": lambda rng, x: (y := uneven_codes(rng, x)).clip(
         int(np.quantile(y, rng.uniform(0, 0.4)))
     ),
+    "less a tare": lambda rng, x: (
+        (((tare := rng.integers(1000, size=len(x))) + x.round().clip(-1000, 1000)) / 10).astype("f4")
+        - (tare / 10).astype("f4")
+    ),
     "copied rows": lambda rng, x: np.repeat(x[: len(x) // 3], 3),
 }
 

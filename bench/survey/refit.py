@@ -381,6 +381,35 @@ def photon_jump(rng):
 
 
 @family
+def photon_gain(rng):
+    """A new gain for a partition with no range. The highest numbers are too rare to show valleys."""
+    k, sigma, gain = rng.integers(6, 13), rng.uniform(0.07, 0.12), rng.uniform(0.85, 1.2)
+    number = rng.poisson(rng.uniform(0.5, 2), log_uniform(rng, 1000, 8000)).clip(max=k - 1)
+    p = sepcore.Partition([1.0], [-np.inf, *np.arange(k - 1) + 0.5, np.inf], range(k), 0.1)
+    x = gain * rng.normal(number, sigma)
+    return within(wrong(sepcore.refit(p, x), x, number), 0, 1, f"{np.bincount(number)} rows, × {gain:.2f}")
+
+
+@family
+def poor_pilots(rng):
+    """A few pilots: of two neighbouring levels after a shift, or of an idle link, which may be refused."""
+    name, sigma = rng.choice(["2-PAM", "4-PAM", "8-PAM", "16-PAM"]), rng.uniform(0.2, 0.35)
+    points, is_idle = LAYOUTS[name], rng.random() < 0.4
+    model = mixture(points, sigma**2) if rng.random() < 0.5 else slicer(name)
+    sent = rng.integers(len(points) - 1) + np.arange(log_uniform(rng, 16, 100)) % 2
+    shift, (fresh, truth) = rng.uniform(-0.9, 0.9) * (not is_idle), symbols(rng, points, FRESH_ROWS, sigma)
+    problem = f"{name}, {type(model).__name__}, {len(sent)} pilots, shift {shift:.2f}, idle {is_idle}"
+    sent = rng.integers(len(points), size=len(sent)) if is_idle else sent
+    try:
+        new = sepcore.refit(model, rng.normal(points[sent] * (not is_idle) + shift, sigma), sent)
+    except sepcore.FitError:
+        if not is_idle:
+            raise
+        return Verdict(True, f"{problem}: refused")
+    return within(*(wrong(each, fresh + shift, truth) for each in (new, model)), 1.2, problem)
+
+
+@family
 def spoilt_chunk(rng):
     """No drift. The converter sticks at one reading, or a few rows in a hundred are anywhere in its range."""
     name, sigma = rng.choice(["4-PAM", "4-QAM", "16-QAM", "triangle", "8-PSK"]), rng.uniform(0.2, 0.4)

@@ -105,9 +105,12 @@ class Cells:
         cuts = [edges[1:-1] for edges in self.p.boundaries]
         if len(self.classes) != len(self.p.classes) or np.bincount(self.classes).max() > 1:
             return None
-        if len(self.frame.kept) < len(cuts) or not all(map(are_even, cuts)):
+        # Two levels are always even, so a register of three qubits or more is a lattice too.
+        is_register = self.p.shape == (2,) * max(len(cuts), 3)
+        if len(self.frame.kept) < len(cuts) or not (is_register or all(map(are_even, cuts))):
             return None
-        levels = [np.arange(len(each) + 1) * np.diff(each).mean() for each in cuts]
+        spacings = map(np.diff, self._levels(self.frame.rows) if is_register else cuts)
+        levels = [np.arange(size) * each.mean() for size, each in zip(self.p.shape, spacings, strict=True)]
         places = np.stack(np.meshgrid(*levels, indexing="ij"), axis=-1).reshape(-1, len(cuts))
         return (places / np.hypot.reduce(self.p.projections, axis=1, initial=0))[np.argsort(self.classes)]
 

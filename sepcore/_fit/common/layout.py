@@ -245,7 +245,7 @@ class _Layout:
     def _has_grown(self, estimate: Estimate, factor: float) -> bool:
         """Has the noise, beside the layout? A change that leaves the points far apart does not matter."""
         relative = estimate.variance / self._gain(estimate.affine) ** 2
-        return relative > max(factor, (self.spacing / 12) ** 2)
+        return relative > max(factor, (self.spacing / 8) ** 2)
 
     def _displacement(self, estimate: Estimate) -> float:
         """How far the average row's mean has moved, in spacings."""
@@ -393,6 +393,11 @@ class _Layout:
         kept = share_kept(statistic, by_chance(r * (r + 1), deviations))
         if not kept:
             return self.identity
+        if self.classes is not None and self._unseen(estimate.moments).any():
+            # A few classes would carry a chance gain or turn far out to the others.
+            shifted = self.identity.copy()
+            shifted[0] = gram[0] @ (affine - self.identity) / gram[0, 0]
+            affine = shifted + (affine - shifted) * share_kept(wald(affine - shifted), by_chance(r * r))
         conformal = similarity(
             self.old.means, self.design @ affine, counts * self.precisions, 1e-6 * self.spacing
         )

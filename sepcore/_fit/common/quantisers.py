@@ -40,7 +40,9 @@ def distinct_values(values: np.ndarray, weights: np.ndarray | None = None) -> tu
     return ordered, counts
 
 
-def without_rounding(values: np.ndarray, weights: np.ndarray, one: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+def without_rounding(
+    values: np.ndarray, weights: np.ndarray, one: float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
     """Merge distinct values that differ only as 0.3 and 0.1 + 0.2 do, or as differences of timestamps.
 
     `one` is what the user's 1 has become in their units.

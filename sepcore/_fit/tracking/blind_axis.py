@@ -13,6 +13,7 @@ from sepcore._base.outcomes import FitError
 from sepcore._fit.common.regions import are_even, nominal_levels
 from sepcore._fit.common.shrinkage import by_chance
 from sepcore._fit.common.valleys.search import find_valleys
+from sepcore._fit.tracking import starts
 from sepcore._fit.tracking.chunk import (
     DESIGNED,
     FEW_STATES,
@@ -47,8 +48,6 @@ DOMINANT = 2.5
 FALSE_ALARM = 1e-4
 # Flanks whose rows differ by less than this logarithm matter little to a crossing, however clear it is.
 SKEW = 0.3
-# So many valleys are each tried on the cuts within so many ranks. A trial must gain so many cuts.
-ANCHORS, SLACK, MORE_CUTS = 6, 3, 3
 
 
 class Fit(NamedTuple):
@@ -195,7 +194,11 @@ class Axis:
             if explains or not (slips and are_lumps and misses.size and np.median(misses) < 0.3):
                 self.valley_cuts = cuts
                 return ordered, False
-        start = self.cuts if self.even else _by_rough_order(self.cuts, cuts, self.line.quartiles(cuts)[2])
+        rows, _, peaks, _ = self.line.quartiles(cuts)
+        if not self.even:
+            start = starts.by_rough_order(self.cuts, cuts, peaks)
+        else:
+            start = self.cuts if fit.levels.is_even else starts.by_spacing(self.cuts, peaks, rows)
         if self._without_outer_lumps(cuts, start) or start is not self.cuts:
             fit = self._fit(start)
         large = self.line.quartiles(cuts)[0] > STRAYS * self.line.total / self.n
@@ -290,34 +293,6 @@ class Axis:
                 raise FitError(NO_VALLEYS)
         if is_long and strays > self.n / 2:
             raise FitError("most rows lie away from the levels")
-
-
-def _by_rough_order(cuts: FloatArray, valleys: FloatArray, peaks: FloatArray) -> FloatArray:
-    """The cuts, under the gain and offset that bring clearly the most of them into valleys.
-
-    A chunk may lack a few valleys, or show a few more. So two valleys are tried on cuts of about their rank.
-    """
-    if len(valleys) < max(len(cuts) / 2, MORE_CUTS + 1):
-        return cuts
-    places, depths = np.sort(np.append(peaks, valleys)), np.resize([-1.0, 1.0], 2 * len(valleys) + 1)
-    ranks = np.unique(np.linspace(0, len(valleys) - 1, ANCHORS).astype(int))
-    slack = np.arange(-SLACK, SLACK + 1)
-    own = (ranks[:, None] * len(cuts) // len(valleys) + slack).clip(0, len(cuts) - 1).ravel()
-    new, old = np.repeat(valleys[ranks], len(slack)), cuts[own]
-    low, high = np.nonzero((new[:, None] < new) & (old[:, None] < old))
-    gains = (new[high] - new[low]) / (old[high] - old[low])
-    trials = np.vstack([cuts, new[low, None] + gains[:, None] * (cuts - old[low, None])])
-    lumps = peaks.searchsorted(trials)
-    scores = np.interp(trials, places, depths, 0, 0)
-    # A valley counts for one cut.
-    scores[:, 1:] = np.where(np.diff(lumps) > 0, scores[:, 1:], scores[:, 1:].clip(max=0))
-    scores = scores.sum(axis=1)
-    # Two cuts always fit. Each other depth has a variance of a third, and the best of many trials is far out.
-    if scores.max() <= max(scores[0] + MORE_CUTS, 2 + math.sqrt(3 * (len(valleys) - 2))):
-        return cuts
-    # Levels that are nearly even fit about as well one further on.
-    good = trials[scores > scores.max() - 0.5]
-    return good[np.abs(good - cuts).sum(axis=1).argmin()]
 
 
 def _beyond(levels: Levels, placement: Placement) -> FloatArray:

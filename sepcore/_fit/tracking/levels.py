@@ -13,6 +13,8 @@ from sepcore._fit.tracking.chunk import Move
 
 # A single cut moves if it is this many standard errors from where it belongs. A partition has many cuts.
 SINGLE_CUT = 3.3
+# A gain needs evidence of its own if the cuts' variance is so many times that of those which the rows show.
+LOPSIDED = 4.0
 
 
 class Levels(NamedTuple):
@@ -94,7 +96,9 @@ def mapped(cuts: FloatArray, found: Crossings, is_even: bool, blind: bool) -> tu
     statistic, shift, stretch, places = closest if is_even or blind else fits[1]
     kept = share_kept(statistic, chance)
     # A gain that only a few close cuts show would be carried too far by the others.
-    stretch *= kept * spread / (spread + (1 - kept) * total * levers @ levers / len(cuts) + 1e-300)
+    reach = total * levers @ levers / len(cuts)
+    own = min(kept, share_kept(spread * stretch**2, by_chance(1))) if reach > LOPSIDED * spread else kept
+    stretch *= own * spread / (spread + (1 - kept) * reach + 1e-300)
     if not stretch > -1:
         return Placement(1.0, 0.0, cuts), places
     gain = 1 / (1 + stretch)

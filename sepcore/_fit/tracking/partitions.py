@@ -10,6 +10,7 @@ from sepcore._base.checks import FloatArray
 from sepcore._base.outcomes import FitError
 from sepcore._fit.common.procrustes import similarity
 from sepcore._fit.common.regression import least_squares, regress
+from sepcore._fit.common.shrinkage import by_chance
 from sepcore._fit.tracking import axes, clusters
 from sepcore._fit.tracking.chunk import Chunk, Geometry, Move, inliers
 from sepcore._fit.tracking.turning import better_regression
@@ -67,7 +68,8 @@ def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
     # Pilots on one line cannot tell a turn from a gain for each axis. A link, with its even grid, turns.
     sites = geometry.sites[np.unique(classes)]
     is_preamble = is_designed and np.linalg.matrix_rank(sites - sites[0]) < geometry.r
-    if is_preamble or weights @ before > STILL_LOCKED * weights.sum():
+    # In one feature, labels place the levels from any start.
+    if is_preamble or (points.shape[1] > 1 and weights @ before > STILL_LOCKED * weights.sum()):
         candidates.reverse()
     # Few rows cannot tell two good partitions apart by their errors. Then the likelier one stays.
     best, errors = candidates[0], wrong(candidates[0])
@@ -108,6 +110,13 @@ def _from_sites(
         turn = inverse @ similarity(sites @ inverse, start.z @ inverse, found.weights, 0)[1:] @ root
         found = least_squares(sites, start.z, found.weights, prior=turn)
     trusted, slopes, offset = (found.weights > 0) | (weights == 0), found.slopes, found.offset
+    # Among a few pilots of an idle link, some map always fits. It must explain more than chance does.
+    mean = np.average(start.z[trusted], 0, found.weights[trusted])
+    explained = np.average((sites[trusted] @ slopes + offset - mean) ** 2, 0, found.weights[trusted])
+    if found.weights.sum() * explained @ (1 / found.noise.diagonal().clip(1e-100)) < by_chance(
+        geometry.r**2, 3
+    ):
+        return None, trusted
     if not turns:
         pairs = zip(sites.T[:, :, None], start.z.T[:, :, None], strict=True)
         gains = np.array([least_squares(*pair, found.weights).slopes.item() for pair in pairs])

@@ -358,3 +358,10 @@ def test_a_few_rows_leave_a_narrow_level_its_tail(known):
     y = np.repeat([0, 1], 30)
     x = np.where(y, 10, 1) * (1 + 0.2 * np.tile(stats.norm.ppf((np.arange(30) + 0.5) / 30), 2))
     assert calibrate(levels([3]), x, y if known else None).predict([2.2]).tolist() == [0]
+
+
+def test_two_shots_for_each_state_of_five_qubits():
+    p = Partition(np.eye(5), [[-np.inf, 0.5, np.inf]] * 5, np.arange(32).reshape([2] * 5), 0.1)
+    y = np.tile(np.arange(32), 100)
+    X = np.random.default_rng(0).normal(y[:, None] >> np.arange(5)[::-1] & 1, 1 / 6)
+    assert np.mean(calibrate(p, X[:64], y[:64]).predict(X) != y) < np.mean(p.predict(X) != y) + 0.005

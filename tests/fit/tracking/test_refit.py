@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 
 import numpy as np
@@ -632,3 +633,26 @@ def test_a_costly_class_keeps_its_room_where_none_of_its_rows_lie(rng):
     p = Partition([1.0], [-np.inf, best, np.inf], [0, 1], 0.02, class_costs=[1, 30])
     for y in rng.integers(2, size=(20, 1000)):
         assert refit(p, rng.normal(y, 0.2), y).boundaries[0][1] == pytest.approx(best, abs=0.05)
+
+
+def test_a_gain_carries_over_to_levels_too_rare_to_show(rng):
+    number = rng.poisson(1.5, 3000).clip(max=7)
+    x = 1.2 * rng.normal(number, 0.1)
+    assert (
+        wrong(refit(Partition([1.0], [-np.inf, *np.arange(7) + 0.5, np.inf], range(8), 0.1), x), x, number)
+        == 0
+    )
+
+
+def test_pilots_of_an_idle_link_invert_nothing(rng):
+    p = Partition([1.0], [-np.inf, 0, np.inf], [0, 1], 0.1)
+    for sent in rng.integers(2, size=(40, 16)):
+        with contextlib.suppress(FitError):
+            assert refit(p, rng.normal(0, 0.2, 16), sent).predict([-1, 1]).tolist() == [0, 1]
+
+
+def test_two_levels_carry_no_chance_gain_out_to_the_others(rng):
+    p = Partition([1.0], [-np.inf, *np.arange(7) + 0.5, np.inf], range(8), 0.1)
+    for model in (p, Mixture(np.arange(8.0), 0.17**2)):
+        found = [refit(model, rng.normal(y + 0.4, 0.17), y) for y in np.tile([0, 1], (20, 8))]
+        assert sum(each.predict([7.1, 6.7]).tolist() == [7, 6] for each in found) >= 19
