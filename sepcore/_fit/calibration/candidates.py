@@ -99,7 +99,9 @@ def without_spill(rows: Rows, groups: np.ndarray, floor: FloatArray) -> Rows:
     homes, whiteners = np.array([each.cells[0] for each in members]), whiteners_of(cores.covariances)
     nearest = KDTree(cores.means).query(rows.z[light])[1]
     offsets = np.einsum("ijk,ik->ij", whiteners[nearest], rows.z[light] - cores.means[nearest])
-    expected = counts.max() * chdtrc(len(floor), (offsets**2).sum(axis=1))
+    expected = (
+        rows.weights[~is_light].sum() * cores.weights[nearest] * chdtrc(len(floor), (offsets**2).sum(axis=1))
+    )
     for own in split_by(groups[light]):
         own = own[np.argsort(expected[own])]
         # The Poisson chance of so many rows beyond each distance.

@@ -42,10 +42,10 @@ def weights_and_bins(sample_weight: Any, rows: Rows) -> tuple[np.ndarray, np.nda
             order = None
     has_signs = order is not None and np.isfinite(weights).all() and weights.max() > -weights.min()
     one_weight_each(np.abs(weights) if has_signs else weights, "sample_weight", rows.shape[0], "row of X")
-    if order is not None and values[0] > 0 and np.ptp(np.diff(np.log(values))) < ROUNDING:
+    is_logarithmic = order is not None and values[0] > 0 and np.ptp(np.diff(np.log(values))) < ROUNDING
+    if is_logarithmic and not _unit_of_counts(weights):
         # The widths of logarithmic bins grow as their places do. Densities times widths are counts again.
-        counts = weights * (column / values[-1])
-        weights = counts if weights.min() >= 0 and (unit_weight(counts) or _common_unit(counts)) else weights
+        weights = counts if _unit_of_counts(counts := weights * (column / values[-1])) else weights
     return weights, order
 
 
@@ -53,7 +53,9 @@ def as_rows_seen(weights: np.ndarray, order: np.ndarray | None) -> np.ndarray:
     """Counts whose Poisson noise is as large as the noise of the weights."""
     top = weights.max()
     weights = np.where(np.abs(weights) > ROUNDING * top, weights, 0)
-    count = (unit_weight(weights) if weights.min() >= 0 else None) or _common_unit(weights)
+    # Other weights of rows may be multiples of something by convention, as those of a survey are.
+    is_histogram = order is not None or np.isclose(weights.sum(), 1)
+    count = _unit_of_counts(weights) if is_histogram else unit_weight(weights)
     if count and (count == 1 or order is None):
         return np.rint(weights / count)
     shares = weights / top
@@ -102,12 +104,16 @@ def _scatter(bins: np.ndarray, noise: float, width: int) -> tuple[float, float]:
     return min(low, high), max(low, high) * np.exp(2 * MEDIAN_ERROR / np.sqrt(len(lowest)))
 
 
-def _common_unit(weights: np.ndarray) -> float | None:
-    """What varied weights are all multiples of, unless that is only their last decimal place."""
+def _unit_of_counts(weights: np.ndarray) -> float | None:
+    """What the weights are all multiples of, unless that is only their last decimal place."""
+    if weights.min() < 0:
+        return None
+    if unit := unit_weight(weights):
+        return unit
     values = np.unique(weights)
     gaps = np.diff(values)[np.diff(values) > values[-1] / 1e7]
     # A few weights that many rows share are those of classes.
-    if values[0] < 0 or len(gaps) < np.clip(np.count_nonzero(weights) / 2, 3, LEAST_BINS):
+    if len(gaps) < np.clip(np.count_nonzero(weights) / 2, 3, LEAST_BINS):
         return None
     units = gaps.min() / np.arange(1, MOST_APART + 1)
     for some in (values[:LEAST_BINS], values):

@@ -564,3 +564,14 @@ def test_differences_of_large_floats_keep_their_step(rng):
 
 def test_a_few_uneven_values_of_unequal_shares_are_levels():
     assert find_levels(np.repeat([1.2, 1.8, 2.5, 3.3], [800, 600, 400, 200])).shape == (4,)
+
+
+def test_weights_of_rows_in_twentieths_are_no_counts(rng):
+    x = rng.normal(0, 20, 500).round()
+    assert find_levels(x, sample_weight=rng.integers(7, 60, 500) / 20).shape == (1,)
+
+
+def test_counts_in_bins_of_an_octave_stay_counts():
+    counts = np.array([1, 20, 400, 900, 400, 20, 1, 0, 0, 0, 0, 0, 0, 0])
+    p = sepcore.Partition([1.0], [-np.inf, np.inf], [0], 1)
+    assert sepcore.describe_levels(p, 2.0 ** np.arange(14), sample_weight=counts)["rows"] == counts.sum()

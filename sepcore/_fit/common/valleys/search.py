@@ -70,16 +70,14 @@ class Profile:
         centres, cuts, mixed = np.interp(middles, below, x), windows.mean(axis=1), np.diff(ends)
         # Levels need not be Gaussian, so a cut keeps to its window, give or take a tenth of the rows in it.
         bounds = np.interp(ends + mixed * [-0.1, 0.1], below, x)
+        distances = np.diff(centres)[:, 0].clip(1e-150)
         for _ in range(3):
             halves = np.interp(cuts, x, below)[:, None] - middles
             # And a width is read as far down the flank as is clear of the other level, and of chance.
             tails = np.minimum((mixed + 20) / np.abs(2 * halves).clip(1), ndtr(-1))
             widths = np.abs(np.interp(middles + halves * (1 - 2 * tails), below, x) - centres) / -ndtri(tails)
             (lower, upper), odds = widths.T**2, -np.diff(np.log(np.abs(halves).clip(0.5)))[:, 0]
-            cuts = centres[:, 0] + crossing(
-                np.diff(centres)[:, 0].clip(1e-150), lower, upper, odds, nearest=0
-            )
-            cuts = cuts.clip(*bounds.T)
+            cuts = (centres[:, 0] + crossing(distances, lower, upper, odds, nearest=0)).clip(*bounds.T)
         cuts = self.clear_of_values(cuts)
         cuts, kept = np.unique(cuts, return_index=True)
         with np.errstate(over="ignore"):
