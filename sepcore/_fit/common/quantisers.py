@@ -51,11 +51,15 @@ def without_rounding(
     # Rows with a large offset may differ in nothing but their last digits.
     tolerance = min(ROUNDING * max(abs(low), abs(high)), 1e-6 * high - 1e-6 * low)
     values, weights = _merged(values, weights, values[1:] > values[:-1] + tolerance)
-    # Subtraction leaves the last bit of far larger floats: a power of two, and far below the last decimal.
-    least = float(np.diff(values).min()) / one if 2 < len(values) < weights.sum() / 2 else 0.0
-    if 1e-20 < least < 1 and math.frexp(least)[0] == 0.5:
+    # Subtraction leaves the last bits of larger floats: a short binary fraction, far below the last decimal.
+    least = float(np.diff(values).min()) / one if 2 < len(values) < weights.sum() else 0.0
+    if 1e-20 < least < 1 and (64 * math.frexp(least)[0]).is_integer():
         for step in one / 10.0 ** np.arange(-math.log10(least * CANCELLATION)):
-            if np.abs((rounded := np.rint(values / step) * step) - values).max() < step / CANCELLATION:
+            if all(
+                np.abs((some / step + 0.5) % 1 - 0.5).max() < 1 / CANCELLATION
+                for some in (values[:64], values)
+            ):
+                rounded = np.rint(values / step) * step
                 return _merged(rounded, weights, rounded[1:] > rounded[:-1])
     return values, weights
 

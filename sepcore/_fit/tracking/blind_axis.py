@@ -195,10 +195,10 @@ class Axis:
                 self.valley_cuts = cuts
                 return ordered, False
         rows, _, peaks, _ = self.line.quartiles(cuts)
-        if not self.even:
-            start = starts.by_rough_order(self.cuts, cuts, peaks)
-        else:
-            start = self.cuts if fit.levels.is_even else starts.by_spacing(self.cuts, peaks, rows)
+        start = self.cuts if self.even else starts.by_rough_order(self.cuts, cuts, peaks)
+        if self.even and not fit.levels.is_even:
+            trial = self._fit(spaced := starts.by_spacing(self.cuts, peaks, rows))
+            start = spaced if trial.levels.is_even or trial.likelihood > fit.likelihood else start
         if self._without_outer_lumps(cuts, start) or start is not self.cuts:
             fit = self._fit(start)
         large = self.line.quartiles(cuts)[0] > STRAYS * self.line.total / self.n

@@ -10,7 +10,7 @@ from sepcore._fit.common.gaussians import Gaussians, invertible
 from sepcore._fit.common.layout import follow_layout
 from sepcore._fit.common.regression import least_squares, regress
 from sepcore._fit.common.shrinkage import by_chance
-from sepcore._fit.tracking.chunk import LEAST_ROWS, Chunk, are_all_seen, inliers
+from sepcore._fit.tracking.chunk import FEW_STATES, LEAST_ROWS, Chunk, are_all_seen, inliers
 from sepcore._fit.tracking.turning import better_regression, turned
 from sepcore._model.base import class_positions_of, replaced
 from sepcore._model.mixture import Mixture
@@ -29,7 +29,8 @@ def follow(
     kept, mixing = (slice(None), projections) if m.projections is None else independent_rows(projections)
     basis = old_basis = projections[kept].T
     r = basis.shape[1]
-    if classes is None and weights.sum() < LEAST_ROWS:
+    # A constellation's map in the plane overfits a few rows more than that of a few states does.
+    if classes is None and weights.sum() < LEAST_ROWS * (1 + (r > 1 and len(m.classes) > FEW_STATES)):
         return m, (basis, basis, np.zeros(r))
     positions = np.searchsorted(m.classes, m.labels)
     inward = np.linalg.pinv(mixing) if r < len(mixing) else mixing

@@ -54,22 +54,19 @@ def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
         return _slid(geometry, start.then(move), chunk)
 
     before = wrong(unchanged)
-    is_designed = geometry.independent and geometry.is_even and geometry.share_of_borders == 1
     if np.ptp(classes) == 0:
         # Only an even grid says where one level was: in the middle of its cell.
+        is_designed = geometry.independent and geometry.is_even and geometry.share_of_borders == 1
         mean = np.average(unchanged.z, 0, weights * inliers(unchanged.z, classes))
         shifted = unchanged.then(geometry.still._replace(offset=geometry.sites[classes[0]] - mean))
         best = shifted if is_designed and excess(before, wrong(shifted)) > CLEARLY else unchanged
         if weights @ wrong(best) > min(STILL_LOCKED * weights.sum() + CLEARLY**2, weights.sum() / 2):
             raise FitError("its labels name only one class, and many of its rows lie in the cells of others")
         return best.move
-    anew, trusted = _from_sites(geometry, chunk, unchanged, turns)
+    anew, trusted, has_turned = _from_sites(geometry, chunk, unchanged, turns)
     candidates = [placed(unchanged), *([placed(anew)] if anew else [])]
-    # Pilots on one line cannot tell a turn from a gain for each axis. A link, with its even grid, turns.
-    sites = geometry.sites[np.unique(classes)]
-    is_preamble = is_designed and np.linalg.matrix_rank(sites - sites[0]) < geometry.r
     # In one feature, labels place the levels from any start.
-    if is_preamble or (points.shape[1] > 1 and weights @ before > STILL_LOCKED * weights.sum()):
+    if has_turned or (points.shape[1] > 1 and weights @ before > STILL_LOCKED * weights.sum()):
         candidates.reverse()
     # Few rows cannot tell two good partitions apart by their errors. Then the likelier one stays.
     best, errors = candidates[0], wrong(candidates[0])
@@ -86,24 +83,24 @@ def follow(geometry: Geometry, chunk: Chunk, turns: bool) -> Move:
 
 def _from_sites(
     geometry: Geometry, chunk: Chunk, unchanged: Candidate, turns: bool
-) -> tuple[Candidate | None, np.ndarray]:
+) -> tuple[Candidate | None, np.ndarray, bool]:
     """Regress the rows on where their classes lie in the partition, which undoes a drift of any size.
 
-    Also which rows that regression trusts.
+    Also which rows that regression trusts, and whether it shows a turn that no other start would.
     """
     points, weights, classes = chunk
     assert classes is not None
     sites = geometry.sites[classes]
     weights = weights * ~np.isnan(sites[:, 0])
     if not weights.any():
-        return None, np.ones(len(points), bool)
+        return None, np.ones(len(points), bool), False
     sites, start = np.nan_to_num(sites), unchanged
     if turns and geometry.r < points.shape[1]:
         within = least_squares(start.z, sites, regress(sites, start.z, weights, groups=classes).weights)
         if found := better_regression(points, geometry.basis, sites, within):
             start = Candidate(Move(found.slopes, found.offset, geometry.cuts), sites - found.held_out)
     found = regress(sites, start.z, weights, groups=classes, prior=np.eye(geometry.r))
-    if turns and found.freedom < geometry.r + 0.5:
+    if is_flat := turns and found.freedom < geometry.r + 0.5:
         # Pilots that lie on a line, as in a preamble, show a turn and a gain. The rest is taken to follow.
         root = np.linalg.qr(geometry.basis)[1]
         inverse = np.linalg.inv(root)
@@ -116,7 +113,7 @@ def _from_sites(
     if found.weights.sum() * explained @ (1 / found.noise.diagonal().clip(1e-100)) < by_chance(
         geometry.r**2, 3
     ):
-        return None, trusted
+        return None, trusted, False
     if not turns:
         pairs = zip(sites.T[:, :, None], start.z.T[:, :, None], strict=True)
         gains = np.array([least_squares(*pair, found.weights).slopes.item() for pair in pairs])
@@ -124,9 +121,11 @@ def _from_sites(
         offset = np.average(start.z[trusted] - sites[trusted] @ slopes, 0, chunk.weights[trusted])
     spacings = geometry.spacings[geometry.kept]
     if not np.linalg.cond(slopes * spacings[:, None] / spacings) < 1e9 or (not turns and slopes.min() < 0):
-        return None, trusted
+        return None, trusted, False
     undo = np.linalg.inv(slopes)
-    return start.then(Move(undo, -offset @ undo, geometry.cuts)), trusted
+    # Flat pilots cannot tell a turn from a gain for each axis. A link, with its even grid, turns.
+    has_turned = start is not unchanged or (is_flat and geometry.is_even)
+    return start.then(Move(undo, -offset @ undo, geometry.cuts)), trusted, has_turned
 
 
 def _slid(geometry: Geometry, candidate: Candidate, chunk: Chunk) -> Candidate:

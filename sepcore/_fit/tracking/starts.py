@@ -16,10 +16,14 @@ ANCHORS, SLACK, MORE_CUTS = 6, 3, 3
 
 def by_spacing(cuts: FloatArray, peaks: FloatArray, rows: FloatArray) -> FloatArray:
     """Even cuts, as far apart as the peaks that show, which leave most rows their levels."""
+    # Lumps further out are all in an outer cell, whichever levels they are.
+    spacing = np.diff(cuts).mean()
+    is_near = (cuts[0] - spacing < peaks) & (peaks < cuts[-1] + spacing)
+    peaks, rows = peaks[is_near], rows[is_near]
     if len(peaks) < 3:
         return cuts
     step = np.median(np.diff(peaks))
-    if not 1 / NEW_GAIN < step / np.diff(cuts).mean() < NEW_GAIN:
+    if not 1 / NEW_GAIN < step / spacing < NEW_GAIN:
         return cuts
     places = np.rint((peaks - peaks[rows.argmax()]) / step)
     levels, votes = np.unique(cuts.searchsorted(peaks) - places, return_inverse=True)
