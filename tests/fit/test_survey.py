@@ -17,6 +17,12 @@ def test_a_draw_comes_right(name, number):
     assert outcome.kind == "right", outcome.detail
 
 
+@pytest.mark.parametrize("number", [1, 84, 89])
+def test_a_table_whose_long_tails_widen_its_range_has_not_jumped(number):
+    outcome = survey.run_draw("refit.tables", 24611, number)
+    assert outcome.kind == "right", outcome.detail
+
+
 def refuses(rng):
     raise sepcore.FitError("lost")
 

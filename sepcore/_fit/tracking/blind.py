@@ -107,13 +107,14 @@ class _Search:
         if is_far := not (in_doubt or are_all_seen(seen)) and self._is_far():
             in_doubt, lost = True, FitError("most rows lie far beyond where the levels were")
         is_enough = self.weights.sum() >= max(ROWS_A_CLASS * np.count_nonzero(seen), ROWS_TO_REFUSE)
+        has_range = geometry.feature_range is not None
+        outside = self._outside().any(axis=1).mean() if has_range else 1.0
         if is_line:
             # An outer cell may hold many levels. So only the model's range can tell of a jump.
-            is_settled = geometry.feature_range is None or not (
-                in_doubt or self._outside().any(axis=1).mean() > OUTSIDE
-            )
+            is_settled = not has_range or not (in_doubt or outside > OUTSIDE)
         else:
-            is_settled = self.designed and are_all_seen(seen) and not in_doubt
+            # Some other borders cluster most tables better. That is no jump while the rows keep their range.
+            is_settled = are_all_seen(seen) and not in_doubt and (self.designed or outside < LARGE_MOVE)
         if is_enough and not is_settled:
             # A first start that went far may have spun or stopped short, so a second one wins a tie.
             least = max(
