@@ -119,14 +119,16 @@ def _fit(p: Partition, frame: Frame, known: bool, decides: bool) -> Gaussians:
     cells, rows = Cells(p, frame), frame.rows
     total = rows.weights.sum()
     few_rows = bool(total < FEW_ROWS * len(p.classes))
+    groups = cells.groups(rows)
     if not known and not few_rows:
-        rows = frame.rows = candidates.without_spill(rows, cells.groups(rows), frame.floor)
+        frame.rows = candidates.without_spill(rows, groups, frame.floor)
+        if frame.rows is not rows:
+            rows, groups = frame.rows, cells.groups(frame.rows)
     classes, means, counts = cells.stand_ins()
     lattice = cells.lattice() if few_rows else None
     if lattice is not None and candidates.fits_points(lattice, rows):
         with contextlib.suppress(FitError):
             return _on_points(p, frame, lattice, known)
-    groups = cells.groups(rows)
     found = None
     if not known and len(p.shape) > 1 and total < FEW_ROWS / 4 * len(p.classes):
         # The means of so few rows would place the borders worse than the partition has them.

@@ -199,11 +199,12 @@ class _Layout:
     def _from_moments(self) -> Estimate | None:
         """If every point is seen, the rows' mean and spread give the offset and the gain."""
         distances = np.linalg.norm(self.z - np.median(self.z, axis=0), axis=1)
-        weights = self.weights * (distances <= 4 * np.quantile(distances, 0.8))
+        usual = np.quantile(distances, 0.8)
+        weights = self.weights * (distances <= 4 * usual)
         mean = np.average(self.z, 0, weights)
         spread = weights @ ((self.z - mean) ** 2).sum(axis=1) / weights.sum()
         gain = np.sqrt(spread / (self.old.weights @ (self.old.means**2).sum(axis=1) + self.r))
-        if not np.quantile(distances, 0.8) > 0 or self.total < ROWS_A_POINT * max(len(self.anchors), 10):
+        if not usual > 0 or self.total < ROWS_A_POINT * max(len(self.anchors), 10):
             return None
         # The few codes of one quiet class, such as dark counts, are no shrunken layout.
         if gain * self.spacing < LEAST_CODES * self.step:
@@ -355,7 +356,7 @@ class _Layout:
                 )
             shares, strays = (
                 self._shares(moments.counts),
-                np.clip(1 - moments.counts.sum() / self.total, 1e-3, 0.9),
+                np.clip(self._strays(best), 1e-3, 0.9),
             )
             trial = Estimate(
                 affine, variance, self._expect(affine, variance, shares, idle, strays), shares, idle

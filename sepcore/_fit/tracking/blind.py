@@ -107,15 +107,7 @@ class _Search:
         if is_far := not (in_doubt or are_all_seen(seen)) and self._is_far():
             in_doubt, lost = True, FitError("most rows lie far beyond where the levels were")
         is_enough = self.weights.sum() >= max(ROWS_A_CLASS * np.count_nonzero(seen), ROWS_TO_REFUSE)
-        has_range = geometry.feature_range is not None
-        outside = self._outside().any(axis=1).mean() if has_range else 1.0
-        if is_line:
-            # An outer cell may hold many levels. So only the model's range can tell of a jump.
-            is_settled = not has_range or not (in_doubt or outside > OUTSIDE)
-        else:
-            # Some other borders cluster most tables better. That is no jump while the rows keep their range.
-            is_settled = are_all_seen(seen) and not in_doubt and (self.designed or outside < LARGE_MOVE)
-        if is_enough and not is_settled:
+        if is_enough and self._may_have_jumped(is_line, in_doubt, seen):
             # A first start that went far may have spun or stopped short, so a second one wins a tie.
             least = max(
                 self._gain(best) + (-CLEARLY if in_doubt else CLEARLY), CLEARLY if self.designed else DECISIVE
@@ -126,6 +118,16 @@ class _Search:
         if lost:
             raise lost
         return best if is_kept else None
+
+    def _may_have_jumped(self, is_line: bool, in_doubt: bool, seen: FloatArray) -> bool:
+        has_range = self.geometry.feature_range is not None
+        if is_line:
+            # An outer cell may hold many levels. So only the model's range can tell of a jump.
+            return has_range and (in_doubt or self._outside.any(axis=1).mean() > OUTSIDE)
+        if in_doubt or not are_all_seen(seen):
+            return True
+        # Some other borders cluster most tables better. That is no jump while the rows keep their range.
+        return not self.designed and (not has_range or self._outside.any(axis=1).mean() >= LARGE_MOVE)
 
     def _followed(self, start: Move) -> Move:
         geometry, z, weights = self.geometry, start(self.z), self.weights
@@ -205,10 +207,9 @@ class _Search:
         corners = np.sort(ends[:, :, None] * geometry.basis[:, None], axis=1).sum(axis=0)
         is_whole = ((corners[0] < geometry.centre) & (geometry.centre < corners[1])).all()
         lengths = lengths_of(ends, geometry.basis)
-        return bool(
-            is_whole and (np.minimum(self._outside(), lengths).mean(axis=0) > OUTSIDE * lengths).any()
-        )
+        return bool(is_whole and (np.minimum(self._outside, lengths).mean(axis=0) > OUTSIDE * lengths).any())
 
+    @cached_property
     def _outside(self) -> FloatArray:
         """How far the sampled rows lie outside the model's range, along each projection."""
         assert self.geometry.feature_range is not None

@@ -195,13 +195,19 @@ class Axis:
                 self.valley_cuts = cuts
                 return ordered, False
         rows, _, peaks, _ = self.line.quartiles(cuts)
-        start = self.cuts if self.even else starts.by_rough_order(self.cuts, cuts, peaks)
-        if self.even and not fit.levels.is_even:
-            trial = self._fit(spaced := starts.by_spacing(self.cuts, peaks, rows))
-            start = spaced if trial.levels.is_even or trial.likelihood > fit.likelihood else start
-        if self._without_outer_lumps(cuts, start) or start is not self.cuts:
-            fit = self._fit(start)
-        large = self.line.quartiles(cuts)[0] > STRAYS * self.line.total / self.n
+        if self.even:
+            start = self.cuts if fit.levels.is_even else starts.by_spacing(self.cuts, peaks, rows)
+        else:
+            start = starts.by_rough_order(self.cuts, cuts, peaks)
+        if start is not self.cuts:
+            trial = self._fit(start)
+            if self.even and not (trial.levels.is_even or trial.likelihood > fit.likelihood):
+                start = self.cuts
+            else:
+                fit = trial
+        if self._without_outer_lumps(cuts, start):
+            fit, rows = self._fit(start), self.line.quartiles(cuts)[0]
+        large = rows > STRAYS * self.line.total / self.n
         return fit, bool(large.sum() > self.n)
 
     def _by_moments(self) -> Fit:
